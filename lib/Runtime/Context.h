@@ -1,0 +1,42 @@
+//===- Context.h - What one device owns while a program runs ----*- C++ -*-===//
+
+#ifndef SERRATE_LIB_RUNTIME_CONTEXT_H
+#define SERRATE_LIB_RUNTIME_CONTEXT_H
+
+#include "Runtime/BufferPool.h"
+#include "serrate/Runtime/Runtime.h"
+
+#include <memory>
+#include <string>
+
+namespace serrate::runtime {
+class Communicator;
+} // namespace serrate::runtime
+
+struct SERRATE_EXPORT SerrateContext {
+  /// A lone device, with no communicator.
+  SerrateContext() = default;
+
+  /// Records the first failure of a call and poisons the communicator. Returns
+  /// `failure`, so that a kernel can `return context->fail(...)`.
+  SerrateStatus fail(SerrateStatus failure, std::string why);
+
+  int64_t deviceIndex = 0;
+  int64_t deviceCount = 1;
+  /// How many threads one kernel may use, the caller's included.
+  int64_t threadCount = 1;
+  /// A cudaStream_t.
+  void *stream = nullptr;
+
+  std::shared_ptr<serrate::runtime::Communicator> communicator;
+  serrate::runtime::BufferPool pool;
+  /// Whatever the kernels of a target keep between calls, made on first use.
+  std::shared_ptr<void> cpuState;
+  std::shared_ptr<void> cudaState;
+
+  SerrateStatus status = SERRATE_OK;
+  std::string message;
+  bool isErrorLocated = false;
+};
+
+#endif // SERRATE_LIB_RUNTIME_CONTEXT_H
