@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(Serrate VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "An SPMD sharding compiler for dense and jagged tensors")
+
+option(SERRATE_ENABLE_COMPILER "Build the dialect and passes, which need MLIR" ON)
+option(SERRATE_ENABLE_RUNTIME
+       "Build the runtime and, with the compiler, the lowering and the serrate command" ON)
+option(SERRATE_ENABLE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+set(SERRATE_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(SerrateTargets)
+
+function(serrate_add_rooms)
+  foreach(room IN LISTS ARGN)
+    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${room}/CMakeLists.txt")
+      add_subdirectory(${room})
+    endif()
+  endforeach()
+endfunction()
+file(GLOB rooms CONFIGURE_DEPENDS include/*/CMakeLists.txt lib/*/CMakeLists.txt
+     test/*/CMakeLists.txt tools/*/CMakeLists.txt docs/CMakeLists.txt)
+
+if(SERRATE_ENABLE_COMPILER)
+  include(SerrateMlir)
+  serrate_add_rooms(include/serrate)
+endif()
+add_subdirectory(lib)
+add_subdirectory(tools)
+if(SERRATE_ENABLE_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

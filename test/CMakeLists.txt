@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+add_custom_target(unit-tests)
+
+serrate_add_rooms(Layout)
+if(SERRATE_ENABLE_RUNTIME)
+  serrate_add_rooms(Runtime)
+endif()
+if(NOT SERRATE_ENABLE_COMPILER)
+  return()
+endif()
+serrate_add_rooms(IR Rules Normalize Shapes Propagation Partition Report)
+if(SERRATE_ENABLE_RUNTIME)
+  serrate_add_rooms(Lowering Driver)
+endif()
+
+function(serrate_has_numpy result python)
+  execute_process(COMMAND "${python}" -c "import numpy" RESULT_VARIABLE status ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(SERRATE_PYTHON python3 HINTS /usr/bin VALIDATOR serrate_has_numpy REQUIRED
+             DOC "A Python 3 with NumPy, for the tests")
+find_program(SERRATE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED)
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND "${SERRATE_LIT}" -sv "${CMAKE_CURRENT_BINARY_DIR}")
+set_tests_properties(lit PROPERTIES LABELS lit TIMEOUT 1800)

@@ -1,0 +1,45 @@
+"""Runs every .mlir and .test file under test/, except those in folders named Inputs."""
+
+import os
+import shlex
+from pathlib import Path
+
+import lit.formats
+
+root = Path(config.project_root)
+build = Path(config.build_root)
+
+config.name = "Serrate"
+config.test_format = lit.formats.ShTest(execute_external=False)
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(root / "test")
+config.test_exec_root = str(build / "test")
+
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), config.llvm_tools, os.environ["PATH"]]
+)
+config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+for name in ("HOME", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+
+config.substitutions += [
+    ("%python", shlex.quote(config.python)),
+    ("%root", shlex.quote(str(root))),
+    ("%build", shlex.quote(str(build))),
+    ("%mlir_includes", shlex.join(f"-I{path}" for path in config.mlir_includes)),
+]
+
+# Reference data from other projects is not distributed; tests that read it say REQUIRES: shared.
+shared = Path(os.environ.get("SERRATE_SHARED", root.parent / "shared"))
+if (shared / "oracles").is_dir():
+    config.available_features.add("shared")
+    config.substitutions.append(("%shared", shlex.quote(str(shared))))
+
+if config.has_runtime:
+    config.available_features.add("runtime")
+else:
+    config.excludes += ["Corpus", "Docs", "Driver", "Lowering", "Report", "Runtime", "Tools"]
+if config.sanitizers:
+    config.available_features.add("sanitizers")
