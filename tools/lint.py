@@ -1,0 +1,106 @@
+"""Checks C++ with clang-format and clang-tidy, and Python with ruff and mypy.
+
+Run it as `tools/dev lint`, which provides the tools and the build folder that it reads.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+SOURCE_FOLDERS = ("benchmarks", "examples", "include", "lib", "python", "test", "tools")
+CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h"}
+
+
+def run(command: Sequence[str | Path]) -> bool:
+    """Prints the command's output only if it fails, and in one piece."""
+    result = subprocess.run(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    if result.returncode:
+        print(result.stdout, end="", flush=True)
+    return result.returncode == 0
+
+
+def clang_format(files: list[Path], fix: bool) -> bool:
+    return run(["clang-format-22", *(["-i"] if fix else ["--dry-run", "--Werror"]), *files])
+
+
+def tidy_units(files: list[Path]) -> list[Path]:
+    """The files that the build compiles as C or C++; a header is checked through its namesake."""
+    database = json.loads((BUILD / "compile_commands.json").read_text())
+    compiled = {Path(entry["file"]).resolve() for entry in database}
+    headers = {file.stem for file in files if file.suffix == ".h"}
+    return sorted(
+        unit
+        for unit in compiled
+        if unit.suffix in (".c", ".cpp")
+        and not unit.is_relative_to(BUILD)
+        and (unit in files or unit.stem in headers)
+    )
+
+
+def clang_tidy(units: list[Path]) -> bool:
+    """The compile commands name the build's precompiled header, which spares most parsing."""
+
+    def check(unit: Path) -> bool:
+        return run(["clang-tidy-22", "--quiet", "-p", BUILD, unit])
+
+    largest_first = sorted(units, key=lambda unit: -unit.stat().st_size)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return all(list(pool.map(check, largest_first)))
+
+
+def ruff(files: list[Path], fix: bool) -> bool:
+    command = [sys.executable, "-m", "ruff"]
+    checked = run([*command, "check", *(["--fix"] if fix else []), *files])
+    formatted = run([*command, "format", *([] if fix else ["--diff"]), *files])
+    return checked and formatted
+
+
+def mypy(files: list[Path]) -> bool:
+    return run([sys.executable, "-m", "mypy", *files])
+
+
+def expand(paths: list[Path]) -> list[Path]:
+    found = {file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])}
+    return sorted(file.resolve() for file in found if file.is_file())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__.splitlines()[0])
+    parser.add_argument("paths", nargs="*", type=Path, help="files or folders; by default, all")
+    parser.add_argument("--fix", action="store_true", help="reformat instead of complaining")
+    options = parser.parse_args()
+    for path in options.paths:
+        if not path.exists():
+            parser.error(f"{path} does not exist")
+
+    files = expand(options.paths or [ROOT / folder for folder in SOURCE_FOLDERS])
+    cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
+    python = [file for file in files if file.suffix == ".py"]
+    typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
+    units = tidy_units(cpp)
+
+    passed = True
+    for name, inputs, check in (
+        ("clang-format", cpp, lambda: clang_format(cpp, options.fix)),
+        ("ruff", python, lambda: ruff(python, options.fix)),
+        ("mypy", typed, lambda: mypy(typed)),
+        ("clang-tidy", units, lambda: clang_tidy(units)),
+    ):
+        if inputs:
+            clean = check()
+            print(f"{name}: {len(inputs)} files, {'clean' if clean else 'FAILED'}", flush=True)
+            passed &= clean
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,8 @@
+serrate_add_tool(serrate
+  SOURCES
+    Main.cpp
+  LINK
+)
+
+file(CONFIGURE OUTPUT Version.h CONTENT "#define SERRATE_VERSION \"@PROJECT_VERSION@\"\n")
+target_include_directories(serrate PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,28 @@
+//===- Command.h - The subcommands of `serrate` -----------------*- C++ -*-===//
+
+#ifndef SERRATE_TOOLS_SERRATE_COMMAND_H
+#define SERRATE_TOOLS_SERRATE_COMMAND_H
+
+#include "llvm/ADT/Twine.h"
+#include "llvm/Support/CommandLine.h"
+
+namespace serrate::cli {
+
+/// A subcommand. Defining one at file scope adds it to the program; its options
+/// follow it, with `llvm::cl::sub(command)`.
+struct Command : llvm::cl::SubCommand {
+  /// `summary` is one line, `details` ends the command's --help, and `execute`
+  /// returns the exit code.
+  Command(llvm::StringRef name, llvm::StringRef summary,
+          llvm::StringRef details, int (*execute)());
+
+  llvm::StringRef details;
+  int (*execute)();
+};
+
+/// Prints an error that has no place in a file, and returns the exit code.
+int reportError(const llvm::Twine &message);
+
+} // namespace serrate::cli
+
+#endif // SERRATE_TOOLS_SERRATE_COMMAND_H

@@ -1,0 +1,100 @@
+//===- Main.cpp - Picks and runs a subcommand of `serrate` ----------------===//
+
+#include "Command.h"
+#include "Version.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/Format.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/WithColor.h"
+
+#include <map>
+
+using namespace llvm;
+using namespace serrate::cli;
+
+static std::map<StringRef, Command *> &commands() {
+  static std::map<StringRef, Command *> byName;
+  return byName;
+}
+
+Command::Command(StringRef name, StringRef summary, StringRef details,
+                 int (*execute)())
+    : SubCommand(name, summary), details(details), execute(execute) {
+  commands()[name] = this;
+}
+
+int serrate::cli::reportError(const Twine &message) {
+  WithColor::error(errs(), "serrate") << message << "\n";
+  return 1;
+}
+
+static void printVersion(raw_ostream &os) {
+  os << "Serrate " SERRATE_VERSION ", on MLIR " LLVM_VERSION_STRING "\n";
+}
+
+static void printUsage(raw_ostream &os) {
+  os << "Serrate compiles a tensor program with a few sharding annotations "
+        "into one\nthat every device of a mesh runs.\n\n"
+        "Usage: serrate COMMAND [options]\n\nCommands:\n";
+  for (auto [name, command] : commands())
+    os << "  " << left_justify(name, 9) << command->getDescription() << "\n";
+  os << "\n'serrate COMMAND --help' describes a command; 'serrate --version' "
+        "prints the version.\n";
+}
+
+static int reportUnknownCommand(StringRef given) {
+  std::string hint = "'serrate --help' lists the commands";
+  for (StringRef name : make_first_range(commands()))
+    if (name.edit_distance(given) <= 2)
+      hint = ("did you mean '" + name + "'?").str();
+  return reportError("unknown command '" + given + "'; " + hint);
+}
+
+static int dispatch(SmallVector<const char *> arguments) {
+  if (arguments.size() < 2) {
+    printUsage(errs());
+    return 1;
+  }
+  if (arguments.size() > 2 && StringRef(arguments[1]) == "help")
+    arguments = {arguments[0], arguments[2], "--help"};
+
+  StringRef name = arguments[1];
+  if (is_contained({"--help", "-h", "help"}, name)) {
+    printUsage(outs());
+    return 0;
+  }
+  if (name == "--version") {
+    printVersion(outs());
+    return 0;
+  }
+  auto found = commands().find(name);
+  if (found == commands().end())
+    return reportUnknownCommand(name);
+
+  Command &command = *found->second;
+  std::string details = ("\n" + command.details).str();
+  cl::extrahelp epilogue(details);
+  cl::SetVersionPrinter(printVersion);
+  if (!cl::ParseCommandLineOptions(arguments.size(), arguments.data(), "",
+                                   &errs()))
+    return 1;
+  return command.execute();
+}
+
+int main(int argc, char **argv) {
+  InitLLVM initLlvm(argc, argv);
+  setBugReportMsg("This is a bug in Serrate. Please report it, with the input "
+                  "and the trace below.\n");
+  int status = dispatch({argv, argv + argc});
+
+  // LLVM would abort at exit on a stream that has failed.
+  outs().flush();
+  if (std::error_code error = outs().error()) {
+    outs().clear_error();
+    return reportError("cannot write the output: " + error.message());
+  }
+  return status;
+}
