@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import venv
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,15 +58,28 @@ def clang_tidy(units: list[Path]) -> bool:
         return all(list(pool.map(check, largest_first)))
 
 
+def python_tool(name: str) -> Path:
+    """Installs the pinned tools into the build folder when they are first needed."""
+    environment = BUILD / "lint-env"
+    wanted, installed = ROOT / "tools/lint-requirements.txt", environment / "requirements.txt"
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        print("installing", *wanted.read_text().split(), "into", environment, flush=True)
+        venv.create(environment, clear=True, with_pip=True)
+        if not run([environment / "bin/pip", "install", "--quiet", "-r", wanted]):
+            sys.exit(f"cannot install {wanted}")
+        installed.write_text(wanted.read_text())
+    return environment / "bin" / name
+
+
 def ruff(files: list[Path], fix: bool) -> bool:
-    command = [sys.executable, "-m", "ruff"]
-    checked = run([*command, "check", *(["--fix"] if fix else []), *files])
-    formatted = run([*command, "format", *([] if fix else ["--diff"]), *files])
+    command = python_tool("ruff")
+    checked = run([command, "check", *(["--fix"] if fix else []), *files])
+    formatted = run([command, "format", *([] if fix else ["--diff"]), *files])
     return checked and formatted
 
 
 def mypy(files: list[Path]) -> bool:
-    return run([sys.executable, "-m", "mypy", *files])
+    return run([python_tool("mypy"), *files])
 
 
 def expand(paths: list[Path]) -> list[Path]:

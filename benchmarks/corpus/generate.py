@@ -1,0 +1,208 @@
+"""Generates the corpus of JAX programs and what Shardy and XLA make of them.
+
+For each program this writes:
+  NAME.mlir  linalg on tensors, annotated for Serrate;
+  NAME.json  the arguments, Shardy's result shardings, and XLA's traffic and work;
+  NAME.npz   seeded inputs and single-device outputs (not with --realistic).
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import hlo_traffic
+import jax
+import numpy as np
+from jax.interpreters import mlir
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib.mlir import ir
+from linalg_export import export_linalg, parse_sharding, run_pipeline
+from programs import (
+    PROGRAMS,
+    REALISTIC,
+    Argument,
+    Constrain,
+    Program,
+    Sizes,
+    Spec,
+    unconstrained,
+)
+from serrate_text import to_serrate
+
+DEVICES = 8
+SEED = 0
+
+Json = dict[str, Any]
+
+
+def positional(program: Program, constrain: Constrain) -> Callable[..., tuple[jax.Array, ...]]:
+    names = [argument.name for argument in program.arguments]
+
+    def main(*values: jax.Array) -> tuple[jax.Array, ...]:
+        return tuple(program.body(dict(zip(names, values, strict=True)), constrain))
+
+    return main
+
+
+def lower(program: Program) -> jax.stages.Lowered:
+    """Lowers the annotated program from shapes alone."""
+    shape = tuple(program.mesh.values())
+    mesh = Mesh(np.reshape(jax.devices()[: math.prod(shape)], shape), tuple(program.mesh))
+
+    def sharding(spec: Spec) -> NamedSharding:
+        return NamedSharding(mesh, PartitionSpec(*(axes or None for axes in spec)))
+
+    main = positional(program, lambda x, s: jax.lax.with_sharding_constraint(x, sharding(s)))
+    shapes = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in program.arguments]
+    results = range(len(jax.eval_shape(main, *shapes)))
+    return jax.jit(
+        main,
+        in_shardings=tuple(sharding(a.spec) for a in program.arguments),
+        out_shardings=tuple(
+            sharding(program.pinned[i]) if i in program.pinned else None for i in results
+        ),
+        keep_unused=True,
+    ).lower(*shapes)
+
+
+def describe_results(program: Program, lowered: jax.stages.Lowered) -> list[Json]:
+    """Runs Shardy's propagation and reads the shardings off the function results."""
+    described = []
+    with mlir.make_ir_context():
+        module = ir.Module.parse(lowered.as_text())
+        run_pipeline(module, "sdy-propagation-pipeline")
+        attributes = ir.SymbolTable(module.operation)["main"].attributes["res_attrs"]
+        for i, (info, found) in enumerate(zip(lowered.out_info, attributes, strict=True)):
+            inferred = [[] for _ in info.shape]
+            if "sdy.sharding" in found:
+                inferred = parse_sharding(found["sdy.sharding"])
+            described.append(
+                {
+                    "shape": info.shape,
+                    "dtype": str(info.dtype),
+                    "pinned_spec": program.pinned.get(i),
+                    "shardy_spec": inferred,
+                }
+            )
+    return described
+
+
+def compile_with_dump(lowered: jax.stages.Lowered) -> tuple[jax.stages.Compiled, str]:
+    """Compiles, and also returns the HLO as the SPMD partitioner left it."""
+    with tempfile.TemporaryDirectory() as directory:
+        options = {"xla_dump_to": directory, "xla_dump_hlo_pass_re": "spmd-partitioning"}
+        compiled = lowered.compile(compiler_options=options)
+        (dump,) = Path(directory).glob("*after_spmd-partitioning*.txt")
+        return compiled, dump.read_text()
+
+
+def describe_traffic(partitioned: str, optimized: str) -> Json:
+    """`bytes_sent` is the lowest of the three counts, so that it favours XLA."""
+    stages = {
+        "partitioned": hlo_traffic.collectives(partitioned),
+        "credited": hlo_traffic.collectives(partitioned, with_rewrites=True),
+        "cpu_optimized": hlo_traffic.collectives(optimized),
+    }
+    totals = {stage: sum(c.bytes_sent for c in found) for stage, found in stages.items()}
+    return {
+        "bytes_sent": min(totals.values()),
+        "bytes_sent_by_stage": totals,
+        "contraction_flops": hlo_traffic.contraction_flops(partitioned),
+        "collectives": [asdict(c) | {"bytes_sent": c.bytes_sent} for c in stages["credited"]],
+    }
+
+
+def draw(argument: Argument, rng: np.random.Generator) -> np.ndarray:
+    match argument.draw:
+        case {"kind": "normal", "mean": mean, "scale": scale}:
+            values = rng.normal(mean, scale, argument.shape)
+        case {"kind": "integers", "low": low, "high_exclusive": high}:
+            values = rng.integers(low, high, argument.shape)
+        case {"kind": "partition", "total": total}:
+            values = rng.multinomial(total, rng.dirichlet(np.ones(argument.shape)))
+        case _:
+            raise ValueError(f"unknown distribution: {argument.draw}")
+    return values.astype(argument.dtype)
+
+
+def save_reference(program: Program, compiled: jax.stages.Compiled, path: Path) -> None:
+    """Saves a single-device run, after checking that the sharded run agrees."""
+    rng = np.random.default_rng(SEED)
+    inputs = [draw(argument, rng) for argument in program.arguments]
+    outputs = jax.jit(positional(program, unconstrained))(*inputs)
+    for sharded, expected in zip(compiled(*inputs), outputs, strict=True):
+        np.testing.assert_allclose(sharded, expected, rtol=1e-4, atol=1e-4)
+    arrays = {f"arg{i}": value for i, value in enumerate(inputs)}
+    arrays |= {f"result{i}": np.asarray(value) for i, value in enumerate(outputs)}
+    np.savez_compressed(path, **arrays)
+
+
+def format_json(description: Json) -> str:
+    """Indents objects, but keeps lists of numbers and axis names on one line."""
+    text = json.dumps(description, indent=2)
+    flat_list = re.compile(r'(?<=": )\[[^{}:]*\](?=,?\n)')
+    return flat_list.sub(lambda match: json.dumps(json.loads(match[0])), text) + "\n"
+
+
+def serrate_module(
+    program: Program, lowered: jax.stages.Lowered, results: list[Json], *, named_ops: bool
+) -> str:
+    """Pins each result where Shardy left it, so that both compilers do the same job."""
+    text, constraints = export_linalg(lowered.as_text(), named_ops=named_ops)
+    arguments = [None if a.by_rows else a.spec for a in program.arguments]
+    pinned = [None if program.results_by_rows else r["shardy_spec"] for r in results]
+    return to_serrate(text, program.mesh, arguments, pinned, constraints)
+
+
+def generate(name: str, program: Program, options: argparse.Namespace) -> None:
+    lowered = lower(program)
+    results = describe_results(program, lowered)
+    text = serrate_module(program, lowered, results, named_ops=not options.generic)
+    description: Json = {
+        "jax_version": jax.__version__,
+        "mesh": [{"name": axis, "size": size} for axis, size in program.mesh.items()],
+        "arguments": [asdict(argument) for argument in program.arguments],
+        "results": results,
+    }
+    if not options.no_compile:
+        compiled, partitioned = compile_with_dump(lowered)
+        description["xla"] = describe_traffic(partitioned, compiled.as_text())
+        if not options.realistic:
+            save_reference(program, compiled, options.output / f"{name}.npz")
+    (options.output / f"{name}.mlir").write_text(text)
+    (options.output / f"{name}.json").write_text(format_json(description))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(PROGRAMS)}")
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--layers", type=int, default=2, help="layers in the GPT training step")
+    parser.add_argument("--realistic", action="store_true", help="full sizes; nothing is run")
+    parser.add_argument("--generic", action="store_true", help="prefer linalg.generic")
+    parser.add_argument("--no-compile", action="store_true", help="skip XLA and the .npz")
+    options = parser.parse_args(argv)
+    if unknown := set(options.names) - set(PROGRAMS):
+        parser.error(f"unknown programs: {', '.join(sorted(unknown))}")
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", DEVICES)
+    sizes = replace(REALISTIC if options.realistic else Sizes(), layers=options.layers)
+    options.output.mkdir(parents=True, exist_ok=True)
+    for name in options.names or PROGRAMS:
+        generate(name, PROGRAMS[name](sizes), options)
+        print(name)
+
+
+if __name__ == "__main__":
+    main()
