@@ -3,6 +3,7 @@
 #ifndef SERRATE_LIB_RUNTIME_CONTEXT_H
 #define SERRATE_LIB_RUNTIME_CONTEXT_H
 
+#include "Layout/Traffic.h"
 #include "Runtime/BufferPool.h"
 #include "serrate/Runtime/Runtime.h"
 
@@ -11,6 +12,9 @@
 
 namespace serrate::runtime {
 class Communicator;
+
+/// The cores that this process may run on, shared out among `deviceCount`.
+SERRATE_EXPORT int64_t getThreadsPerDevice(int64_t deviceCount);
 } // namespace serrate::runtime
 
 struct SERRATE_EXPORT SerrateContext {
@@ -37,6 +41,10 @@ struct SERRATE_EXPORT SerrateContext {
   SerrateStatus status = SERRATE_OK;
   std::string message;
   bool isErrorLocated = false;
+  /// The device whose error `message` is, once a call has ended.
+  int64_t failedDevice = 0;
+
+  serrate::layout::Traffic traffic;
 };
 
 #endif // SERRATE_LIB_RUNTIME_CONTEXT_H

@@ -104,7 +104,9 @@ SERRATE_EXPORT SerrateStatus serrate_create_contexts(int64_t deviceCount,
 /// Also frees every block that was allocated from `context`.
 SERRATE_EXPORT void serrate_destroy_context(SerrateContext *context);
 
-/// Runs `entry`. If it fails, the blocks that it allocated return to the pool.
+/// Runs `entry`, as every device must. If any of them fails they all do, with
+/// the message of the lowest-numbered one that had an error of its own, and the
+/// blocks that the call allocated return to the pool.
 SERRATE_EXPORT SerrateStatus serrate_call(SerrateContext *context,
                                           SerrateEntryPoint entry,
                                           const SerrateTensor *arguments,
@@ -112,7 +114,11 @@ SERRATE_EXPORT SerrateStatus serrate_call(SerrateContext *context,
 
 SERRATE_EXPORT int64_t serrate_device_index(const SerrateContext *context);
 SERRATE_EXPORT int64_t serrate_device_count(const SerrateContext *context);
+
+/// How many threads one kernel may use, the caller's included.
 SERRATE_EXPORT int64_t serrate_thread_count(const SerrateContext *context);
+SERRATE_EXPORT void serrate_set_thread_count(SerrateContext *context,
+                                             int64_t count);
 
 /// The cudaStream_t on which CUDA kernels are launched. Null by default.
 SERRATE_EXPORT void *serrate_stream(const SerrateContext *context);
@@ -207,6 +213,43 @@ SERRATE_EXPORT SerrateStatus serrate_all_to_all(
 SERRATE_EXPORT SerrateStatus serrate_permute(
     SerrateContext *context, const int64_t *fromAxes, const int64_t *toAxes,
     const void *input, int64_t inputBytes, void *output, int64_t outputBytes);
+
+/// A cut says which range of one dimension each device has. It is the seven
+/// fields below, then an axis list.
+enum {
+  /// The sum of those SERRATE_CUT_IS_ and SERRATE_CUT_HAS_ flags that apply.
+  SERRATE_CUT_FLAGS = 0,
+  /// For a jagged cut, the address of one int64_t per device of the group: the
+  /// number of rows that it has. 0 means nested chunks.
+  SERRATE_CUT_COUNTS = 1,
+  /// With a window, what is cut is another dimension, of ROWS entries. Its rows
+  /// [b, e) stand for the indices from b * SCALE + OFFSET up to e * SCALE +
+  /// OFFSET + HALO, both divided by DIVISOR, rounded up, and clipped.
+  SERRATE_CUT_ROWS = 2,
+  SERRATE_CUT_SCALE = 3,
+  SERRATE_CUT_OFFSET = 4,
+  SERRATE_CUT_HALO = 5,
+  SERRATE_CUT_DIVISOR = 6,
+  SERRATE_CUT_AXES = 7
+};
+enum { SERRATE_CUT_IS_FENCEPOSTS = 1, SERRATE_CUT_HAS_WINDOW = 2 };
+
+/// Sets `range` to the begin and the length of this device's part of a
+/// dimension of `size`. It doesn't communicate.
+SERRATE_EXPORT void serrate_shard_range(const SerrateContext *context,
+                                        int64_t size, const int64_t *cut,
+                                        int64_t *range);
+
+/// Moves a tensor of `shape` between two layouts, each `rank` cuts end to end.
+/// Replicas along `spreadAxes`, which `fromCuts` doesn't use, share the
+/// sending.
+SERRATE_EXPORT SerrateStatus serrate_exchange(
+    SerrateContext *context, int64_t elementBytes, int64_t rank,
+    const int64_t *shape, const int64_t *fromCuts, const int64_t *toCuts,
+    const int64_t *spreadAxes, const void *input, void *output);
+
+/// What this device's collectives have sent in its last serrate_call.
+SERRATE_EXPORT double serrate_bytes_sent(const SerrateContext *context);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,240 @@
+//===- Collectives.cpp - The collectives of the C ABI ---------------------===//
+
+#include "Runtime/Comm/Combine.h"
+#include "Runtime/Comm/Communicator.h"
+#include "Runtime/Context.h"
+#include "Runtime/Elements.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <numeric>
+
+using namespace serrate::layout;
+using namespace serrate::runtime;
+
+Communicator::~Communicator() = default;
+
+SerrateStatus Communicator::failForPeer(SerrateContext &context) {
+  // This is reported only if no device has an error of its own.
+  return context.fail(SERRATE_PEER_FAILED,
+                      "another device left the program without joining this "
+                      "collective");
+}
+
+/// Reads an axis list, and moves `cursor` past it.
+static Axes readAxes(const int64_t *&cursor) {
+  Axes axes(*cursor++);
+  for (Axis &axis : axes) {
+    axis = {cursor[0], cursor[1]};
+    cursor += 2;
+  }
+  return axes;
+}
+
+static Cut readCut(const int64_t *&cursor) {
+  const int64_t *fields = cursor;
+  cursor += SERRATE_CUT_AXES;
+  Cut cut;
+  cut.axes = readAxes(cursor);
+  cut.fenceposts = (fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_IS_FENCEPOSTS) != 0;
+  if ((fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_HAS_WINDOW) != 0)
+    cut.window = Window{fields[SERRATE_CUT_ROWS], fields[SERRATE_CUT_SCALE],
+                        fields[SERRATE_CUT_OFFSET], fields[SERRATE_CUT_HALO],
+                        fields[SERRATE_CUT_DIVISOR]};
+  if (fields[SERRATE_CUT_COUNTS] != 0)
+    cut.setCounts({std::bit_cast<const int64_t *>(fields[SERRATE_CUT_COUNTS]),
+                   static_cast<size_t>(groupSize(cut.axes))});
+  return cut;
+}
+
+static int64_t multiply(const int64_t *begin, const int64_t *end) {
+  return std::accumulate(begin, end, int64_t{1}, std::multiplies<>());
+}
+
+/// The communicator, or null if the context has failed, now or earlier.
+static Communicator *join(SerrateContext &context, AxesRef axes) {
+  for (Axis axis : axes) {
+    if (axis.stride > 0 && axis.size > 0 &&
+        context.deviceCount % axis.stride == 0 &&
+        context.deviceCount / axis.stride % axis.size == 0)
+      continue;
+    context.fail(SERRATE_INVALID_ARGUMENT,
+                 "a mesh axis of size " + std::to_string(axis.size) +
+                     " and stride " + std::to_string(axis.stride) +
+                     " does not fit " + std::to_string(context.deviceCount) +
+                     " devices");
+  }
+  if (context.status != SERRATE_OK)
+    return nullptr;
+  if (!context.communicator)
+    context.communicator = createThreadCommunicators(1).front();
+  return context.communicator.get();
+}
+
+static void checkCombiner(SerrateContext &context, int64_t type,
+                          int64_t combiner) {
+  if (!canCombine(type, combiner))
+    context.fail(SERRATE_INVALID_ARGUMENT,
+                 "combiner " + std::to_string(combiner) +
+                     " does not apply to element type " + std::to_string(type));
+}
+
+static Movement planMovement(const Exchange &exchange, int64_t device,
+                             int64_t elementBytes, const void *input,
+                             void *output) {
+  return {.elementBytes = elementBytes,
+          .input = input,
+          .output = output,
+          .held = exchange.held(device),
+          .needed = exchange.needed(device),
+          .sends = exchange.sends(device),
+          .receives = exchange.receives(device)};
+}
+
+static Traffic countLeaving(const Movement &movement, int64_t device) {
+  int64_t elements = 0;
+  for (const Transfer &send : movement.sends)
+    if (send.peer != device)
+      elements += volume(send.box);
+  return Traffic::pointToPoint(elements * movement.elementBytes);
+}
+
+SerrateStatus serrate_all_reduce(SerrateContext *context, const int64_t *axes,
+                                 int64_t count, const int64_t *descriptor,
+                                 const void *const *inputs,
+                                 void *const *outputs) {
+  std::vector<Reduction> reductions;
+  int64_t bytes = 0;
+  for (int64_t i = 0; i < count; ++i, descriptor += 3) {
+    checkCombiner(*context, descriptor[1], descriptor[2]);
+    reductions.push_back({static_cast<SerrateElementType>(descriptor[1]),
+                          static_cast<SerrateCombiner>(descriptor[2]),
+                          descriptor[0], inputs[i], outputs[i]});
+    bytes += descriptor[0] * getElementBytes(reductions.back().type);
+  }
+  Axes group = readAxes(axes);
+  Communicator *communicator = join(*context, group);
+  if (!communicator)
+    return context->status;
+  context->traffic += Traffic::allReduce(bytes, groupSize(group));
+  return communicator->allReduce(*context, group, reductions);
+}
+
+SerrateStatus serrate_reduce_scatter(SerrateContext *context,
+                                     const int64_t *axes,
+                                     SerrateElementType type,
+                                     SerrateCombiner combiner, int64_t rank,
+                                     const int64_t *shape, int64_t dimension,
+                                     const void *input, void *output) {
+  checkCombiner(*context, type, combiner);
+  Axes group = readAxes(axes);
+  Communicator *communicator = join(*context, group);
+  if (!communicator)
+    return context->status;
+  context->traffic += Traffic::reduceScatter(
+      multiply(shape, shape + rank) * getElementBytes(type), groupSize(group));
+  return communicator->reduceScatter(
+      *context, group,
+      {type, combiner, multiply(shape, shape + dimension), shape[dimension],
+       multiply(shape + dimension + 1, shape + rank), input, output});
+}
+
+SerrateStatus serrate_all_gather(SerrateContext *context, const int64_t *axes,
+                                 int64_t elementBytes, int64_t rank,
+                                 const int64_t *shape, int64_t dimension,
+                                 const void *input, void *output) {
+  Axes group = readAxes(axes);
+  Communicator *communicator = join(*context, group);
+  if (!communicator)
+    return context->status;
+  Exchange exchange;
+  exchange.shape = {multiply(shape, shape + dimension), shape[dimension],
+                    multiply(shape + dimension + 1, shape + rank)};
+  exchange.from.resize(3);
+  exchange.to.resize(3);
+  exchange.from[1].axes = group;
+  Movement movement =
+      planMovement(exchange, context->deviceIndex, elementBytes, input, output);
+  movement.isAllGather = true;
+  context->traffic += Traffic::allGather(volume(movement.needed) * elementBytes,
+                                         groupSize(group));
+  return communicator->move(*context, group, movement);
+}
+
+SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,
+                                 int64_t elementBytes, int64_t rank,
+                                 const int64_t *shape, int64_t gatherDimension,
+                                 int64_t splitDimension, const void *input,
+                                 void *output) {
+  Axes group = readAxes(axes);
+  Communicator *communicator = join(*context, group);
+  if (!communicator)
+    return context->status;
+  Exchange exchange;
+  exchange.shape.assign(shape, shape + rank);
+  exchange.from.resize(rank);
+  exchange.to.resize(rank);
+  exchange.from[gatherDimension].axes = group;
+  exchange.to[splitDimension].axes = group;
+  Movement movement =
+      planMovement(exchange, context->deviceIndex, elementBytes, input, output);
+  context->traffic +=
+      Traffic::allToAll(volume(movement.held) * elementBytes, groupSize(group));
+  return communicator->move(*context, group, movement);
+}
+
+SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
+                              const int64_t *toAxes, const void *input,
+                              int64_t inputBytes, void *output,
+                              int64_t outputBytes) {
+  Axes from = readAxes(fromAxes), to = readAxes(toAxes);
+  Communicator *communicator = join(*context, from);
+  if (!communicator || !join(*context, to))
+    return context->status;
+  int64_t device = context->deviceIndex;
+  Movement movement;
+  movement.input = input;
+  movement.output = output;
+  movement.held = {{0, inputBytes}};
+  movement.needed = {{0, outputBytes}};
+  if (inputBytes > 0)
+    movement.sends.push_back(
+        {groupMember(to, device, indexInGroup(from, device)), movement.held});
+  if (outputBytes > 0)
+    movement.receives.push_back(
+        {groupMember(from, device, indexInGroup(to, device)), movement.needed});
+  context->traffic += countLeaving(movement, device);
+  return communicator->move(*context, from, movement);
+}
+
+void serrate_shard_range(const SerrateContext *context, int64_t size,
+                         const int64_t *cut, int64_t *range) {
+  Range own = readCut(cut).rangeOf(size, context->deviceIndex);
+  range[0] = own.begin;
+  range[1] = own.size();
+}
+
+SerrateStatus serrate_exchange(SerrateContext *context, int64_t elementBytes,
+                               int64_t rank, const int64_t *shape,
+                               const int64_t *fromCuts, const int64_t *toCuts,
+                               const int64_t *spreadAxes, const void *input,
+                               void *output) {
+  Exchange exchange;
+  exchange.shape.assign(shape, shape + rank);
+  exchange.spread = readAxes(spreadAxes);
+  // Senders differ from their receivers on these axes only.
+  Axes group = exchange.spread;
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    exchange.from.push_back(readCut(fromCuts));
+    exchange.to.push_back(readCut(toCuts));
+    std::ranges::copy(exchange.from[dim].axes, std::back_inserter(group));
+  }
+  Communicator *communicator = join(*context, group);
+  if (!communicator)
+    return context->status;
+  Movement movement =
+      planMovement(exchange, context->deviceIndex, elementBytes, input, output);
+  context->traffic += countLeaving(movement, context->deviceIndex);
+  return communicator->move(*context, group, movement);
+}

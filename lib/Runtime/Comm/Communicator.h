@@ -1,0 +1,105 @@
+//===- Communicator.h - How devices reach each other ------------*- C++ -*-===//
+//
+// Collectives.cpp checks arguments, counts bytes, and reduces the six
+// collectives to the three operations here, which a transport implements.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_RUNTIME_COMM_COMMUNICATOR_H
+#define SERRATE_LIB_RUNTIME_COMM_COMMUNICATOR_H
+
+#include "Layout/Exchange.h"
+#include "serrate/Runtime/Runtime.h"
+
+#include <memory>
+#include <string>
+
+namespace serrate::runtime {
+
+/// One buffer of an all-reduce.
+struct Reduction {
+  SerrateElementType type;
+  SerrateCombiner combiner;
+  int64_t count;
+  const void *input;
+  void *output;
+};
+
+/// The input is outer x size x inner, and each device keeps a chunk of `size`.
+struct ReduceScatter {
+  SerrateElementType type;
+  SerrateCombiner combiner;
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+  const void *input;
+  void *output;
+};
+
+/// Boxes of one global tensor that change hands. `input` holds the box `held`
+/// and `output` the box `needed`. A peer appears at most once in each list.
+struct Movement {
+  int64_t elementBytes = 1;
+  const void *input = nullptr;
+  void *output = nullptr;
+  layout::Box held;
+  layout::Box needed;
+  std::vector<layout::Transfer> sends;
+  std::vector<layout::Transfer> receives;
+  /// Set if every device of the group needs all of outer x size x inner, and
+  /// holds a chunk of `size`: a transport may have a better way to do that.
+  bool isAllGather = false;
+};
+
+/// How a call ended on a device.
+struct Outcome {
+  SerrateStatus status = SERRATE_OK;
+  int64_t device = 0;
+  std::string message;
+
+  /// Lower is more worth reporting: an error of a device's own, then one that
+  /// follows from another's, then success.
+  int getPriority() const {
+    if (status == SERRATE_OK)
+      return 2;
+    return status == SERRATE_PEER_FAILED ? 1 : 0;
+  }
+};
+
+/// One device's end. An operation returns when the device's buffers are its own
+/// again; if it fails, it has failed `context`. Reductions combine in the order
+/// of the group, so that every replica and every transport gets the same bits.
+class SERRATE_EXPORT Communicator {
+public:
+  virtual ~Communicator();
+
+  virtual SerrateStatus allReduce(SerrateContext &context,
+                                  layout::AxesRef group,
+                                  std::span<const Reduction> reductions) = 0;
+  virtual SerrateStatus reduceScatter(SerrateContext &context,
+                                      layout::AxesRef group,
+                                      const ReduceScatter &request) = 0;
+  virtual SerrateStatus move(SerrateContext &context, layout::AxesRef group,
+                             const Movement &movement) = 0;
+
+  /// This device will join no more collectives in this call. Those that it has
+  /// joined still complete, so which devices reach an error of their own does
+  /// not depend on timing.
+  virtual void poison() = 0;
+
+  /// Waits for every device to end the call, and returns to each the outcome of
+  /// the lowest priority and, among those, of the lowest device.
+  virtual Outcome finishCall(const Outcome &own) = 0;
+
+protected:
+  /// Fails `context` because a peer has left the call.
+  static SerrateStatus failForPeer(SerrateContext &context);
+};
+
+/// For devices that are threads of this process.
+std::vector<std::shared_ptr<Communicator>>
+createThreadCommunicators(int64_t deviceCount);
+
+} // namespace serrate::runtime
+
+#endif // SERRATE_LIB_RUNTIME_COMM_COMMUNICATOR_H

@@ -1,0 +1,140 @@
+//===- Context.cpp - Contexts, calls, errors and memory -------------------===//
+
+#include "Runtime/Context.h"
+
+#include "Runtime/Comm/Communicator.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <thread>
+
+using namespace serrate::runtime;
+
+int64_t serrate::runtime::getThreadsPerDevice(int64_t deviceCount) {
+  int64_t cores = std::thread::hardware_concurrency();
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+    cores = CPU_COUNT(&allowed);
+  return std::max<int64_t>(1, cores / deviceCount);
+}
+
+SerrateStatus SerrateContext::fail(SerrateStatus failure, std::string why) {
+  if (status != SERRATE_OK)
+    return failure;
+  status = failure;
+  message = std::move(why);
+  if (communicator)
+    communicator->poison();
+  return failure;
+}
+
+int32_t serrate_abi_version() { return SERRATE_ABI_VERSION; }
+
+SerrateStatus serrate_create_contexts(int64_t deviceCount,
+                                      int64_t threadsPerDevice,
+                                      SerrateContext **contexts) {
+  if (deviceCount < 1 || deviceCount > serrate::layout::maxDevices ||
+      threadsPerDevice < 0 || !contexts)
+    return SERRATE_INVALID_ARGUMENT;
+  if (threadsPerDevice == 0)
+    threadsPerDevice = getThreadsPerDevice(deviceCount);
+  auto communicators = createThreadCommunicators(deviceCount);
+  for (int64_t device = 0; device < deviceCount; ++device) {
+    auto *context = contexts[device] = new SerrateContext();
+    context->deviceIndex = device;
+    context->deviceCount = deviceCount;
+    context->threadCount = threadsPerDevice;
+    context->communicator = std::move(communicators[device]);
+  }
+  return SERRATE_OK;
+}
+
+void serrate_destroy_context(SerrateContext *context) { delete context; }
+
+SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
+                           const SerrateTensor *arguments,
+                           SerrateTensor *results) {
+  context->status = SERRATE_OK;
+  context->message.clear();
+  context->isErrorLocated = false;
+  context->traffic = {};
+  uint64_t mark = context->pool.mark();
+
+  SerrateStatus status = entry(context, arguments, results);
+  if (status != SERRATE_OK)
+    context->fail(status, "the program failed without saying why");
+
+  Outcome outcome{context->status, context->deviceIndex, context->message};
+  if (context->communicator)
+    outcome = context->communicator->finishCall(outcome);
+  if (outcome.status == SERRATE_OK)
+    return SERRATE_OK;
+  context->pool.freeAllSince(mark);
+  context->failedDevice = outcome.device;
+  context->message = std::move(outcome.message);
+  context->status = outcome.device == context->deviceIndex
+                        ? outcome.status
+                        : SERRATE_PEER_FAILED;
+  return context->status;
+}
+
+int64_t serrate_device_index(const SerrateContext *context) {
+  return context->deviceIndex;
+}
+
+int64_t serrate_device_count(const SerrateContext *context) {
+  return context->deviceCount;
+}
+
+int64_t serrate_thread_count(const SerrateContext *context) {
+  return context->threadCount;
+}
+
+void serrate_set_thread_count(SerrateContext *context, int64_t count) {
+  context->threadCount = std::max<int64_t>(count, 1);
+}
+
+void *serrate_stream(const SerrateContext *context) { return context->stream; }
+
+void serrate_set_stream(SerrateContext *context, void *stream) {
+  context->stream = stream;
+}
+
+double serrate_bytes_sent(const SerrateContext *context) {
+  return context->traffic.bytes();
+}
+
+SerrateStatus serrate_fail(SerrateContext *context, SerrateStatus status,
+                           const char *message) {
+  return context->fail(status, message ? message : "");
+}
+
+void serrate_locate_error(SerrateContext *context, const char *location) {
+  if (context->status == SERRATE_OK || context->isErrorLocated || !location ||
+      *location == '\0')
+    return;
+  context->isErrorLocated = true;
+  context->message = std::string(location) + ": " + context->message;
+}
+
+const char *serrate_error_message(const SerrateContext *context) {
+  return context->message.c_str();
+}
+
+void *serrate_allocate(SerrateContext *context, int64_t bytes) {
+  // A negative size is one whose computation has overflowed.
+  void *block = bytes < 0 ? nullptr : context->pool.allocate(bytes);
+  if (!block)
+    context->fail(SERRATE_OUT_OF_MEMORY,
+                  "out of memory: cannot allocate " +
+                      (bytes < 0 ? "2^63 or more" : std::to_string(bytes)) +
+                      " bytes, with " +
+                      std::to_string(context->pool.getStatistics().liveBytes) +
+                      " in use on this device");
+  return block;
+}
+
+void serrate_free(SerrateContext *context, void *block) {
+  context->pool.free(block);
+}

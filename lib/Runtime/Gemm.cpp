@@ -1,0 +1,309 @@
+//===- Gemm.cpp - Strided, batched matrix products over OpenBLAS ----------===//
+//
+// OpenBLAS runs on the calling thread alone. Its own threads serve one product
+// at a time, which suits neither several devices nor batches of small products.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Gemm.h"
+
+#include "Runtime/Context.h"
+#include "Runtime/StridedCopy.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <limits>
+#include <mutex>
+
+using namespace serrate::runtime;
+
+namespace {
+
+/// OpenBLAS has a fixed number of work buffers, and ends the process when more
+/// threads than that are inside it.
+class BlasPermit {
+public:
+  BlasPermit() {
+    std::unique_lock lock(permits.mutex);
+    permits.returned.wait(lock, [&] { return permits.available > 0; });
+    --permits.available;
+  }
+  ~BlasPermit() {
+    std::scoped_lock lock(permits.mutex);
+    ++permits.available;
+    permits.returned.notify_one();
+  }
+
+private:
+  struct Permits {
+    Permits() { openblas_set_num_threads(1); }
+    std::mutex mutex;
+    std::condition_variable returned;
+    int64_t available = std::clamp<int64_t>(2 * getThreadsPerDevice(1), 4, 96);
+  };
+  static Permits &getPermits() {
+    static Permits shared;
+    return shared;
+  }
+  Permits &permits = getPermits();
+};
+
+template <typename T>
+struct Matrix {
+  T *data;
+  int64_t rows, columns;
+  int64_t rowStride, columnStride;
+
+  Matrix transposed() const {
+    return {data, columns, rows, columnStride, rowStride};
+  }
+  Matrix sliceRows(int64_t begin, int64_t count) const {
+    return {data + begin * rowStride, std::min(count, rows - begin), columns,
+            rowStride, columnStride};
+  }
+  Matrix sliceColumns(int64_t begin, int64_t count) const {
+    return transposed().sliceRows(begin, count).transposed();
+  }
+
+  bool isRowMajor() const {
+    return (columns == 1 || columnStride == 1) &&
+           (rows == 1 || rowStride >= columns);
+  }
+  bool suitsBlas() const { return isRowMajor() || transposed().isRowMajor(); }
+
+  /// These two are for a matrix that suits BLAS.
+  CBLAS_TRANSPOSE getTransposition() const {
+    return isRowMajor() ? CblasNoTrans : CblasTrans;
+  }
+  int getLeadingDimension() const {
+    Matrix stored = isRowMajor() ? *this : transposed();
+    return static_cast<int>(stored.rows == 1 ? stored.columns
+                                             : stored.rowStride);
+  }
+};
+
+enum Operand { A, B, C };
+
+struct BatchDimension {
+  int64_t size;
+  int64_t strides[3];
+};
+
+template <typename T>
+struct Product {
+  Matrix<const T> a, b;
+  Matrix<T> c;
+
+  Product transposed() const {
+    return {b.transposed(), a.transposed(), c.transposed()};
+  }
+  Product sliceRows(int64_t begin, int64_t count) const {
+    return {a.sliceRows(begin, count), b, c.sliceRows(begin, count)};
+  }
+  Product sliceColumns(int64_t begin, int64_t count) const {
+    return transposed().sliceRows(begin, count).transposed();
+  }
+  Product sliceDepth(int64_t begin, int64_t count) const {
+    return {a.sliceColumns(begin, count), b.sliceRows(begin, count), c};
+  }
+  /// The product at a row-major position in `batch`.
+  Product at(std::span<const BatchDimension> batch, int64_t position) const {
+    Product product = *this;
+    for (size_t dim = batch.size(); dim-- > 0; position /= batch[dim].size) {
+      int64_t index = position % batch[dim].size;
+      product.a.data += index * batch[dim].strides[A];
+      product.b.data += index * batch[dim].strides[B];
+      product.c.data += index * batch[dim].strides[C];
+    }
+    return product;
+  }
+};
+
+int64_t countProducts(std::span<const BatchDimension> batch) {
+  int64_t count = 1;
+  for (const BatchDimension &dimension : batch)
+    count *= dimension.size;
+  return count;
+}
+
+template <typename T>
+void callBlas(Product<T> product, bool accumulate) {
+  if (!product.c.isRowMajor())
+    product = product.transposed();
+  auto [a, b, c] = product;
+  auto call = [&](auto function) {
+    function(CblasRowMajor, a.getTransposition(), b.getTransposition(),
+             static_cast<int>(c.rows), static_cast<int>(c.columns),
+             static_cast<int>(a.columns), 1, a.data, a.getLeadingDimension(),
+             b.data, b.getLeadingDimension(), accumulate ? 1 : 0, c.data,
+             c.getLeadingDimension());
+  };
+  if constexpr (std::is_same_v<T, float>)
+    call(cblas_sgemm);
+  else
+    call(cblas_dgemm);
+}
+
+/// Cuts a product into tiles whose sizes and strides BLAS's integers can hold.
+template <typename T>
+void multiplyInTiles(const Product<T> &product, bool accumulate,
+                     int64_t limit) {
+  auto [a, b, c] = product;
+  // A tile of one row has no stride between rows.
+  auto tile = [&](int64_t stride, int64_t otherStride) {
+    return std::max(stride, otherStride) > limit ? 1 : limit;
+  };
+  int64_t rows = tile(a.rowStride, c.rowStride);
+  int64_t columns = tile(b.columnStride, c.columnStride);
+  int64_t depth = tile(a.columnStride, b.rowStride);
+  for (int64_t i = 0; i < c.rows; i += rows)
+    for (int64_t j = 0; j < c.columns; j += columns)
+      for (int64_t l = 0; l < a.columns; l += depth)
+        callBlas(product.sliceRows(i, rows)
+                     .sliceColumns(j, columns)
+                     .sliceDepth(l, depth),
+                 accumulate || l > 0);
+}
+
+/// A whole call, whose batch dimensions have those that are summed over last.
+template <typename T>
+class BatchedProduct {
+public:
+  BatchedProduct(SerrateContext &context, const int64_t *descriptor,
+                 const void *a, const void *b, void *c)
+      : context(context) {
+    int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
+    first = {{static_cast<const T *>(a), m, k, descriptor[3], descriptor[4]},
+             {static_cast<const T *>(b), k, n, descriptor[5], descriptor[6]},
+             {static_cast<T *>(c), m, n, descriptor[7], descriptor[8]}};
+    for (int64_t dim = 0; dim < descriptor[9]; ++dim) {
+      const int64_t *fields = descriptor + 10 + 4 * dim;
+      BatchDimension loop{fields[0], {fields[1], fields[2], fields[3]}};
+      batch.insert(loop.strides[C] == 0 ? batch.end()
+                                        : batch.begin() + keptRank++,
+                   loop);
+    }
+  }
+  ~BatchedProduct() { context.pool.freeAllSince(mark); }
+
+  SerrateStatus run(bool accumulate, int64_t blasLimit) {
+    if (first.c.rows == 0 || first.c.columns == 0 ||
+        countProducts(getKept()) == 0)
+      return SERRATE_OK;
+    if (first.a.columns == 0 || countProducts(getSummed()) == 0) {
+      if (!accumulate)
+        clearResult();
+      return SERRATE_OK;
+    }
+    std::vector<CopyDimension> loops;
+    T *result = first.c.data;
+    if (!pack(first.a, A, loops) || !pack(first.b, B, loops) ||
+        !pack(first.c, C, loops))
+      return context.status;
+    multiply(accumulate, blasLimit);
+    if (first.c.data != result) {
+      for (CopyDimension &loop : loops)
+        std::swap(loop.toStride, loop.fromStride);
+      copyStrided(result, first.c.data, sizeof(T), loops);
+    }
+    return SERRATE_OK;
+  }
+
+private:
+  std::span<const BatchDimension> getKept() const {
+    return std::span(batch).first(keptRank);
+  }
+  std::span<const BatchDimension> getSummed() const {
+    return std::span(batch).subspan(keptRank);
+  }
+
+  void clearResult() {
+    std::vector<CopyDimension> loops;
+    for (const BatchDimension &dim : getKept())
+      loops.push_back({dim.size, dim.strides[C], 0});
+    loops.push_back({first.c.rows, first.c.rowStride, 0});
+    loops.push_back({first.c.columns, first.c.columnStride, 0});
+    T zero = 0;
+    copyStrided(first.c.data, &zero, sizeof(T), loops);
+  }
+
+  /// Replaces an operand that BLAS can't take by a dense copy, made by `loops`.
+  template <typename Element>
+  bool pack(Matrix<Element> &matrix, Operand operand,
+            std::vector<CopyDimension> &loops) {
+    if (matrix.suitsBlas())
+      return true;
+    loops = {{matrix.rows, matrix.columns, matrix.rowStride},
+             {matrix.columns, 1, matrix.columnStride}};
+    int64_t elements = matrix.rows * matrix.columns;
+    for (BatchDimension &dim : batch) {
+      if (dim.strides[operand] == 0)
+        continue;
+      loops.insert(loops.begin(), {dim.size, elements, dim.strides[operand]});
+      dim.strides[operand] = elements;
+      elements *= dim.size;
+    }
+    void *dense = serrate_allocate(&context, elements * int64_t{sizeof(T)});
+    if (!dense)
+      return false;
+    copyStrided(dense, matrix.data, sizeof(T), loops);
+    matrix = {static_cast<T *>(dense), matrix.rows, matrix.columns,
+              matrix.columns, 1};
+    return true;
+  }
+
+  void multiply(bool accumulate, int64_t blasLimit) const {
+    int64_t results = countProducts(getKept());
+    int64_t terms = countProducts(getSummed());
+    // Threads share the rows of all results, so make those the longer side.
+    bool splitsColumns = first.c.columns > first.c.rows;
+    int64_t rows = splitsColumns ? first.c.columns : first.c.rows;
+    auto work = [&](int64_t begin, int64_t end) {
+      BlasPermit permit;
+      for (int64_t result = begin / rows; result * rows < end; ++result) {
+        int64_t row = std::max<int64_t>(begin - result * rows, 0);
+        int64_t count = end - result * rows - row;
+        Product<T> part = first.at(getKept(), result);
+        part = splitsColumns ? part.sliceColumns(row, count)
+                             : part.sliceRows(row, count);
+        for (int64_t term = 0; term < terms; ++term)
+          multiplyInTiles(part.at(getSummed(), term), accumulate || term > 0,
+                          blasLimit);
+      }
+    };
+    work(0, results * rows);
+  }
+
+  SerrateContext &context;
+  uint64_t mark = context.pool.mark();
+  Product<T> first;
+  std::vector<BatchDimension> batch;
+  size_t keptRank = 0;
+};
+
+} // namespace
+
+SerrateStatus serrate::runtime::gemm(SerrateContext &context,
+                                     SerrateElementType type,
+                                     const int64_t *descriptor, const void *a,
+                                     const void *b, void *c, bool accumulate,
+                                     int64_t blasLimit) {
+  if (type == SERRATE_F32)
+    return BatchedProduct<float>(context, descriptor, a, b, c)
+        .run(accumulate, blasLimit);
+  if (type == SERRATE_F64)
+    return BatchedProduct<double>(context, descriptor, a, b, c)
+        .run(accumulate, blasLimit);
+  return context.fail(SERRATE_UNSUPPORTED,
+                      "serrate_cpu_gemm takes only f32 and f64");
+}
+
+SerrateStatus serrate_cpu_gemm(SerrateContext *context, SerrateElementType type,
+                               const int64_t *descriptor, const void *a,
+                               const void *b, void *c, int32_t accumulate) {
+  // Half the range leaves room for the rounding up that OpenBLAS does.
+  return gemm(*context, type, descriptor, a, b, c, accumulate != 0,
+              std::numeric_limits<int>::max() / 2);
+}

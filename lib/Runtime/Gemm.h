@@ -1,0 +1,19 @@
+//===- Gemm.h - Strided, batched matrix products ----------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_RUNTIME_GEMM_H
+#define SERRATE_LIB_RUNTIME_GEMM_H
+
+#include "serrate/Runtime/Runtime.h"
+
+namespace serrate::runtime {
+
+/// serrate_cpu_gemm, giving BLAS no size or stride above `blasLimit`.
+SERRATE_EXPORT SerrateStatus gemm(SerrateContext &context,
+                                  SerrateElementType type,
+                                  const int64_t *descriptor, const void *a,
+                                  const void *b, void *c, bool accumulate,
+                                  int64_t blasLimit);
+
+} // namespace serrate::runtime
+
+#endif // SERRATE_LIB_RUNTIME_GEMM_H

@@ -1,0 +1,57 @@
+//===- Devices.h - Running a function on several devices --------*- C++ -*-===//
+
+#ifndef SERRATE_TEST_RUNTIME_COMM_DEVICES_H
+#define SERRATE_TEST_RUNTIME_COMM_DEVICES_H
+
+#include "Layout/Mesh.h"
+#include "Runtime/Context.h"
+
+#include <functional>
+#include <thread>
+
+namespace serrate::test {
+
+using DeviceBody = std::function<SerrateStatus(SerrateContext *)>;
+
+inline SerrateStatus call(SerrateContext *context, DeviceBody body) {
+  SerrateTensor closure{.data = &body};
+  return serrate_call(
+      context,
+      [](SerrateContext *own, const SerrateTensor *arguments, SerrateTensor *) {
+        return (*static_cast<DeviceBody *>(arguments->data))(own);
+      },
+      &closure, nullptr);
+}
+
+struct ThreadDevices {
+  explicit ThreadDevices(int64_t count) : contexts(count) {
+    serrate_create_contexts(count, 1, contexts.data());
+  }
+  ~ThreadDevices() {
+    for (SerrateContext *context : contexts)
+      serrate_destroy_context(context);
+  }
+
+  void run(const DeviceBody &body) {
+    std::vector<std::jthread> threads;
+    for (SerrateContext *context : contexts)
+      threads.emplace_back([&body, context] { call(context, body); });
+  }
+
+  std::vector<SerrateContext *> contexts;
+};
+
+/// Runs `body` on `count` devices of the transport under test, and expects
+/// success. It does nothing if the transport has another number of devices.
+void runOnDevices(int64_t count, const DeviceBody &body);
+
+inline std::vector<int64_t> encode(layout::AxesRef axes) {
+  std::vector<int64_t> list{static_cast<int64_t>(axes.size())};
+  for (layout::Axis axis : axes)
+    list.insert(list.end(), {axis.stride, axis.size});
+  return list;
+}
+
+} // namespace serrate::test
+
+#endif // SERRATE_TEST_RUNTIME_COMM_DEVICES_H
