@@ -81,7 +81,7 @@ def describe_results(program: Program, lowered: jax.stages.Lowered) -> list[Json
         run_pipeline(module, "sdy-propagation-pipeline")
         attributes = ir.SymbolTable(module.operation)["main"].attributes["res_attrs"]
         for i, (info, found) in enumerate(zip(lowered.out_info, attributes, strict=True)):
-            inferred = [[] for _ in info.shape]
+            inferred: list[list[str]] = [[] for _ in info.shape]
             if "sdy.sharding" in found:
                 inferred = parse_sharding(found["sdy.sharding"])
             described.append(
@@ -121,6 +121,7 @@ def describe_traffic(partitioned: str, optimized: str) -> Json:
 
 
 def draw(argument: Argument, rng: np.random.Generator) -> np.ndarray:
+    values: np.ndarray
     match argument.draw:
         case {"kind": "normal", "mean": mean, "scale": scale}:
             values = rng.normal(mean, scale, argument.shape)
@@ -140,7 +141,7 @@ def save_reference(program: Program, compiled: jax.stages.Compiled, path: Path) 
     outputs = jax.jit(positional(program, unconstrained))(*inputs)
     for sharded, expected in zip(compiled(*inputs), outputs, strict=True):
         np.testing.assert_allclose(sharded, expected, rtol=1e-4, atol=1e-4)
-    arrays = {f"arg{i}": value for i, value in enumerate(inputs)}
+    arrays: dict[str, Any] = {f"arg{i}": value for i, value in enumerate(inputs)}
     arrays |= {f"result{i}": np.asarray(value) for i, value in enumerate(outputs)}
     np.savez_compressed(path, **arrays)
 

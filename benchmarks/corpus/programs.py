@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import jagged
 import jax
@@ -35,7 +36,7 @@ class Argument:
     shape: tuple[int, ...]
     dtype: str
     spec: Spec
-    draw: dict[str, str | float | int]
+    draw: dict[str, Any]
     by_rows: bool = False
 
 
