@@ -26,3 +26,7 @@ if(SERRATE_ENABLE_BLAS)
   target_include_directories(serrate_runtime SYSTEM PRIVATE "${SERRATE_OPENBLAS_INCLUDE}")
   target_link_libraries(serrate_runtime PRIVATE "${SERRATE_OPENBLAS}")
 endif()
+
+add_subdirectory(Kernels)
+add_subdirectory(Cpu)
+add_subdirectory(Cuda)

@@ -46,28 +46,24 @@ enum {
 /// three arguments place a shard in a larger scan, and affect only that check:
 /// it judges bases[row] + prefix (`bases` may be null), while the wrapping
 /// local prefix is stored, and its message counts from the given origin.
-SerrateStatus serrate_cpu_cumsum(SerrateContext *context, int64_t mode,
-                                 const void *input, int64_t rows,
-                                 int64_t columns, int64_t elementBytes,
-                                 const int64_t *bases, int64_t originRow,
-                                 int64_t originColumn, void *result);
-SerrateStatus serrate_cuda_cumsum(SerrateContext *context, int64_t mode,
-                                  const void *input, int64_t rows,
-                                  int64_t columns, int64_t elementBytes,
-                                  const int64_t *bases, int64_t originRow,
-                                  int64_t originColumn, void *result);
+SERRATE_EXPORT SerrateStatus serrate_cpu_cumsum(
+    SerrateContext *context, int64_t mode, const void *input, int64_t rows,
+    int64_t columns, int64_t elementBytes, const int64_t *bases,
+    int64_t originRow, int64_t originColumn, void *result);
+SERRATE_EXPORT SerrateStatus serrate_cuda_cumsum(
+    SerrateContext *context, int64_t mode, const void *input, int64_t rows,
+    int64_t columns, int64_t elementBytes, const int64_t *bases,
+    int64_t originRow, int64_t originColumn, void *result);
 
 /// Fails at the first of `count` entries for which base + entry is negative,
 /// decreases or passes `limit`, which may be SERRATE_UNLIMITED. The message
 /// calls entry i `firstIndex + i`.
-SerrateStatus serrate_cpu_check_offsets(SerrateContext *context,
-                                        const void *offsets, int64_t count,
-                                        int64_t offsetBytes, int64_t base,
-                                        int64_t limit, int64_t firstIndex);
-SerrateStatus serrate_cuda_check_offsets(SerrateContext *context,
-                                         const void *offsets, int64_t count,
-                                         int64_t offsetBytes, int64_t base,
-                                         int64_t limit, int64_t firstIndex);
+SERRATE_EXPORT SerrateStatus serrate_cpu_check_offsets(
+    SerrateContext *context, const void *offsets, int64_t count,
+    int64_t offsetBytes, int64_t base, int64_t limit, int64_t firstIndex);
+SERRATE_EXPORT SerrateStatus serrate_cuda_check_offsets(
+    SerrateContext *context, const void *offsets, int64_t count,
+    int64_t offsetBytes, int64_t base, int64_t limit, int64_t firstIndex);
 
 /// Pads `values`, [total, innerSize], to `padded`, [offsetCounts[0] - 1,
 /// widths..., innerSize]. Longer rows lose their ends.
@@ -75,13 +71,13 @@ SerrateStatus serrate_cuda_check_offsets(SerrateContext *context,
 /// `offsets`, `offsetCounts` and `widths` are arrays in host memory with one
 /// entry per level, outermost first. Elements have 1 to 8 bytes, and the
 /// padding is the low `elementBytes` bytes of `paddingBits`.
-SerrateStatus serrate_cpu_jagged_to_padded(
+SERRATE_EXPORT SerrateStatus serrate_cpu_jagged_to_padded(
     SerrateContext *context, const void *values, int64_t total,
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, uint64_t paddingBits,
     void *padded);
-SerrateStatus serrate_cuda_jagged_to_padded(
+SERRATE_EXPORT SerrateStatus serrate_cuda_jagged_to_padded(
     SerrateContext *context, const void *values, int64_t total,
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,
@@ -89,12 +85,12 @@ SerrateStatus serrate_cuda_jagged_to_padded(
     void *padded);
 
 /// The reverse of jagged_to_padded. Values with no source are zero.
-SerrateStatus serrate_cpu_padded_to_jagged(
+SERRATE_EXPORT SerrateStatus serrate_cpu_padded_to_jagged(
     SerrateContext *context, const void *padded, int64_t total,
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, void *values);
-SerrateStatus serrate_cuda_padded_to_jagged(
+SERRATE_EXPORT SerrateStatus serrate_cuda_padded_to_jagged(
     SerrateContext *context, const void *padded, int64_t total,
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,

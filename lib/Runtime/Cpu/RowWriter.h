@@ -1,0 +1,105 @@
+//===- RowWriter.h - Copying and filling rows of a result -------*- C++ -*-===//
+//
+// Every copying kernel writes its result from front to back, as rows that are
+// some copied bytes and then some padding. A thread owns a window of the result
+// and skips what lies outside, so threads share the bytes evenly however uneven
+// the rows are.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_RUNTIME_CPU_ROWWRITER_H
+#define SERRATE_LIB_RUNTIME_CPU_ROWWRITER_H
+
+#include "Runtime/Cpu/Machine.h"
+
+namespace serrate::runtime::cpu {
+
+struct Source {
+  const char *data;
+  int64_t bytes;
+};
+
+/// The bytes of a result that one thread writes.
+struct Window : Range {
+  char *result;
+  Pattern padding;
+  IsaKind isa;
+  bool isStreaming;
+
+  /// Pads bytes [from, to) of the result.
+  void fill(int64_t from, int64_t to) const;
+  /// Writes `size` bytes at `at`, of which `copied` come from `source`.
+  void write(int64_t at, int64_t size, const char *source,
+             int64_t copied) const;
+};
+
+/// Cuts a result into windows, and calls `body` on each in parallel.
+template <typename Body>
+void forEachWindow(Machine &machine, char *result, int64_t bytes,
+                   Pattern padding, const Body &body) {
+  if (bytes == 0)
+    return;
+  int64_t parts = machine.partsFor(bytes);
+  machine.forEachPart(parts, [&](int64_t part) {
+    Window window{partOf(bytes, part, parts, kLineBytes), result, padding,
+                  machine.isa, bytes >= machine.streamingBytes};
+    if (window.begin < window.end)
+      body(window);
+    if (window.isStreaming)
+      Baseline::finishStreaming();
+  });
+}
+
+/// Writes a row. A short one is written as whole vectors, with no branch on how
+/// much is copied. That spills into the next row, so rows must come in order.
+template <typename Isa>
+SERRATE_SHARED void writeRow(const Window &window, int64_t at, int64_t size,
+                             Source source, int64_t from, int64_t copied) {
+  constexpr int64_t kShortBytes = 8 * Isa::kBytes;
+  constexpr uint64_t kOnes = ~uint64_t{0};
+  alignas(kLineBytes) static constexpr uint64_t kMasks[16] = {
+      kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes};
+
+  bool hasRoom = at >= window.begin && at + size + Isa::kBytes <= window.end &&
+                 from + size + Isa::kBytes <= source.bytes;
+  if (size > kShortBytes || !hasRoom || !window.padding.fillsWord())
+    return window.write(at, size, source.data + from, copied);
+
+  typename Isa::Words padding = typename Isa::Words{} + window.padding.bits;
+  char *to = window.result + at;
+  int64_t done = 0;
+  do {
+    typename Isa::Words data;
+    typename Isa::Words mask;
+    int64_t kept = clamp<int64_t>(copied - done, 0, kLineBytes);
+    std::memcpy(&data, source.data + from + done, sizeof data);
+    std::memcpy(&mask,
+                reinterpret_cast<const char *>(kMasks) + kLineBytes - kept,
+                sizeof mask);
+    data = (data & mask) | (padding & ~mask);
+    std::memcpy(to + done, &data, sizeof data);
+    done += Isa::kBytes;
+  } while (done < size);
+}
+
+/// The last of `rows` rows whose `start(row)` is at most `position`, or 0.
+template <typename Start>
+int64_t findRow(int64_t rows, int64_t position, const Start &start) {
+  int64_t low = 0;
+  for (int64_t high = rows; high - low > 1;) {
+    int64_t middle = low + (high - low) / 2;
+    (start(middle) <= position ? low : high) = middle;
+  }
+  return low;
+}
+
+/// Rows that include every one that overlaps `range`.
+template <typename Start>
+Range findRows(int64_t rows, Range range, const Start &start) {
+  return {findRow(rows, range.begin, start),
+          lesser(rows, findRow(rows, range.end - 1, start) + 1)};
+}
+
+} // namespace serrate::runtime::cpu
+
+#endif // SERRATE_LIB_RUNTIME_CPU_ROWWRITER_H

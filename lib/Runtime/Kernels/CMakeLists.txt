@@ -1,0 +1,1 @@
+target_sources(serrate_runtime PRIVATE EntryPoints.cpp Fault.cpp)

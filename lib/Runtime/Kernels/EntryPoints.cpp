@@ -1,0 +1,192 @@
+//===- EntryPoints.cpp - From the C ABI to the kernels --------------------===//
+
+#include "Runtime/Kernels/Arguments.h"
+
+using namespace serrate::runtime;
+
+namespace {
+
+/// Repeats the low `elementBytes` bytes of `bits`, with a period of one byte if
+/// they are all the same.
+Pattern repeat(uint64_t bits, int64_t elementBytes) {
+  Pattern element{bits, static_cast<int>(clamp<int64_t>(elementBytes, 1, 8))};
+  Pattern repeated;
+  for (int i = 0; i < 8; ++i) {
+    repeated.bits |= uint64_t{static_cast<uint8_t>(element.byteAt(i))} << 8 * i;
+    if (element.byteAt(i) != element.byteAt(0))
+      repeated.period = element.period;
+  }
+  return repeated;
+}
+
+Nesting readNesting(Arguments &arguments, const void *values,
+                    const void *padded, int64_t total, int64_t positionBytes,
+                    int64_t levels, const void *const *offsets,
+                    const int64_t *offsetCounts, const int64_t *widths,
+                    int64_t offsetBytes) {
+  Nesting nesting{};
+  bool hasLevels = levels >= 1 && levels <= kMaxLevels;
+  arguments.require(hasLevels, "the number of levels", "1 to 5", levels);
+  if (!hasLevels)
+    return nesting;
+  nesting.levels = static_cast<int>(levels);
+  nesting.total = arguments.size("the total", total);
+  nesting.positionBytes = positionBytes;
+  for (int level = 0; level < kMaxLevels; ++level)
+    nesting.widths[level] = 1;
+  for (int level = 0; level < levels; ++level) {
+    nesting.offsets[level] =
+        arguments.offsets(offsets[level], offsetCounts[level], offsetBytes);
+    nesting.widths[level] = arguments.size("a width", widths[level]);
+  }
+  arguments.tensor("the values", values, {total, positionBytes});
+  const int64_t *w = nesting.widths;
+  int64_t rows = greater<int64_t>(offsetCounts[0], 1) - 1;
+  nesting.paddedBytes =
+      arguments.tensor("the padded tensor", padded,
+                       {rows, w[0], w[1], w[2], w[3], w[4], positionBytes});
+  return nesting;
+}
+
+SerrateStatus cumsum(Target target, SerrateContext *context, int64_t mode,
+                     const void *input, int64_t rows, int64_t columns,
+                     int64_t elementBytes, const int64_t *bases,
+                     int64_t originRow, int64_t originColumn, void *result) {
+  Arguments arguments(target, context, "cumsum");
+  arguments.require(mode >= SERRATE_CUMSUM_COMPLETE &&
+                        mode <= SERRATE_CUMSUM_EXCLUSIVE,
+                    "the mode", "0, 1 or 2", mode);
+  Cumsum scan{input,
+              result,
+              arguments.size("the number of rows", rows),
+              arguments.size("the number of columns", columns),
+              arguments.isWide("an element", elementBytes),
+              mode != SERRATE_CUMSUM_INCLUSIVE,
+              mode != SERRATE_CUMSUM_EXCLUSIVE,
+              bases,
+              originRow,
+              originColumn};
+  arguments.tensor("the input", input, {rows, columns, elementBytes});
+  int64_t resultColumns =
+      addSaturating(columns, mode == SERRATE_CUMSUM_COMPLETE ? 1 : 0);
+  arguments.tensor("the result", result, {rows, resultColumns, elementBytes});
+  return arguments.run(scan);
+}
+
+SerrateStatus checkOffsets(Target target, SerrateContext *context,
+                           const void *offsets, int64_t count,
+                           int64_t offsetBytes, int64_t base, int64_t limit,
+                           int64_t firstIndex) {
+  Arguments arguments(target, context, "check_offsets");
+  return arguments.run(OffsetCheck{
+      arguments.indices("the offsets", offsets, count, offsetBytes),
+      arguments.limit("the limit", limit), Operand::Offsets, base, firstIndex});
+}
+
+SerrateStatus jaggedToPadded(Target target, SerrateContext *context,
+                             const void *values, int64_t total,
+                             int64_t innerSize, int64_t elementBytes,
+                             int64_t levels, const void *const *offsets,
+                             const int64_t *offsetCounts, const int64_t *widths,
+                             int64_t offsetBytes, uint64_t paddingBits,
+                             void *padded) {
+  Arguments arguments(target, context, "jagged_to_padded");
+  return arguments.run(JaggedToPadded{
+      readNesting(arguments, values, padded, total,
+                  arguments.positionBytes(innerSize, elementBytes), levels,
+                  offsets, offsetCounts, widths, offsetBytes),
+      static_cast<const char *>(values), static_cast<char *>(padded),
+      repeat(paddingBits, elementBytes)});
+}
+
+SerrateStatus paddedToJagged(Target target, SerrateContext *context,
+                             const void *padded, int64_t total,
+                             int64_t innerSize, int64_t elementBytes,
+                             int64_t levels, const void *const *offsets,
+                             const int64_t *offsetCounts, const int64_t *widths,
+                             int64_t offsetBytes, void *values) {
+  Arguments arguments(target, context, "padded_to_jagged");
+  return arguments.run(PaddedToJagged{
+      readNesting(arguments, values, padded, total,
+                  arguments.positionBytes(innerSize, elementBytes), levels,
+                  offsets, offsetCounts, widths, offsetBytes),
+      static_cast<const char *>(padded), static_cast<char *>(values)});
+}
+
+} // namespace
+
+SerrateStatus serrate_cpu_cumsum(SerrateContext *context, int64_t mode,
+                                 const void *input, int64_t rows,
+                                 int64_t columns, int64_t elementBytes,
+                                 const int64_t *bases, int64_t originRow,
+                                 int64_t originColumn, void *result) {
+  return cumsum(Target::Cpu, context, mode, input, rows, columns, elementBytes,
+                bases, originRow, originColumn, result);
+}
+
+SerrateStatus serrate_cuda_cumsum(SerrateContext *context, int64_t mode,
+                                  const void *input, int64_t rows,
+                                  int64_t columns, int64_t elementBytes,
+                                  const int64_t *bases, int64_t originRow,
+                                  int64_t originColumn, void *result) {
+  return cumsum(Target::Cuda, context, mode, input, rows, columns, elementBytes,
+                bases, originRow, originColumn, result);
+}
+
+SerrateStatus serrate_cpu_check_offsets(SerrateContext *context,
+                                        const void *offsets, int64_t count,
+                                        int64_t offsetBytes, int64_t base,
+                                        int64_t limit, int64_t firstIndex) {
+  return checkOffsets(Target::Cpu, context, offsets, count, offsetBytes, base,
+                      limit, firstIndex);
+}
+
+SerrateStatus serrate_cuda_check_offsets(SerrateContext *context,
+                                         const void *offsets, int64_t count,
+                                         int64_t offsetBytes, int64_t base,
+                                         int64_t limit, int64_t firstIndex) {
+  return checkOffsets(Target::Cuda, context, offsets, count, offsetBytes, base,
+                      limit, firstIndex);
+}
+
+SerrateStatus serrate_cpu_jagged_to_padded(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, int64_t levels,
+    const void *const *offsets, const int64_t *offsetCounts,
+    const int64_t *widths, int64_t offsetBytes, uint64_t paddingBits,
+    void *padded) {
+  return jaggedToPadded(Target::Cpu, context, values, total, innerSize,
+                        elementBytes, levels, offsets, offsetCounts, widths,
+                        offsetBytes, paddingBits, padded);
+}
+
+SerrateStatus serrate_cuda_jagged_to_padded(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, int64_t levels,
+    const void *const *offsets, const int64_t *offsetCounts,
+    const int64_t *widths, int64_t offsetBytes, uint64_t paddingBits,
+    void *padded) {
+  return jaggedToPadded(Target::Cuda, context, values, total, innerSize,
+                        elementBytes, levels, offsets, offsetCounts, widths,
+                        offsetBytes, paddingBits, padded);
+}
+
+SerrateStatus serrate_cpu_padded_to_jagged(
+    SerrateContext *context, const void *padded, int64_t total,
+    int64_t innerSize, int64_t elementBytes, int64_t levels,
+    const void *const *offsets, const int64_t *offsetCounts,
+    const int64_t *widths, int64_t offsetBytes, void *values) {
+  return paddedToJagged(Target::Cpu, context, padded, total, innerSize,
+                        elementBytes, levels, offsets, offsetCounts, widths,
+                        offsetBytes, values);
+}
+
+SerrateStatus serrate_cuda_padded_to_jagged(
+    SerrateContext *context, const void *padded, int64_t total,
+    int64_t innerSize, int64_t elementBytes, int64_t levels,
+    const void *const *offsets, const int64_t *offsetCounts,
+    const int64_t *widths, int64_t offsetBytes, void *values) {
+  return paddedToJagged(Target::Cuda, context, padded, total, innerSize,
+                        elementBytes, levels, offsets, offsetCounts, widths,
+                        offsetBytes, values);
+}
