@@ -1,0 +1,43 @@
+//===- Source.h - A program read from a file --------------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_DRIVER_SOURCE_H
+#define SERRATE_LIB_DRIVER_SOURCE_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <memory>
+
+namespace serrate {
+
+/// How deep a program's regions, and the brackets of its text, may nest.
+inline constexpr unsigned maxNesting = 1000;
+
+/// Runs those of the four sharding stages that `module` has not been through.
+mlir::LogicalResult partitionModule(mlir::ModuleOp module);
+
+/// A verified module with its context. Diagnostics go to standard error, with
+/// the lines that they point at, for as long as this lives.
+class Source {
+public:
+  /// Reads text or bytecode; "-" is standard input. Null after an error.
+  static std::unique_ptr<Source> load(llvm::StringRef path);
+
+  mlir::MLIRContext &getContext() { return context; }
+  mlir::ModuleOp getModule() { return *module; }
+  mlir::LogicalResult partition() { return partitionModule(*module); }
+
+private:
+  Source();
+
+  mlir::MLIRContext context;
+  llvm::SourceMgr files;
+  mlir::SourceMgrDiagnosticHandler handler;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+};
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_DRIVER_SOURCE_H
