@@ -10,6 +10,9 @@ set(SERRATE_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as addres
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(SerrateTargets)
+if(SERRATE_ENABLE_RUNTIME)
+  include(SerrateCuda)
+endif()
 
 function(serrate_add_rooms)
   foreach(room IN LISTS ARGN)

@@ -8,3 +8,6 @@ serrate_add_unit_test(RuntimeTests
 if(SERRATE_ENABLE_BLAS)
   target_sources(RuntimeTests PRIVATE GemmTest.cpp)
 endif()
+
+add_subdirectory(Kernels)
+add_subdirectory(Cuda)

@@ -1,0 +1,238 @@
+//===- cuda_runtime.h - Enough of CUDA to run kernels on the host ---------===//
+//
+// With this folder on the include path, a .cu file compiles as C++. Each thread
+// of a block is a fiber, and two blocks run at a time. Device memory is host
+// memory, and everything is synchronous.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_TEST_RUNTIME_CUDA_SHIM_CUDA_RUNTIME_H
+#define SERRATE_TEST_RUNTIME_CUDA_SHIM_CUDA_RUNTIME_H
+
+// NOLINTBEGIN(readability-identifier-naming)
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <sched.h>
+
+#define CUDART_VERSION 13000
+#define __global__ static
+#define __device__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __shared__ static thread_local
+
+struct dim3 {
+  constexpr dim3(unsigned x = 1) : x(x) {}
+  unsigned x;
+};
+
+/// Copied word by word, so that UBSan checks the alignment of both sides.
+struct alignas(16) uint4 {
+  uint4() = default;
+  uint4(const uint4 &other) { *this = other; }
+  uint4 &operator=(const uint4 &other) {
+    x = other.x, y = other.y, z = other.z, w = other.w;
+    return *this;
+  }
+  unsigned x, y, z, w;
+};
+
+namespace shim {
+
+/// What the host has asked of the device.
+struct Counts {
+  int launches = 0;
+  int allocations = 0;
+  int synchronizations = 0;
+};
+extern Counts counts;
+
+/// If positive, a launch runs only this many blocks, evenly spaced.
+extern unsigned sampledBlocks;
+
+void launch(unsigned blocks, unsigned threads, void (*call)(const void *),
+            const void *closure);
+
+/// These wait for the block or the warp. They abort unless all its threads come
+/// to the same `line`.
+void syncBlock(int line);
+void syncWarp(int line);
+/// Returns every lane's `value`. As on a GPU, it does not order memory.
+const uint64_t *exchange(uint64_t value, int line);
+
+template <typename T>
+T readLane(T value, unsigned lane, int line) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  std::memcpy(&value, exchange(bits, line) + lane, sizeof value);
+  return value;
+}
+
+} // namespace shim
+
+extern constinit thread_local dim3 threadIdx, blockIdx, gridDim;
+
+#define __syncthreads() shim::syncBlock(__LINE__)
+#define __syncwarp() shim::syncWarp(__LINE__)
+
+template <typename T>
+T __shfl_up_sync(unsigned, T value, unsigned by, int line = __builtin_LINE()) {
+  unsigned lane = threadIdx.x % 32;
+  return shim::readLane(value, lane >= by ? lane - by : lane, line);
+}
+template <typename T>
+T __shfl_xor_sync(unsigned, T value, unsigned by, int line = __builtin_LINE()) {
+  return shim::readLane(value, threadIdx.x % 32 ^ by, line);
+}
+inline unsigned __ballot_sync(unsigned, bool vote,
+                              int line = __builtin_LINE()) {
+  const uint64_t *votes = shim::exchange(vote, line);
+  unsigned ballot = 0;
+  for (int lane = 0; lane < 32; ++lane)
+    ballot |= static_cast<unsigned>(votes[lane]) << lane;
+  return ballot;
+}
+
+template <typename T>
+T __ldg(const T *address) {
+  return *address;
+}
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
+  return static_cast<uint64_t>(__uint128_t{a} * b >> 64);
+}
+inline void __nanosleep(unsigned) { sched_yield(); }
+inline void __threadfence() { __sync_synchronize(); }
+
+template <typename T>
+T atomicAdd(T *address, T value) {
+  return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
+}
+template <typename T>
+T atomicCAS(T *address, T expected, T value) {
+  __atomic_compare_exchange_n(address, &expected, value, false,
+                              __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+template <typename T>
+T atomicMax(T *address, T value) {
+  for (T seen = __atomic_load_n(address, __ATOMIC_RELAXED);;) {
+    T found = atomicCAS(address, seen, seen < value ? value : seen);
+    if (found == seen)
+      return seen;
+    seen = found;
+  }
+}
+
+enum cudaError_t {
+  cudaSuccess = 0,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorInvalidConfiguration = 9,
+  cudaErrorInsufficientDriver = 35
+};
+enum cudaMemcpyKind {
+  cudaMemcpyHostToDevice,
+  cudaMemcpyDeviceToHost,
+  cudaMemcpyDeviceToDevice
+};
+enum {
+  cudaDevAttrMultiProcessorCount,
+  cudaMemAllocationTypePinned,
+  cudaMemLocationTypeDevice,
+  cudaMemPoolAttrReleaseThreshold
+};
+using cudaStream_t = void *;
+using cudaMemPool_t = void *;
+struct cudaMemPoolProps {
+  int allocType;
+  struct {
+    int type, id;
+  } location;
+};
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  cudaStream_t stream;
+};
+
+inline const char *cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorMemoryAllocation ? "out of memory" : "invalid call";
+}
+inline cudaError_t cudaGetDeviceCount(int *count) {
+  *count = 1;
+  return cudaSuccess;
+}
+inline cudaError_t cudaGetDevice(int *device) {
+  *device = 0;
+  return cudaSuccess;
+}
+inline cudaError_t cudaDeviceGetAttribute(int *multiprocessors, int, int) {
+  *multiprocessors = 1;
+  return cudaSuccess;
+}
+
+/// Exactly `bytes`, so that ASan sees any overrun. The device has 1 GiB.
+inline cudaError_t cudaMalloc(void **memory, size_t bytes) {
+  ++shim::counts.allocations;
+  return bytes <= size_t{1} << 30 && posix_memalign(memory, 256, bytes) == 0
+             ? cudaSuccess
+             : cudaErrorMemoryAllocation;
+}
+inline cudaError_t cudaFree(void *memory) {
+  std::free(memory);
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemPoolCreate(cudaMemPool_t *pool,
+                                     const cudaMemPoolProps *) {
+  *pool = pool;
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void *) {
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return cudaSuccess; }
+inline cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes,
+                                           cudaMemPool_t, cudaStream_t) {
+  return cudaMalloc(memory, bytes);
+}
+inline cudaError_t cudaFreeAsync(void *memory, cudaStream_t) {
+  return cudaFree(memory);
+}
+inline cudaError_t cudaMemsetAsync(void *to, int byte, size_t bytes,
+                                   cudaStream_t) {
+  std::memset(to, byte, bytes);
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes,
+                                   cudaMemcpyKind, cudaStream_t) {
+  std::memcpy(to, from, bytes);
+  return cudaSuccess;
+}
+inline cudaError_t cudaDeviceSynchronize() {
+  ++shim::counts.synchronizations;
+  return cudaSuccess;
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) {
+  return cudaDeviceSynchronize();
+}
+
+template <typename... Parameters, typename... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config,
+                               void (*kernel)(Parameters...),
+                               const Arguments &...arguments) {
+  if (config->gridDim.x == 0)
+    return cudaErrorInvalidConfiguration;
+  auto thread = [&] { kernel(arguments...); };
+  shim::launch(
+      config->gridDim.x, config->blockDim.x,
+      [](const void *closure) {
+        (*static_cast<const decltype(thread) *>(closure))();
+      },
+      &thread);
+  return cudaSuccess;
+}
+
+// NOLINTEND(readability-identifier-naming)
+#endif // SERRATE_TEST_RUNTIME_CUDA_SHIM_CUDA_RUNTIME_H
