@@ -279,8 +279,9 @@ SerrateStatus launchScan(Device &device, const Cumsum &scan) {
       divideUp(divideUp(entries, kTileEntries<U>), device.maxScanBlocks);
   ScanPlan plan{entries, blockTiles * kTileEntries<U>, Divisor(scan.columns),
                 commonAlignment(scan.input) == 16};
-  return device.launch(divideUp(entries, plan.blockEntries), blockTiles == 1 ? scanKernel<U, true> : scanKernel<U, false>,
-                       scan, plan);
+  return device.launch(
+      divideUp(entries, plan.blockEntries),
+      blockTiles == 1 ? scanKernel<U, true> : scanKernel<U, false>, scan, plan);
 }
 
 } // namespace

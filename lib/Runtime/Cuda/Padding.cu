@@ -75,8 +75,7 @@ SERRATE_DEVICE Load paddingAt(const Pattern &padding, int64_t offset) {
 
 template <typename Load, typename Store, bool IsNested>
 SERRATE_KERNEL(sizeof(Store) / sizeof(Load) == 16 ? 2 : 4)
-padKernel(Launch launch, JaggedToPadded problem,
-                              PaddingPlan plan) {
+padKernel(Launch launch, JaggedToPadded problem, PaddingPlan plan) {
   constexpr int kLoadBytes = sizeof(Load);
   constexpr int kStoreBytes = sizeof(Store);
   constexpr int kLoads = kStoreBytes / kLoadBytes;
@@ -159,8 +158,7 @@ SerrateStatus launchPadding(Device &device, const JaggedToPadded &problem,
 //===----------------------------------------------------------------------===//
 
 SERRATE_KERNEL(4)
-unpadKernel(Launch launch, PaddedToJagged problem,
-                                Tiling tiling) {
+unpadKernel(Launch launch, PaddedToJagged problem, Tiling tiling) {
   const Nesting &nesting = problem.nesting;
   int64_t width = nesting.widths[0];
   gatherTile(tiling, nesting.offsets[0], problem.values,

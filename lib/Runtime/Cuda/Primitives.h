@@ -11,7 +11,8 @@
 
 #define SERRATE_DEVICE __device__ __forceinline__
 /// `blocks` must fit on a multiprocessor: 4 leave each thread 64 registers.
-#define SERRATE_KERNEL(blocks) __global__ void __launch_bounds__(kBlockThreads, blocks)
+#define SERRATE_KERNEL(blocks)                                                 \
+  __global__ void __launch_bounds__(kBlockThreads, blocks)
 
 namespace serrate::runtime::cuda {
 

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Writes a folder that builds and tests the runtime on a machine with a GPU and no network.
+set -euo pipefail
+
+die() {
+  echo "tools/dev gpu-bundle: $*" >&2
+  exit 1
+}
+
+(($# == 1)) || die "expected one argument, the folder to write"
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+bundle=$(realpath -m -- "$1")
+googletest=${SERRATE_GOOGLETEST_SOURCE:-/usr/src/googletest}
+
+[[ -f $googletest/CMakeLists.txt ]] ||
+  die "GoogleTest's source is not in $googletest: install Debian's googletest package, or set" \
+    "SERRATE_GOOGLETEST_SOURCE"
+# Only an earlier bundle is replaced.
+if [[ -e $bundle && ! -f $bundle/.serrate-gpu-bundle ]]; then
+  [[ -d $bundle && -z $(ls -A "$bundle") ]] || die "$bundle exists, and is not an empty folder"
+fi
+
+mkdir -p "$(dirname "$bundle")" || die "cannot write $bundle"
+staging=$(mktemp -d "$bundle.XXXXXX") || die "cannot write $bundle"
+trap 'rm -rf "$staging"' EXIT
+chmod 755 "$staging"
+
+mkdir "$staging/serrate"
+(cd "$root" && cp -R --parents CMakeLists.txt LICENSE cmake include/serrate/Runtime \
+  {lib,test}/{CMakeLists.txt,Layout,Runtime} tools/CMakeLists.txt "$staging/serrate")
+cp -RL "$googletest" "$staging/googletest"
+cp "$root/tools/gpu/run.sh" "$staging/run.sh"
+cp "$root/docs/gpu.md" "$staging/README.md"
+touch "$staging/.serrate-gpu-bundle"
+
+# The folder itself stays, since it may be the caller's working directory.
+mkdir -p "$bundle"
+rm -rf "$bundle"/{serrate,googletest,build}
+cp -R "$staging/." "$bundle"
+echo "wrote $bundle ($(du -sh "$bundle" | cut -f1)): copy it to a machine with a GPU and run ./run.sh"

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Builds Serrate's runtime and tests it on this machine's GPU. README.md says what it needs.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+die() {
+  echo "run.sh: $*" >&2
+  exit 1
+}
+
+(($# == 0)) || [[ $* == --build-only ]] || die "the only option is --build-only"
+PATH=$PATH:/usr/local/cuda/bin
+for program in nvcc cmake; do
+  command -v $program >/dev/null || die "$program was not found"
+done
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+cmake -S googletest -B build/googletest -DCMAKE_INSTALL_PREFIX="$PWD/build/prefix"
+cmake --build build/googletest --target install
+cmake -S serrate -B build/serrate -DCMAKE_PREFIX_PATH="$PWD/build/prefix" \
+  -DCMAKE_CUDA_COMPILER="$(command -v nvcc)" -DSERRATE_ENABLE_COMPILER=OFF \
+  -DSERRATE_ENABLE_BLAS=OFF -DSERRATE_ENABLE_MPI=OFF -DSERRATE_ENABLE_SHIM=OFF
+cmake --build build/serrate --target GpuKernelTests
+(($# == 0)) || exit 0
+
+# Without this the tests are skipped where there is no GPU.
+export SERRATE_REQUIRE_GPU=1
+tests=(build/serrate/test/bin/GpuKernelTests --gtest_brief=1)
+"${tests[@]}" --gtest_fail_fast
+
+command -v compute-sanitizer >/dev/null ||
+  die "the tests passed, but compute-sanitizer, which comes with the CUDA toolkit, was not found"
+for tool in memcheck racecheck synccheck initcheck; do
+  echo "=== compute-sanitizer --tool $tool"
+  compute-sanitizer --tool $tool --error-exitcode 1 "${tests[@]}" --gtest_filter='-*Huge*'
+done
+echo "=== every test passed"
