@@ -1,0 +1,30 @@
+//===- Attributes.h - The dialect and its attributes ------------*- C++ -*-===//
+
+#ifndef SERRATE_IR_ATTRIBUTES_H
+#define SERRATE_IR_ATTRIBUTES_H
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+
+#include "serrate/IR/Dialect.h.inc"
+#include "serrate/IR/Enums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "serrate/IR/Attributes.h.inc"
+
+namespace serrate {
+
+/// Names of the attributes that the dialect's description lists.
+inline constexpr llvm::StringLiteral shardingAttrName = "serrate.sharding";
+inline constexpr llvm::StringLiteral shardingsAttrName = "serrate.shardings";
+inline constexpr llvm::StringLiteral rowsAttrName = "serrate.rows";
+inline constexpr llvm::StringLiteral lengthsAttrName = "serrate.lengths";
+inline constexpr llvm::StringLiteral withinAttrName = "serrate.within";
+inline constexpr llvm::StringLiteral globalTypeAttrName = "serrate.global_type";
+inline constexpr llvm::StringLiteral sizeOfAttrName = "serrate.size_of";
+inline constexpr llvm::StringLiteral stageAttrName = "serrate.stage";
+
+} // namespace serrate
+
+#endif // SERRATE_IR_ATTRIBUTES_H

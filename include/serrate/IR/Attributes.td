@@ -1,0 +1,178 @@
+//===- Attributes.td - The dialect and its attributes ------*- tablegen -*-===//
+
+#ifndef SERRATE_IR_ATTRIBUTES_TD
+#define SERRATE_IR_ATTRIBUTES_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Serrate_Dialect : Dialect {
+  let name = "serrate";
+  let cppNamespace = "::serrate";
+  let summary = "Meshes, shardings, jagged tensors and collectives";
+  let description = [{
+    Dense computation stays in `linalg`, `tensor`, `arith`, `math`, `scf` and
+    `func`. This dialect adds the annotations that say how tensors are spread
+    over devices, the ops on jagged tensors, and the collectives that
+    partitioning inserts.
+
+    | Attribute | On | Meaning |
+    | --- | --- | --- |
+    | `serrate.sharding` | argument, result | A sharding or placements |
+    | `serrate.rows` | argument | Names the jagged cut of these offsets or lengths |
+    | `serrate.lengths` | argument | With `serrate.rows`: it holds lengths, not offsets |
+    | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
+    | `serrate.shardings` | op | After propagation, one sharding per result (`unit` for a scalar) |
+    | `serrate.global_type` | argument, result | After partitioning, the type on one device |
+    | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
+    | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect",
+  ];
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+}
+
+class Serrate_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::serrate";
+}
+
+def Serrate_Combiner : Serrate_Enum<"Combiner", "way to combine values", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Avg", 1, "avg">,
+  I32EnumAttrCase<"Max", 2, "max">,
+  I32EnumAttrCase<"Min", 3, "min">,
+  I32EnumAttrCase<"Product", 4, "product">,
+  I32EnumAttrCase<"MaxNum", 5, "maxnum">,
+  I32EnumAttrCase<"MinNum", 6, "minnum">,
+  I32EnumAttrCase<"UMax", 7, "umax">,
+  I32EnumAttrCase<"UMin", 8, "umin">,
+  I32EnumAttrCase<"And", 9, "and">,
+  I32EnumAttrCase<"Or", 10, "or">,
+  I32EnumAttrCase<"Xor", 11, "xor">,
+]>;
+
+def Serrate_CumsumKind : Serrate_Enum<"CumsumKind", "kind of prefix sum", [
+  I32EnumAttrCase<"Complete", 0, "complete">,
+  I32EnumAttrCase<"Inclusive", 1, "inclusive">,
+  I32EnumAttrCase<"Exclusive", 2, "exclusive">,
+]>;
+
+def Serrate_SegmentKind : Serrate_Enum<"SegmentKind", "reduction of a row", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Max", 1, "max">,
+  I32EnumAttrCase<"Min", 2, "min">,
+  I32EnumAttrCase<"Mean", 3, "mean">,
+]>;
+
+class Serrate_Attr<string name, string keyword>
+    : AttrDef<Serrate_Dialect, name> {
+  let mnemonic = keyword;
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Serrate_AxisAttr : Serrate_Attr<"Axis", "axis"> {
+  let summary = "A mesh axis, or a part of one";
+  let description = [{
+    `model` is a whole axis. `model:(2)4` is the part of size 4 that follows a
+    major part of size 2: a device's coordinate on it is its coordinate on
+    `model`, divided by `size(model) / 8`, modulo 4.
+  }];
+  let parameters = (ins
+    AttrParameter<"::mlir::StringAttr", "the axis's name in the mesh">:$name,
+    AttrParameter<"int64_t", "the size of the parts before this one">:$preSize,
+    AttrParameter<"int64_t", "the part's size; 0 for the whole axis">:$size
+  );
+}
+
+def Serrate_SplitAttr : Serrate_Attr<"Split", "split"> {
+  let summary = "How one dimension is split";
+  let description = [{
+    | Syntax | Meaning |
+    | --- | --- |
+    | `{}` | Every device has the whole dimension |
+    | `?` | Left to propagation |
+    | `{data, model}` | Split by `data`, then each piece by `model`. Of n entries split k ways, piece i is `[i*c, min(n, (i+1)*c))` with `c = ceil(n/k)` |
+    | `{data} by j0` | Cut where the rows of the jagged cut `j0` are cut |
+    | `{data} fenceposts` | n + 1 entries cut as n rows; each shard has both its ends |
+  }];
+  let parameters = (ins
+    ArrayRefParameter<"AxisAttr", "major to minor">:$axes,
+    AttrParameter<"::mlir::StringAttr", "the jagged cut, or null">:$rows,
+    "bool":$fenceposts,
+    "bool":$undecided
+  );
+}
+
+def Serrate_ShardingAttr : Serrate_Attr<"Sharding", "sharding"> {
+  let summary = "How a tensor is spread over a mesh";
+  let description = [{
+    One split per dimension. Axes that appear nowhere hold replicas.
+
+    With `partial`, the tensor is the combination of the shards along those
+    axes: `sum`, `avg` (unweighted), `max`, `min` or `product`. `max` and `min`
+    are signed and propagate NaN. Reductions may also leave `maxnum`, `minnum`,
+    `umax`, `umin`, `and`, `or` or `xor` pending, each with its `arith` meaning.
+
+    With `local`, which names the axes of the last dimension, each shard lacks
+    the sum of the last entries of the shards before it.
+
+    ```mlir
+    #serrate.sharding<@mesh, [{data}, ?], partial sum {model}>
+    #serrate.sharding<@mesh, [{data} fenceposts], local {data}>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::FlatSymbolRefAttr":$mesh,
+    ArrayRefParameter<"SplitAttr", "one per dimension">:$dims,
+    "Combiner":$combiner,
+    ArrayRefParameter<"AxisAttr", "axes of a pending reduction">:$partial,
+    ArrayRefParameter<"AxisAttr", "axes of a pending prefix sum">:$local
+  );
+}
+
+def Serrate_PlacementAttr : Serrate_Attr<"Placement", "placement"> {
+  let summary = "What one mesh axis does, in DTensor's notation";
+  let description = [{
+    `Shard(dim=0)`, `Shard(0)` or `S(0)`; `Replicate()` or `R`; `Partial(sum)`,
+    `Partial()` or `P(sum)`; `_StridedShard(dim=0, sf=2)`, which shards after
+    later axes whose sizes multiply to `sf`. Negative dimensions count from the
+    end.
+  }];
+  let parameters = (ins
+    AttrParameter<"std::optional<int64_t>", "the sharded dimension">:$dim,
+    "int64_t":$splitFactor,
+    AttrParameter<"std::optional<Combiner>", "what is pending">:$partial
+  );
+}
+
+def Serrate_PlacementsAttr : Serrate_Attr<"Placements", "placements"> {
+  let summary = "A sharding as one DTensor placement per mesh axis";
+  let description = [{
+    Accepted wherever a sharding is, and normalised to one.
+
+    ```mlir
+    #serrate.placements<@mesh, [Shard(dim=0), Partial(sum)]>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::FlatSymbolRefAttr":$mesh,
+    ArrayRefParameter<"PlacementAttr", "one per mesh axis">:$placements
+  );
+}
+
+def Serrate_AnySharding
+    : AnyAttrOf<[Serrate_ShardingAttr, Serrate_PlacementsAttr]>;
+def Serrate_Axes : TypedArrayAttrBase<Serrate_AxisAttr, "mesh axes">;
+def Serrate_Splits : TypedArrayAttrBase<Serrate_SplitAttr, "splits">;
+
+class Serrate_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Serrate_Dialect, mnemonic, traits>;
+
+#endif // SERRATE_IR_ATTRIBUTES_TD

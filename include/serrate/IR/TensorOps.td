@@ -1,0 +1,178 @@
+//===- TensorOps.td - Annotations and dense ops ------------*- tablegen -*-===//
+
+#ifndef SERRATE_IR_TENSOROPS_TD
+#define SERRATE_IR_TENSOROPS_TD
+
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "serrate/IR/Attributes.td"
+
+def Serrate_MeshOp : Serrate_Op<"mesh", [Symbol]> {
+  let summary = "Names a grid of devices";
+  let description = [{
+    Devices are numbered row-major. Axis names are identifiers or strings. A
+    mesh has at most 2^20 devices.
+
+    ```mlir
+    serrate.mesh @mesh <data = 2, model = 4>
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, StrArrayAttr:$axis_names,
+                       DenseI64ArrayAttr:$axis_sizes);
+  let assemblyFormat =
+    "$sym_name custom<MeshAxes>($axis_names, $axis_sizes) attr-dict";
+  let hasVerifier = 1;
+}
+
+def Serrate_Reify : DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
+                                              ["reifyResultShapes"]>;
+
+// An op whose result has the type of its operand `input`.
+class Serrate_SameTypeOp<string mnemonic>
+    : Serrate_Op<mnemonic, [Pure, AllTypesMatch<["input", "result"]>,
+                            Serrate_Reify]> {
+  let results = (outs AnyTensor:$result);
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::reifyResultShapes(
+        ::mlir::OpBuilder &builder, ::mlir::ReifiedRankedShapedTypeDims &shapes) {
+      if (!getInput().getType().hasRank())
+        return ::mlir::failure();
+      shapes.push_back(
+          ::mlir::tensor::getMixedSizes(builder, getLoc(), getInput()));
+      return ::mlir::success();
+    }
+  }];
+}
+
+// An op whose result's shape follows from its operands' shapes.
+class Serrate_ShapedOp<string mnemonic, list<Trait> traits = []>
+    : Serrate_Op<mnemonic, traits # [NoMemoryEffect, InferTensorTypeAdaptor,
+                                     Serrate_Reify]> {
+  let results = (outs AnyTensor:$result);
+  let hasVerifier = 1;
+  code extraDeclarations = "";
+  let extraClassDeclaration = [{
+    static bool isCompatibleReturnTypes(::mlir::TypeRange inferred,
+                                        ::mlir::TypeRange declared) {
+      return ::serrate::detail::areCompatibleTensors(inferred, declared);
+    }
+  }] # extraDeclarations;
+}
+
+def Serrate_ConstrainOp : Serrate_SameTypeOp<"constrain"> {
+  let summary = "Requires a sharding of its result";
+  let description = [{
+    The identity on values. Other uses of the operand are not constrained.
+
+    ```mlir
+    %y = serrate.constrain %x : tensor<8x16xf32> to <@mesh, [{model}, ?]>
+    ```
+  }];
+  let arguments = (ins AnyTensor:$input, Serrate_AnySharding:$sharding);
+  let assemblyFormat =
+    "$input `:` type($input) `to` custom<Sharding>($sharding) attr-dict";
+}
+
+def Serrate_ReshardOp : Serrate_SameTypeOp<"reshard"> {
+  let summary = "Changes a tensor's sharding";
+  let description = [{
+    The identity on values. Propagation inserts one for each change of layout,
+    with its `reason`; partitioning turns it into slices and collectives.
+
+    ```mlir
+    %y = serrate.reshard %x : tensor<8x16xf32> to <@mesh, [{data}, ?]>
+    ```
+  }];
+  let arguments = (ins AnyTensor:$input, Serrate_AnySharding:$sharding,
+                       OptionalAttr<StrAttr>:$reason);
+  let assemblyFormat =
+    "$input `:` type($input) `to` custom<Sharding>($sharding) attr-dict";
+}
+
+def Serrate_TransposeOp : Serrate_ShapedOp<"transpose", [AlwaysSpeculatable]> {
+  let summary = "Permutes dimensions";
+  let description = [{
+    Dimension `i` of the result is dimension `permutation[i]` of the operand.
+    Negative entries count from the end.
+
+    ```mlir
+    %t = serrate.transpose %x [-1, 0] : tensor<8x16xf32> -> tensor<16x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyTensor:$input, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat =
+    "$input $permutation attr-dict `:` type($input) `->` type($result)";
+  let extraDeclarations = [{
+    /// The permutation without negative entries.
+    ::llvm::SmallVector<int64_t> getSourceDims();
+  }];
+}
+
+def Serrate_IndexTensor : RankedTensorOf<[AnySignlessIntegerOrIndex]>;
+
+def Serrate_GatherOp : Serrate_ShapedOp<"gather", [AlwaysSpeculatable]> {
+  let summary = "Looks entries up in a table";
+  let description = [{
+    `dims` has one entry per dimension of the table: the result dimension that
+    runs along it, or -1 if the next tensor of `indices` gives the position. The
+    index tensors have one shape, and run along the result dimensions
+    `index_dims`. A position out of range gives zero.
+
+    ```mlir
+    // rows[b, d] = table[ids[b], d]
+    %rows = serrate.gather %table[%ids] dims [-1, 1] index_dims [0]
+        : tensor<100x8xf32>, tensor<4xi32> -> tensor<4x8xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$table,
+                       Variadic<Serrate_IndexTensor>:$indices,
+                       DenseI64ArrayAttr:$dims, DenseI64ArrayAttr:$index_dims);
+  let assemblyFormat = [{
+    $table `[` $indices `]` `dims` $dims `index_dims` $index_dims attr-dict
+    `:` type($table) `,` type($indices) `->` type($result)
+  }];
+}
+
+def Serrate_ScatterOp : Serrate_SameTypeOp<"scatter"> {
+  let summary = "Combines updates into a table";
+  let description = [{
+    The reverse of `serrate.gather`: each update is combined into the entry of
+    `input` that a gather would read for it. Those out of range are dropped.
+
+    ```mlir
+    %sums = serrate.scatter sum %rows into %table[%ids] dims [-1, 1] index_dims [0]
+        : tensor<4x8xf32> into tensor<100x8xf32>, tensor<4xi32>
+    ```
+  }];
+  let arguments = (ins Serrate_Combiner:$combiner, AnyRankedTensor:$updates,
+                       AnyRankedTensor:$input,
+                       Variadic<Serrate_IndexTensor>:$indices,
+                       DenseI64ArrayAttr:$dims, DenseI64ArrayAttr:$index_dims);
+  let assemblyFormat = [{
+    $combiner $updates `into` $input `[` $indices `]` `dims` $dims
+    `index_dims` $index_dims attr-dict
+    `:` type($updates) `into` type($input) `,` type($indices)
+  }];
+}
+
+def Serrate_ScanOp : Serrate_SameTypeOp<"scan"> {
+  let summary = "Running reduction along one dimension";
+  let description = [{
+    Entry `i` combines the entries up to and including `i`, or with `reverse`
+    those from `i` on. Integers wrap.
+
+    ```mlir
+    %running = serrate.scan sum %x along 1 : tensor<8x16xf32>
+    ```
+  }];
+  let arguments = (ins Serrate_Combiner:$combiner, AnyRankedTensor:$input,
+                       I64Attr:$dim, UnitAttr:$reverse);
+  let assemblyFormat = [{
+    $combiner $input `along` $dim (`reverse` $reverse^)? attr-dict
+    `:` type($input)
+  }];
+}
+
+#endif // SERRATE_IR_TENSOROPS_TD

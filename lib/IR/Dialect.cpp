@@ -1,0 +1,233 @@
+//===- Dialect.cpp - Registration, and the checks of annotations ----------===//
+
+#include "IR/Verify.h"
+
+#include "mlir/Bytecode/BytecodeImplementation.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace serrate;
+
+#include "serrate/IR/Dialect.cpp.inc"
+#include "serrate/IR/Enums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "serrate/IR/Attributes.cpp.inc"
+
+namespace {
+
+struct Inliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+
+/// Attributes are stored as their text, so the version covers the ops' layout.
+struct Bytecode : BytecodeDialectInterface {
+  explicit Bytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  static constexpr uint64_t currentVersion = 1;
+
+  void writeVersion(DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(currentVersion);
+  }
+
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const final {
+    uint64_t version = 0;
+    if (failed(reader.readVarInt(version)))
+      return nullptr;
+    if (version > currentVersion) {
+      reader.emitError() << "this file has version " << version
+                         << " of the serrate dialect, but this build reads "
+                            "versions up to "
+                         << currentVersion << "; use a newer Serrate";
+      return nullptr;
+    }
+    return std::make_unique<DialectVersion>();
+  }
+};
+
+} // namespace
+
+void SerrateDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "serrate/IR/Attributes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "serrate/IR/Ops.cpp.inc"
+      >();
+  addInterfaces<Inliner, Bytecode>();
+}
+
+FailureOr<Mesh> serrate::requireMesh(Operation *user, FlatSymbolRefAttr name,
+                                     ErrorEmitter emitError) {
+  if (std::optional<Mesh> mesh = Mesh::lookup(user, name))
+    return *mesh;
+  auto op = SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, name);
+  if (op && failed(op->getName().verifyInvariants(op)))
+    return failure();
+  return emitError() << "unknown mesh " << name
+                     << "; declare it with 'serrate.mesh'";
+}
+
+LogicalResult serrate::verifyCombiner(Combiner combiner, Type element,
+                                      ErrorEmitter emitError) {
+  bool isFloat = isa<FloatType>(element);
+  bool applies = isFloat || element.isIntOrIndex();
+  if (llvm::is_contained({Combiner::MaxNum, Combiner::MinNum, Combiner::Avg},
+                         combiner))
+    applies = isFloat;
+  else if (combiner >= Combiner::UMax)
+    applies = element.isIntOrIndex();
+  if (!applies)
+    return emitError() << "the reduction '" << stringifyCombiner(combiner)
+                       << "' is not defined on " << element;
+  return success();
+}
+
+LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
+                                      Type type, ErrorEmitter emitError) {
+  auto written = dyn_cast<ShardingAttr>(attr);
+  auto placements = dyn_cast<PlacementsAttr>(attr);
+  if (!written && !placements)
+    return emitError()
+           << "expected #serrate.sharding or #serrate.placements, but got "
+           << attr;
+  auto tensor = dyn_cast<TensorType>(type);
+  if (!tensor)
+    return emitError() << "only tensors have shardings, but the type is "
+                       << type;
+  FailureOr<Mesh> mesh = requireMesh(
+      user, written ? written.getMesh() : placements.getMesh(), emitError);
+  if (failed(mesh))
+    return failure();
+  // Placements are checked once shape inference has found the rank.
+  if (!tensor.hasRank() && placements)
+    return success();
+  int64_t rank = tensor.hasRank()
+                     ? tensor.getRank()
+                     : static_cast<int64_t>(written.getDims().size());
+  FailureOr<Sharding> sharding = mesh->resolve(attr, rank, emitError);
+  if (failed(sharding))
+    return failure();
+  Type element = tensor.getElementType();
+  if (sharding->local && !element.isInteger(32) && !element.isInteger(64))
+    return emitError() << "only i32 and i64 tensors can be 'local', but the "
+                          "element type is "
+                       << element;
+  for (auto [dim, split] : llvm::enumerate(sharding->dims))
+    if (split.fenceposts && tensor.hasRank() && tensor.getDimSize(dim) == 0)
+      return emitError() << "'fenceposts' needs at least one entry, but "
+                            "dimension "
+                         << dim << " has none";
+  if (sharding->partial.empty())
+    return success();
+  return verifyCombiner(sharding->combiner, element, emitError);
+}
+
+LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
+                                                       NamedAttribute attr) {
+  auto emitError = [&] {
+    return op->emitError() << "in " << attr.getName().getValue() << ": ";
+  };
+  if (attr.getName() == stageAttrName) {
+    auto stage = dyn_cast<StringAttr>(attr.getValue());
+    if (!stage ||
+        !llvm::is_contained<StringRef>(
+            {"normalized", "inferred", "propagated", "partitioned"}, stage))
+      return emitError() << "unknown stage " << attr.getValue();
+    return success();
+  }
+  if (attr.getName() == shardingAttrName)
+    return emitError() << "this annotates arguments and results of functions; "
+                          "for other values use 'serrate.constrain'";
+  if (attr.getName() != shardingsAttrName)
+    return op->emitError() << "unknown attribute " << attr.getName();
+
+  auto shardings = dyn_cast<ArrayAttr>(attr.getValue());
+  if (!shardings || shardings.size() != op->getNumResults())
+    return emitError() << "expected an array with one entry per result";
+  for (auto [sharding, type] : llvm::zip(shardings, op->getResultTypes()))
+    if ((isa<TensorType>(type) || !isa<UnitAttr>(sharding)) &&
+        failed(verifySharding(op, sharding, type, emitError)))
+      return failure();
+  return success();
+}
+
+/// The attributes that arguments and results have in common.
+static LogicalResult verifySignatureAttribute(Operation *op, Type type,
+                                              NamedAttribute attr,
+                                              ErrorEmitter emitError) {
+  if (attr.getName() == globalTypeAttrName) {
+    auto global = dyn_cast<TypeAttr>(attr.getValue());
+    if (!global || !isa<RankedTensorType>(global.getValue()))
+      return emitError() << attr.getName() << " must be a ranked tensor type";
+    return success();
+  }
+  if (attr.getName() != shardingAttrName)
+    return emitError() << "unknown attribute " << attr.getName();
+  return verifySharding(op, attr.getValue(), type, emitError);
+}
+
+LogicalResult SerrateDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                       unsigned index,
+                                                       NamedAttribute attr) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function)
+    return success();
+  Type type = function.getArgumentTypes()[index];
+  auto emitError = [&] {
+    return op->emitError() << "argument " << index << ": ";
+  };
+  StringRef name = attr.getName();
+  if (name == sizeOfAttrName) {
+    auto place = dyn_cast<DenseI64ArrayAttr>(attr.getValue());
+    RankedTensorType sized;
+    if (place && place.size() == 2 && place[0] >= 0 && place[0] < index)
+      sized = dyn_cast<RankedTensorType>(function.getArgumentTypes()[place[0]]);
+    if (!sized || place[1] < 0 || place[1] >= sized.getRank() ||
+        !type.isIndex())
+      return emitError() << name
+                         << " must be on an index, and name a "
+                            "dimension of an earlier argument";
+    return success();
+  }
+  if (name != rowsAttrName && name != withinAttrName && name != lengthsAttrName)
+    return verifySignatureAttribute(op, type, attr, emitError);
+
+  if (name != lengthsAttrName && !isa<StringAttr>(attr.getValue()))
+    return emitError() << name << " must be a string, such as \"j0\"";
+  if (!function.getArgAttr(index, rowsAttrName))
+    return emitError() << name << " needs " << rowsAttrName;
+  auto tensor = dyn_cast<TensorType>(type);
+  Type element = getElementTypeOrSelf(type);
+  if (!tensor || (tensor.hasRank() && tensor.getRank() != 1) ||
+      (!element.isInteger(32) && !element.isInteger(64)))
+    return emitError() << rowsAttrName
+                       << " needs offsets or lengths, a 1-D tensor of i32 or "
+                          "i64, but the type is "
+                       << type;
+  return success();
+}
+
+LogicalResult SerrateDialect::verifyRegionResultAttribute(Operation *op,
+                                                          unsigned,
+                                                          unsigned index,
+                                                          NamedAttribute attr) {
+  auto function = dyn_cast<FunctionOpInterface>(op);
+  if (!function)
+    return success();
+  return verifySignatureAttribute(
+      op, function.getResultTypes()[index], attr,
+      [&] { return op->emitError() << "result " << index << ": "; });
+}

@@ -1,0 +1,169 @@
+//===- Notation.cpp - Shardings as other systems write them ---------------===//
+
+#include "serrate/IR/Notation.h"
+
+#include "IR/Syntax.h"
+#include "Layout/Placements.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+std::optional<Notation> symbolizeNotation(StringRef name) {
+  return llvm::StringSwitch<std::optional<Notation>>(name)
+      .Case("serrate", Notation::Serrate)
+      .Case("dtensor", Notation::DTensor)
+      .Case("paddle", Notation::Paddle)
+      .Case("jax", Notation::Jax)
+      .Default(std::nullopt);
+}
+
+static bool isExpressible(const Sharding &sharding, const Mesh &mesh,
+                          Notation notation) {
+  auto isWholeAxis = [&](Axis axis) {
+    return axis == mesh.getAxis(axis.meshAxis);
+  };
+  auto isPlain = [&](const Split &split) {
+    return split.isChunked() && llvm::all_of(split.axes, isWholeAxis) &&
+           (!split.undecided || notation == Notation::Jax);
+  };
+  return !sharding.local && llvm::all_of(sharding.dims, isPlain) &&
+         llvm::all_of(sharding.partial, isWholeAxis) &&
+         (notation != Notation::Jax || sharding.combiner == Combiner::Sum);
+}
+
+static void printDTensor(raw_ostream &os, const Sharding &sharding,
+                         const Mesh &mesh) {
+  layout::AxisOrder order;
+  for (const Split &split : sharding.dims) {
+    order.emplace_back();
+    for (Axis axis : split.axes)
+      order.back().push_back(axis.meshAxis);
+  }
+  auto placements = layout::toPlacements(order, mesh.getAxisSizes());
+  os << '[';
+  llvm::interleaveComma(llvm::seq(placements.size()), os, [&](size_t axis) {
+    std::optional<Combiner> partial;
+    if (llvm::is_contained(sharding.partial, mesh.getAxis(axis)))
+      partial = sharding.combiner;
+    printPlacement(os, PlacementAttr::get(
+                           mesh.getName().getContext(), placements[axis].dim,
+                           placements[axis].splitFactor, partial));
+  });
+  os << ']';
+}
+
+static void printPaddle(raw_ostream &os, const Sharding &sharding) {
+  auto printAxes = [&](ArrayRef<Axis> axes) {
+    os << '[';
+    llvm::interleaveComma(axes, os, [&](Axis axis) { os << axis.meshAxis; });
+    os << ']';
+  };
+  os << "dims_mapping=[";
+  llvm::interleaveComma(sharding.dims, os, [&](const Split &split) {
+    if (split.axes.size() > 1)
+      printAxes(split.axes);
+    else
+      os << (split.isWhole() ? -1 : split.axes[0].meshAxis);
+  });
+  os << ']';
+  if (!sharding.partial.empty()) {
+    os << ", partial(" << stringifyCombiner(sharding.combiner) << ")=";
+    printAxes(sharding.partial);
+  }
+}
+
+static void printJax(raw_ostream &os, const Sharding &sharding,
+                     const Mesh &mesh) {
+  auto printAxes = [&](ArrayRef<Axis> axes) {
+    llvm::interleaveComma(axes, os, [&](Axis axis) {
+      os << '\'';
+      for (char c : mesh.getAxisNames()[axis.meshAxis].getValue())
+        os << (c == '\'' || c == '\\' ? "\\" : "") << c;
+      os << '\'';
+    });
+  };
+  os << "PartitionSpec(";
+  llvm::interleaveComma(sharding.dims, os, [&](const Split &split) {
+    if (split.isWhole()) {
+      os << (split.undecided ? "UNCONSTRAINED" : "None");
+      return;
+    }
+    bool isTuple = split.axes.size() > 1;
+    os << (isTuple ? "(" : "");
+    printAxes(split.axes);
+    os << (isTuple ? ")" : "");
+  });
+  if (!sharding.partial.empty()) {
+    os << (sharding.dims.empty() ? "" : ", ") << "unreduced={";
+    printAxes(sharding.partial);
+    os << '}';
+  }
+  os << ')';
+}
+
+std::string toString(const Sharding &sharding, const Mesh &mesh,
+                     Notation notation) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  if (!isExpressible(sharding, mesh, notation))
+    notation = Notation::Serrate;
+  switch (notation) {
+  case Notation::Serrate:
+    if (mesh.getName())
+      printShardingBody(os, mesh.toAttr(sharding));
+    else
+      os << '['
+         << llvm::join(SmallVector<StringRef>(sharding.dims.size(), "{}"), ", ")
+         << ']';
+    break;
+  case Notation::DTensor:
+    printDTensor(os, sharding, mesh);
+    break;
+  case Notation::Paddle:
+    printPaddle(os, sharding);
+    break;
+  case Notation::Jax:
+    printJax(os, sharding, mesh);
+    break;
+  }
+  return text;
+}
+
+std::string toString(ArrayRef<Axis> axes, const Mesh &mesh) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  printAxisList(os, llvm::map_to_vector(
+                        axes, [&](Axis axis) { return mesh.toAttr(axis); }));
+  return text;
+}
+
+FailureOr<Sharding> parsePlacements(StringRef text, const Mesh &mesh,
+                                    int64_t rank, ErrorEmitter emitError) {
+  // Python prints tuples and lists, `(Shard(dim=0),)` among them.
+  text = text.trim();
+  if ((text.starts_with("[") && text.ends_with("]")) ||
+      (text.starts_with("(") && text.ends_with(")")))
+    text = text.drop_front().drop_back().trim();
+  text.consume_back(",");
+  std::string source = ("#serrate.placements<@mesh, [" + text + "]>").str();
+  llvm::replace(source, '\'', '"');
+
+  MLIRContext *context = mesh.getName().getContext();
+  std::string cause = "unexpected text";
+  Attribute attr;
+  {
+    ScopedDiagnosticHandler handler(
+        context, [&](Diagnostic &diagnostic) { cause = diagnostic.str(); });
+    attr = parseAttribute(source, context);
+  }
+  if (!isa_and_nonnull<PlacementsAttr>(attr))
+    return emitError() << "can't read the placements '" << text
+                       << "': " << cause;
+  return mesh.resolve(attr, rank, emitError);
+}
+
+} // namespace serrate

@@ -1,0 +1,1 @@
+serrate_add_library(SerratePipeline SOURCES Pipeline.cpp LINK SerrateIR)

@@ -1,0 +1,1 @@
+serrate_add_tool(serrate-opt SOURCES SerrateOpt.cpp LINK SerratePipeline)
