@@ -15,22 +15,28 @@ namespace serrate {
 /// How deep a program's regions, and the brackets of its text, may nest.
 inline constexpr unsigned maxNesting = 1000;
 
+/// Normalizes `module` and infers its shapes, unless that has been done.
+mlir::LogicalResult inferShapes(mlir::ModuleOp module);
+
 /// Runs those of the four sharding stages that `module` has not been through.
 mlir::LogicalResult partitionModule(mlir::ModuleOp module);
 
-/// A verified module with its context. Diagnostics go to standard error, with
-/// the lines that they point at, for as long as this lives.
+/// A verified module with its context. For as long as this lives, diagnostics
+/// are printed with the lines that they point at.
 class Source {
 public:
   /// Reads text or bytecode; "-" is standard input. Null after an error.
-  static std::unique_ptr<Source> load(llvm::StringRef path);
+  static std::unique_ptr<Source>
+  load(llvm::StringRef path, llvm::raw_ostream &diagnostics = llvm::errs());
 
   mlir::MLIRContext &getContext() { return context; }
   mlir::ModuleOp getModule() { return *module; }
   mlir::LogicalResult partition() { return partitionModule(*module); }
 
 private:
-  Source();
+  explicit Source(llvm::raw_ostream &diagnostics);
+
+  mlir::LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> file);
 
   mlir::MLIRContext context;
   llvm::SourceMgr files;

@@ -7,6 +7,9 @@ serrate_add_plain_library(serrate_runtime SHARED
     Comm/Combine.cpp
     Comm/Threads.cpp
     Context.cpp
+    Program.cpp
+    Signature.cpp
+    Split.cpp
     StridedCopy.cpp
   LINK SerrateLayout Threads::Threads)
 
@@ -30,3 +33,18 @@ endif()
 add_subdirectory(Kernels)
 add_subdirectory(Cpu)
 add_subdirectory(Cuda)
+
+# A library of its own, so that the runtime loads where there is no MPI.
+option(SERRATE_ENABLE_MPI "Build libserrate_mpi and `serrate run --comm mpi`, if MPI is found" ON)
+if(SERRATE_ENABLE_MPI)
+  find_package(MPI 3.0 COMPONENTS C)
+endif()
+if(SERRATE_ENABLE_MPI AND MPI_C_FOUND)
+  serrate_add_plain_library(serrate_mpi SHARED
+    SOURCES Comm/Mpi.cpp Comm/MpiDatatype.cpp
+    LINK SerrateLayout)
+  target_link_libraries(serrate_mpi PUBLIC serrate_runtime MPI::MPI_C)
+  # mpi.h otherwise declares C++ bindings, which the standard has removed.
+  target_compile_definitions(serrate_mpi PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  set_target_properties(serrate_mpi PROPERTIES SOVERSION ${abi_version})
+endif()

@@ -71,7 +71,6 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
   if (outcome.status == SERRATE_OK)
     return SERRATE_OK;
   context->pool.freeAllSince(mark);
-  context->failedDevice = outcome.device;
   context->message = std::move(outcome.message);
   context->status = outcome.device == context->deviceIndex
                         ? outcome.status

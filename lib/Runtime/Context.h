@@ -41,8 +41,6 @@ struct SERRATE_EXPORT SerrateContext {
   SerrateStatus status = SERRATE_OK;
   std::string message;
   bool isErrorLocated = false;
-  /// The device whose error `message` is, once a call has ended.
-  int64_t failedDevice = 0;
 
   serrate::layout::Traffic traffic;
 };

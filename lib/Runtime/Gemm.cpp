@@ -8,6 +8,7 @@
 #include "Runtime/Gemm.h"
 
 #include "Runtime/Context.h"
+#include "Runtime/Cpu/Machine.h"
 #include "Runtime/StridedCopy.h"
 
 #include <cblas.h>
@@ -273,7 +274,22 @@ private:
                           blasLimit);
       }
     };
-    work(0, results * rows);
+    // Less work than this does not pay for waking a thread.
+    constexpr double multipliesPerThread = 1 << 20;
+    double multiplies = static_cast<double>(results * terms) *
+                        static_cast<double>(first.c.rows * first.c.columns) *
+                        static_cast<double>(first.a.columns);
+    auto parts = static_cast<int64_t>(
+        std::clamp(multiplies / multipliesPerThread, 1.0,
+                   static_cast<double>(context.threadCount)));
+    if (parts == 1)
+      return work(0, results * rows);
+    cpu::Machine::of(context).forEachPart(parts, [&](int64_t part) {
+      cpu::Range range = cpu::partOf(results * rows, part, parts,
+                                     results >= 4 * parts ? rows : 16);
+      if (range.begin < range.end)
+        work(range.begin, range.end);
+    });
   }
 
   SerrateContext &context;

@@ -9,6 +9,7 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
+#include "llvm/Support/thread.h"
 
 #include <map>
 
@@ -88,7 +89,12 @@ int main(int argc, char **argv) {
   InitLLVM initLlvm(argc, argv);
   setBugReportMsg("This is a bug in Serrate. Please report it, with the input "
                   "and the trace below.\n");
-  int status = dispatch({argv, argv + argc});
+  // MLIR recurses on chains of attributes and expressions, which brackets don't
+  // bound. Only the pages that are reached take memory.
+  int status = 0;
+  llvm::thread(std::optional(512U << 20), [&] {
+    status = dispatch({argv, argv + argc});
+  }).join();
 
   // LLVM would abort at exit on a stream that has failed.
   outs().flush();

@@ -42,7 +42,7 @@ struct ThreadDevices {
 };
 
 /// Runs `body` on `count` devices of the transport under test, and expects
-/// success. It does nothing if the transport has another number of devices.
+/// success.
 void runOnDevices(int64_t count, const DeviceBody &body);
 
 inline std::vector<int64_t> encode(layout::AxesRef axes) {

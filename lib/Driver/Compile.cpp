@@ -1,0 +1,92 @@
+//===- Compile.cpp - From an annotated module to an executable ------------===//
+
+#include "Driver/Executable.h"
+#include "Driver/Source.h"
+#include "Runtime/Elements.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace serrate;
+
+/// Narrow values that are only read, as weights often are, lose nothing.
+static SerrateElementType findNarrowestFloat(ModuleOp module) {
+  SerrateElementType narrowest = SERRATE_F64;
+  module.walk([&](Operation *op) {
+    StringRef dialect = op->getName().getDialectNamespace();
+    if (op->getNumOperands() == 0 ||
+        !llvm::is_contained({"arith", "math", "serrate"}, dialect))
+      return;
+    for (Type type : op->getResultTypes())
+      if (auto element = getRuntimeType(getElementTypeOrSelf(type));
+          element && runtime::isFloat(*element))
+        narrowest = getLessPrecise(narrowest, *element);
+  });
+  return narrowest;
+}
+
+static FailureOr<Interface> lower(ModuleOp module, Target target) {
+  FailureOr<Interface> interface = describeMain(module);
+  if (failed(interface))
+    return failure();
+  findMain(module)->setPublic();
+  if (failed(lowerToLlvm(module, target)))
+    return failure();
+  return interface;
+}
+
+FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target) {
+  FailureOr<func::FuncOp> main = findMain(module);
+  if (failed(main))
+    return failure();
+  // A private function that nothing calls would be dropped.
+  main->setPublic();
+  if (failed(partitionModule(module)))
+    return failure();
+  return lower(module, target);
+}
+
+static FailureOr<Executable>
+compile(ModuleOp module, const CompileOptions &options,
+        function_ref<FailureOr<Interface>(ModuleOp, Target)> lowerCopy) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  FailureOr<Interface> interface = lowerCopy(*copy, options.target);
+  if (failed(interface))
+    return failure();
+  FailureOr<JitProgram> program = jitCompile(*copy, "main", options.codegen);
+  if (failed(program))
+    return failure();
+  return Executable{std::move(*interface), options.target,
+                    findNarrowestFloat(module), std::move(*program)};
+}
+
+FailureOr<Executable> serrate::compileSharded(ModuleOp module,
+                                              const CompileOptions &options) {
+  return compile(module, options, lowerSharded);
+}
+
+static bool hasUnrankedValue(ModuleOp module) {
+  return module
+      .walk([](Operation *op) {
+        return llvm::any_of(op->getOperandTypes(),
+                            llvm::IsaPred<UnrankedTensorType>)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+FailureOr<Executable> serrate::compileReference(ModuleOp module,
+                                                const CompileOptions &options) {
+  if (isPartitioned(module))
+    return emitError(module.getLoc(),
+                     "this program is partitioned already, so there is no "
+                     "unsharded one to check it against");
+  return compile(module, options,
+                 [](ModuleOp copy, Target target) -> FailureOr<Interface> {
+                   // Only ranked tensors can be lowered.
+                   if (hasUnrankedValue(copy) && failed(inferShapes(copy)))
+                     return failure();
+                   return lower(copy, target);
+                 });
+}

@@ -1,0 +1,87 @@
+//===- Executable.h - A program compiled to run in this process -*- C++ -*-===//
+//
+//   FailureOr<Executable> sharded = compileSharded(module);
+//   FailureOr<Executable> reference = compileReference(module);
+//   auto inputs = makeSeededInputs(module, seed);
+//   Expected<Execution> actual = execute(*sharded, **inputs);
+//   Expected<Execution> wanted = execute(*reference, **inputs);
+//   MemoryArrays expected(wanted->results);
+//   Error difference = compareResults(*sharded, actual->results, expected);
+//
+// Compiling leaves the module as it is, and reports through its diagnostics.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_DRIVER_EXECUTABLE_H
+#define SERRATE_LIB_DRIVER_EXECUTABLE_H
+
+#include "Driver/Cluster.h"
+#include "Driver/Compare.h"
+#include "Driver/EntryFunction.h"
+#include "Lowering/Jit.h"
+
+namespace serrate {
+
+struct CompileOptions {
+  Target target = Target::Cpu;
+  CodegenOptions codegen;
+};
+
+/// It outlives its module and context, and may run on several threads at once.
+struct Executable {
+  Interface interface;
+  Target target = Target::Cpu;
+  /// The least precise float type in which it computes anything.
+  SerrateElementType narrowest = SERRATE_F64;
+  JitProgram program;
+};
+
+/// Partitions and lowers `module` itself, and describes what @main then is.
+mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module, Target target);
+
+/// Compiles @main for every device of its mesh.
+mlir::FailureOr<Executable> compileSharded(mlir::ModuleOp module,
+                                           const CompileOptions &options = {});
+
+/// Compiles @main for one device, with none of the sharding passes.
+mlir::FailureOr<Executable>
+compileReference(mlir::ModuleOp module, const CompileOptions &options = {});
+
+struct RunOptions {
+  int64_t repeat = 1;
+  /// 0 shares out the machine's cores.
+  int64_t threadsPerDevice = 0;
+  runtime::Terms terms = runtime::Terms::Plain;
+  /// Whether the root joins the results.
+  bool joinsResults = true;
+  /// Null runs each device on a thread.
+  Cluster *cluster = nullptr;
+};
+
+/// What the root knows after a run.
+struct Execution {
+  std::vector<Array> results;
+  /// By the busiest device, in one execution.
+  double bytesSent = 0;
+  /// The median time of one execution.
+  double seconds = 0;
+  /// For each of the interface's jagged dimensions, its size on each device.
+  std::vector<std::vector<int64_t>> tokens;
+};
+
+/// Splits the inputs, runs the devices, and joins their results.
+llvm::Expected<Execution> execute(const Executable &executable,
+                                  ArraySource &inputs,
+                                  const RunOptions &options = {});
+
+/// One error for each result that differs, or is missing from `expected`.
+llvm::Error compareResults(const Executable &executable,
+                           llvm::ArrayRef<Array> results, ArraySource &expected,
+                           Tolerance tolerance = {});
+
+/// Why nothing can run on the target here, if that is so.
+llvm::Error checkTarget(Target target);
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_DRIVER_EXECUTABLE_H

@@ -1,0 +1,137 @@
+//===- Source.cpp - A program read from a file ----------------------------===//
+
+#include "Driver/Source.h"
+
+#include "serrate/IR/Attributes.h"
+#include "serrate/Passes.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace serrate;
+using llvm::MemoryBuffer;
+
+/// MLIR's parser recurses on every bracket. Returns the one that is too deep.
+static const char *findDeepBracket(StringRef text) {
+  std::string open;
+  for (size_t at = 0; at < text.size(); ++at) {
+    char character = text[at];
+    if (character == '"') {
+      while (++at < text.size() && text[at] != '"' && text[at] != '\n')
+        at += text[at] == '\\' ? 1 : 0;
+    } else if (character == '/' && text.substr(at).starts_with("//")) {
+      at = std::min(text.find_first_of("\r\n", at), text.size());
+    } else if (character == '-' && text.substr(at).starts_with("->")) {
+      ++at;
+    } else if (llvm::is_contained({'(', '[', '{', '<'}, character)) {
+      if (open.size() == maxNesting)
+        return text.data() + at;
+      open.push_back(character);
+    } else if (character == '>' && open.ends_with('<')) {
+      open.pop_back();
+    } else if (llvm::is_contained({')', ']', '}'}, character)) {
+      // A '<' that is still open was a comparison.
+      size_t match = open.find_last_not_of('<');
+      open.resize(match == std::string::npos ? 0 : match);
+    }
+  }
+  return nullptr;
+}
+
+/// Bytecode has no brackets, and is read without recursion.
+static Operation *findDeepOp(ModuleOp module) {
+  SmallVector<std::pair<Operation *, unsigned>> pending{{module, 0}};
+  while (!pending.empty()) {
+    auto [op, depth] = pending.pop_back_val();
+    if (depth == maxNesting)
+      return op;
+    for (Region &region : op->getRegions())
+      for (Operation &child : region.getOps())
+        if (child.getNumRegions() > 0)
+          pending.push_back({&child, depth + 1});
+  }
+  return nullptr;
+}
+
+/// Editors and shells on Windows mark their text, or write UTF-16.
+static std::unique_ptr<MemoryBuffer>
+dropByteOrderMark(std::unique_ptr<MemoryBuffer> file) {
+  StringRef text = file->getBuffer();
+  ArrayRef<char> bytes(text.data(), text.size());
+  std::string converted;
+  if (llvm::hasUTF16ByteOrderMark(bytes) &&
+      llvm::convertUTF16ToUTF8String(bytes, converted))
+    text = converted;
+  else if (!text.consume_front("\xef\xbb\xbf"))
+    return file;
+  return MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
+}
+
+Source::Source(raw_ostream &diagnostics)
+    : context(MLIRContext::Threading::DISABLED),
+      handler(files, &context, diagnostics) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+}
+
+LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
+  const char *deep =
+      isBytecode(*file) ? nullptr : findDeepBracket(file->getBuffer());
+  StringRef name = file->getBufferIdentifier();
+  files.AddNewSourceBuffer(std::move(file), {});
+  if (deep) {
+    auto [line, column] = files.getLineAndColumn(SMLoc::getFromPointer(deep));
+    return emitError(FileLineColLoc::get(&context, name, line, column))
+           << "brackets nest more than " << maxNesting << " deep";
+  }
+  module = parseSourceFile<ModuleOp>(
+      files, ParserConfig(&context, /*verifyAfterParse=*/false));
+  if (!module)
+    return failure();
+  if (Operation *op = findDeepOp(*module))
+    return emitError(op->getLoc())
+           << "regions nest more than " << maxNesting << " deep";
+  return verify(*module);
+}
+
+std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics) {
+  auto file = MemoryBuffer::getFileOrSTDIN(path);
+  StringRef start = file ? (*file)->getBuffer() : "";
+  if (!file || start.starts_with("PK\x03\x04") ||
+      start.starts_with("\x93NUMPY")) {
+    llvm::WithColor::error(diagnostics, "serrate")
+        << "cannot read '" << path << "': "
+        << (file ? "it holds arrays, not a program" : file.getError().message())
+        << "\n";
+    return nullptr;
+  }
+  std::unique_ptr<Source> source(new Source(diagnostics));
+  if (failed(source->parse(dropByteOrderMark(std::move(*file)))))
+    return nullptr;
+  return source;
+}
+
+/// Runs the stages that `module` has not been through, of the first `count`.
+static LogicalResult runStages(ModuleOp module, size_t count) {
+  auto stage = module->getAttrOfType<StringAttr>(stageAttrName);
+  if (count < 4 || (stage && stage == "partitioned"))
+    return success();
+  PassManager manager(module.getContext());
+  buildSpmdPipeline(manager);
+  return manager.run(module);
+}
+
+LogicalResult serrate::inferShapes(ModuleOp module) {
+  return runStages(module, 2);
+}
+
+LogicalResult serrate::partitionModule(ModuleOp module) {
+  return runStages(module, 4);
+}

@@ -1,0 +1,3 @@
+serrate_add_unit_test(ArrayTests MLIR
+  SOURCES CompareTest.cpp NpyTest.cpp SplitAndJoinTest.cpp
+  LINK SerrateArrays)

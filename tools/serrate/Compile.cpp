@@ -1,0 +1,90 @@
+//===- Compile.cpp - `serrate compile` ------------------------------------===//
+
+#include "Driver/Executable.h"
+#include "Driver/SharedLibrary.h"
+#include "Driver/Source.h"
+#include "TargetOption.h"
+
+#include "llvm/Support/FileSystem.h"
+
+using namespace mlir;
+using namespace serrate;
+namespace cl = llvm::cl;
+
+static int compileLibrary();
+
+static cli::Command command(
+    "compile", "Write a shared library and its C header",
+    "The library needs Serrate's runtime, and no LLVM. Linking it takes a C\n"
+    "compiler.\n\n"
+    "EXAMPLES:\n"
+    "  serrate compile examples/jagged_pooling.mlir -o libpooling.so\n"
+    "  serrate compile model.mlir -o libmodel.so --cpu x86-64-v3\n",
+    compileLibrary);
+
+static cl::opt<std::string> path(cl::Positional, cl::sub(command),
+                                 cl::desc("FILE"));
+static cl::opt<std::string> output("o", cl::sub(command),
+                                   cl::value_desc("LIB.so"),
+                                   cl::desc("The library to write"));
+static cl::opt<std::string>
+    header("header", cl::sub(command), cl::value_desc("FILE.h"),
+           cl::desc("The header to write (default: NAME.h beside libNAME.so)"));
+static cl::opt<std::string>
+    name("name", cl::sub(command), cl::value_desc("NAME"),
+         cl::desc("The library exports NAME_program (default: from -o)"));
+static cl::opt<Target> target = cli::makeTargetOption(command);
+static cl::opt<std::string>
+    cpu("cpu", cl::sub(command), cl::value_desc("NAME"),
+        cl::desc("The oldest processor that must run it, such as x86-64-v3 "
+                 "(default: this one)"));
+static cl::opt<std::string>
+    compiler("cc", cl::sub(command), cl::value_desc("PROGRAM"), cl::init("cc"),
+             cl::desc("The C compiler that links it (default: cc)"));
+static cl::opt<bool> asJson("json", cl::sub(command),
+                            cl::desc("Print one JSON object"));
+
+static int compileLibrary() {
+  if (path.empty() || output.empty())
+    return cli::reportError(Twine(path.empty() ? "FILE" : "-o LIB.so") +
+                            " is missing; see 'serrate compile --help'");
+  LibraryOptions options{
+      output, header.empty() ? getDefaultHeaderPath(output) : header,
+      name.empty() ? getDefaultName(output) : name, compiler};
+  if (!isValidName(options.name))
+    return cli::reportError("--name must be a letter followed by letters, "
+                            "digits and underscores");
+  if (options.headerPath == options.libraryPath ||
+      llvm::sys::fs::equivalent(path, options.libraryPath) ||
+      llvm::sys::fs::equivalent(path, options.headerPath))
+    return cli::reportError(
+        "the program, the library and its header must be three files");
+
+  std::unique_ptr<Source> source = Source::load(path);
+  if (!source)
+    return 1;
+  FailureOr<Interface> interface = lowerSharded(source->getModule(), target);
+  if (failed(interface))
+    return 1;
+  FailureOr<std::string> object = emitObject(source->getModule(), {.cpu = cpu});
+  if (failed(object))
+    return 1;
+  if (llvm::Error error = writeLibrary(*interface, *object, options))
+    return cli::reportError(toString(std::move(error)));
+
+  if (asJson) {
+    llvm::json::OStream json(llvm::outs(), 2);
+    json.object([&] {
+      json.attribute("version", 1);
+      for (auto [key, file] : {std::pair("library", options.libraryPath),
+                               {"header", options.headerPath}})
+        json.attribute(
+            key, llvm::json::isUTF8(file) ? file : llvm::json::fixUTF8(file));
+      json.attribute("symbol", options.name + "_program");
+      json.attribute("devices", interface->signature.deviceCount);
+      json.attribute("abi_version", SERRATE_ABI_VERSION);
+    });
+    llvm::outs() << "\n";
+  }
+  return 0;
+}
