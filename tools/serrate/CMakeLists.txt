@@ -1,7 +1,11 @@
 serrate_add_tool(serrate
   SOURCES
+    Layout.cpp
     Main.cpp
+    Plan.cpp
   LINK
+    SerrateReport
+    SerrateSource
 )
 
 file(CONFIGURE OUTPUT Version.h CONTENT "#define SERRATE_VERSION \"@PROJECT_VERSION@\"\n")

@@ -1,0 +1,14 @@
+serrate_add_library(SerrateReport
+  SOURCES
+    Costs.cpp
+    Memory.cpp
+    PerDevice.cpp
+    Plan.cpp
+    PlanWriters.cpp
+    Shards.cpp
+    Sizes.cpp
+    Tally.cpp
+  LINK
+    SerrateIR
+    SerrateLayout
+)

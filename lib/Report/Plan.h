@@ -1,0 +1,74 @@
+//===- Plan.h - What a partitioned program will cost ------------*- C++ -*-===//
+
+#ifndef SERRATE_REPORT_PLAN_H
+#define SERRATE_REPORT_PLAN_H
+
+#include "serrate/IR/Notation.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace serrate::report {
+
+/// Empty where it depends on the inputs. Bytes sent may be a fraction.
+using Figure = std::optional<double>;
+using Shape = std::vector<std::optional<int64_t>>;
+
+/// An argument or a result. A scalar has no dimensions.
+struct PlannedValue {
+  std::string elementType;
+  Shape shape;
+  /// The largest size of each dimension on any device.
+  Shape localShape;
+  /// Whether `localShape` takes jagged shards to be evenly filled.
+  bool isEstimate = false;
+  std::string sharding;
+};
+
+struct PlannedCollective {
+  std::string kind;
+  std::vector<std::string> axes;
+  int64_t groupSize = 1;
+  /// The local type of each result.
+  std::vector<std::string> types;
+  std::optional<int64_t> count = 0;
+  /// Over all `count` times, from the plan's busiest device.
+  Figure bytesSent = 0;
+  std::string location;
+  std::string reason;
+};
+
+struct Remark {
+  std::string location;
+  std::string message;
+};
+
+/// Holds no IR, so it outlives the program. Figures are for one execution, each
+/// on the device where it is largest.
+struct Plan {
+  std::vector<std::string> axisNames;
+  std::vector<int64_t> axisSizes;
+  std::vector<PlannedValue> arguments;
+  std::vector<PlannedValue> results;
+  /// In the order of first execution.
+  std::vector<PlannedCollective> collectives;
+  /// What the passes said; left to the caller, who ran them.
+  std::vector<Remark> remarks;
+  Figure bytesSent;
+  Figure contractionFlops;
+  Figure peakBytes;
+};
+
+/// Plans a partitioned function that has a body. It is changed while this runs,
+/// and left as it was.
+mlir::FailureOr<Plan> makePlan(mlir::FunctionOpInterface function,
+                               Notation notation);
+
+/// `file:line:column` if the location has one.
+std::string describeLocation(mlir::Location location);
+
+void writeText(const Plan &plan, llvm::raw_ostream &os);
+void writeJson(const Plan &plan, llvm::raw_ostream &os);
+
+} // namespace serrate::report
+
+#endif // SERRATE_REPORT_PLAN_H
