@@ -31,6 +31,7 @@ def SerrateLower : Pass<"serrate-lower", "::mlir::ModuleOp"> {
                clEnumValN(::serrate::Target::Cuda, "cuda", "An NVIDIA GPU"))}]>
   ];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::affine::AffineDialect",
                            "::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect",
                            "::mlir::math::MathDialect",

@@ -1,0 +1,455 @@
+//===- Emitter.cpp - Writing the LLVM dialect -----------------------------===//
+
+#include "Lowering/Emitter.h"
+
+#include "serrate/Runtime/Runtime.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace serrate::lowering {
+
+Index Index::of(Value value) {
+  APInt known;
+  if (matchPattern(value, m_ConstantInt(&known)))
+    return known.getSExtValue();
+  Index result;
+  result.add({1, {value}});
+  return result;
+}
+
+Type registerType(Type type) {
+  if (type.isF32() || type.isF64())
+    return type;
+  if (!type.isIntOrIndex() && !isHalf(type))
+    return {};
+  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  if (width == 0 || width > 64)
+    return {};
+  return IntegerType::get(type.getContext(), width);
+}
+
+int64_t elementBytes(Type type) {
+  if (!type.isIntOrFloat())
+    return 8;
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8)));
+}
+
+static Type memoryType(Type element) {
+  if (element.isF32() || element.isF64())
+    return element;
+  return IntegerType::get(element.getContext(), 8 * elementBytes(element));
+}
+
+Emitter::Emitter(ModuleOp output, Target target)
+    : builder(output.getContext()), location(output.getLoc()), target(target),
+      i1(builder.getI1Type()), i32(builder.getI32Type()),
+      i64(builder.getI64Type()), f32(builder.getF32Type()),
+      pointer(LLVM::LLVMPointerType::get(output.getContext())), output(output) {
+}
+
+Value Emitter::constant(TypedAttr value) {
+  Value &cached = frame.constants[value];
+  if (!cached) {
+    OpBuilder entry = OpBuilder::atBlockBegin(frame.entry);
+    cached = LLVM::ConstantOp::create(entry, location, value.getType(), value);
+  }
+  return cached;
+}
+
+Value Emitter::integer(Type type, int64_t value) {
+  APInt bits = APInt(64, value).trunc(type.getIntOrFloatBitWidth());
+  return constant(builder.getIntegerAttr(type, bits));
+}
+
+Value Emitter::real(Type type, double value) {
+  return constant(builder.getFloatAttr(type, value));
+}
+
+Value Emitter::zero(Type type) { return constant(builder.getZeroAttr(type)); }
+
+Value Emitter::value(const Index &index) {
+  Value sum;
+  for (const Index::Term &term : index.getTerms()) {
+    Value part;
+    if (term.coefficient != 1 || term.factors.empty())
+      part = integer(i64, static_cast<int64_t>(term.coefficient));
+    for (Value factor : term.factors)
+      part = part ? make<LLVM::MulOp>(factor, part) : factor;
+    sum = sum ? make<LLVM::AddOp>(sum, part) : part;
+  }
+  return sum ? sum : zero(i64);
+}
+
+Index Emitter::atom(const Index &index) {
+  return index.getTerms().size() > 1 ? Index::of(value(index)) : index;
+}
+
+Value Emitter::resize(Value integer, Type type, bool isSigned) {
+  if (integer.getType() == type)
+    return integer;
+  if (type.getIntOrFloatBitWidth() < integer.getType().getIntOrFloatBitWidth())
+    return make<LLVM::TruncOp>(type, integer);
+  if (isSigned)
+    return make<LLVM::SExtOp>(type, integer);
+  return make<LLVM::ZExtOp>(type, integer);
+}
+
+Value Emitter::select(Value condition, Value ifTrue, Value ifFalse) {
+  return make<LLVM::SelectOp>(condition, ifTrue, ifFalse);
+}
+
+Value Emitter::intrinsic(StringRef name, ValueRange operands) {
+  return make<LLVM::CallIntrinsicOp>(operands[0].getType(),
+                                     builder.getStringAttr("llvm." + name),
+                                     operands)
+      .getResult(0);
+}
+
+Value Emitter::widen(Value value, Type type) {
+  if (!isHalf(type) || value.getType() == f32)
+    return value;
+  if (type.isF16())
+    return make<LLVM::FPExtOp>(f32, make<LLVM::BitcastOp>(type, value));
+  Value bits = make<LLVM::ShlOp>(resize(value, i32, false), integer(i32, 16));
+  return make<LLVM::BitcastOp>(f32, bits);
+}
+
+Value Emitter::narrow(Value value, Type type) {
+  Type i16 = builder.getI16Type();
+  if (!isHalf(type) || value.getType() == i16)
+    return value;
+  if (type.isF16())
+    return make<LLVM::BitcastOp>(i16, make<LLVM::FPTruncOp>(type, value));
+  // LLVM's own conversion calls a function that older C libraries lack.
+  if (value.getType() != f32)
+    value = make<LLVM::FPTruncOp>(f32, value);
+  Value bits = make<LLVM::BitcastOp>(i32, value);
+  Value upper = make<LLVM::LShrOp>(bits, integer(i32, 16));
+  Value odd = make<LLVM::AndOp>(upper, integer(i32, 1));
+  Value bias = make<LLVM::AddOp>(odd, integer(i32, 0x7fff));
+  Value rounded =
+      make<LLVM::LShrOp>(make<LLVM::AddOp>(bits, bias), integer(i32, 16));
+  Value isNan = make<LLVM::FCmpOp>(LLVM::FCmpPredicate::uno, value, value);
+  Value quiet = make<LLVM::OrOp>(upper, integer(i32, 0x40));
+  return resize(select(isNan, quiet, rounded), i16, false);
+}
+
+static bool holds(Predicate predicate, int64_t left, int64_t right) {
+  auto unsignedLeft = static_cast<uint64_t>(left);
+  auto unsignedRight = static_cast<uint64_t>(right);
+  switch (predicate) {
+  case Predicate::eq:
+    return left == right;
+  case Predicate::sle:
+    return left <= right;
+  case Predicate::slt:
+    return left < right;
+  case Predicate::ule:
+    return unsignedLeft <= unsignedRight;
+  case Predicate::ult:
+    return unsignedLeft < unsignedRight;
+  default:
+    llvm_unreachable("write the comparison with the smaller side first");
+  }
+}
+
+Value Emitter::compare(Predicate predicate, const Index &left,
+                       const Index &right) {
+  if (left == right)
+    return integer(i1, holds(predicate, 0, 0));
+  std::optional<int64_t> first = left.constant(), second = right.constant();
+  if (first && second)
+    return integer(i1, holds(predicate, *first, *second));
+  Value leftValue = value(left);
+  return make<LLVM::ICmpOp>(predicate, leftValue, value(right));
+}
+
+Value Emitter::both(Value left, Value right) {
+  if (matchPattern(left, m_One()) || matchPattern(right, m_Zero()))
+    return right;
+  if (matchPattern(right, m_One()) || matchPattern(left, m_Zero()))
+    return left;
+  return make<LLVM::AndOp>(left, right);
+}
+
+Value Emitter::either(Value left, Value right) {
+  if (matchPattern(left, m_Zero()) || matchPattern(right, m_One()))
+    return right;
+  if (matchPattern(right, m_Zero()) || matchPattern(left, m_One()))
+    return left;
+  return make<LLVM::OrOp>(left, right);
+}
+
+Value Emitter::address(Value base, Type element, const Index &offset) {
+  if (offset == 0)
+    return base;
+  return make<LLVM::GEPOp>(pointer, memoryType(element), base,
+                           ValueRange(value(offset)),
+                           LLVM::GEPNoWrapFlags::inbounds);
+}
+
+Value Emitter::load(Value base, Type element, const Index &offset) {
+  Value at = address(base, element, offset);
+  if (element == pointer)
+    return make<LLVM::LoadOp>(pointer, at);
+  return resize(make<LLVM::LoadOp>(memoryType(element), at),
+                registerType(element), false);
+}
+
+void Emitter::store(Value value, Value base, Type element,
+                    const Index &offset) {
+  if (element != pointer)
+    value = resize(narrow(value, element), memoryType(element), false);
+  make<LLVM::StoreOp>(value, address(base, element, offset));
+}
+
+Value Emitter::slots(int64_t count) {
+  Value size = integer(i64, count);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointAfterValue(size);
+  return make<LLVM::AllocaOp>(pointer, i64, size, 8);
+}
+
+Value Emitter::array(ArrayRef<Index> entries) {
+  SmallVector<int64_t> known;
+  for (const Index &entry : entries)
+    if (std::optional<int64_t> number = entry.constant())
+      known.push_back(*number);
+  if (known.size() == entries.size())
+    return global(
+        {reinterpret_cast<const char *>(known.data()), known.size_in_bytes()},
+        8);
+  Value memory = slots(std::ssize(entries));
+  for (int64_t i = 0; i < std::ssize(entries); ++i)
+    store(value(entries[i]), memory, i64, i);
+  return memory;
+}
+
+Value Emitter::pointerArray(ArrayRef<Value> pointers) {
+  Value memory = slots(std::ssize(pointers));
+  for (int64_t i = 0; i < std::ssize(pointers); ++i)
+    store(pointers[i], memory, pointer, i);
+  return memory;
+}
+
+Value Emitter::global(StringRef bytes, unsigned alignment) {
+  StringAttr contents = builder.getStringAttr(bytes);
+  LLVM::GlobalOp &global = globals[{contents, alignment}];
+  if (!global) {
+    OpBuilder top = OpBuilder::atBlockBegin(output.getBody());
+    global = LLVM::GlobalOp::create(
+        top, location, LLVM::LLVMArrayType::get(top.getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private,
+        ("data." + Twine(globals.size())).str(), contents, alignment);
+  }
+  return make<LLVM::AddressOfOp>(global);
+}
+
+Value Emitter::string(StringRef text) { return global(text.str() + '\0', 1); }
+
+Block *Emitter::newBlock(TypeRange arguments) {
+  OpBuilder::InsertionGuard guard(builder);
+  return builder.createBlock(frame.entry->getParent(), {}, arguments,
+                             SmallVector<Location>(arguments.size(), location));
+}
+
+Values Emitter::loop(const Index &count, ValueRange carried, LoopBody body) {
+  if (count == 1)
+    return body(0, carried);
+  Value end = value(count);
+  Values state{zero(i64)};
+  llvm::append_range(state, carried);
+  Block *header = newBlock(TypeRange(state));
+  make<LLVM::BrOp>(state, header);
+
+  Block *trip = newBlock();
+  builder.setInsertionPointToEnd(trip);
+  Value counter = header->getArgument(0);
+  ValueRange current = header->getArguments().drop_front();
+  state = body(Index::of(counter), current);
+  state.insert(state.begin(),
+               make<LLVM::AddOp>(counter, integer(i64, 1),
+                                 LLVM::IntegerOverflowFlags::nsw));
+  make<LLVM::BrOp>(state, header);
+
+  Block *exit = newBlock();
+  builder.setInsertionPointToEnd(header);
+  make<LLVM::CondBrOp>(make<LLVM::ICmpOp>(Predicate::slt, counter, end), trip,
+                       exit);
+  builder.setInsertionPointToEnd(exit);
+  return current;
+}
+
+void Emitter::loop(const Index &count, function_ref<void(const Index &)> body) {
+  loop(count, {}, [&](const Index &position, ValueRange) {
+    body(position);
+    return Values();
+  });
+}
+
+Values Emitter::branch(Value condition, Branch ifTrue, Branch ifFalse) {
+  Block *first = newBlock(), *second = newBlock();
+  make<LLVM::CondBrOp>(condition, first, second);
+  builder.setInsertionPointToEnd(first);
+  Values results = ifTrue();
+  Block *join = newBlock(TypeRange(results));
+  make<LLVM::BrOp>(results, join);
+  builder.setInsertionPointToEnd(second);
+  make<LLVM::BrOp>(ifFalse(), join);
+  builder.setInsertionPointToEnd(join);
+  return ValueRange(join->getArguments());
+}
+
+void Emitter::exitUnless(Value condition, function_ref<Value()> status) {
+  if (matchPattern(condition, m_One()))
+    return;
+  frame.canFail = true;
+  Block *exit = newBlock(), *next = newBlock();
+  make<LLVM::CondBrOp>(condition, next, ValueRange(), exit, ValueRange(),
+                       std::pair(1U << 20, 1U));
+  builder.setInsertionPointToEnd(exit);
+  Value result = status();
+  if (auto file = location->findInstanceOf<FileLineColLoc>()) {
+    std::string where = (file.getFilename().getValue() + ":" +
+                         Twine(file.getLine()) + ":" + Twine(file.getColumn()))
+                            .str();
+    callExternal("serrate_locate_error", {}, {context, string(where)});
+  }
+  make<LLVM::ReturnOp>(result);
+  builder.setInsertionPointToEnd(next);
+}
+
+Value Emitter::format(StringRef message, ArrayRef<Index> numbers) {
+  if (numbers.empty())
+    return string(message);
+  std::string pattern = message.str();
+  for (size_t at = 0; (at = pattern.find("{}", at)) != std::string::npos;)
+    pattern.replace(at, 2, "%lld");
+  constexpr int64_t messageBytes = 256;
+  if (!frame.message)
+    frame.message = slots(messageBytes / 8);
+  Values operands{frame.message, integer(i64, messageBytes), string(pattern)};
+  for (const Index &number : numbers)
+    operands.push_back(value(number));
+  auto type = LLVM::LLVMFunctionType::get(i32, {pointer, i64, pointer}, true);
+  make<LLVM::CallOp>(external("snprintf", type), operands);
+  return frame.message;
+}
+
+void Emitter::require(Value condition, const Twine &message,
+                      ArrayRef<Index> numbers) {
+  exitUnless(condition, [&] {
+    return callExternal("serrate_fail", i32,
+                        {context, integer(i32, SERRATE_INVALID_ARGUMENT),
+                         format(message.str(), numbers)});
+  });
+}
+
+void Emitter::returnUnless(Value condition, Value status) {
+  exitUnless(condition, [&] { return status; });
+}
+
+void Emitter::checkStatus(Value status) {
+  returnUnless(make<LLVM::ICmpOp>(Predicate::eq, status, zero(i32)), status);
+}
+
+LLVM::LLVMFuncOp Emitter::external(StringRef name,
+                                   LLVM::LLVMFunctionType type) {
+  LLVM::LLVMFuncOp &function = externals[name];
+  if (!function) {
+    OpBuilder top = OpBuilder::atBlockBegin(output.getBody());
+    function = LLVM::LLVMFuncOp::create(top, location, name, type);
+    function.setNoUnwind(true);
+  }
+  return function;
+}
+
+Value Emitter::callExternal(StringRef name, Type result, ValueRange operands) {
+  auto type = LLVM::LLVMFunctionType::get(
+      result ? result : LLVM::LLVMVoidType::get(builder.getContext()),
+      llvm::to_vector(operands.getTypes()));
+  auto call = make<LLVM::CallOp>(external(name, type), operands);
+  return result ? call.getResult() : Value();
+}
+
+void Emitter::callRuntime(const Twine &name, ValueRange operands) {
+  Values all{context};
+  llvm::append_range(all, operands);
+  checkStatus(callExternal(name.str(), i32, all));
+}
+
+LLVM::LLVMFuncOp Emitter::declare(const Twine &name, ArrayRef<Type> arguments,
+                                  LLVM::Linkage linkage) {
+  OpBuilder top = OpBuilder::atBlockEnd(output.getBody());
+  auto function = LLVM::LLVMFuncOp::create(
+      top, location, name.str(), LLVM::LLVMFunctionType::get(i32, arguments),
+      linkage);
+  function.setNoUnwind(true);
+  return function;
+}
+
+void Emitter::fill(LLVM::LLVMFuncOp function, function_ref<void()> body) {
+  OpBuilder::InsertionGuard guard(builder);
+  frame = Frame();
+  frame.entry = function.addEntryBlock(builder);
+  builder.setInsertionPointToEnd(frame.entry);
+  body();
+  make<LLVM::ReturnOp>(zero(i32));
+}
+
+void Emitter::define(LLVM::LLVMFuncOp function,
+                     function_ref<void(ValueRange)> body) {
+  fill(function, [&] {
+    context = frame.entry->getArgument(0);
+    body(frame.entry->getArguments().drop_front());
+  });
+}
+
+/// Gives `body` an argument for each outside value that it uses, and returns
+/// those values. Constants are copied in.
+static Values capture(Region &body) {
+  Values captured;
+  DenseMap<Value, Value> inside;
+  OpBuilder entry = OpBuilder::atBlockBegin(&body.front());
+  for (Operation &op : body.getOps())
+    for (OpOperand &operand : op.getOpOperands()) {
+      Value outer = operand.get();
+      if (outer.getParentRegion() == &body)
+        continue;
+      Value &inner = inside[outer];
+      if (!inner && outer.getDefiningOp<LLVM::ConstantOp>()) {
+        inner = entry.clone(*outer.getDefiningOp())->getResult(0);
+      } else if (!inner) {
+        inner = body.addArgument(outer.getType(), outer.getLoc());
+        captured.push_back(outer);
+      }
+      operand.set(inner);
+    }
+  return captured;
+}
+
+void Emitter::kernel(function_ref<void()> body) {
+  LLVM::LLVMFuncOp function =
+      declare("kernel." + Twine(kernelCount++), {}, LLVM::Linkage::Internal);
+  function.setNoInline(true);
+  Frame caller = std::move(frame);
+  fill(function, body);
+  bool canFail = frame.canFail;
+  frame = std::move(caller);
+
+  Values captured = capture(function.getBody());
+  function.setFunctionType(LLVM::LLVMFunctionType::get(
+      i32, llvm::to_vector(ValueRange(captured).getTypes())));
+  for (auto [number, argument] : llvm::enumerate(captured))
+    if (argument.getType() == pointer && argument != context)
+      function.setArgAttr(number, LLVM::LLVMDialect::getNoAliasAttrName(),
+                          builder.getUnitAttr());
+  Value status = make<LLVM::CallOp>(function, captured).getResult();
+  if (canFail)
+    checkStatus(status);
+}
+
+} // namespace serrate::lowering

@@ -1,0 +1,143 @@
+//===- Emitter.h - Writing the LLVM dialect ---------------------*- C++ -*-===//
+//
+// Constants, loops, run-time checks and runtime calls. Every emitted function
+// takes the context and returns a status, so a failure is a plain return.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_LOWERING_EMITTER_H
+#define SERRATE_LIB_LOWERING_EMITTER_H
+
+#include "Lowering/Index.h"
+#include "serrate/Lowering/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace serrate::lowering {
+
+using Values = llvm::SmallVector<mlir::Value>;
+using Predicate = mlir::LLVM::ICmpPredicate;
+
+/// f16 and bf16 travel as their bits, in an i16, and are computed on in f32.
+inline bool isHalf(mlir::Type type) { return type.isF16() || type.isBF16(); }
+
+/// The LLVM type of a source scalar, or null if it has none.
+mlir::Type registerType(mlir::Type type);
+/// What an element takes in memory: i1 is a byte.
+int64_t elementBytes(mlir::Type type);
+
+class Emitter {
+public:
+  Emitter(mlir::ModuleOp output, Target target);
+
+  template <typename OpT, typename... Args>
+  OpT make(Args &&...args) {
+    return OpT::create(builder, location, std::forward<Args>(args)...);
+  }
+
+  // Scalars.
+  mlir::Value constant(mlir::TypedAttr value);
+  mlir::Value integer(mlir::Type type, int64_t value);
+  mlir::Value real(mlir::Type type, double value);
+  mlir::Value zero(mlir::Type type);
+  mlir::Value value(const Index &index);
+  /// `index` as at most one term, so that products of sizes stay small.
+  Index atom(const Index &index);
+  mlir::Value resize(mlir::Value integer, mlir::Type type, bool isSigned);
+  mlir::Value select(mlir::Value condition, mlir::Value ifTrue,
+                     mlir::Value ifFalse);
+  mlir::Value intrinsic(llvm::StringRef name, mlir::ValueRange operands);
+  /// To and from f32, for a source scalar of `type`. Each leaves alone a value
+  /// that is not a half, or is in the wanted form already.
+  mlir::Value widen(mlir::Value value, mlir::Type type);
+  mlir::Value narrow(mlir::Value value, mlir::Type type);
+
+  // Conditions, which fold where they can.
+  mlir::Value compare(Predicate predicate, const Index &left,
+                      const Index &right);
+  mlir::Value both(mlir::Value left, mlir::Value right);
+  mlir::Value either(mlir::Value left, mlir::Value right);
+
+  // Memory.
+  mlir::Value address(mlir::Value base, mlir::Type element,
+                      const Index &offset);
+  mlir::Value load(mlir::Value base, mlir::Type element, const Index &offset);
+  void store(mlir::Value value, mlir::Value base, mlir::Type element,
+             const Index &offset);
+  /// Eight-byte slots in the function's frame, so a loop doesn't grow it.
+  mlir::Value slots(int64_t count);
+  mlir::Value array(llvm::ArrayRef<Index> entries);
+  mlir::Value pointerArray(llvm::ArrayRef<mlir::Value> pointers);
+  mlir::Value global(llvm::StringRef bytes, unsigned alignment);
+  mlir::Value string(llvm::StringRef text);
+
+  // Control flow.
+  mlir::Block *newBlock(mlir::TypeRange arguments = {});
+  using LoopBody = llvm::function_ref<Values(const Index &, mlir::ValueRange)>;
+  /// Counts from 0 to `count`, carrying values from one trip to the next.
+  Values loop(const Index &count, mlir::ValueRange carried, LoopBody body);
+  void loop(const Index &count, llvm::function_ref<void(const Index &)> body);
+  using Branch = llvm::function_ref<Values()>;
+  Values branch(mlir::Value condition, Branch ifTrue, Branch ifFalse);
+
+  // Failure.
+  /// Fails unless `condition` holds. Each {} in `message` is the next number.
+  void require(mlir::Value condition, const llvm::Twine &message,
+               llvm::ArrayRef<Index> numbers = {});
+  /// Returns `status`, with the location, unless `condition` holds.
+  void returnUnless(mlir::Value condition, mlir::Value status);
+  void checkStatus(mlir::Value status);
+
+  // Functions.
+  /// Calls a C function. `result` is null for void.
+  mlir::Value callExternal(llvm::StringRef name, mlir::Type result,
+                           mlir::ValueRange operands);
+  /// Calls a function that takes the context first, and checks its status.
+  void callRuntime(const llvm::Twine &name, mlir::ValueRange operands);
+  mlir::LLVM::LLVMFuncOp declare(const llvm::Twine &name,
+                                 llvm::ArrayRef<mlir::Type> arguments,
+                                 mlir::LLVM::Linkage linkage);
+  /// Fills a function whose first argument is the context.
+  void define(mlir::LLVM::LLVMFuncOp function,
+              llvm::function_ref<void(mlir::ValueRange)> body);
+  /// Emits `body` as a function of its own, and a call to it. That keeps LLVM's
+  /// time linear, lets it merge equal loops, and tells it that distinct
+  /// pointers are distinct buffers, as far as any is written.
+  void kernel(llvm::function_ref<void()> body);
+
+  mlir::OpBuilder builder;
+  /// Of the source op that is being lowered.
+  mlir::Location location;
+  const Target target;
+  const mlir::Type i1, i32, i64, f32, pointer;
+  mlir::Value context;
+
+private:
+  struct Frame {
+    mlir::Block *entry = nullptr;
+    llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
+    /// Where an error's text is formatted.
+    mlir::Value message;
+    bool canFail = false;
+  };
+
+  void fill(mlir::LLVM::LLVMFuncOp function, llvm::function_ref<void()> body);
+  void exitUnless(mlir::Value condition,
+                  llvm::function_ref<mlir::Value()> status);
+  mlir::Value format(llvm::StringRef message, llvm::ArrayRef<Index> numbers);
+  mlir::LLVM::LLVMFuncOp external(llvm::StringRef name,
+                                  mlir::LLVM::LLVMFunctionType type);
+
+  mlir::ModuleOp output;
+  Frame frame;
+  llvm::StringMap<mlir::LLVM::LLVMFuncOp> externals;
+  llvm::DenseMap<std::pair<mlir::Attribute, unsigned>, mlir::LLVM::GlobalOp>
+      globals;
+  unsigned kernelCount = 0;
+};
+
+} // namespace serrate::lowering
+
+#endif // SERRATE_LIB_LOWERING_EMITTER_H

@@ -1,0 +1,227 @@
+//===- IndexedOps.cpp - Transposes, gathers, scatters and scans -----------===//
+
+#include "Lowering/Lowering.h"
+
+#include "serrate/IR/Ops.h"
+
+using namespace mlir;
+
+namespace serrate::lowering {
+
+static Value combineReals(Emitter &emitter, Combiner combiner, Value left,
+                          Value right) {
+  switch (combiner) {
+  case Combiner::Sum:
+    return emitter.make<LLVM::FAddOp>(left, right);
+  case Combiner::Product:
+    return emitter.make<LLVM::FMulOp>(left, right);
+  case Combiner::Max:
+    return emitter.make<LLVM::MaximumOp>(left, right);
+  case Combiner::Min:
+    return emitter.make<LLVM::MinimumOp>(left, right);
+  case Combiner::MaxNum:
+    return emitter.make<LLVM::MaxNumOp>(left, right);
+  case Combiner::MinNum:
+    return emitter.make<LLVM::MinNumOp>(left, right);
+  default:
+    return {};
+  }
+}
+
+static Value combineIntegers(Emitter &emitter, Combiner combiner, Value left,
+                             Value right) {
+  switch (combiner) {
+  case Combiner::Sum:
+    return emitter.make<LLVM::AddOp>(left, right);
+  case Combiner::Product:
+    return emitter.make<LLVM::MulOp>(left, right);
+  case Combiner::Max:
+    return emitter.make<LLVM::SMaxOp>(left, right);
+  case Combiner::Min:
+    return emitter.make<LLVM::SMinOp>(left, right);
+  case Combiner::UMax:
+    return emitter.make<LLVM::UMaxOp>(left, right);
+  case Combiner::UMin:
+    return emitter.make<LLVM::UMinOp>(left, right);
+  case Combiner::And:
+    return emitter.make<LLVM::AndOp>(left, right);
+  case Combiner::Or:
+    return emitter.make<LLVM::OrOp>(left, right);
+  case Combiner::Xor:
+    return emitter.make<LLVM::XOrOp>(left, right);
+  default:
+    return {};
+  }
+}
+
+/// Combines `update` into one element of `memory`.
+template <typename OpT>
+static void combineInto(Lowering &lowering, OpT op, const Tensor &memory,
+                        ArrayRef<Index> position, Value update) {
+  Emitter &emitter = lowering.emitter;
+  Value current = read(emitter, memory, position)[0];
+  auto combine =
+      isa<FloatType>(memory.element) ? combineReals : combineIntegers;
+  if (Value next = combine(emitter, op.getCombiner(), current, update))
+    return write(emitter, next, memory, position);
+  lowering.fail(op) << " with '" << stringifyCombiner(op.getCombiner())
+                    << "' on " << memory.element;
+}
+
+/// The tensor in the type that it accumulates in.
+static Tensor widened(Emitter &emitter, const Tensor &tensor) {
+  return isHalf(tensor.element) ? convert(emitter, tensor, emitter.f32)
+                                : tensor;
+}
+
+/// For each dimension of the table, where each element of a gather's result or
+/// a scatter's updates lies along it.
+template <typename OpT>
+static SmallVector<Tensor, 0> tablePositions(Lowering &lowering, OpT op,
+                                             const Indices &sizes) {
+  SmallVector<Access> spread;
+  for (int64_t d : op.getIndexDims())
+    spread.push_back(Access::along(sizes.size(), d));
+  SmallVector<Tensor, 0> positions;
+  auto next = op.getIndices().begin();
+  for (int64_t d : op.getDims()) {
+    if (d >= 0) {
+      positions.push_back(Tensor::iota(op.getContext(), sizes, d));
+      continue;
+    }
+    Tensor indices = lowering.tensor(*next++);
+    for (auto [own, along] : llvm::enumerate(op.getIndexDims()))
+      lowering.expectSize(indices, own, sizes[along], "the indices");
+    positions.push_back(indices.view(sizes, spread));
+  }
+  return positions;
+}
+
+/// Sets `position` from `coordinates`, and says whether it is in the table.
+static Value locate(Emitter &emitter, const Tensor &table,
+                    ArrayRef<int64_t> dims, ArrayRef<Value> coordinates,
+                    Indices &position) {
+  Value isInside = emitter.integer(emitter.i1, 1);
+  for (auto [d, coordinate] : llvm::enumerate(coordinates)) {
+    position.push_back(
+        Index::of(emitter.resize(coordinate, emitter.i64, true)));
+    if (dims[d] < 0)
+      isInside =
+          emitter.both(isInside, emitter.compare(Predicate::ult, position[d],
+                                                 table.sizes[d]));
+  }
+  return isInside;
+}
+
+static Tensor lowerGather(Lowering &lowering, GatherOp op) {
+  Emitter &emitter = lowering.emitter;
+  Tensor table = lowering.tensor(op.getTable());
+  ArrayRef<int64_t> dims = op.getDims();
+  Indices sizes(op.getIndexDims().size() +
+                llvm::count_if(dims, [](int64_t d) { return d >= 0; }));
+  for (auto [d, size] : llvm::zip_equal(dims, table.sizes))
+    if (d >= 0)
+      sizes[d] = size;
+  for (auto [own, d] : llvm::enumerate(op.getIndexDims()))
+    sizes[d] = lowering.tensor(op.getIndices()[0]).sizes[own];
+
+  constexpr unsigned lookupCost = 16;
+  return Tensor::map(
+      table.element, sizes, tablePositions(lowering, op, sizes), lookupCost,
+      [&emitter, table, dims](ArrayRef<Value> coordinates) {
+        Indices position;
+        Value isInside = locate(emitter, table, dims, coordinates, position);
+        return emitter.branch(
+            isInside, [&] { return read(emitter, table, position); },
+            [&] {
+              return Values{emitter.zero(registerType(table.element))};
+            })[0];
+      });
+}
+
+static Tensor lowerScatter(Lowering &lowering, ScatterOp op) {
+  Emitter &emitter = lowering.emitter;
+  Tensor updates = widened(emitter, lowering.tensor(op.getUpdates()));
+  Tensor table = lowering.consume(op.getInput());
+  Type element = table.element;
+  table = widened(emitter, table);
+  table = own(emitter, std::move(table));
+  for (auto [d, size] : llvm::zip_equal(op.getDims(), table.sizes))
+    if (d >= 0)
+      lowering.expectSize(updates, d, size, "the updates");
+
+  SmallVector<Tensor, 0> inputs = tablePositions(lowering, op, updates.sizes);
+  inputs.push_back(updates);
+  emitter.kernel([&] {
+    forEach(emitter, updates.sizes, [&](ArrayRef<Index> at) {
+      Values elements = read(emitter, inputs, at);
+      Value update = elements.pop_back_val();
+      Indices position;
+      emitter.branch(
+          locate(emitter, table, op.getDims(), elements, position),
+          [&] {
+            combineInto(lowering, op, table, position, update);
+            return Values();
+          },
+          [] { return Values(); });
+    });
+  });
+  return convert(emitter, table, element);
+}
+
+static Tensor lowerScan(Lowering &lowering, ScanOp op) {
+  Emitter &emitter = lowering.emitter;
+  Tensor result = lowering.consume(op.getInput());
+  Type element = result.element;
+  result = widened(emitter, result);
+  result = own(emitter, std::move(result));
+
+  size_t along = op.getDim();
+  Index steps = result.sizes[along] - 1;
+  SmallVector<Access> coordinates;
+  for (size_t d = 0; d < result.rank(); ++d)
+    coordinates.push_back(Access::along(result.rank(), d));
+  if (op.getReverse()) {
+    coordinates[along].offset = steps;
+    coordinates[along].strides[along] = -1;
+  }
+  Tensor ordered = result.view(result.sizes, coordinates);
+  Tensor earlier = ordered.slice(along, 0, steps);
+  Tensor later = ordered.slice(along, 1, steps);
+  emitter.kernel([&] {
+    forEach(emitter, later.sizes, [&](ArrayRef<Index> position) {
+      combineInto(lowering, op, later, position,
+                  read(emitter, earlier, position)[0]);
+    });
+  });
+  return convert(emitter, result, element);
+}
+
+static Tensor lowerTranspose(Lowering &lowering, TransposeOp op) {
+  Tensor source = lowering.tensor(op.getInput());
+  if (source.rank() != op.getPermutation().size()) {
+    lowering.fail(op) << ": its operand has rank " << source.rank();
+    return {};
+  }
+  return source.pick(llvm::to_vector_of<size_t>(op.getSourceDims()));
+}
+
+bool lowerDenseSerrateOp(Lowering &lowering, Operation *op) {
+  Tensor result;
+  if (isa<ConstrainOp, ReshardOp, RowsOp>(op))
+    result = lowering.tensor(op->getOperand(0));
+  else if (auto transpose = dyn_cast<TransposeOp>(op))
+    result = lowerTranspose(lowering, transpose);
+  else if (auto gather = dyn_cast<GatherOp>(op))
+    result = lowerGather(lowering, gather);
+  else if (auto scatter = dyn_cast<ScatterOp>(op))
+    result = lowerScatter(lowering, scatter);
+  else if (auto scan = dyn_cast<ScanOp>(op))
+    result = lowerScan(lowering, scan);
+  else
+    return false;
+  lowering.bind(op->getResult(0), std::move(result));
+  return true;
+}
+
+} // namespace serrate::lowering

@@ -1,0 +1,390 @@
+//===- LinalgOps.cpp - Structured ops as views, formulas or loops ---------===//
+
+#include "Lowering/Lowering.h"
+#include "Lowering/Scalars.h"
+
+using namespace mlir;
+
+namespace serrate::lowering {
+
+/// `expression` as a function of `rank` loops, if it is linear in them.
+static std::optional<Access> linearize(AffineExpr expression, size_t rank) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expression))
+    return Access{constant.getValue(), Indices(rank)};
+  if (auto dimension = dyn_cast<AffineDimExpr>(expression))
+    return Access::along(rank, dimension.getPosition());
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
+  std::optional<Access> left =
+      binary ? linearize(binary.getLHS(), rank) : std::nullopt;
+  if (!left)
+    return std::nullopt;
+  if (expression.getKind() == AffineExprKind::Add) {
+    std::optional<Access> right = linearize(binary.getRHS(), rank);
+    if (!right)
+      return std::nullopt;
+    for (auto [sum, stride] : llvm::zip_equal(left->strides, right->strides))
+      sum = sum + stride;
+    left->offset = left->offset + right->offset;
+    return left;
+  }
+  auto factor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  if (expression.getKind() != AffineExprKind::Mul || !factor)
+    return std::nullopt;
+  for (Index &stride : left->strides)
+    stride = stride * factor.getValue();
+  left->offset = left->offset * factor.getValue();
+  return left;
+}
+
+static std::optional<SmallVector<Access>> linearize(AffineMap map) {
+  SmallVector<Access> coordinates;
+  for (AffineExpr expression : map.getResults()) {
+    std::optional<Access> access = linearize(expression, map.getNumDims());
+    if (!access)
+      return std::nullopt;
+    coordinates.push_back(*access);
+  }
+  return coordinates;
+}
+
+static SmallVector<size_t> loopsOf(AffineMap projection) {
+  return llvm::map_to_vector(
+      llvm::seq(projection.getNumResults()),
+      [&](unsigned d) -> size_t { return projection.getDimPosition(d); });
+}
+
+static Indices applyChecked(Emitter &emitter, AffineMap map,
+                            ArrayRef<Index> loops, const Tensor &tensor) {
+  Indices position;
+  for (AffineExpr expression : map.getResults())
+    position.push_back(emitAffine(emitter, expression, loops, loops.size()));
+  if (!linearize(map))
+    checkBounds(emitter, tensor, position);
+  return position;
+}
+
+namespace {
+
+/// One structured op. Its *loop space* has a dimension for each of its loops.
+class Structured {
+public:
+  Structured(Lowering &lowering, linalg::LinalgOp op)
+      : lowering(lowering), emitter(lowering.emitter), op(op),
+        maps(op.getIndexingMapsArray()), inputCount(op.getNumDpsInputs()) {}
+
+  void lower();
+
+private:
+  void findLoopSizes();
+  Tensor checkedOperand(size_t number, Tensor tensor);
+  void checkWindow(size_t number, const Tensor &tensor, size_t dimension,
+                   const Access &access);
+  Tensor inLoopSpace(size_t number, Tensor tensor);
+  Tensor bodyArgument(size_t number);
+  void appendCoordinates(SmallVectorImpl<Tensor> &tensors);
+
+  void lowerElementwise();
+  void dropUnusedCoordinates(MutableArrayRef<Tensor> operands);
+  std::optional<size_t> fastestLoop(ArrayRef<Tensor> inputs);
+  void reduceInRegisters(ArrayRef<Tensor> inputs);
+  void reduceInMemory(ArrayRef<Tensor> inputs, std::optional<size_t> innermost);
+  Values step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
+              ArrayRef<Index> position, ValueRange accumulators);
+  Type accumulatorType(size_t result);
+  Lowering::Body reductionBody();
+
+  Lowering &lowering;
+  Emitter &emitter;
+  linalg::LinalgOp op;
+  SmallVector<AffineMap> maps;
+  size_t inputCount;
+  Indices loops;
+};
+
+} // namespace
+
+void Structured::findLoopSizes() {
+  SmallVector<std::optional<Index>, 0> found(op.getNumLoops());
+  for (auto [operand, map] : llvm::zip_equal(op->getOperands(), maps)) {
+    Tensor tensor = lowering.tensor(operand);
+    for (auto [expression, size] :
+         llvm::zip_equal(map.getResults(), tensor.sizes))
+      if (auto loop = dyn_cast<AffineDimExpr>(expression))
+        if (auto &known = found[loop.getPosition()]; !known || size.constant())
+          known = size;
+  }
+  for (const std::optional<Index> &size : found)
+    loops.push_back(size.value_or(0));
+}
+
+void Structured::checkWindow(size_t number, const Tensor &tensor,
+                             size_t dimension, const Access &access) {
+  Index first = access.offset, last = access.offset;
+  for (auto [stride, size] : llvm::zip_equal(access.strides, loops)) {
+    Index &end = stride.constant() < 0 ? first : last;
+    end = end + stride * (size - 1);
+  }
+  Value fits = emitter.compare(Predicate::sle, 0, first);
+  fits = emitter.both(
+      fits, emitter.compare(Predicate::slt, last, tensor.sizes[dimension]));
+  for (const Index &size : loops)
+    fits = emitter.either(fits, emitter.compare(Predicate::eq, size, 0));
+  emitter.require(fits,
+                  "indices {} to {} are out of bounds for dimension " +
+                      Twine(dimension) + " of operand " + Twine(number) +
+                      ", of size {}",
+                  {first, last, tensor.sizes[dimension]});
+}
+
+Tensor Structured::checkedOperand(size_t number, Tensor tensor) {
+  for (auto [d, expression] : llvm::enumerate(maps[number].getResults())) {
+    if (auto loop = dyn_cast<AffineDimExpr>(expression))
+      lowering.expectSize(tensor, d, loops[loop.getPosition()],
+                          "operand " + Twine(number));
+    else if (std::optional<Access> access = linearize(expression, loops.size()))
+      checkWindow(number, tensor, d, *access);
+  }
+  return tensor;
+}
+
+void Structured::appendCoordinates(SmallVectorImpl<Tensor> &tensors) {
+  for (size_t loop = 0; loop < loops.size(); ++loop)
+    tensors.push_back(Tensor::iota(op.getContext(), loops, loop));
+}
+
+Tensor Structured::inLoopSpace(size_t number, Tensor tensor) {
+  AffineMap map = maps[number];
+  tensor = checkedOperand(number, std::move(tensor));
+  bool isReread = llvm::any_of(llvm::seq(loops.size()), [&](size_t loop) {
+    return loops[loop] != 1 &&
+           !llvm::is_contained(map.getResults(),
+                               getAffineDimExpr(loop, op.getContext()));
+  });
+  bool readsMemory = llvm::any_of(
+      tensor.leaves, [](const Leaf &leaf) { return leaf.buffer != nullptr; });
+  if (isReread && tensor.formula && (readsMemory || !tensor.isCheap()))
+    tensor = own(emitter, std::move(tensor));
+  if (std::optional<SmallVector<Access>> coordinates = linearize(map))
+    return tensor.view(loops, *coordinates);
+
+  SmallVector<Tensor, 0> position;
+  appendCoordinates(position);
+  constexpr unsigned lookupCost = 16;
+  return Tensor::map(
+      tensor.element, loops, position, lookupCost,
+      [&emitter = emitter, map, tensor](ArrayRef<Value> coordinates) {
+        Indices at = llvm::map_to_vector<0>(coordinates, Index::of);
+        return read(emitter, tensor, applyChecked(emitter, map, at, tensor))[0];
+      });
+}
+
+/// The operand in loop space, or zeros if the body ignores it.
+Tensor Structured::bodyArgument(size_t number) {
+  OpOperand &operand = op->getOpOperand(number);
+  if (op.payloadUsesValueFromOperand(&operand))
+    return inLoopSpace(number, lowering.tensor(operand.get()));
+  Type element = checkedOperand(number, lowering.tensor(operand.get())).element;
+  return Tensor::splat(element, loops, emitter.zero(registerType(element)));
+}
+
+void Structured::lowerElementwise() {
+  SmallVector<Tensor, 0> operands;
+  for (size_t number = 0; number < maps.size(); ++number)
+    operands.push_back(bodyArgument(number));
+
+  Block &block = *op.getBlock();
+  Value yielded = block.back().getOperand(0);
+  Tensor result;
+  if (block.getOperations().size() > 1) {
+    if (op.hasIndexSemantics())
+      appendCoordinates(operands);
+    dropUnusedCoordinates(operands);
+    result =
+        Tensor::map(yielded.getType(), loops, operands, Lowering::costOf(op),
+                    [body = lowering.bodyOf(op)](ArrayRef<Value> elements) {
+                      return body(elements)[0];
+                    });
+  } else if (yielded.getParentBlock() == &block) {
+    result = operands[cast<BlockArgument>(yielded).getArgNumber()];
+  } else {
+    result = lowering.tensor(yielded).view(loops, {});
+  }
+  result = result.pick(loopsOf(maps.back()));
+  // An assertion runs whether or not anything reads the result.
+  if (!isMemoryEffectFree(op))
+    result = own(emitter, std::move(result));
+  lowering.bind(op->getResult(0), std::move(result));
+}
+
+/// A coordinate that nothing reads would keep loops from being merged.
+void Structured::dropUnusedCoordinates(MutableArrayRef<Tensor> operands) {
+  llvm::SmallBitVector isRead(loops.size());
+  op->walk([&](linalg::IndexOp index) {
+    if (index->getParentOfType<linalg::LinalgOp>() == op)
+      isRead.set(index.getDim());
+  });
+  for (auto [loop, coordinate] :
+       llvm::enumerate(operands.drop_front(maps.size())))
+    if (!isRead[loop])
+      coordinate =
+          Tensor::splat(coordinate.element, loops, emitter.zero(emitter.i64));
+}
+
+/// The loop along which the most inputs are contiguous.
+std::optional<size_t> Structured::fastestLoop(ArrayRef<Tensor> inputs) {
+  std::optional<size_t> best;
+  int bestScore = 0;
+  for (size_t loop = 0; loop < loops.size(); ++loop) {
+    int score = 0;
+    for (const Tensor &input : inputs)
+      for (const Leaf &leaf : input.leaves)
+        if (const Index &stride = leaf.access.strides[loop];
+            leaf.buffer && stride != 0)
+          score += stride == 1 ? 1 : -2;
+    if (loops[loop] != 1 && (!best || score >= bestScore)) {
+      best = loop;
+      bestScore = score;
+    }
+  }
+  return best;
+}
+
+Type Structured::accumulatorType(size_t result) {
+  Type element = getElementTypeOrSelf(op->getResult(result));
+  return isHalf(element) && op.getNumReductionLoops() != 0 ? emitter.f32
+                                                           : element;
+}
+
+Lowering::Body Structured::reductionBody() {
+  bool isWidened = llvm::any_of(op->getResults(), [&](OpResult result) {
+    return accumulatorType(result.getResultNumber()) !=
+           getElementTypeOrSelf(result);
+  });
+  return lowering.bodyOf(op, isWidened ? Precision::Accumulating
+                                       : Precision::Declared);
+}
+
+Values Structured::step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
+                        ArrayRef<Index> position, ValueRange accumulators) {
+  Values operands = read(emitter, inputs, position);
+  llvm::append_range(operands, accumulators);
+  for (const Index &coordinate : position)
+    operands.push_back(emitter.value(coordinate));
+  Values next = body(operands);
+  for (auto [number, value] : llvm::enumerate(next))
+    if (accumulatorType(number).isF32())
+      value = emitter.widen(value, getElementTypeOrSelf(op->getResult(number)));
+  return next;
+}
+
+/// For results that all keep the same loops: the others run innermost.
+void Structured::reduceInRegisters(ArrayRef<Tensor> inputs) {
+  SmallVector<size_t> kept = loopsOf(maps.back()), reduced;
+  for (size_t loop = 0; loop < loops.size(); ++loop)
+    if (!llvm::is_contained(kept, loop))
+      reduced.push_back(loop);
+
+  SmallVector<Tensor, 0> initial, results;
+  for (auto [number, init] : llvm::enumerate(op.getDpsInits())) {
+    Tensor tensor = checkedOperand(inputCount + number, lowering.tensor(init));
+    results.push_back(allocate(emitter, tensor.element, tensor.sizes));
+    initial.push_back(convert(emitter, tensor, accumulatorType(number)));
+  }
+
+  Lowering::Body body = reductionBody();
+  Indices position(loops.size());
+  auto reduce = [&](auto &self, ArrayRef<size_t> rest,
+                    ValueRange accumulators) -> Values {
+    if (rest.empty())
+      return step(body, inputs, position, accumulators);
+    return emitter.loop(loops[rest.front()], accumulators,
+                        [&](const Index &coordinate, ValueRange carried) {
+                          position[rest.front()] = coordinate;
+                          return self(self, rest.drop_front(), carried);
+                        });
+  };
+  emitter.kernel([&] {
+    forEach(emitter, results[0].sizes, [&](ArrayRef<Index> outer) {
+      for (auto [loop, coordinate] : llvm::zip_equal(kept, outer))
+        position[loop] = coordinate;
+      Values totals = reduce(reduce, reduced, read(emitter, initial, outer));
+      for (auto [total, result] : llvm::zip_equal(totals, results))
+        write(emitter, total, result, outer);
+    });
+  });
+  for (auto [source, result] : llvm::zip_equal(op->getResults(), results))
+    lowering.bind(source, result);
+}
+
+/// For any op at all: each trip updates the results where they lie.
+void Structured::reduceInMemory(ArrayRef<Tensor> inputs,
+                                std::optional<size_t> innermost) {
+  SmallVector<Tensor, 0> results;
+  for (auto [number, init] : llvm::enumerate(op.getDpsInits())) {
+    Tensor tensor = checkedOperand(inputCount + number, lowering.consume(init));
+    tensor = convert(emitter, tensor, accumulatorType(number));
+    results.push_back(own(emitter, std::move(tensor)));
+  }
+
+  auto order = llvm::to_vector(llvm::seq(loops.size()));
+  if (innermost) {
+    llvm::erase(order, *innermost);
+    order.push_back(*innermost);
+  }
+  Indices sizes =
+      llvm::map_to_vector<0>(order, [&](size_t loop) { return loops[loop]; });
+  Lowering::Body body = reductionBody();
+  emitter.kernel([&] {
+    forEach(emitter, sizes, [&](ArrayRef<Index> ordered) {
+      Indices position(loops.size());
+      for (auto [loop, coordinate] : llvm::zip_equal(order, ordered))
+        position[loop] = coordinate;
+      SmallVector<Indices> targets;
+      Values current;
+      for (auto [number, result] : llvm::enumerate(results)) {
+        targets.push_back(
+            applyChecked(emitter, maps[inputCount + number], position, result));
+        current.push_back(read(emitter, result, targets.back())[0]);
+      }
+      Values next = step(body, inputs, position, current);
+      for (auto [value, result, target] :
+           llvm::zip_equal(next, results, targets))
+        write(emitter, value, result, target);
+    });
+  });
+  for (auto [source, result] : llvm::zip_equal(op->getResults(), results))
+    lowering.bind(source,
+                  convert(emitter, result, getElementTypeOrSelf(source)));
+}
+
+void Structured::lower() {
+  findLoopSizes();
+  ArrayRef<AffineMap> resultMaps = ArrayRef(maps).drop_front(inputCount);
+  if (resultMaps.size() == 1 && resultMaps[0].isPermutation())
+    return lowerElementwise();
+
+  SmallVector<Tensor, 0> inputs;
+  for (size_t number = 0; number < inputCount; ++number)
+    inputs.push_back(bodyArgument(number));
+  if (isContraction(op) && lowerContraction(lowering, op, inputs[0], inputs[1]))
+    return;
+
+  bool isRegular = !resultMaps.empty() && llvm::all_equal(resultMaps) &&
+                   resultMaps[0].isProjectedPermutation();
+  if (!isRegular)
+    return reduceInMemory(inputs, std::nullopt);
+  std::optional<size_t> fastest = fastestLoop(inputs);
+  if (fastest && resultMaps[0].isFunctionOfDim(*fastest) &&
+      !resultMaps[0].isPermutation())
+    return reduceInMemory(inputs, fastest);
+  reduceInRegisters(inputs);
+}
+
+bool lowerLinalgOp(Lowering &lowering, Operation *op) {
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  if (structured)
+    Structured(lowering, structured).lower();
+  return structured != nullptr;
+}
+
+} // namespace serrate::lowering

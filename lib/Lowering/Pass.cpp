@@ -1,0 +1,152 @@
+//===- Pass.cpp - --serrate-lower -----------------------------------------===//
+
+#include "Lowering/Jit.h"
+#include "Lowering/Lowering.h"
+
+#include "serrate/IR/Ops.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace serrate::lowering;
+
+namespace serrate {
+
+#define GEN_PASS_DEF_SERRATELOWER
+#include "serrate/Lowering/Passes.h.inc"
+
+static InFlightDiagnostic refuse(Operation *op) {
+  return emitError(op->getLoc()) << "cannot lower '" << op->getName() << "'";
+}
+
+/// Rewrites softmax, pack and unpack as the structured ops they stand for.
+static void decomposeAggregates(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](Operation *op) {
+    if (op->getNumResults() != 1 ||
+        !isa<RankedTensorType>(op->getResultTypes()[0]))
+      return;
+    rewriter.setInsertionPoint(op);
+    // What stays as it was is reported when the lowering reaches it.
+    if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
+      if (!isa<FloatType>(getElementTypeOrSelf(softmax.getInput())))
+        return;
+      if (auto parts = softmax.decomposeOperation(rewriter); succeeded(parts))
+        rewriter.replaceOp(op, *parts);
+    } else if (auto pack = dyn_cast<linalg::PackOp>(op)) {
+      std::ignore = linalg::lowerPack(rewriter, pack);
+    } else if (auto unpack = dyn_cast<linalg::UnPackOp>(op)) {
+      std::ignore = linalg::lowerUnPack(rewriter, unpack);
+    }
+  });
+}
+
+static LogicalResult checkType(Operation *op, Type type, bool needsRank) {
+  auto tensor = dyn_cast<TensorType>(type);
+  if (!registerType(tensor ? tensor.getElementType() : type))
+    return refuse(op) << ": " << type << " is not supported";
+  if (!tensor)
+    return success();
+  auto ranked = dyn_cast<RankedTensorType>(type);
+  if (!ranked)
+    return needsRank ? refuse(op) << ": " << type << " needs a rank here"
+                     : success();
+  if (ranked.getRank() > maxRank)
+    return refuse(op) << ": a tensor has more than " << maxRank
+                      << " dimensions";
+  uint64_t elements = 1;
+  for (int64_t size : ranked.getShape())
+    elements = llvm::SaturatingMultiply<uint64_t>(elements,
+                                                  std::max<int64_t>(size, 1));
+  if (elements > maxElements)
+    return refuse(op) << ": " << type << " has more than 2^56 elements";
+  return success();
+}
+
+static bool runsOnCuda(Operation *op) {
+  if (isa<CumsumOp, CheckOffsetsOp, JaggedToPaddedOp, PaddedToJaggedOp,
+          SegmentReduceOp, PositionsOp, JaggedSelectOp, JaggedConcatOp,
+          ConstrainOp, ReshardOp, RowsOp, arith::ConstantOp, linalg::FillOp,
+          tensor::CastOp, tensor::CollapseShapeOp, tensor::DimOp,
+          tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
+          tensor::FromElementsOp, tensor::RankOp, tensor::SplatOp>(op) ||
+      isa_and_present<func::FuncDialect, scf::SCFDialect>(op->getDialect()))
+    return true;
+  return llvm::none_of(op->getOperandTypes(), llvm::IsaPred<TensorType>) &&
+         llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>);
+}
+
+/// What the lowering takes for granted.
+static LogicalResult checkOp(Operation *op, Target target) {
+  if (target == Target::Cuda && !runsOnCuda(op))
+    return refuse(op) << " for CUDA, which runs only the jagged ops, reshapes "
+                         "and scalar arithmetic";
+  // A tensor's rank is known within a block, but an edge needs it declared.
+  bool isEdge =
+      isa_and_present<func::FuncDialect, scf::SCFDialect>(op->getDialect());
+  SmallVector<Type> types(op->getResultTypes());
+  if (isEdge)
+    llvm::append_range(types, op->getOperandTypes());
+  for (Region &region : op->getRegions()) {
+    if (region.empty())
+      continue;
+    if (!region.hasOneBlock() || region.front().empty() ||
+        region.front().back().getNumSuccessors() != 0)
+      return refuse(op) << ": it branches between blocks; use scf instead";
+    llvm::append_range(types, region.getArgumentTypes());
+  }
+  return success(llvm::all_of(types, [&](Type type) {
+    return succeeded(checkType(op, type, isEdge));
+  }));
+}
+
+LogicalResult lowerToLlvm(ModuleOp module, Target target) {
+  module.getContext()
+      ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
+                    arith::ArithDialect, linalg::LinalgDialect,
+                    math::MathDialect, tensor::TensorDialect>();
+  SmallVector<func::FuncOp> entries;
+  for (Operation &op : module.getOps()) {
+    if (isa<MeshOp>(op))
+      continue;
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (!function)
+      return refuse(&op) << " at the top level of a module";
+    if (target == Target::Cpu)
+      decomposeAggregates(function);
+    WalkResult checked = function->walk<WalkOrder::PreOrder>(
+        [&](Operation *nested) { return WalkResult(checkOp(nested, target)); });
+    if (checked.wasInterrupted())
+      return failure();
+    if (!function.isExternal() &&
+        (function.isPublic() || function.getName() == "main"))
+      entries.push_back(function);
+  }
+
+  OwningOpRef<ModuleOp> output = ModuleOp::create(module.getLoc());
+  Lowering lowering(*output, target);
+  for (func::FuncOp function : entries)
+    lowerEntryPoint(lowering, function);
+  if (lowering.hasFailed())
+    return failure();
+  module.getBodyRegion().takeBody(output->getBodyRegion());
+  module->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  return success();
+}
+
+namespace {
+struct LowerPass : impl::SerrateLowerBase<LowerPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(lowerToLlvm(getOperation(), target)))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+} // namespace serrate

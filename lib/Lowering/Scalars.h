@@ -1,0 +1,27 @@
+//===- Scalars.h - One element of an arith or math op -----------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_LOWERING_SCALARS_H
+#define SERRATE_LIB_LOWERING_SCALARS_H
+
+#include "Lowering/Emitter.h"
+
+#include "mlir/IR/AffineExpr.h"
+
+namespace serrate::lowering {
+
+/// Each returns nothing for an op that it doesn't know. An operand or result of
+/// a half type may be in f32 and not yet rounded; see Emitter::narrow.
+Values emitArith(Emitter &emitter, mlir::Operation *op,
+                 llvm::ArrayRef<mlir::Value> operands);
+Values emitMath(Emitter &emitter, mlir::Operation *op,
+                llvm::ArrayRef<mlir::Value> operands);
+
+mlir::Value emitConstant(Emitter &emitter, mlir::TypedAttr value);
+
+/// `operands` are the dimensions, then the symbols.
+Index emitAffine(Emitter &emitter, mlir::AffineExpr expression,
+                 llvm::ArrayRef<Index> operands, unsigned dimensionCount);
+
+} // namespace serrate::lowering
+
+#endif // SERRATE_LIB_LOWERING_SCALARS_H

@@ -1,0 +1,447 @@
+//===- Tensor.cpp - Tensors as the lowering holds them --------------------===//
+
+#include "Lowering/Tensor.h"
+
+#include "serrate/Runtime/Runtime.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace serrate::lowering {
+
+Buffer::~Buffer() {
+  if (ownership == Ownership::Borrowed)
+    return;
+  if (place == Place::Device)
+    emitter.callRuntime("serrate_cuda_free", pointer);
+  else
+    emitter.callExternal("serrate_free", {}, {emitter.context, pointer});
+}
+
+Access Access::along(size_t rank, size_t dimension) {
+  Access access{0, Indices(rank)};
+  access.strides[dimension] = 1;
+  return access;
+}
+
+Access Access::rowMajor(ArrayRef<Index> sizes) {
+  Access access{0, Indices(sizes.size())};
+  Index stride = 1;
+  for (size_t d = sizes.size(); d-- > 0;) {
+    access.strides[d] = stride;
+    stride = stride * sizes[d];
+  }
+  return access;
+}
+
+Index Access::at(ArrayRef<Index> position) const {
+  Index result = offset;
+  for (auto [stride, coordinate] : llvm::zip_equal(strides, position))
+    result = result + stride * coordinate;
+  return result;
+}
+
+Tensor Tensor::splat(Type element, Indices sizes, Value value) {
+  auto formula = std::make_shared<Formula>();
+  formula->splat = value;
+  return {element, std::move(sizes), {}, formula};
+}
+
+Tensor Tensor::iota(MLIRContext *context, Indices sizes, size_t dimension) {
+  Type index = IndexType::get(context);
+  Leaf leaf{nullptr, index, Access::along(sizes.size(), dimension)};
+  return {index, std::move(sizes), {leaf}, nullptr};
+}
+
+/// Adds the leaves of `tensor` that `leaves` lacks.
+static Formula::Operand addOperand(SmallVectorImpl<Leaf> &leaves,
+                                   const Tensor &tensor) {
+  Formula::Operand operand{tensor.formula, {}};
+  for (const Leaf &leaf : tensor.leaves) {
+    size_t number = llvm::find(leaves, leaf) - leaves.begin();
+    if (number == leaves.size())
+      leaves.push_back(leaf);
+    operand.leaves.push_back(number);
+  }
+  return operand;
+}
+
+Tensor Tensor::map(Type element, Indices sizes, ArrayRef<Tensor> operands,
+                   unsigned cost, Formula::Compute compute) {
+  constexpr unsigned costCeiling = 1U << 20;
+  auto formula = std::make_shared<Formula>();
+  Tensor result{element, std::move(sizes), {}, formula};
+  formula->compute = std::move(compute);
+  formula->cost = std::min(cost, costCeiling);
+  for (const Tensor &operand : operands) {
+    formula->operands.push_back(addOperand(result.leaves, operand));
+    if (!operand.formula)
+      continue;
+    formula->cost =
+        std::min(formula->cost + operand.formula->cost, costCeiling);
+    formula->depth = std::max(formula->depth, operand.formula->depth + 1);
+  }
+  return result;
+}
+
+Tensor Tensor::wrap(Emitter &emitter, Type element, Indices sizes,
+                    Value pointer, Ownership ownership, Place place) {
+  Leaf leaf{std::make_shared<Buffer>(emitter, pointer, ownership, place),
+            element, Access::rowMajor(sizes)};
+  return {element, std::move(sizes), {leaf}, nullptr};
+}
+
+static bool isRowMajor(const Access &access, ArrayRef<Index> sizes) {
+  Access wanted = Access::rowMajor(sizes);
+  return llvm::all_of(llvm::seq(sizes.size()), [&](size_t d) {
+    return sizes[d] == 1 || access.strides[d] == wanted.strides[d];
+  });
+}
+
+static bool canOverwrite(const Leaf &leaf, ArrayRef<Index> sizes) {
+  return leaf.buffer.use_count() == 1 &&
+         leaf.buffer->ownership == Ownership::Owned &&
+         leaf.access.offset == 0 && isRowMajor(leaf.access, sizes);
+}
+
+bool Tensor::isContiguous() const {
+  return isMemory() && isRowMajor(leaves[0].access, sizes);
+}
+
+bool Tensor::isExclusive() const {
+  return isMemory() && canOverwrite(leaves[0], sizes);
+}
+
+bool Tensor::isCheap() const {
+  constexpr unsigned maxCost = 5;
+  auto isFullSize = [&](const Leaf &leaf) {
+    return leaf.buffer && llvm::all_of(llvm::seq(rank()), [&](size_t d) {
+             return sizes[d] == 1 || leaf.access.strides[d] != 0;
+           });
+  };
+  return !formula ||
+         (formula->cost <= maxCost && llvm::count_if(leaves, isFullSize) <= 1);
+}
+
+bool Tensor::sharesBufferWith(const Tensor &other) const {
+  for (const Leaf &mine : leaves)
+    for (const Leaf &theirs : other.leaves)
+      if (mine.buffer && mine.buffer == theirs.buffer)
+        return true;
+  return false;
+}
+
+bool Tensor::canMerge(size_t outer, size_t inner) const {
+  return llvm::all_of(leaves, [&](const Leaf &leaf) {
+    const Indices &strides = leaf.access.strides;
+    return strides[outer] == strides[inner] * sizes[inner];
+  });
+}
+
+Tensor Tensor::view(Indices newSizes, ArrayRef<Access> coordinates) const {
+  Tensor result{element, std::move(newSizes), leaves, formula};
+  for (Leaf &leaf : result.leaves) {
+    Access composed{leaf.access.offset, Indices(result.rank())};
+    for (auto [stride, coordinate] :
+         llvm::zip_equal(leaf.access.strides, coordinates)) {
+      composed.offset = composed.offset + stride * coordinate.offset;
+      for (auto [sum, step] :
+           llvm::zip_equal(composed.strides, coordinate.strides))
+        if (step != 0)
+          sum = sum + stride * step;
+    }
+    leaf.access = std::move(composed);
+  }
+  return result;
+}
+
+Tensor Tensor::pick(ArrayRef<size_t> dimensions) const {
+  auto picked = [&](const Indices &all) {
+    return llvm::map_to_vector<0>(dimensions, [&](size_t d) { return all[d]; });
+  };
+  Tensor result{element, picked(sizes), leaves, formula};
+  for (Leaf &leaf : result.leaves)
+    leaf.access.strides = picked(leaf.access.strides);
+  return result;
+}
+
+Tensor Tensor::slice(size_t dimension, const Index &begin,
+                     const Index &size) const {
+  Tensor result = *this;
+  result.sizes[dimension] = size;
+  for (Leaf &leaf : result.leaves)
+    leaf.access.offset =
+        leaf.access.offset + leaf.access.strides[dimension] * begin;
+  return result;
+}
+
+void Tensor::refine(size_t dimension, const Index &size) {
+  Value symbol = sizes[dimension].symbol();
+  if (symbol && size != sizes[dimension]) {
+    for (Index &other : sizes)
+      other = other.substitute(symbol, size);
+    for (Leaf &leaf : leaves)
+      for (Index &stride : leaf.access.strides)
+        stride = stride.substitute(symbol, size);
+  }
+  sizes[dimension] = size;
+}
+
+/// Saturates, so that a size beyond all memory can't wrap round to a small one.
+static Value byteCount(Emitter &emitter, Type element, ArrayRef<Index> sizes) {
+  uint64_t known = elementBytes(element);
+  Values unknown;
+  for (const Index &size : sizes) {
+    if (std::optional<int64_t> number = size.constant())
+      known = llvm::SaturatingMultiply<uint64_t>(known, *number);
+    else
+      unknown.push_back(emitter.value(size));
+  }
+  Value bytes = emitter.integer(
+      emitter.i64, static_cast<int64_t>(std::min<uint64_t>(known, INT64_MAX)));
+  for (Value size : unknown)
+    bytes = emitter.intrinsic("smul.fix.sat",
+                              {bytes, size, emitter.zero(emitter.i32)});
+  return bytes;
+}
+
+Tensor allocate(Emitter &emitter, Type element, Indices sizes, Place place) {
+  for (Index &size : sizes)
+    size = emitter.atom(size);
+  Value bytes = byteCount(emitter, element, sizes);
+  Value pointer;
+  if (place == Place::Device) {
+    Value slot = emitter.slots(1);
+    emitter.callRuntime("serrate_cuda_allocate", {bytes, slot});
+    pointer = emitter.load(slot, emitter.pointer, 0);
+  } else {
+    pointer = emitter.callExternal("serrate_allocate", emitter.pointer,
+                                   {emitter.context, bytes});
+    Value null = emitter.make<LLVM::ZeroOp>(emitter.pointer);
+    emitter.returnUnless(
+        emitter.make<LLVM::ICmpOp>(Predicate::ne, pointer, null),
+        emitter.integer(emitter.i32, SERRATE_OUT_OF_MEMORY));
+  }
+  return Tensor::wrap(emitter, element, std::move(sizes), pointer,
+                      Ownership::Owned, place);
+}
+
+Value addressOf(Emitter &emitter, const Tensor &tensor) {
+  const Leaf &leaf = tensor.leaves[0];
+  return emitter.address(leaf.buffer->pointer, leaf.element,
+                         leaf.access.offset);
+}
+
+static Value readLeaf(Emitter &emitter, const Leaf &leaf,
+                      ArrayRef<Index> position) {
+  Index offset = leaf.access.at(position);
+  if (!leaf.buffer)
+    return emitter.value(offset);
+  if (leaf.buffer->place == Place::Host)
+    return emitter.load(leaf.buffer->pointer, leaf.element, offset);
+  Value slot = emitter.slots(1);
+  emitter.callRuntime(
+      "serrate_cuda_copy_to_host",
+      {slot, emitter.address(leaf.buffer->pointer, leaf.element, offset),
+       emitter.value(elementBytes(leaf.element))});
+  return emitter.load(slot, leaf.element, 0);
+}
+
+namespace {
+/// Computes a formula once for each list of leaves that it is reached with.
+struct Evaluator {
+  Value evaluate(const Formula::Operand &operand, ArrayRef<unsigned> outer) {
+    SmallVector<unsigned> leaves = llvm::map_to_vector(
+        operand.leaves, [&](unsigned leaf) { return outer[leaf]; });
+    const Formula *formula = operand.formula.get();
+    if (!formula)
+      return leafValues[leaves[0]];
+    if (formula->splat)
+      return formula->splat;
+    Value &result = known[{formula, leaves}];
+    if (!result) {
+      Values operands;
+      for (const Formula::Operand &inner : formula->operands)
+        operands.push_back(evaluate(inner, leaves));
+      result = formula->compute(operands);
+    }
+    return result;
+  }
+
+  Values leafValues;
+  std::map<std::pair<const Formula *, SmallVector<unsigned>>, Value> known;
+};
+} // namespace
+
+Values read(Emitter &emitter, ArrayRef<Tensor> tensors,
+            ArrayRef<Index> position) {
+  SmallVector<Leaf, 0> leaves;
+  SmallVector<Formula::Operand> operands;
+  for (const Tensor &tensor : tensors)
+    operands.push_back(addOperand(leaves, tensor));
+  Evaluator evaluator;
+  for (const Leaf &leaf : leaves)
+    evaluator.leafValues.push_back(readLeaf(emitter, leaf, position));
+  auto all = llvm::to_vector(llvm::seq<unsigned>(leaves.size()));
+  Values results;
+  for (const Formula::Operand &operand : operands)
+    results.push_back(evaluator.evaluate(operand, all));
+  return results;
+}
+
+void write(Emitter &emitter, Value value, const Tensor &memory,
+           ArrayRef<Index> position) {
+  const Leaf &leaf = memory.leaves[0];
+  emitter.store(value, leaf.buffer->pointer, memory.element,
+                leaf.access.at(position));
+}
+
+void checkBounds(Emitter &emitter, const Tensor &tensor,
+                 ArrayRef<Index> position) {
+  for (size_t d = 0; d < tensor.rank(); ++d)
+    emitter.require(
+        emitter.compare(Predicate::ult, position[d], tensor.sizes[d]),
+        "index {} is out of bounds for dimension " + Twine(d) + ", of size {}",
+        {position[d], tensor.sizes[d]});
+}
+
+void forEach(Emitter &emitter, ArrayRef<Index> sizes,
+             function_ref<void(ArrayRef<Index>)> body) {
+  Indices position(sizes.size());
+  auto nest = [&](auto &self, size_t d) -> void {
+    if (d == sizes.size())
+      return body(position);
+    emitter.loop(sizes[d], [&](const Index &coordinate) {
+      position[d] = coordinate;
+      self(self, d + 1);
+    });
+  };
+  nest(nest, 0);
+}
+
+/// Drops unit dimensions, and merges those that are adjacent in every leaf.
+static void simplifyLoops(Tensor &memory, Tensor &source) {
+  source.sizes = memory.sizes;
+  SmallVector<size_t> kept;
+  Indices sizes;
+  for (size_t d = 0; d < memory.rank(); ++d) {
+    if (memory.sizes[d] == 1)
+      continue;
+    if (!kept.empty() && memory.canMerge(kept.back(), d) &&
+        source.canMerge(kept.back(), d)) {
+      kept.back() = d;
+      sizes.back() = sizes.back() * memory.sizes[d];
+      continue;
+    }
+    kept.push_back(d);
+    sizes.push_back(memory.sizes[d]);
+  }
+  memory = memory.pick(kept);
+  source = source.pick(kept);
+  memory.sizes = source.sizes = sizes;
+}
+
+/// Whether some leaf runs along an outer dimension and across the last one.
+static bool readsTransposed(const Tensor &source) {
+  return llvm::any_of(source.leaves, [](const Leaf &leaf) {
+    ArrayRef<Index> strides = leaf.access.strides;
+    return leaf.buffer && strides.size() > 1 && strides.back() != 0 &&
+           strides.back() != 1 && llvm::is_contained(strides, 1);
+  });
+}
+
+void assign(Emitter &emitter, const Tensor &memory, const Tensor &source) {
+  if (llvm::is_contained(memory.sizes, 0))
+    return;
+  Tensor to = memory, from = source;
+  simplifyLoops(to, from);
+  auto copy = [&](const Tensor &into, const Tensor &outOf) {
+    forEach(emitter, into.sizes, [&](ArrayRef<Index> position) {
+      write(emitter, read(emitter, outOf, position)[0], into, position);
+    });
+  };
+  if (to.rank() == 0)
+    return copy(to, from);
+
+  // A strip of columns keeps a transposed leaf's lines in the cache.
+  constexpr int64_t strip = 32;
+  size_t last = to.rank() - 1;
+  int64_t columns = to.sizes[last].constant().value_or(0);
+  emitter.kernel([&] {
+    if (columns <= 2 * strip || !readsTransposed(from))
+      return copy(to, from);
+    auto copyColumns = [&](const Index &begin, const Index &count) {
+      copy(to.slice(last, begin, count), from.slice(last, begin, count));
+    };
+    emitter.loop(columns / strip,
+                 [&](const Index &tile) { copyColumns(tile * strip, strip); });
+    if (int64_t rest = columns % strip)
+      copyColumns(columns - rest, rest);
+  });
+}
+
+static bool isOnDevice(const Tensor &tensor) {
+  return tensor.isMemory() && tensor.leaves[0].buffer->place == Place::Device;
+}
+
+/// A tensor on the device is always contiguous: no op that CUDA takes makes a
+/// strided view.
+static Tensor ownOnDevice(Emitter &emitter, Tensor tensor) {
+  bool onDevice = isOnDevice(tensor);
+  if (onDevice && tensor.isExclusive())
+    return tensor;
+  if (!onDevice && !tensor.isContiguous())
+    tensor = own(emitter, std::move(tensor));
+  Tensor result =
+      allocate(emitter, tensor.element, tensor.sizes, Place::Device);
+  emitter.callRuntime(onDevice ? "serrate_cuda_copy_on_device"
+                               : "serrate_cuda_copy_to_device",
+                      {addressOf(emitter, result), addressOf(emitter, tensor),
+                       byteCount(emitter, tensor.element, tensor.sizes)});
+  return result;
+}
+
+Tensor own(Emitter &emitter, Tensor tensor, Place place) {
+  // A parameter dies too late for the order of frees to be the same everywhere.
+  Tensor source = std::move(tensor);
+  if (place == Place::Device)
+    return ownOnDevice(emitter, std::move(source));
+  if (source.isExclusive())
+    return source;
+  const Leaf *spare = llvm::find_if(source.leaves, [&](const Leaf &leaf) {
+    return canOverwrite(leaf, source.sizes) &&
+           elementBytes(leaf.element) == elementBytes(source.element);
+  });
+  Tensor result;
+  if (spare == source.leaves.end()) {
+    result = allocate(emitter, source.element, source.sizes);
+  } else {
+    Leaf leaf{spare->buffer, source.element, Access::rowMajor(source.sizes)};
+    result = {source.element, source.sizes, {leaf}, nullptr};
+  }
+  assign(emitter, result, source);
+  return result;
+}
+
+Tensor contiguous(Emitter &emitter, Tensor tensor) {
+  if (isOnDevice(tensor) ||
+      (homeOf(emitter) == Place::Host && tensor.isContiguous()))
+    return tensor;
+  return own(emitter, std::move(tensor), homeOf(emitter));
+}
+
+Tensor convert(Emitter &emitter, const Tensor &tensor, Type element) {
+  if (tensor.element == element)
+    return tensor;
+  return Tensor::map(
+      element, tensor.sizes, tensor, 1,
+      [&emitter, from = tensor.element, element](ArrayRef<Value> operands) {
+        Value wide = emitter.widen(operands[0], from);
+        if (element.isF64())
+          return Value(emitter.make<LLVM::FPExtOp>(element, wide));
+        return emitter.narrow(wide, element);
+      });
+}
+
+} // namespace serrate::lowering
