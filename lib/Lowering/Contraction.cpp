@@ -79,10 +79,10 @@ static Loops sortedByStride(Loops loops, const Tensor &tensor) {
   if (tensor.leaves.empty())
     return loops;
   const Indices &strides = tensor.leaves[0].access.strides;
-  llvm::stable_sort(loops, [&](size_t first, size_t second) {
-    return strides[first].constant().value_or(INT64_MAX) >
-           strides[second].constant().value_or(INT64_MAX);
-  });
+  auto key = [&](size_t loop) {
+    return std::pair(~strides[loop].constant().value_or(INT64_MAX), loop);
+  };
+  llvm::sort(loops, [&](size_t a, size_t b) { return key(a) < key(b); });
   return loops;
 }
 
