@@ -15,3 +15,5 @@ serrate_tablegen(IR/Rule.td
   IR/Rule.h.inc -gen-op-interface-decls
   IR/Rule.cpp.inc -gen-op-interface-defs)
 serrate_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Stage")
+serrate_tablegen(Lowering/Passes.td
+  Lowering/Passes.h.inc "-gen-pass-decls -name SerrateLowering")

@@ -15,6 +15,12 @@
 using namespace mlir;
 
 namespace serrate::lowering {
+
+static std::string kernelName(const Emitter &emitter, StringRef op) {
+  return (emitter.target == Target::Cuda ? "serrate_cuda_" : "serrate_cpu_") +
+         op.str();
+}
+
 namespace {
 
 /// The lowering of one op. It keeps the operands alive until the call.
@@ -54,9 +60,7 @@ private:
   template <typename... Args>
   void call(const Args &...args) {
     (pass(args), ...);
-    emitter.callRuntime(Twine(emitter.target == Target::Cuda ? "serrate_cuda_"
-                                                             : "serrate_cpu_") +
-                            op->getName().stripDialect(),
+    emitter.callRuntime(kernelName(emitter, op->getName().stripDialect()),
                         arguments);
   }
 
@@ -120,11 +124,13 @@ Index KernelCall::totalOf(OpFoldResult total, const Tensor &offsets) {
                     "the total is negative: {}", given);
     return given;
   }
-  // The kernel names the entry at fault if this one is negative.
+  emitter.callRuntime(kernelName(emitter, "check_offsets"),
+                      {addressOf(emitter, offsets),
+                       emitter.value(offsets.sizes[0]),
+                       emitter.value(bytesOf(offsets)), emitter.value(0),
+                       emitter.value(SERRATE_UNLIMITED), emitter.value(0)});
   Value last = read(emitter, offsets, offsets.sizes[0] - 1)[0];
-  last = emitter.resize(last, emitter.i64, true);
-  return Index::of(
-      emitter.intrinsic("smax", {last, emitter.zero(emitter.i64)}));
+  return Index::of(emitter.resize(last, emitter.i64, true));
 }
 
 Tensor KernelCall::allocateResult(Indices leading, ArrayRef<Index> trailing) {
@@ -245,6 +251,37 @@ void KernelCall::lower(JaggedSelectOp select) {
        allocateResult({total}, after(values, 1)));
 }
 
+static Tensor onHost(Emitter &emitter, const Tensor &offsets) {
+  if (emitter.target == Target::Cpu)
+    return offsets;
+  Tensor copy = allocate(emitter, offsets.element, offsets.sizes);
+  emitter.callRuntime("serrate_cuda_copy_to_host",
+                      {addressOf(emitter, copy), addressOf(emitter, offsets),
+                       emitter.value(offsets.sizes[0] * bytesOf(offsets))});
+  return copy;
+}
+
+/// Fails unless the third offsets count the rows of the other two together.
+static void checkJoinedOffsets(Emitter &emitter, ArrayRef<Tensor> given) {
+  SmallVector<Tensor, 0> offsets;
+  for (const Tensor &tensor : given)
+    offsets.push_back(onHost(emitter, tensor));
+  auto entries = [&](const Index &at) {
+    return llvm::map_to_vector(read(emitter, offsets, at), [&](Value entry) {
+      return Index::of(emitter.resize(entry, emitter.i64, true));
+    });
+  };
+  auto start = entries(0);
+  emitter.loop(offsets[0].sizes[0], [&](const Index &at) {
+    auto here = entries(at);
+    Index joined = here[0] - start[0] + here[1] - start[1];
+    emitter.require(
+        emitter.compare(Predicate::eq, here[2], joined),
+        "entry {} of the new offsets is {}, but the rows add up to {}",
+        {at, here[2], joined});
+  });
+}
+
 void KernelCall::lower(JaggedConcatOp concat) {
   Tensor first = operand(concat.getFirst(), 1);
   Tensor second = operand(concat.getSecond(), first.rank(), first.rank());
@@ -259,6 +296,7 @@ void KernelCall::lower(JaggedConcatOp concat) {
   call(first, first.sizes[0], offsets[0], second, second.sizes[0], offsets[1],
        count, bytesOf(offsets[0]), product(after(first, 1)), bytesOf(first),
        total, allocateResult({total}, after(first, 1)));
+  checkJoinedOffsets(emitter, offsets);
 }
 
 bool lowerJaggedOp(Lowering &lowering, Operation *op) {
