@@ -26,3 +26,9 @@ find_program(SERRATE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}" REQ
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND "${SERRATE_LIT}" -sv "${CMAKE_CURRENT_BINARY_DIR}")
 set_tests_properties(lit PROPERTIES LABELS lit TIMEOUT 1800)
+
+list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE mlir_include_flags)
+add_custom_target(serrate-docs
+                  COMMAND "${SERRATE_PYTHON}" "${PROJECT_SOURCE_DIR}/tools/reference_pages.py"
+                          --tblgen "${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen" ${mlir_include_flags}
+                  COMMENT "Writing docs/dialect.md and docs/passes.md" VERBATIM)
