@@ -3,11 +3,16 @@
 #ifndef SERRATE_LIB_RUNTIME_ELEMENTS_H
 #define SERRATE_LIB_RUNTIME_ELEMENTS_H
 
+#include "Runtime/Inline.h"
 #include "serrate/Runtime/Runtime.h"
 
 #include <bit>
 #include <cmath>
 #include <cstdint>
+
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
 
 namespace serrate::runtime {
 
@@ -17,25 +22,33 @@ template <typename T>
 struct PlainElement {
   using Stored = T;
   using Value = T;
-  static Value load(Stored stored) { return stored; }
-  static Stored store(Value value) { return value; }
+  SERRATE_SHARED static Value load(Stored stored) { return stored; }
+  SERRATE_SHARED static Stored store(Value value) { return value; }
 };
 
 struct HalfElement {
+#ifdef __CUDACC__
+  using Stored = __half;
+#else
   using Stored = _Float16;
+#endif
   using Value = float;
-  static Value load(Stored stored) { return static_cast<float>(stored); }
-  static Stored store(Value value) { return static_cast<Stored>(value); }
+  SERRATE_SHARED static Value load(Stored stored) {
+    return static_cast<float>(stored);
+  }
+  SERRATE_SHARED static Stored store(Value value) {
+    return static_cast<Stored>(value);
+  }
 };
 
 struct BrainElement {
   using Stored = uint16_t;
   using Value = float;
-  static Value load(Stored stored) {
+  SERRATE_SHARED static Value load(Stored stored) {
     return std::bit_cast<float>(uint32_t{stored} << 16);
   }
   /// Rounds to nearest, ties to even.
-  static Stored store(Value value) {
+  SERRATE_SHARED static Stored store(Value value) {
     auto bits = std::bit_cast<uint32_t>(value);
     if (std::isnan(value))
       return static_cast<Stored>((bits >> 16) | 0x40);
@@ -47,8 +60,10 @@ struct BrainElement {
 struct BitElement {
   using Stored = uint8_t;
   using Value = int8_t;
-  static Value load(Stored stored) { return stored & 1 ? -1 : 0; }
-  static Stored store(Value value) { return value & 1; }
+  SERRATE_SHARED static Value load(Stored stored) {
+    return stored & 1 ? -1 : 0;
+  }
+  SERRATE_SHARED static Stored store(Value value) { return value & 1; }
 };
 
 inline bool isElementType(int64_t type) {

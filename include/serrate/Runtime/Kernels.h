@@ -96,6 +96,70 @@ SERRATE_EXPORT SerrateStatus serrate_cuda_padded_to_jagged(
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, void *values);
 
+/// Reduces each row of `values`, [total, innerSize], to one position of
+/// `result`, [offsetCount - 1, innerSize]. Only a row's first `width` values
+/// count, unless that is SERRATE_UNLIMITED.
+///
+/// `combiner` is SERRATE_SUM, SERRATE_AVG, SERRATE_MAX or SERRATE_MIN, and
+/// `type` a SerrateElementType. An empty row gives 0 as its sum and mean, and
+/// the identity as its maximum and minimum. f16 and bf16 accumulate in f32. A
+/// sum of integers wraps, while their mean is exact and rounded towards zero.
+SERRATE_EXPORT SerrateStatus serrate_cpu_segment_reduce(
+    SerrateContext *context, int64_t combiner, int64_t type, const void *values,
+    int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t width, void *result);
+SERRATE_EXPORT SerrateStatus serrate_cuda_segment_reduce(
+    SerrateContext *context, int64_t combiner, int64_t type, const void *values,
+    int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t width, void *result);
+
+/// Gives each of `total` values its position within its row, or 0 if it is in
+/// none, as an integer of `resultBytes` bytes, 4 or 8.
+SERRATE_EXPORT SerrateStatus serrate_cpu_positions(
+    SerrateContext *context, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t total, int64_t resultBytes, void *result);
+SERRATE_EXPORT SerrateStatus serrate_cuda_positions(
+    SerrateContext *context, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t total, int64_t resultBytes, void *result);
+
+/// Fills `result`, [resultTotal, innerSize], whose offsets are `into`, with a
+/// part of a row of `values` for each of its rows:
+///
+///   result[into[b] + j] = values[offsets[rows[b]] + starts[b] + j]
+///
+/// Null `rows` are 0, 1, 2, ..., and null `starts` are zeros. The result is
+/// zero where that lies outside the source row, where j is `width` or more
+/// (unless that is SERRATE_UNLIMITED), and outside every row. A row that does
+/// not exist is an error.
+SERRATE_EXPORT SerrateStatus serrate_cpu_jagged_select(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, const void *offsets,
+    int64_t offsetCount, int64_t offsetBytes, const void *rows,
+    int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
+    const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
+    void *result);
+SERRATE_EXPORT SerrateStatus serrate_cuda_jagged_select(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, const void *offsets,
+    int64_t offsetCount, int64_t offsetBytes, const void *rows,
+    int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
+    const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
+    void *result);
+
+/// Makes each row of `result`, [resultTotal, innerSize], from that row of the
+/// first tensor and then of the second. The rows are packed from position 0,
+/// and zeros follow them. It is an error if they do not fit.
+SERRATE_EXPORT SerrateStatus serrate_cpu_jagged_concat(
+    SerrateContext *context, const void *firstValues, int64_t firstTotal,
+    const void *firstOffsets, const void *secondValues, int64_t secondTotal,
+    const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
+    int64_t innerSize, int64_t elementBytes, int64_t resultTotal, void *result);
+SERRATE_EXPORT SerrateStatus serrate_cuda_jagged_concat(
+    SerrateContext *context, const void *firstValues, int64_t firstTotal,
+    const void *firstOffsets, const void *secondValues, int64_t secondTotal,
+    const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
+    int64_t innerSize, int64_t elementBytes, int64_t resultTotal, void *result);
+
 #ifdef __cplusplus
 }
 #endif

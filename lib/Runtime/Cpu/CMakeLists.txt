@@ -1,4 +1,5 @@
-set(sources CheckOffsets.cpp Cumsum.cpp Machine.cpp Padding.cpp RowWriter.cpp)
+set(sources CheckOffsets.cpp Cumsum.cpp Machine.cpp Padding.cpp Rows.cpp RowWriter.cpp
+    SegmentReduce.cpp)
 target_sources(serrate_runtime PRIVATE ${sources})
 
 # GCC vectorises few loops at -O2.

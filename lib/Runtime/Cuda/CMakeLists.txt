@@ -1,4 +1,4 @@
-set(sources Cumsum.cu Device.cpp Padding.cu)
+set(sources Cumsum.cu Device.cpp Padding.cu Rows.cu SegmentReduce.cu)
 list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 # The tests compile the same files for the host.
 set_property(TARGET serrate_runtime PROPERTY SERRATE_CUDA_SOURCES ${sources})
@@ -12,6 +12,6 @@ endif()
 # on a machine that has none.
 add_library(SerrateCuda OBJECT ${sources})
 target_include_directories(SerrateCuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_compile_options(SerrateCuda PRIVATE
+target_compile_options(SerrateCuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>
                        "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>")
 target_link_libraries(serrate_runtime PRIVATE SerrateCuda "${SERRATE_CUDART}" ${CMAKE_DL_LIBS} rt)

@@ -23,6 +23,18 @@ SerrateStatus run(SerrateContext &context, const JaggedToPadded &) {
 SerrateStatus run(SerrateContext &context, const PaddedToJagged &) {
   return refuse(context);
 }
+SerrateStatus run(SerrateContext &context, const SegmentReduce &) {
+  return refuse(context);
+}
+SerrateStatus run(SerrateContext &context, const Positions &) {
+  return refuse(context);
+}
+SerrateStatus run(SerrateContext &context, const JaggedSelect &) {
+  return refuse(context);
+}
+SerrateStatus run(SerrateContext &context, const JaggedConcat &) {
+  return refuse(context);
+}
 
 } // namespace serrate::runtime::cuda
 

@@ -77,7 +77,18 @@ public:
   /// Offsets have an entry even where there are no rows.
   Indices offsets(const void *data, int64_t count, int64_t bytes) {
     require(count >= 1, "the number of offsets", "at least 1", count);
-    return indices("the offsets", data, count, bytes);
+    return indices("the offsets", data, greater<int64_t>(count, 1), bytes);
+  }
+
+  Indices optionalIndices(const char *what, const void *data, int64_t count,
+                          int64_t bytes) {
+    return data ? indices(what, data, count, bytes) : Indices{};
+  }
+
+  Jagged jagged(const void *values, int64_t total, int64_t positionBytes,
+                Indices offsets) {
+    tensor("the values", values, {size("the total", total), positionBytes});
+    return {static_cast<const char *>(values), total, offsets};
   }
 
   template <typename Problem>

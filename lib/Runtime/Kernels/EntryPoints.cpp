@@ -1,5 +1,6 @@
 //===- EntryPoints.cpp - From the C ABI to the kernels --------------------===//
 
+#include "Runtime/Elements.h"
 #include "Runtime/Kernels/Arguments.h"
 
 using namespace serrate::runtime;
@@ -41,7 +42,7 @@ Nesting readNesting(Arguments &arguments, const void *values,
   }
   arguments.tensor("the values", values, {total, positionBytes});
   const int64_t *w = nesting.widths;
-  int64_t rows = greater<int64_t>(offsetCounts[0], 1) - 1;
+  int64_t rows = nesting.offsets[0].count - 1;
   nesting.paddedBytes =
       arguments.tensor("the padded tensor", padded,
                        {rows, w[0], w[1], w[2], w[3], w[4], positionBytes});
@@ -111,6 +112,92 @@ SerrateStatus paddedToJagged(Target target, SerrateContext *context,
                   arguments.positionBytes(innerSize, elementBytes), levels,
                   offsets, offsetCounts, widths, offsetBytes),
       static_cast<const char *>(padded), static_cast<char *>(values)});
+}
+
+SerrateStatus segmentReduce(Target target, SerrateContext *context,
+                            int64_t combiner, int64_t type, const void *values,
+                            int64_t total, int64_t innerSize,
+                            const void *offsets, int64_t offsetCount,
+                            int64_t offsetBytes, int64_t width, void *result) {
+  Arguments arguments(target, context, "segment_reduce");
+  arguments.require(combiner >= SERRATE_SUM && combiner <= SERRATE_MIN,
+                    "the combiner", "0 to 3", combiner);
+  arguments.require(isElementType(type), "the element type", "0 to 8", type);
+  auto elementType = static_cast<SerrateElementType>(type);
+  int64_t positionBytes =
+      arguments.positionBytes(innerSize, getElementBytes(elementType));
+  Jagged source =
+      arguments.jagged(values, total, positionBytes,
+                       arguments.offsets(offsets, offsetCount, offsetBytes));
+  arguments.tensor("the result", result, {source.rows(), positionBytes});
+  return arguments.run(SegmentReduce{
+      source, innerSize, arguments.limit("the width", width),
+      static_cast<SerrateCombiner>(combiner), elementType, result});
+}
+
+SerrateStatus positions(Target target, SerrateContext *context,
+                        const void *offsets, int64_t offsetCount,
+                        int64_t offsetBytes, int64_t total, int64_t resultBytes,
+                        void *result) {
+  Arguments arguments(target, context, "positions");
+  Positions problem{arguments.offsets(offsets, offsetCount, offsetBytes),
+                    arguments.size("the total", total),
+                    arguments.isWide("a position", resultBytes), result};
+  arguments.tensor("the result", result, {total, resultBytes});
+  return arguments.run(problem);
+}
+
+SerrateStatus jaggedSelect(Target target, SerrateContext *context,
+                           const void *values, int64_t total, int64_t innerSize,
+                           int64_t elementBytes, const void *offsets,
+                           int64_t offsetCount, int64_t offsetBytes,
+                           const void *rows, int64_t rowBytes,
+                           const void *starts, int64_t startBytes,
+                           int64_t width, const void *into, int64_t intoCount,
+                           int64_t intoBytes, int64_t resultTotal,
+                           void *result) {
+  Arguments arguments(target, context, "jagged_select");
+  int64_t positionBytes = arguments.positionBytes(innerSize, elementBytes);
+  Jagged source =
+      arguments.jagged(values, total, positionBytes,
+                       arguments.offsets(offsets, offsetCount, offsetBytes));
+  Indices resultOffsets = arguments.offsets(into, intoCount, intoBytes);
+  int64_t resultRows = resultOffsets.count - 1;
+  arguments.require(rows || resultRows <= source.rows(),
+                    "the result's number of rows",
+                    "at most the source's, if none are selected", resultRows);
+  arguments.tensor(
+      "the result", result,
+      {arguments.size("the result's total", resultTotal), positionBytes});
+  return arguments.run(JaggedSelect{
+      source, positionBytes,
+      arguments.optionalIndices("the selected rows", rows, resultRows,
+                                rowBytes),
+      arguments.optionalIndices("the starts", starts, resultRows, startBytes),
+      arguments.limit("the width", width), resultOffsets, resultTotal,
+      static_cast<char *>(result)});
+}
+
+SerrateStatus jaggedConcat(Target target, SerrateContext *context,
+                           const void *firstValues, int64_t firstTotal,
+                           const void *firstOffsets, const void *secondValues,
+                           int64_t secondTotal, const void *secondOffsets,
+                           int64_t offsetCount, int64_t offsetBytes,
+                           int64_t innerSize, int64_t elementBytes,
+                           int64_t resultTotal, void *result) {
+  Arguments arguments(target, context, "jagged_concat");
+  int64_t positionBytes = arguments.positionBytes(innerSize, elementBytes);
+  arguments.tensor(
+      "the result", result,
+      {arguments.size("the result's total", resultTotal), positionBytes});
+  return arguments.run(JaggedConcat{
+      arguments.jagged(
+          firstValues, firstTotal, positionBytes,
+          arguments.offsets(firstOffsets, offsetCount, offsetBytes)),
+      arguments.jagged(
+          secondValues, secondTotal, positionBytes,
+          arguments.offsets(secondOffsets, offsetCount, offsetBytes)),
+      positionBytes, resultTotal, static_cast<char *>(result)});
 }
 
 } // namespace
@@ -189,4 +276,88 @@ SerrateStatus serrate_cuda_padded_to_jagged(
   return paddedToJagged(Target::Cuda, context, padded, total, innerSize,
                         elementBytes, levels, offsets, offsetCounts, widths,
                         offsetBytes, values);
+}
+
+SerrateStatus serrate_cpu_segment_reduce(
+    SerrateContext *context, int64_t combiner, int64_t type, const void *values,
+    int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t width, void *result) {
+  return segmentReduce(Target::Cpu, context, combiner, type, values, total,
+                       innerSize, offsets, offsetCount, offsetBytes, width,
+                       result);
+}
+
+SerrateStatus serrate_cuda_segment_reduce(
+    SerrateContext *context, int64_t combiner, int64_t type, const void *values,
+    int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
+    int64_t offsetBytes, int64_t width, void *result) {
+  return segmentReduce(Target::Cuda, context, combiner, type, values, total,
+                       innerSize, offsets, offsetCount, offsetBytes, width,
+                       result);
+}
+
+SerrateStatus serrate_cpu_positions(SerrateContext *context,
+                                    const void *offsets, int64_t offsetCount,
+                                    int64_t offsetBytes, int64_t total,
+                                    int64_t resultBytes, void *result) {
+  return positions(Target::Cpu, context, offsets, offsetCount, offsetBytes,
+                   total, resultBytes, result);
+}
+
+SerrateStatus serrate_cuda_positions(SerrateContext *context,
+                                     const void *offsets, int64_t offsetCount,
+                                     int64_t offsetBytes, int64_t total,
+                                     int64_t resultBytes, void *result) {
+  return positions(Target::Cuda, context, offsets, offsetCount, offsetBytes,
+                   total, resultBytes, result);
+}
+
+SerrateStatus serrate_cpu_jagged_select(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, const void *offsets,
+    int64_t offsetCount, int64_t offsetBytes, const void *rows,
+    int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
+    const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
+    void *result) {
+  return jaggedSelect(Target::Cpu, context, values, total, innerSize,
+                      elementBytes, offsets, offsetCount, offsetBytes, rows,
+                      rowBytes, starts, startBytes, width, into, intoCount,
+                      intoBytes, resultTotal, result);
+}
+
+SerrateStatus serrate_cuda_jagged_select(
+    SerrateContext *context, const void *values, int64_t total,
+    int64_t innerSize, int64_t elementBytes, const void *offsets,
+    int64_t offsetCount, int64_t offsetBytes, const void *rows,
+    int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
+    const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
+    void *result) {
+  return jaggedSelect(Target::Cuda, context, values, total, innerSize,
+                      elementBytes, offsets, offsetCount, offsetBytes, rows,
+                      rowBytes, starts, startBytes, width, into, intoCount,
+                      intoBytes, resultTotal, result);
+}
+
+SerrateStatus serrate_cpu_jagged_concat(
+    SerrateContext *context, const void *firstValues, int64_t firstTotal,
+    const void *firstOffsets, const void *secondValues, int64_t secondTotal,
+    const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
+    int64_t innerSize, int64_t elementBytes, int64_t resultTotal,
+    void *result) {
+  return jaggedConcat(Target::Cpu, context, firstValues, firstTotal,
+                      firstOffsets, secondValues, secondTotal, secondOffsets,
+                      offsetCount, offsetBytes, innerSize, elementBytes,
+                      resultTotal, result);
+}
+
+SerrateStatus serrate_cuda_jagged_concat(
+    SerrateContext *context, const void *firstValues, int64_t firstTotal,
+    const void *firstOffsets, const void *secondValues, int64_t secondTotal,
+    const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
+    int64_t innerSize, int64_t elementBytes, int64_t resultTotal,
+    void *result) {
+  return jaggedConcat(Target::Cuda, context, firstValues, firstTotal,
+                      firstOffsets, secondValues, secondTotal, secondOffsets,
+                      offsetCount, offsetBytes, innerSize, elementBytes,
+                      resultTotal, result);
 }

@@ -61,6 +61,25 @@ SERRATE_SHARED Fault findFault(const OffsetCheck &check, int64_t i) {
   return {};
 }
 
+/// What is wrong with selected row `i`.
+SERRATE_SHARED Fault findFault(const JaggedSelect &select, int64_t i) {
+  int64_t row = select.rows[i];
+  if (row >= 0 && row < select.source.rows())
+    return {};
+  return {Fault::Kind::NoSuchRow, Operand::SelectedRows, i, row,
+          select.source.rows()};
+}
+
+/// Whether the joined rows overfill the result, given that both offsets are
+/// right.
+SERRATE_SHARED Fault findOverfill(const JaggedConcat &concat) {
+  int64_t needed = concat.joined()[concat.first.rows()];
+  if (needed <= concat.resultTotal)
+    return {};
+  return {Fault::Kind::ResultTooSmall, Operand::Offsets, 0, needed,
+          concat.resultTotal};
+}
+
 /// Whether the sum of two signed numbers, held as unsigned, overflows.
 template <typename U>
 SERRATE_SHARED bool sumOverflows(U a, U b) {

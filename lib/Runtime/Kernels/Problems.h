@@ -9,17 +9,10 @@
 #ifndef SERRATE_LIB_RUNTIME_KERNELS_PROBLEMS_H
 #define SERRATE_LIB_RUNTIME_KERNELS_PROBLEMS_H
 
+#include "Runtime/Inline.h"
 #include "serrate/Runtime/Kernels.h"
 
 #include <cstdint>
-
-// Inlining gives shared code the instruction set of the loop that calls it.
-#define SERRATE_ALWAYS_INLINE __attribute__((always_inline))
-#ifdef __CUDACC__
-#define SERRATE_SHARED __host__ __device__ __forceinline__
-#else
-#define SERRATE_SHARED SERRATE_ALWAYS_INLINE inline
-#endif
 
 namespace serrate::runtime {
 
@@ -146,6 +139,85 @@ struct PaddedToJagged {
   Nesting nesting;
   const char *padded;
   char *values;
+};
+
+/// A tensor with one jagged level.
+struct Jagged {
+  const char *values;
+  int64_t total;
+  Indices offsets;
+
+  SERRATE_SHARED int64_t rows() const { return offsets.count - 1; }
+  SERRATE_SHARED OffsetCheck check(Operand operand = Operand::Offsets) const {
+    return {offsets, total, operand};
+  }
+};
+
+struct SegmentReduce {
+  Jagged source;
+  int64_t innerSize;
+  int64_t width;
+  SerrateCombiner combiner;
+  SerrateElementType type;
+  void *result;
+};
+
+struct Positions {
+  Indices offsets;
+  int64_t total;
+  bool isWide;
+  void *result;
+
+  SERRATE_SHARED OffsetCheck check() const {
+    return {offsets, total, Operand::Offsets,
+            0,       0,     isWide ? kUnlimited : int64_t{1} << 31};
+  }
+};
+
+struct JaggedSelect {
+  Jagged source;
+  int64_t positionBytes;
+  /// Either of these may have no entries.
+  Indices rows;
+  Indices starts;
+  int64_t width;
+  Indices into;
+  int64_t resultTotal;
+  char *result;
+
+  SERRATE_SHARED int64_t row(int64_t i) const {
+    return rows.count > 0 ? rows[i] : i;
+  }
+  SERRATE_SHARED int64_t start(int64_t i) const {
+    return starts.count > 0 ? starts[i] : 0;
+  }
+  SERRATE_SHARED OffsetCheck checkInto() const {
+    return {into, resultTotal, Operand::ResultOffsets};
+  }
+};
+
+/// The offsets of two tensors' joined rows. Bad offsets give nonsense.
+struct JoinedOffsets {
+  Indices first;
+  Indices second;
+  int64_t count;
+
+  SERRATE_SHARED int64_t operator[](int64_t i) const {
+    return static_cast<int64_t>(static_cast<uint64_t>(first[i]) - first[0] +
+                                second[i] - second[0]);
+  }
+};
+
+struct JaggedConcat {
+  Jagged first;
+  Jagged second;
+  int64_t positionBytes;
+  int64_t resultTotal;
+  char *result;
+
+  SERRATE_SHARED JoinedOffsets joined() const {
+    return {first.offsets, second.offsets, first.offsets.count};
+  }
 };
 
 } // namespace serrate::runtime

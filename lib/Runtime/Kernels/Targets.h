@@ -12,6 +12,10 @@ SerrateStatus run(SerrateContext &context, const Cumsum &scan);
 SerrateStatus run(SerrateContext &context, const OffsetCheck &check);
 SerrateStatus run(SerrateContext &context, const JaggedToPadded &problem);
 SerrateStatus run(SerrateContext &context, const PaddedToJagged &problem);
+SerrateStatus run(SerrateContext &context, const SegmentReduce &problem);
+SerrateStatus run(SerrateContext &context, const Positions &problem);
+SerrateStatus run(SerrateContext &context, const JaggedSelect &problem);
+SerrateStatus run(SerrateContext &context, const JaggedConcat &problem);
 } // namespace cpu
 
 namespace cuda {
@@ -19,6 +23,10 @@ SerrateStatus run(SerrateContext &context, const Cumsum &scan);
 SerrateStatus run(SerrateContext &context, const OffsetCheck &check);
 SerrateStatus run(SerrateContext &context, const JaggedToPadded &problem);
 SerrateStatus run(SerrateContext &context, const PaddedToJagged &problem);
+SerrateStatus run(SerrateContext &context, const SegmentReduce &problem);
+SerrateStatus run(SerrateContext &context, const Positions &problem);
+SerrateStatus run(SerrateContext &context, const JaggedSelect &problem);
+SerrateStatus run(SerrateContext &context, const JaggedConcat &problem);
 } // namespace cuda
 
 } // namespace serrate::runtime

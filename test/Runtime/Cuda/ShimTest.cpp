@@ -48,7 +48,14 @@ TEST(Shim, ACallIsOneLaunchAndNothingElse) {
                                 &count, 4, 0, result);
   serrate_cuda_padded_to_jagged(context, zeros, 9, 2, 4, 1, &zeros, &count,
                                 &count, 4, result);
-  EXPECT_EQ(shim::counts.launches, 5);
+  serrate_cuda_segment_reduce(context, SERRATE_SUM, SERRATE_F32, zeros, 9, 2,
+                              zeros, count, 4, 3, result);
+  serrate_cuda_positions(context, zeros, count, 4, 9, 4, result);
+  serrate_cuda_jagged_select(context, zeros, 9, 2, 4, zeros, count, 4, zeros, 4,
+                             zeros, 4, 3, zeros, count, 4, 9, result);
+  serrate_cuda_jagged_concat(context, zeros, 9, zeros, zeros, 9, zeros, count,
+                             4, 2, 4, 9, result);
+  EXPECT_EQ(shim::counts.launches, 9);
   EXPECT_EQ(shim::counts.allocations, 0);
   EXPECT_EQ(shim::counts.synchronizations, 0);
   EXPECT_EQ(runner.finish(SERRATE_OK).error, "");

@@ -142,5 +142,39 @@ TEST_P(Kernels, UnpadsFromAHugeTensor) {
       marks));
 }
 
+TEST_P(Kernels, SelectsAndReducesHugeValues) {
+  HugeTensor values(runner);
+  Bytes marks = values.markRows();
+  Numbers offsets{0, kWidth, 2 * kWidth, 3 * kWidth};
+  EXPECT_TRUE(
+      gives(runner.finish(CALL_KERNEL(
+                runner, jagged_select, values.row(0), 3 * kWidth, kInnerSize, 2,
+                runner.indices(offsets, 4), 4, 4, nullptr, 4, nullptr, 4,
+                SERRATE_UNLIMITED, runner.indices({0, 1, 2, 3}, 4), 4, 4, 3,
+                runner.output(std::ssize(marks)))),
+            marks));
+  EXPECT_TRUE(
+      gives(runner.finish(CALL_KERNEL(runner, segment_reduce, SERRATE_SUM,
+                                      SERRATE_I16, values.row(0), 3 * kWidth,
+                                      kInnerSize, runner.indices(offsets, 4), 4,
+                                      4, 1, runner.output(std::ssize(marks)))),
+            marks));
+}
+
+TEST_P(Kernels, PositionsRefuseToOverflow) {
+  HugeTensor result(runner);
+  int64_t total = kRowBytes + 1;
+  // A GPU would write all 8 GiB before it reported the error.
+  if (runner.isCuda && !sampleCudaBlocks(1))
+    GTEST_SKIP();
+  EXPECT_EQ(
+      runner
+          .finish(CALL_KERNEL(runner, positions, runner.indices({0, total}, 8),
+                              2, 8, total, 4, result.row(0)))
+          .error,
+      "entry 1 of the offsets ends a row of 2147483649 values, whose positions "
+      "overflow i32");
+}
+
 } // namespace
 } // namespace serrate::test

@@ -1,0 +1,144 @@
+//===- Rows.cpp - Numbering, selecting and joining rows on the CPU --------===//
+
+#include "Runtime/Cpu/RowWriter.h"
+#include "Runtime/Kernels/Fault.h"
+#include "Runtime/Kernels/Targets.h"
+
+namespace serrate::runtime::cpu {
+namespace {
+
+/// Writes a jagged result: zeros outside its rows, and `writeRows(isa, window,
+/// rows)` for the rows that meet each window.
+template <typename Offsets, typename WriteRows>
+void writeJagged(SerrateContext &context, void *result, int64_t total,
+                 int64_t positionBytes, const Offsets &offsets,
+                 const WriteRows &writeRows) {
+  auto start = [&](int64_t row) { return offsets[row] * positionBytes; };
+  forEachWindow(Machine::of(context), static_cast<char *>(result),
+                total * positionBytes, Pattern{}, [&](const Window &window) {
+                  Range rows = findRows(offsets.count - 1, window, start);
+                  window.fill(window.begin, start(rows.begin));
+                  withIsa(window.isa, [&](auto isa) SERRATE_ALWAYS_INLINE {
+                    writeRows(isa, window, rows);
+                  });
+                  window.fill(start(rows.end), window.end);
+                });
+}
+
+// These take their arguments by value, since a store of bytes may alias
+// anything but a local.
+
+template <typename U>
+SERRATE_SHARED void numberRows(const Indices offsets, const Window window,
+                               Range rows) {
+  constexpr int64_t kBytes = sizeof(U);
+  constexpr int kLanes = kLineBytes / kBytes;
+  auto *result = reinterpret_cast<U *>(window.result);
+  Range own{window.begin / kBytes, window.end / kBytes};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    int64_t start = offsets[row];
+    int64_t end = lesser(offsets[row + 1], own.end);
+    int64_t at = greater(start, own.begin);
+    // Whole lines, which spill into rows that are yet to be written.
+    for (; at < end && at + kLanes <= own.end; at += kLanes)
+      for (int i = 0; i < kLanes; ++i)
+        result[at + i] = static_cast<U>(at - start) + static_cast<U>(i);
+    for (; at < end; ++at)
+      result[at] = static_cast<U>(at - start);
+  }
+}
+
+template <typename Isa>
+SERRATE_SHARED void selectRows(const JaggedSelect select, const Window window,
+                               Range rows) {
+  constexpr int64_t kRowsAhead = 8;
+  const Indices &offsets = select.source.offsets;
+  int64_t unit = select.positionBytes;
+  Source values{select.source.values, select.source.total * unit};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    if (row + kRowsAhead < rows.end)
+      __builtin_prefetch(values.data +
+                         offsets[select.row(row + kRowsAhead)] * unit);
+    int64_t at = select.into[row];
+    int64_t size = select.into[row + 1] - at;
+    int64_t begin = offsets[select.row(row)];
+    int64_t length = offsets[select.row(row) + 1] - begin;
+    int64_t start = clamp(select.start(row), -size, length);
+    // The places in the result's row that have a source.
+    int64_t first = greater<int64_t>(-start, 0);
+    int64_t last =
+        greater(first, lesser(lesser(size, select.width), length - start));
+    if (first > 0)
+      window.fill(at * unit, (at + first) * unit);
+    writeRow<Isa>(window, (at + first) * unit, (size - first) * unit, values,
+                  (begin + start + first) * unit, (last - first) * unit);
+  }
+}
+
+template <typename Isa>
+SERRATE_SHARED void joinRows(const JaggedConcat concat, const Window window,
+                             Range rows) {
+  int64_t unit = concat.positionBytes;
+  int64_t at = concat.joined()[rows.begin] * unit;
+  auto append = [&](const Jagged &source, int64_t row) SERRATE_ALWAYS_INLINE {
+    int64_t from = source.offsets[row] * unit;
+    int64_t size = source.offsets[row + 1] * unit - from;
+    writeRow<Isa>(window, at, size, {source.values, source.total * unit}, from,
+                  size);
+    at += size;
+  };
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    append(concat.first, row);
+    append(concat.second, row);
+  }
+}
+
+} // namespace
+
+SerrateStatus run(SerrateContext &context, const Positions &problem) {
+  if (SerrateStatus status = run(context, problem.check()))
+    return status;
+  writeJagged(context, problem.result, problem.total, problem.isWide ? 8 : 4,
+              problem.offsets,
+              [&](auto, const Window &window, Range rows)
+                  SERRATE_ALWAYS_INLINE {
+                    if (problem.isWide)
+                      numberRows<uint64_t>(problem.offsets, window, rows);
+                    else
+                      numberRows<uint32_t>(problem.offsets, window, rows);
+                  });
+  return SERRATE_OK;
+}
+
+SerrateStatus run(SerrateContext &context, const JaggedSelect &problem) {
+  if (SerrateStatus status = run(context, problem.source.check()))
+    return status;
+  for (int64_t i = 0; i < problem.rows.count; ++i)
+    if (Fault fault = findFault(problem, i))
+      return report(context, fault);
+  if (SerrateStatus status = run(context, problem.checkInto()))
+    return status;
+  writeJagged(
+      context, problem.result, problem.resultTotal, problem.positionBytes,
+      problem.into,
+      [&]<typename Isa>(Isa, const Window &window, Range rows)
+          SERRATE_ALWAYS_INLINE { selectRows<Isa>(problem, window, rows); });
+  return SERRATE_OK;
+}
+
+SerrateStatus run(SerrateContext &context, const JaggedConcat &problem) {
+  for (const OffsetCheck &check :
+       {problem.first.check(), problem.second.check(Operand::SecondOffsets)})
+    if (SerrateStatus status = run(context, check))
+      return status;
+  if (Fault fault = findOverfill(problem))
+    return report(context, fault);
+  writeJagged(
+      context, problem.result, problem.resultTotal, problem.positionBytes,
+      problem.joined(),
+      [&]<typename Isa>(Isa, const Window &window, Range rows)
+          SERRATE_ALWAYS_INLINE { joinRows<Isa>(problem, window, rows); });
+  return SERRATE_OK;
+}
+
+} // namespace serrate::runtime::cpu
