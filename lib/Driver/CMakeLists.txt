@@ -9,9 +9,6 @@ target_link_libraries(SerrateArrays PRIVATE PkgConfig::SerrateZip)
 
 serrate_add_library(SerrateSource SOURCES Source.cpp LINK SerratePipeline)
 
-if(NOT TARGET SerrateLowering)
-  return()
-endif()
 serrate_add_library(SerrateDriver
   SOURCES
     Cluster.cpp

@@ -1,9 +1,12 @@
 serrate_add_tool(serrate
   SOURCES
+    Compile.cpp
     Layout.cpp
     Main.cpp
     Plan.cpp
+    Run.cpp
   LINK
+    SerrateDriver
     SerrateReport
     SerrateSource
 )

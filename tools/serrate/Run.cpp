@@ -118,8 +118,9 @@ public:
     if (Error error = checkOptions())
       return error;
     source = Source::load(path, diagnostics);
-    FailureOr<func::FuncOp> main =
-        source ? findMain(source->getModule()) : failure();
+    if (!source)
+      return diagnosed();
+    FailureOr<func::FuncOp> main = findMain(source->getModule());
     if (failed(main))
       return diagnosed();
     if (Error error = checkTarget(target))
