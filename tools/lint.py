@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import venv
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 SOURCE_FOLDERS = ("benchmarks", "examples", "include", "lib", "python", "test", "tools")
 CPP_SUFFIXES = {".c", ".cpp", ".cu", ".cuh", ".h"}
+TIDY_BATCH = 12
 
 
 def run(command: Sequence[str | Path]) -> bool:
@@ -33,29 +35,48 @@ def clang_format(files: list[Path], fix: bool) -> bool:
     return run(["clang-format-22", *(["-i"] if fix else ["--dry-run", "--Werror"]), *files])
 
 
-def tidy_units(files: list[Path]) -> list[Path]:
-    """The files that the build compiles as C or C++; a header is checked through its namesake."""
-    database = json.loads((BUILD / "compile_commands.json").read_text())
-    compiled = {Path(entry["file"]).resolve() for entry in database}
-    headers = {file.stem for file in files if file.suffix == ".h"}
-    return sorted(
-        unit
-        for unit in compiled
-        if unit.suffix in (".c", ".cpp")
-        and not unit.is_relative_to(BUILD)
-        and (unit in files or unit.stem in headers)
-    )
+def tidy_batches(files: list[Path]) -> list[list[Path]]:
+    """Groups the C and C++ files that the build compiles alike.
+
+    A header is checked through its namesake.
+    """
+    headers = {file.with_suffix("") for file in files if file.suffix == ".h"}
+    groups: dict[tuple[Path, str, bool], list[Path]] = defaultdict(list)
+    seen = set()
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        unit = Path(entry["file"]).resolve()
+        wanted = unit in files or unit.with_suffix("") in headers
+        if wanted and unit.suffix in (".c", ".cpp") and unit not in seen:
+            seen.add(unit)
+            flags = entry["command"].partition(" -o ")[0]
+            # With both namespaces open, Type and Value would be ambiguous.
+            opens_llvm = "using namespace llvm;" in unit.read_text()
+            groups[unit.parent, flags, opens_llvm].append(unit)
+    return [
+        units[start : start + TIDY_BATCH]
+        for units in groups.values()
+        for start in range(0, len(units), TIDY_BATCH)
+    ]
 
 
-def clang_tidy(units: list[Path]) -> bool:
-    """The compile commands name the build's precompiled header, which spares most parsing."""
+def clang_tidy(batches: list[list[Path]]) -> bool:
+    """clang-tidy indexes all of MLIR's headers for each file, so several are checked as one.
 
-    def check(unit: Path) -> bool:
-        return run(["clang-tidy-22", "--quiet", "-p", BUILD, unit])
+    A quick parse first finds batches whose private names clash, and those are halved.
+    """
 
-    largest_first = sorted(units, key=lambda unit: -unit.stat().st_size)
+    def check(units: list[Path]) -> bool:
+        command: list[str | Path] = ["clang-tidy-22", "--quiet", "-p", BUILD, units[-1]]
+        for unit in units[:-1]:
+            command += [f"--extra-arg={flag}" for flag in ("-Xclang", "-include", "-Xclang", unit)]
+        parse = [*command, "--checks=-*,llvm-namespace-comment"]
+        if len(units) == 1 or subprocess.run(parse, capture_output=True).returncode == 0:
+            return run(command)
+        middle = len(units) // 2
+        return check(units[:middle]) & check(units[middle:])
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return all(list(pool.map(check, largest_first)))
+        return all(list(pool.map(check, sorted(batches, key=len, reverse=True))))
 
 
 def python_tool(name: str) -> Path:
@@ -100,14 +121,15 @@ def main() -> int:
     cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
     python = [file for file in files if file.suffix == ".py"]
     typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
-    units = tidy_units(cpp)
+    batches = tidy_batches(cpp)
+    units = [unit for batch in batches for unit in batch]
 
     passed = True
     for name, inputs, check in (
         ("clang-format", cpp, lambda: clang_format(cpp, options.fix)),
         ("ruff", python, lambda: ruff(python, options.fix)),
         ("mypy", typed, lambda: mypy(typed)),
-        ("clang-tidy", units, lambda: clang_tidy(units)),
+        ("clang-tidy", units, lambda: clang_tidy(batches)),
     ):
         if inputs:
             clean = check()

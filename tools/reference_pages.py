@@ -14,6 +14,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = ROOT / "include"
 NOTICE = "<!-- Written by `tools/dev docs` from the .td files in include/serrate. -->\n\n"
+PASSES_INTRODUCTION = """# Passes
+
+These are flags of `serrate-opt`. `--serrate-spmd` runs `--serrate-normalize`,
+`--serrate-infer-shapes`, `--serrate-propagate` and `--serrate-partition`, in that order.
+"""
 
 EDITS = (
     (r"^<!--.*-->$|^\[TOC\]$", ""),
@@ -44,14 +49,9 @@ def pages(tblgen: list[str]) -> dict[str, str]:
         generate(tblgen, "-gen-pass-doc", INCLUDE / "serrate" / source)
         for source in ("Passes.td", "Lowering/Passes.td")
     ]
-    introduction = (
-        "# Passes\n\nThese are flags of `serrate-opt`. `--serrate-spmd` runs `--serrate-normalize`,"
-        "\n`--serrate-infer-shapes`, `--serrate-propagate` and `--serrate-partition`, in that order."
-        "\n"
-    )
     return {
         "dialect.md": generate(tblgen, "-gen-dialect-doc", INCLUDE / "serrate/IR/Ops.td"),
-        "passes.md": "\n".join([introduction, *passes]),
+        "passes.md": "\n".join([PASSES_INTRODUCTION, *passes]),
     }
 
 
