@@ -202,6 +202,7 @@ private:
 /// Gives arguments narrower types, which the body sees through a cast.
 void refineArguments(func::FuncOp main,
                      function_ref<Type(TensorType, size_t)> refine) {
+  main.getContext()->loadDialect<tensor::TensorDialect>();
   OpBuilder builder(main.getBody());
   for (BlockArgument argument : main.getArguments()) {
     auto type = dyn_cast<TensorType>(argument.getType());

@@ -174,6 +174,29 @@ private:
   uint64_t seed;
 };
 
+/// Nothing if all sizes are static. First comes a prime, which no mesh divides,
+/// then a number that reshapes can, then the sizes that a `?` may be tied to.
+SmallVector<int64_t> listSizesToTry(ArrayRef<Type> arguments) {
+  size_t mostDynamic = 0;
+  SmallVector<int64_t> known;
+  for (Type argument : arguments) {
+    if (auto tensor = dyn_cast<RankedTensorType>(argument)) {
+      mostDynamic = std::max(mostDynamic, tensor.getNumDynamicDims());
+      llvm::append_range(known, tensor.getShape());
+    }
+  }
+  if (mostDynamic == 0)
+    return {};
+  constexpr int64_t guesses[][2] = {{101, 960}, {29, 48}, {11, 12}, {3, 4}};
+  SetVector<int64_t> sizes(llvm::from_range,
+                           guesses[std::min<size_t>(mostDynamic, 4) - 1]);
+  for (int64_t size : known)
+    if (size > 0 && sizes.size() < 12)
+      sizes.insert(size);
+  sizes.insert(1);
+  return llvm::to_vector_of<int64_t>(sizes);
+}
+
 /// Every dynamic size is `size`, and offsets have one entry more.
 std::vector<ArrayType> chooseTypes(ArrayRef<Type> arguments,
                                    ArrayRef<InputRole> roles, int64_t size) {
@@ -212,6 +235,20 @@ std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
   if (failed(inferShapes(*inferred)))
     return nullptr;
   std::vector<InputRole> roles = findInputRoles(*findMain(*inferred));
-  return std::make_unique<SeededInputs>(chooseTypes(arguments, roles, 29),
-                                        roles, seed);
+  SmallVector<int64_t> sizes = listSizesToTry(arguments);
+  if (sizes.empty() || isPartitioned(module))
+    return std::make_unique<SeededInputs>(
+        chooseTypes(arguments, roles, sizes.empty() ? 0 : sizes.front()), roles,
+        seed);
+
+  for (int64_t size : sizes) {
+    ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
+    std::vector<ArrayType> types = chooseTypes(arguments, roles, size);
+    if (OwningOpRef<ModuleOp> sized = specialize(*inferred, types))
+      return std::make_unique<SeededInputs>(
+          types, findInputRoles(*findMain(*sized)), seed);
+  }
+  emitError(main->getLoc(), "found no dynamic sizes that fit each other, to "
+                            "seed the arguments with; give --inputs");
+  return nullptr;
 }

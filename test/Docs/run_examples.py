@@ -4,7 +4,7 @@ Usage: run_examples.py ROOT SCRATCH. The pages are ROOT's README.md and docs/*.m
 
 In a `console` block, each `$ ` line is a shell command and the lines after it are its output,
 where `...` stands for any text. A command must succeed unless its output shows an error. It runs
-in SCRATCH, where ROOT's examples/ and test/ are visible.
+in SCRATCH, where ROOT's examples/, include/ and test/ are visible.
 
 An `mlir` block that holds a `func.func` with a body must be a valid module.
 """
@@ -52,7 +52,7 @@ def examples(page, folder):
 
 def main(root, scratch):
     scratch.mkdir(parents=True)
-    for name in ("examples", "test"):
+    for name in ("examples", "include", "test"):
         os.symlink(root / name, scratch / name)
 
     count = failures = 0
