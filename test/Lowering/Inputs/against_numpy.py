@@ -1,0 +1,70 @@
+"""Runs each program of a file with `serrate run`, and compares it with NumPy.
+
+Programs are separated by `// -----`. Their `//>` lines are Python, which calls
+`check(arguments, results)` or `fails(arguments, message)` once for each run.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+rng = np.random.default_rng(0)
+scratch = Path(sys.argv[2])
+
+
+def normal(*shape, dtype=np.float32):
+    return rng.normal(size=shape).astype(dtype)
+
+
+def integers(low, high, *shape, dtype=np.int32):
+    return rng.integers(low, high, size=shape).astype(dtype)
+
+
+def run(arguments):
+    np.savez(scratch / "in.npz", **{f"arg{i}": value for i, value in enumerate(arguments)})
+    command = ["serrate", "run", "program.mlir", "--inputs=in.npz", "--output=out.npz"]
+    # A second execution gets used buffers, and would see a damaged argument.
+    command += ["--repeat=2", *sys.argv[3:]]
+    return subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
+
+
+def results_of(arguments):
+    outcome = run(arguments)
+    assert outcome.returncode == 0, outcome.stderr
+    with np.load(scratch / "out.npz") as arrays:
+        return [arrays[f"result{i}"] for i in range(len(arrays))]
+
+
+def check(arguments, results, rtol=1e-5, atol=1e-5):
+    for i, (actual, wanted) in enumerate(zip(results_of(arguments), results, strict=True)):
+        assert actual.shape == np.shape(wanted), f"result{i} is {actual.shape}"
+        if actual.dtype.kind == "f":
+            np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=f"result{i}")
+        else:
+            np.testing.assert_array_equal(actual, wanted, err_msg=f"result{i}")
+
+
+def fails(arguments, message):
+    outcome = run(arguments)
+    assert outcome.returncode == 1, f"exit code {outcome.returncode}"
+    assert message in outcome.stderr, outcome.stderr
+    assert re.search(r"program\.mlir:\d+:\d+", outcome.stderr), outcome.stderr
+
+
+def main():
+    scratch.mkdir(parents=True, exist_ok=True)
+    np.seterr(all="ignore")
+    before = ""
+    for program in Path(sys.argv[1]).read_text().split("// -----"):
+        (scratch / "program.mlir").write_text(before + program)
+        lines = (before + program).splitlines()
+        script = "\n".join(line[4:] if line.startswith("//> ") else "" for line in lines)
+        assert script.strip(), "a program has no checks"
+        exec(compile(script, sys.argv[1], "exec"), dict(globals()))
+        before += "\n" * program.count("\n")
+
+
+main()
