@@ -43,6 +43,8 @@ else:
     config.excludes += ["Corpus", "Docs", "Driver", "Lowering", "Report", "Runtime", "Tools"]
 if (build / "lib/libserrate_mpi.so").exists():
     config.available_features.add("mpi")
-    config.substitutions.append(("%mpirun", shlex.quote(str(root / "test/Runtime/Comm/local-mpirun"))))
+    config.substitutions.append(
+        ("%mpirun", shlex.quote(str(root / "test/Runtime/Comm/local-mpirun")))
+    )
 if config.sanitizers:
     config.available_features.add("sanitizers")

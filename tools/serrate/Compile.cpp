@@ -76,8 +76,8 @@ static int compileLibrary() {
     llvm::json::OStream json(llvm::outs(), 2);
     json.object([&] {
       json.attribute("version", 1);
-      for (auto [key, file] : {std::pair("library", options.libraryPath),
-                               {"header", options.headerPath}})
+      for (const auto &[key, file] : {std::pair("library", options.libraryPath),
+                                      {"header", options.headerPath}})
         json.attribute(
             key, llvm::json::isUTF8(file) ? file : llvm::json::fixUTF8(file));
       json.attribute("symbol", options.name + "_program");

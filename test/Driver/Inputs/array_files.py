@@ -58,7 +58,9 @@ class Reading(CommandTest):
 
     def test_npy_files_and_pipes(self):
         np.save(self.folder / "a.npy", THREE)
-        self.start(VECTOR, "--inputs", "a.npy", "--output", "b.npy", "--expect", "a.npy", check=True)
+        self.start(
+            VECTOR, "--inputs", "a.npy", "--output", "b.npy", "--expect", "a.npy", check=True
+        )
         self.same([np.load(self.folder / "b.npy")], [THREE])
         piped = io.BytesIO()
         np.savez(piped, arg0=THREE)
@@ -72,7 +74,9 @@ class Reading(CommandTest):
             inputs=[np.zeros(3)],
         )
         self.refused(r"is float32\[3, 1\], but", VECTOR, inputs=[THREE[:, None]])
-        self.refused(r"is float32\[3\], but argument 0 of @main is f32", identity("f32"), inputs=[THREE])
+        self.refused(
+            r"is float32\[3\], but argument 0 of @main is f32", identity("f32"), inputs=[THREE]
+        )
         self.refused("dtype '<c8'", VECTOR, inputs=[THREE.astype("c8")])
         np.savez(self.folder / "a.npz", THREE)
         self.refused("no array named arg0; it holds arr_0. Name them", VECTOR, "--inputs", "a.npz")

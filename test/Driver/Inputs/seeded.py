@@ -72,7 +72,8 @@ class Seeding(CommandTest):
 
     def test_dynamic_sizes_fit_each_other(self):
         arguments = {"a": "tensor<?xf32>", "b": "tensor<?xf32>", "both": "tensor<?xf32>"}
-        body = """%joined = tensor.concat dim(0) %a, %b : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
+        body = """%joined = tensor.concat dim(0) %a, %b
+              : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
           %result = arith.addf %joined, %both : tensor<?xf32>"""
         a, b, both, _ = self.seeded(arguments, body, "tensor<?xf32>")
         self.assertEqual(len(a) + len(b), len(both))

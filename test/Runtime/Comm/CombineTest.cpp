@@ -28,14 +28,14 @@ TEST(Combine, Floats) {
     EXPECT_EQ(fold(type, SERRATE_SUM, {1, 2, -0.5}), 2.5);
     EXPECT_EQ(fold(type, SERRATE_AVG, {1, 2, 4.5}), 2.5);
     EXPECT_EQ(fold(type, SERRATE_PRODUCT, {3, 2, -0.5}), -3);
-    for (std::vector<double> values :
+    for (const auto &values :
          {std::vector<double>{NAN, 1, 2}, {1, NAN, 2}, {2, 1, NAN}}) {
       EXPECT_TRUE(std::isnan(fold(type, SERRATE_MAX, values)));
       EXPECT_TRUE(std::isnan(fold(type, SERRATE_MIN, values)));
       EXPECT_EQ(fold(type, SERRATE_MAXNUM, values), 2);
       EXPECT_EQ(fold(type, SERRATE_MINNUM, values), 1);
     }
-    for (std::vector<double> zeros : {std::vector{0.0, -0.0}, {-0.0, 0.0}}) {
+    for (const auto &zeros : {std::vector{0.0, -0.0}, {-0.0, 0.0}}) {
       EXPECT_FALSE(std::signbit(fold(type, SERRATE_MAX, zeros)));
       EXPECT_TRUE(std::signbit(fold(type, SERRATE_MIN, zeros)));
     }
