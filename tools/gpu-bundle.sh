@@ -25,7 +25,8 @@ staging=$(mktemp -d "$bundle.XXXXXX") || die "cannot write $bundle"
 trap 'rm -rf "$staging"' EXIT
 chmod 755 "$staging"
 
-mkdir "$staging/serrate"
+mkdir "$staging"/{serrate,benchmark}
+cp "$root"/benchmarks/kernels/{gpu.py,serrate_kernels.py,CubScan.cu} "$staging/benchmark"
 (cd "$root" && cp -R --parents CMakeLists.txt LICENSE cmake include/serrate/Runtime \
   {lib,test}/{CMakeLists.txt,Layout,Runtime} tools/CMakeLists.txt "$staging/serrate")
 cp -RL "$googletest" "$staging/googletest"
@@ -35,6 +36,6 @@ touch "$staging/.serrate-gpu-bundle"
 
 # The folder itself stays, since it may be the caller's working directory.
 mkdir -p "$bundle"
-rm -rf "$bundle"/{serrate,googletest,build}
+rm -rf "$bundle"/{serrate,googletest,benchmark,build}
 cp -R "$staging/." "$bundle"
 echo "wrote $bundle ($(du -sh "$bundle" | cut -f1)): copy it to a machine with a GPU and run ./run.sh"

@@ -21,6 +21,8 @@ cmake -S serrate -B build/serrate -DCMAKE_PREFIX_PATH="$PWD/build/prefix" \
   -DCMAKE_CUDA_COMPILER="$(command -v nvcc)" -DSERRATE_ENABLE_COMPILER=OFF \
   -DSERRATE_ENABLE_BLAS=OFF -DSERRATE_ENABLE_MPI=OFF -DSERRATE_ENABLE_SHIM=OFF
 cmake --build build/serrate --target GpuKernelTests
+nvcc -O2 -std=c++17 -shared -Xcompiler -fPIC -gencode arch=compute_80,code=sm_80 \
+  -gencode 'arch=compute_90,code=[sm_90,compute_90]' benchmark/CubScan.cu -o build/serrate/libCubScan.so
 (($# == 0)) || exit 0
 
 # Without this the tests are skipped where there is no GPU.
@@ -35,3 +37,9 @@ for tool in memcheck racecheck synccheck initcheck; do
   compute-sanitizer --tool $tool --error-exitcode 1 "${tests[@]}" --gtest_filter='-*Huge*'
 done
 echo "=== every test passed"
+
+if python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
+  python3 benchmark/gpu.py build/serrate | tee benchmark.md
+else
+  echo "=== the benchmark was skipped: python3 has no PyTorch with CUDA"
+fi

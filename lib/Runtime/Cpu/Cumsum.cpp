@@ -31,16 +31,15 @@ SERRATE_SHARED void scanScalars(const U *input, U *result, int64_t count,
 }
 
 /// Scans a prefix of the input that is whole vectors, and returns its length.
-/// To stream, `result` must start a cache line.
 template <typename U>
-int64_t scanVectors(Baseline, const U *, U *, int64_t, Running<U> &, bool) {
+int64_t scanVectors(Baseline, const U *, U *, int64_t, Running<U> &) {
   return 0;
 }
 
 #ifdef __x86_64__
 template <typename U>
 SERRATE_AVX2 int64_t scanVectors(Avx2, const U *input, U *result, int64_t count,
-                                 Running<U> &running, bool isStreaming) {
+                                 Running<U> &running) {
   typedef U Vector __attribute__((vector_size(32))); // NOLINT: GCC needs this
   constexpr int64_t kLanes = 32 / sizeof(U);
   constexpr int kLastOfHalf = sizeof(U) == 4 ? 0xff : 0xee;
@@ -60,11 +59,7 @@ SERRATE_AVX2 int64_t scanVectors(Avx2, const U *input, U *result, int64_t count,
         Vector(halves) + Vector(_mm256_permute2x128_si256(halves, halves, 1));
     Vector after = sums + base;
     overflow |= ((after - values) ^ after) & (values ^ after);
-    auto *to = reinterpret_cast<__m256i *>(result + done);
-    if (isStreaming)
-      _mm256_stream_si256(to, __m256i(sums));
-    else
-      _mm256_storeu_si256(to, __m256i(sums));
+    std::memcpy(result + done, &sums, sizeof sums);
   }
   running.prefix = carry[0];
   running.hasOverflowed |=
@@ -75,8 +70,7 @@ SERRATE_AVX2 int64_t scanVectors(Avx2, const U *input, U *result, int64_t count,
 
 template <typename U>
 SERRATE_AVX512 int64_t scanVectors(Avx512, const U *input, U *result,
-                                   int64_t count, Running<U> &running,
-                                   bool isStreaming) {
+                                   int64_t count, Running<U> &running) {
   typedef U Vector __attribute__((vector_size(64))); // NOLINT: GCC needs this
   constexpr int64_t kLanes = 64 / sizeof(U);
   const __m512i zero = _mm512_setzero_si512();
@@ -99,11 +93,7 @@ SERRATE_AVX512 int64_t scanVectors(Avx512, const U *input, U *result,
     carry += total;
     Vector after = sums + base;
     overflow |= ((after - values) ^ after) & (values ^ after);
-    if (isStreaming)
-      _mm512_stream_si512(reinterpret_cast<__m512i *>(result + done),
-                          __m512i(sums));
-    else
-      _mm512_storeu_si512(result + done, __m512i(sums));
+    _mm512_storeu_si512(result + done, __m512i(sums));
   }
   running.prefix = carry[0];
   running.hasOverflowed |=
@@ -116,8 +106,7 @@ SERRATE_AVX512 int64_t scanVectors(Avx512, const U *input, U *result,
 /// Scans `entries` of the flattened input, where the row's sum before the first
 /// is `prefix`. Returns whether anything may have overflowed.
 template <typename U, typename Isa>
-SERRATE_SHARED bool scanEntries(const Cumsum scan, Range entries, U prefix,
-                                bool isStreaming) {
+SERRATE_SHARED bool scanEntries(const Cumsum scan, Range entries, U prefix) {
   bool hasOverflowed = false;
   int64_t row = entries.begin / scan.columns;
   int64_t column = entries.begin - row * scan.columns;
@@ -136,18 +125,15 @@ SERRATE_SHARED bool scanEntries(const Cumsum scan, Range entries, U prefix,
     int64_t done = 0;
     if (count * static_cast<int64_t>(sizeof(U)) >= Isa::kBytes) {
       // Long rows align their stores.
-      bool isLong = count >= 256;
-      if (isLong)
+      if (count >= 256)
         done = -reinterpret_cast<uintptr_t>(result) % kLineBytes / sizeof(U);
       scanScalars(input, result, done, running);
       done += scanVectors(Isa{}, input + done, result + done, count - done,
-                          running, isStreaming && isLong);
+                          running);
     }
     scanScalars(input + done, result + done, count - done, running);
     hasOverflowed |= running.hasOverflowed;
   }
-  if (isStreaming)
-    Isa::finishStreaming();
   return hasOverflowed;
 }
 
@@ -216,8 +202,7 @@ Fault scanRows(Machine &machine, const Cumsum &scan) {
   machine.forEachPart(parts, [&](int64_t part) {
     Range entries = entriesOf(part);
     auto loop = [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
-      return scanEntries<U, Isa>(scan, entries, cutsRows ? carries[part] : 0,
-                                 bytes >= machine.streamingBytes);
+      return scanEntries<U, Isa>(scan, entries, cutsRows ? carries[part] : 0);
     };
     if (entries.begin < entries.end && withIsa(machine.isa, loop))
       hasOverflowed = true;

@@ -106,7 +106,7 @@ SerrateStatus run(SerrateContext &context, const JaggedToPadded &problem) {
   const Nesting &nesting = problem.nesting;
   if (SerrateStatus status = checkLevels(context, nesting))
     return status;
-  forEachWindow(Machine::of(context), problem.padded, nesting.paddedBytes,
+  forEachWindow(Machine::of(context), problem.padded, nesting.paddedBytes, 0,
                 problem.padding, [&](const Window &window) {
                   int64_t rowBytes = paddedRowBytes(nesting, 0);
                   Range rows{window.begin / rowBytes,
@@ -124,7 +124,8 @@ SerrateStatus run(SerrateContext &context, const PaddedToJagged &problem) {
     return firstPosition(nesting, 0, row) * nesting.positionBytes;
   };
   forEachWindow(Machine::of(context), problem.values,
-                nesting.total * nesting.positionBytes, Pattern{},
+                nesting.total * nesting.positionBytes,
+                nesting.offsets[nesting.levels - 1].count - 1, Pattern{},
                 [&](const Window &window) {
                   if (nesting.paddedBytes == 0)
                     return window.fill(window.begin, window.end);

@@ -2,6 +2,9 @@
 
 #include "Runtime/Cpu/RowWriter.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <bit>
 
 namespace serrate::runtime::cpu {
@@ -59,6 +62,12 @@ static void fillByDoubling(char *to, int64_t bytes, int64_t phase,
     to[i] = pattern.byteAt(phase + i);
   for (; done < bytes; done *= 2)
     std::memcpy(to + done, to, lesser(done, bytes - done));
+}
+
+bool isResident(char *address) {
+  char *page = address - reinterpret_cast<uintptr_t>(address) % getpagesize();
+  unsigned char state = 0;
+  return mincore(page, 1, &state) != 0 || (state & 1) != 0;
 }
 
 void Window::fill(int64_t from, int64_t to) const {

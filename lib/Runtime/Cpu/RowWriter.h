@@ -23,6 +23,9 @@ struct Source {
 struct Window : Range {
   char *result;
   Pattern padding;
+  /// Most rows are no longer than this. Writing as much for each of them costs
+  /// less than mispredicting where they end.
+  int64_t usualBytes;
   IsaKind isa;
   bool isStreaming;
 
@@ -33,21 +36,53 @@ struct Window : Range {
              int64_t copied) const;
 };
 
-/// Cuts a result into windows, and calls `body` on each in parallel.
+/// Whether the page at `address` has been used. The system clears a fresh page
+/// through the cache, where ordinary stores then find it.
+bool isResident(char *address);
+
+/// Cuts a result into windows, and calls `body` on each in parallel. `rows` is
+/// how many rows of varying size it has, or 0.
 template <typename Body>
-void forEachWindow(Machine &machine, char *result, int64_t bytes,
+void forEachWindow(Machine &machine, char *result, int64_t bytes, int64_t rows,
                    Pattern padding, const Body &body) {
   if (bytes == 0)
     return;
+  int64_t meanBytes = rows == 0 ? 0 : bytes / rows;
+  int64_t usualBytes = meanBytes <= 2 * kLineBytes ? meanBytes * 7 / 4 : 0;
+  bool isStreaming =
+      bytes >= machine.streamingBytes && isResident(result + bytes / 2);
   int64_t parts = machine.partsFor(bytes);
   machine.forEachPart(parts, [&](int64_t part) {
-    Window window{partOf(bytes, part, parts, kLineBytes), result, padding,
-                  machine.isa, bytes >= machine.streamingBytes};
+    Window window{partOf(bytes, part, parts, kLineBytes),
+                  result,
+                  padding,
+                  usualBytes,
+                  machine.isa,
+                  isStreaming};
     if (window.begin < window.end)
       body(window);
     if (window.isStreaming)
       Baseline::finishStreaming();
   });
+}
+
+/// Copies one vector, with `padding` in place of all but the first `kept`
+/// bytes.
+template <typename Words>
+SERRATE_SHARED void blend(void *to, const void *from, int64_t kept,
+                          uint64_t padding) {
+  constexpr uint64_t kOnes = ~uint64_t{0};
+  alignas(kLineBytes) static constexpr uint64_t kMasks[16] = {
+      kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes};
+  Words data;
+  Words mask;
+  std::memcpy(&data, from, sizeof data);
+  std::memcpy(&mask,
+              reinterpret_cast<const char *>(kMasks) + kLineBytes -
+                  clamp<int64_t>(kept, 0, kLineBytes),
+              sizeof mask);
+  data = (data & mask) | (padding & ~mask);
+  std::memcpy(to, &data, sizeof data);
 }
 
 /// Writes a row. A short one is written as whole vectors, with no branch on how
@@ -56,30 +91,21 @@ template <typename Isa>
 SERRATE_SHARED void writeRow(const Window &window, int64_t at, int64_t size,
                              Source source, int64_t from, int64_t copied) {
   constexpr int64_t kShortBytes = 8 * Isa::kBytes;
-  constexpr uint64_t kOnes = ~uint64_t{0};
-  alignas(kLineBytes) static constexpr uint64_t kMasks[16] = {
-      kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes, kOnes};
-
-  bool hasRoom = at >= window.begin && at + size + Isa::kBytes <= window.end &&
-                 from + size + Isa::kBytes <= source.bytes;
+  int64_t written = greater(size, window.usualBytes);
+  bool hasRoom = at >= window.begin &&
+                 at + written + Isa::kBytes <= window.end &&
+                 from + written + Isa::kBytes <= source.bytes;
   if (size > kShortBytes || !hasRoom || !window.padding.fillsWord())
-    return window.write(at, size, source.data + from, copied);
+    // A copy, so that the caller's can stay in registers.
+    return Window(window).write(at, size, source.data + from, copied);
 
-  typename Isa::Words padding = typename Isa::Words{} + window.padding.bits;
-  char *to = window.result + at;
   int64_t done = 0;
   do {
-    typename Isa::Words data;
-    typename Isa::Words mask;
-    int64_t kept = clamp<int64_t>(copied - done, 0, kLineBytes);
-    std::memcpy(&data, source.data + from + done, sizeof data);
-    std::memcpy(&mask,
-                reinterpret_cast<const char *>(kMasks) + kLineBytes - kept,
-                sizeof mask);
-    data = (data & mask) | (padding & ~mask);
-    std::memcpy(to + done, &data, sizeof data);
+    blend<typename Isa::Words>(window.result + at + done,
+                               source.data + from + done, copied - done,
+                               window.padding.bits);
     done += Isa::kBytes;
-  } while (done < size);
+  } while (done < written);
 }
 
 /// The last of `rows` rows whose `start(row)` is at most `position`, or 0.

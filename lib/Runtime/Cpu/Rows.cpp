@@ -15,7 +15,8 @@ void writeJagged(SerrateContext &context, void *result, int64_t total,
                  const WriteRows &writeRows) {
   auto start = [&](int64_t row) { return offsets[row] * positionBytes; };
   forEachWindow(Machine::of(context), static_cast<char *>(result),
-                total * positionBytes, Pattern{}, [&](const Window &window) {
+                total * positionBytes, offsets.count - 1, Pattern{},
+                [&](const Window &window) {
                   Range rows = findRows(offsets.count - 1, window, start);
                   window.fill(window.begin, start(rows.begin));
                   withIsa(window.isa, [&](auto isa) SERRATE_ALWAYS_INLINE {
@@ -28,23 +29,35 @@ void writeJagged(SerrateContext &context, void *result, int64_t total,
 // These take their arguments by value, since a store of bytes may alias
 // anything but a local.
 
-template <typename U>
+template <typename U, typename Isa>
 SERRATE_SHARED void numberRows(const Indices offsets, const Window window,
                                Range rows) {
+  typedef U Vector __attribute__((vector_size(Isa::kBytes))); // NOLINT: for GCC
   constexpr int64_t kBytes = sizeof(U);
-  constexpr int kLanes = kLineBytes / kBytes;
+  constexpr int kLanes = Isa::kBytes / kBytes;
+  Vector firstPlaces{};
+  for (int i = 0; i < kLanes; ++i)
+    firstPlaces[i] = i;
   auto *result = reinterpret_cast<U *>(window.result);
   Range own{window.begin / kBytes, window.end / kBytes};
+  int64_t usualLength = window.usualBytes / kBytes;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     int64_t start = offsets[row];
-    int64_t end = lesser(offsets[row + 1], own.end);
-    int64_t at = greater(start, own.begin);
-    // Whole lines, which spill into rows that are yet to be written.
-    for (; at < end && at + kLanes <= own.end; at += kLanes)
-      for (int i = 0; i < kLanes; ++i)
-        result[at + i] = static_cast<U>(at - start) + static_cast<U>(i);
-    for (; at < end; ++at)
-      result[at] = static_cast<U>(at - start);
+    int64_t end = offsets[row + 1];
+    int64_t spilledEnd = greater(end, start + usualLength);
+    if (start < own.begin || spilledEnd + kLanes > own.end) {
+      for (int64_t at = greater(start, own.begin); at < lesser(end, own.end);
+           ++at)
+        result[at] = static_cast<U>(at - start);
+      continue;
+    }
+    // Whole vectors, which spill into rows that are yet to be written.
+    Vector places = firstPlaces;
+    do {
+      std::memcpy(result + start, &places, sizeof places);
+      places += kLanes;
+      start += kLanes;
+    } while (start < spilledEnd);
   }
 }
 
@@ -100,12 +113,12 @@ SerrateStatus run(SerrateContext &context, const Positions &problem) {
     return status;
   writeJagged(context, problem.result, problem.total, problem.isWide ? 8 : 4,
               problem.offsets,
-              [&](auto, const Window &window, Range rows)
+              [&]<typename Isa>(Isa, const Window &window, Range rows)
                   SERRATE_ALWAYS_INLINE {
                     if (problem.isWide)
-                      numberRows<uint64_t>(problem.offsets, window, rows);
+                      numberRows<uint64_t, Isa>(problem.offsets, window, rows);
                     else
-                      numberRows<uint32_t>(problem.offsets, window, rows);
+                      numberRows<uint32_t, Isa>(problem.offsets, window, rows);
                   });
   return SERRATE_OK;
 }

@@ -12,42 +12,89 @@
 namespace serrate::runtime::cpu {
 namespace {
 
-/// Reduces `count` consecutive elements, of the `readable` that follow
-/// `values`. The last step reads a whole group where it can, and ignores the
-/// excess, which spares short rows a loop of unpredictable length.
+/// Adds `count` floats, of the `readable` at `values`, in vectors that are
+/// filled up with zeros. Reading `usualCount` for every short row costs less
+/// than mispredicting where each ends.
 template <typename Reducer>
-SERRATE_SHARED auto reduceScalars(Reducer reducer,
-                                  const typename Reducer::Stored *values,
-                                  int64_t count, int64_t readable) {
-  using Accumulator = typename Reducer::Accumulator;
-  constexpr int kLanes = 16;
-  Accumulator lanes[kLanes];
-  for (Accumulator &lane : lanes)
-    lane = Reducer::identity();
-  int64_t done = 0;
-  for (; done + kLanes < count; done += kLanes)
-    for (int i = 0; i < kLanes; ++i)
-      lanes[i] = Reducer::combine(lanes[i], reducer.lift(values[done + i]));
+SERRATE_SHARED auto
+addFloats(Reducer reducer, const typename Reducer::Stored *values,
+          int64_t count, int64_t usualCount, int64_t readable) {
+  using Sum = typename Reducer::Accumulator;
+  typedef Sum Quarter __attribute__((vector_size(16))); // NOLINT: for GCC
+  typedef Sum Whole __attribute__((vector_size(64)));   // NOLINT: for GCC
+  using Words = uint64_t __attribute__((vector_size(64)));
+  constexpr int64_t kBytes = sizeof(Sum);
+  constexpr int kLanes = sizeof(Whole) / kBytes;
 
-  int rest = static_cast<int>(count - done);
-  const auto *last = values + done;
-  typename Reducer::Stored copy[kLanes];
-  if (done + kLanes > readable) {
+  Whole sums{};
+  Whole group{};
+  int64_t done = 0;
+  for (int64_t end = lesser(greater(count, usualCount), readable - kLanes);
+       done < end; done += kLanes) {
     for (int i = 0; i < kLanes; ++i)
-      copy[i] = i < rest ? last[i] : typename Reducer::Stored{};
-    last = copy;
+      group[i] = reducer.lift(values[done + i]);
+    blend<Words>(&group, &group, (count - done) * kBytes, 0);
+    sums += group;
   }
+  if (done < count) {
+    Sum last[kLanes] = {};
+    for (int64_t i = done; i < count; ++i)
+      last[i - done] = reducer.lift(values[i]);
+    std::memcpy(&group, last, sizeof group);
+    sums += group;
+  }
+
+  Quarter quarters[4];
+  std::memcpy(quarters, &sums, sizeof sums);
+  Quarter sum = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
+  if constexpr (kLanes == 16)
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+  else
+    return sum[0] + sum[1];
+}
+
+/// Likewise for integer accumulators, which the compiler is free to reorder.
+template <typename Reducer>
+SERRATE_SHARED auto combineIntegers(Reducer reducer,
+                                    const typename Reducer::Stored *values,
+                                    int64_t count, int64_t readable) {
+  constexpr int kLanes = 16;
+  auto all = Reducer::identity();
+  int64_t whole = count / kLanes * kLanes;
+  int64_t plain = whole + kLanes <= readable ? whole : count;
+  for (int64_t i = 0; i < plain; ++i)
+    all = Reducer::combine(all, reducer.lift(values[i]));
+  if (plain == count)
+    return all;
+  auto rest = static_cast<int>(count - whole);
   for (int i = 0; i < kLanes; ++i) {
-    Accumulator lifted = reducer.lift(last[i]);
-    lanes[i] =
-        Reducer::combine(lanes[i], i < rest ? lifted : Reducer::identity());
+    auto lifted = reducer.lift(values[whole + i]);
+    all = Reducer::combine(all, i < rest ? lifted : Reducer::identity());
   }
-  for (int i = 0; i < 8; ++i)
-    lanes[i] = Reducer::combine(lanes[i], lanes[i + 8]);
-  for (int i = 0; i < 4; ++i)
-    lanes[i] = Reducer::combine(lanes[i], lanes[i + 4]);
-  return Reducer::combine(Reducer::combine(lanes[0], lanes[2]),
-                          Reducer::combine(lanes[1], lanes[3]));
+  return all;
+}
+
+/// Reduces rows of single elements.
+template <typename Reducer>
+SERRATE_SHARED void reduceScalars(const SegmentReduce problem, Reducer reducer,
+                                  Range rows) {
+  using Stored = typename Reducer::Stored;
+  const Jagged &source = problem.source;
+  int64_t meanLength = source.total / greater<int64_t>(source.rows(), 1);
+  int64_t usualCount =
+      meanLength <= 32 ? lesser(meanLength * 7 / 4, problem.width) : 0;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    int64_t begin = source.offsets[row];
+    int64_t count = lesser(source.offsets[row + 1] - begin, problem.width);
+    const auto *values =
+        reinterpret_cast<const Stored *>(source.values) + begin;
+    auto all = Reducer::identity();
+    if constexpr (std::is_floating_point_v<decltype(all)>)
+      all = addFloats(reducer, values, count, usualCount, source.total - begin);
+    else
+      all = combineIntegers(reducer, values, count, source.total - begin);
+    static_cast<Stored *>(problem.result)[row] = reducer.finish(all, count);
+  }
 }
 
 /// Reduces `count` positions of `innerSize` elements, column by column.
@@ -82,13 +129,8 @@ SERRATE_SHARED void reduceRows(const SegmentReduce problem, Reducer reducer,
     int64_t begin = problem.source.offsets[row];
     int64_t count =
         lesser(problem.source.offsets[row + 1] - begin, problem.width);
-    if (problem.innerSize == 1)
-      result[row] = reducer.finish(reduceScalars(reducer, values + begin, count,
-                                                 problem.source.total - begin),
-                                   count);
-    else
-      reducePositions(reducer, values + begin * problem.innerSize, count,
-                      problem.innerSize, result + row * problem.innerSize);
+    reducePositions(reducer, values + begin * problem.innerSize, count,
+                    problem.innerSize, result + row * problem.innerSize);
   }
 }
 
@@ -115,7 +157,10 @@ SerrateStatus run(SerrateContext &context, const SegmentReduce &problem) {
                findRow(offsets.count, share.end, workBefore)};
     visitReducer(problem, [&](auto reducer) {
       withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {
-        reduceRows(problem, reducer, rows);
+        if (problem.innerSize == 1)
+          reduceScalars(problem, reducer, rows);
+        else
+          reduceRows(problem, reducer, rows);
       });
     });
   });

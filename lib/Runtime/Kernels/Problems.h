@@ -101,7 +101,7 @@ struct Pattern {
   int period = 1;
 
   /// Whether `bits` can be stored at any multiple of the period.
-  SERRATE_SHARED bool fillsWord() const { return 8 % period == 0; }
+  SERRATE_SHARED bool fillsWord() const { return (period & (period - 1)) == 0; }
   SERRATE_SHARED char byteAt(int64_t offset) const {
     return static_cast<char>(bits >> (offset % period * 8));
   }
