@@ -1,20 +1,28 @@
 """Checks the CPU kernels against FBGEMM's on seeded random cases. cpu.sh runs this.
 
-Shapes are also compared with those of FBGEMM's meta functions, and each deliberate difference that
-docs/kernels.md lists is shown to be one.
+The shapes that the dialect infers are compared with those of FBGEMM's meta functions, and the
+deliberate differences that are safe to run in FBGEMM are shown to hold.
 """
 
 import importlib
 import random
+import subprocess
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 from serrate_kernels import KernelError, Kernels, offsets_of
 
 TRIALS = 300
-VALUE_TYPES = [torch.float32, torch.float16, torch.bfloat16, torch.int32, torch.int64]
+ELEMENTS = {
+    torch.float32: "f32",
+    torch.float16: "f16",
+    torch.bfloat16: "bf16",
+    torch.int32: "i32",
+    torch.int64: "i64",
+}
 INDEX_TYPES = [torch.int32, torch.int64]
 
 fbgemm = torch.ops.fbgemm
@@ -26,26 +34,41 @@ def on_meta(argument: object) -> object:
     return argument.to("meta") if isinstance(argument, torch.Tensor) else argument
 
 
-def expect(ours: torch.Tensor, operator: str, *arguments: object, meta: bool = True) -> None:
-    function = getattr(fbgemm, operator)
-    if not torch.equal(ours, function(*arguments)):
+def expect(ours: torch.Tensor, operator: str, *arguments: object) -> None:
+    if not torch.equal(ours, getattr(fbgemm, operator)(*arguments)):
         sys.exit(f"the result differs from {operator}{arguments}")
-    if meta and ours.shape != function(*map(on_meta, arguments)).shape:
-        sys.exit(f"the shape differs from the meta function of {operator}{arguments}")
 
 
-def compare_scans(kernels: Kernels) -> None:
+def type_of(tensor: torch.Tensor) -> str:
+    return f"tensor<{''.join(f'{size}x' for size in tensor.shape)}{ELEMENTS[tensor.dtype]}>"
+
+
+def typed_by_fbgemm(
+    op: str, operands: list[torch.Tensor], operator: str, *arguments: object
+) -> str:
+    """A module with Serrate's `op`, whose result type is from FBGEMM's meta function."""
+    result = getattr(fbgemm, operator)(*map(on_meta, arguments))
+    types = [type_of(operand) for operand in operands]
+    parameters = ", ".join(f"%{i}: {type}" for i, type in enumerate(types))
+    return f"""module {{ func.func @f({parameters}, %padding: {ELEMENTS[result.dtype]}) {{
+      %result = serrate.{op} : {", ".join(types)} -> {type_of(result)}
+      return }} }}"""
+
+
+def compare_scans(kernels: Kernels) -> Iterator[str]:
     shape = [random.choice([0, 1, 5]), random.choice([0, 1, 17, 1000])]
     lengths = torch.randint(-5, 100, shape, dtype=random.choice(INDEX_TYPES))
     expect(kernels.cumsum("complete", lengths), "asynchronous_complete_cumsum", lengths)
+    yield typed_by_fbgemm("cumsum complete %0", [lengths], "asynchronous_complete_cumsum", lengths)
     flat = lengths.flatten()
     for mode in ("complete", "inclusive", "exclusive"):
         expect(kernels.cumsum(mode, flat), f"asynchronous_{mode}_cumsum", flat)
+        yield typed_by_fbgemm(f"cumsum {mode} %0", [flat], f"asynchronous_{mode}_cumsum", flat)
 
 
-def compare_padding(kernels: Kernels) -> None:
+def compare_padding(kernels: Kernels) -> Iterator[str]:
     rows = total = random.choice([0, 1, 3, 8])
-    index_type, value_type = random.choice(INDEX_TYPES), random.choice(VALUE_TYPES)
+    index_type, value_type = random.choice(INDEX_TYPES), random.choice(list(ELEMENTS))
     offsets, widths = [], []
     for _ in range(random.randint(1, 5)):
         offsets.append(offsets_of(torch.randint(5, [total], dtype=index_type)))
@@ -54,11 +77,18 @@ def compare_padding(kernels: Kernels) -> None:
     inner_size = random.choice([1, 3, 16])
     values = torch.randint(100, [total, inner_size]).to(value_type)
     padding = random.randint(-3, 3)
-    ours = kernels.pad(values, offsets, widths, padding)
-    expect(ours, "jagged_to_padded_dense_forward", values, offsets, widths, float(padding))
+    names = ", ".join(f"%{level + 1}" for level in range(len(offsets)))
+    theirs = ("jagged_to_padded_dense_forward", values, offsets, widths, float(padding))
+    expect(kernels.pad(values, offsets, widths, padding), *theirs)
+    op = f"jagged_to_padded %0 offsets [{names}] widths {widths} padding %padding"
+    yield typed_by_fbgemm(op, [values, *offsets], *theirs)
+
     padded = torch.randint(100, [rows, *widths, inner_size]).to(value_type)
     total += random.choice([0, 2])
-    expect(kernels.unpad(padded, offsets, total), "dense_to_jagged_forward", padded, offsets, total)
+    reverse = ("dense_to_jagged_forward", padded, offsets, total)
+    expect(kernels.unpad(padded, offsets, total), *reverse)
+    op = f"padded_to_jagged %0 offsets [{names}] total {total}"
+    yield typed_by_fbgemm(op, [padded, *offsets], *reverse)
 
 
 def compare_rows(kernels: Kernels) -> None:
@@ -73,7 +103,7 @@ def compare_rows(kernels: Kernels) -> None:
     into = offsets_of(lengths[rows])
     ours = kernels.select(values, offsets, rows, into)
     ends = (offsets[1:], into[1:], len(ours))
-    expect(ours, "jagged_index_select_2d_forward", values, rows, *ends, meta=False)
+    expect(ours, "jagged_index_select_2d_forward", values, rows, *ends)
 
 
 def compare_differences(build: Path) -> None:
@@ -110,10 +140,15 @@ def main() -> None:
     kernels = Kernels(build, "cpu")
     random.seed(1)
     torch.manual_seed(1)
+    warnings.simplefilter("ignore", FutureWarning)
+    modules: list[str] = []
     for _ in range(TRIALS):
-        compare_scans(kernels)
-        compare_padding(kernels)
+        modules += [*compare_scans(kernels), *compare_padding(kernels)]
         compare_rows(kernels)
+    # The verifier refuses a result type other than the one that Serrate infers.
+    verify = [str(build / "bin" / "serrate-opt"), "-o", "/dev/null"]
+    if subprocess.run(verify, input="\n".join(modules), text=True).returncode:
+        sys.exit("a shape differs from that of FBGEMM's meta function")
     compare_differences(build)
     print(f"{TRIALS} random cases of each kernel agree with FBGEMM {version}", file=sys.stderr)
 

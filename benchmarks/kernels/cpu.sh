@@ -10,7 +10,7 @@ root=$here/../..
 environment=${SERRATE_FBGEMM_ENV:-$root/build/fbgemm-env}
 python=$environment/bin/python
 
-"$root/tools/dev" build serrate_runtime >&2
+"$root/tools/dev" build serrate_runtime serrate-opt >&2
 [[ -x $python ]] || python3 -m venv "$environment"
 "$python" -m pip install --quiet --disable-pip-version-check -r "$here/requirements.txt" >&2
 packages=$("$python" -c 'import site; print(site.getsitepackages()[0])')

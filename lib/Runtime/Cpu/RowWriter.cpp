@@ -64,10 +64,19 @@ static void fillByDoubling(char *to, int64_t bytes, int64_t phase,
     std::memcpy(to + done, to, lesser(done, bytes - done));
 }
 
-bool isResident(char *address) {
-  char *page = address - reinterpret_cast<uintptr_t>(address) % getpagesize();
+void Window::populate() const {
+#ifdef MADV_POPULATE_WRITE
+  auto pageOf = [](char *address) {
+    return address - reinterpret_cast<uintptr_t>(address) % getpagesize();
+  };
   unsigned char state = 0;
-  return mincore(page, 1, &state) != 0 || (state & 1) != 0;
+  if (mincore(pageOf(result + (begin + end) / 2), 1, &state) != 0 || state & 1)
+    return;
+  // One call takes two thirds of the time of a fault for each small page. If it
+  // fails, the faults happen as usual.
+  char *first = pageOf(result + begin);
+  madvise(first, result + end - first, MADV_POPULATE_WRITE);
+#endif
 }
 
 void Window::fill(int64_t from, int64_t to) const {

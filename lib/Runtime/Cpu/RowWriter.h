@@ -29,16 +29,14 @@ struct Window : Range {
   IsaKind isa;
   bool isStreaming;
 
+  /// Has the system provide the pages at once, if they have never been used.
+  void populate() const;
   /// Pads bytes [from, to) of the result.
   void fill(int64_t from, int64_t to) const;
   /// Writes `size` bytes at `at`, of which `copied` come from `source`.
   void write(int64_t at, int64_t size, const char *source,
              int64_t copied) const;
 };
-
-/// Whether the page at `address` has been used. The system clears a fresh page
-/// through the cache, where ordinary stores then find it.
-bool isResident(char *address);
 
 /// Cuts a result into windows, and calls `body` on each in parallel. `rows` is
 /// how many rows of varying size it has, or 0.
@@ -49,8 +47,7 @@ void forEachWindow(Machine &machine, char *result, int64_t bytes, int64_t rows,
     return;
   int64_t meanBytes = rows == 0 ? 0 : bytes / rows;
   int64_t usualBytes = meanBytes <= 2 * kLineBytes ? meanBytes * 7 / 4 : 0;
-  bool isStreaming =
-      bytes >= machine.streamingBytes && isResident(result + bytes / 2);
+  bool isStreaming = bytes >= machine.streamingBytes;
   int64_t parts = machine.partsFor(bytes);
   machine.forEachPart(parts, [&](int64_t part) {
     Window window{partOf(bytes, part, parts, kLineBytes),
@@ -59,9 +56,12 @@ void forEachWindow(Machine &machine, char *result, int64_t bytes, int64_t rows,
                   usualBytes,
                   machine.isa,
                   isStreaming};
-    if (window.begin < window.end)
-      body(window);
-    if (window.isStreaming)
+    if (window.begin == window.end)
+      return;
+    if (isStreaming)
+      window.populate();
+    body(window);
+    if (isStreaming)
       Baseline::finishStreaming();
   });
 }
