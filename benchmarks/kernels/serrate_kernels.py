@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 
@@ -11,7 +12,7 @@ SUM = 0
 F32 = 1
 UNLIMITED = -1
 
-Argument = int | torch.Tensor | Sequence[int] | None
+Argument: TypeAlias = int | torch.Tensor | Sequence[int] | None
 
 
 class KernelError(Exception):
