@@ -29,7 +29,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-unused-param
 if(SERRATE_SANITIZERS)
   set(flags -fsanitize=${SERRATE_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
-  add_link_options("$<HOST_LINK:-fsanitize=${SERRATE_SANITIZERS}>")
+  add_link_options(-fsanitize=${SERRATE_SANITIZERS})
 endif()
 
 # serrate_add_plain_library(NAME [SHARED] SOURCES file... [LINK library...])
