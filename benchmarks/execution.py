@@ -94,6 +94,7 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
         flags = (f"--inputs={arrays}", f"--expect={arrays}", f"--repeat={options.repeat}")
         runs.append(serrate(options.serrate, "run", source, *flags))
     ours = min(run["seconds"] for run in runs)
+    planned = serrate(options.serrate, "plan", source)["peak_bytes"]
     return [
         f"`{name}`",
         f"{axis} = {runs[0]['devices']}",
@@ -101,6 +102,7 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
         f"{ours * 1e3:.1f}",
         f"{min(xla) / ours:.2f}x",
         f"{min(run['compile_seconds'] for run in runs):.2f}",
+        f"{runs[0]['peak_bytes'] / planned:.2f}x",
     ]
 
 
@@ -123,8 +125,8 @@ def main() -> None:
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
-    print("| Program | Devices | XLA, ms | Serrate, ms | Speed-up | JIT, s |")
-    print("| --- | --- | ---: | ---: | ---: | ---: |")
+    print("| Program | Devices | XLA, ms | Serrate, ms | Speed-up | JIT, s | Memory / plan |")
+    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -25,17 +25,19 @@ static SerrateElementType findNarrowestFloat(ModuleOp module) {
   return narrowest;
 }
 
-static FailureOr<Interface> lower(ModuleOp module, Target target) {
+static FailureOr<Interface> lower(ModuleOp module, Target target,
+                                  bool profiles) {
   FailureOr<Interface> interface = describeMain(module);
   if (failed(interface))
     return failure();
   findMain(module)->setPublic();
-  if (failed(lowerToLlvm(module, target)))
+  if (failed(lowerToLlvm(module, target, profiles)))
     return failure();
   return interface;
 }
 
-FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target) {
+FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target,
+                                           bool profiles) {
   FailureOr<func::FuncOp> main = findMain(module);
   if (failed(main))
     return failure();
@@ -43,14 +45,15 @@ FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target) {
   main->setPublic();
   if (failed(partitionModule(module)))
     return failure();
-  return lower(module, target);
+  return lower(module, target, profiles);
 }
 
 static FailureOr<Executable>
 compile(ModuleOp module, const CompileOptions &options,
-        function_ref<FailureOr<Interface>(ModuleOp, Target)> lowerCopy) {
+        function_ref<FailureOr<Interface>(ModuleOp, Target, bool)> lowerCopy) {
   OwningOpRef<ModuleOp> copy = module.clone();
-  FailureOr<Interface> interface = lowerCopy(*copy, options.target);
+  FailureOr<Interface> interface =
+      lowerCopy(*copy, options.target, options.profiles);
   if (failed(interface))
     return failure();
   FailureOr<JitProgram> program = jitCompile(*copy, "main", options.codegen);
@@ -82,11 +85,12 @@ FailureOr<Executable> serrate::compileReference(ModuleOp module,
     return emitError(module.getLoc(),
                      "this program is partitioned already, so there is no "
                      "unsharded one to check it against");
-  return compile(module, options,
-                 [](ModuleOp copy, Target target) -> FailureOr<Interface> {
-                   // Only ranked tensors can be lowered.
-                   if (hasUnrankedValue(copy) && failed(inferShapes(copy)))
-                     return failure();
-                   return lower(copy, target);
-                 });
+  return compile(
+      module, options,
+      [](ModuleOp copy, Target target, bool profiles) -> FailureOr<Interface> {
+        // Only ranked tensors can be lowered.
+        if (hasUnrankedValue(copy) && failed(inferShapes(copy)))
+          return failure();
+        return lower(copy, target, profiles);
+      });
 }

@@ -25,6 +25,8 @@ namespace serrate {
 struct CompileOptions {
   Target target = Target::Cpu;
   CodegenOptions codegen;
+  /// Whether a run fills Execution::profile.
+  bool profiles = false;
 };
 
 /// It outlives its module and context, and may run on several threads at once.
@@ -37,7 +39,8 @@ struct Executable {
 };
 
 /// Partitions and lowers `module` itself, and describes what @main then is.
-mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module, Target target);
+mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module, Target target,
+                                        bool profiles = false);
 
 /// Compiles @main for every device of its mesh.
 mlir::FailureOr<Executable> compileSharded(mlir::ModuleOp module,
@@ -58,6 +61,12 @@ struct RunOptions {
   Cluster *cluster = nullptr;
 };
 
+/// The time that an op takes, with the elementwise ops fused into it.
+struct OpTime {
+  std::string op, location;
+  double seconds;
+};
+
 /// What the root knows after a run.
 struct Execution {
   std::vector<Array> results;
@@ -67,6 +76,10 @@ struct Execution {
   double seconds = 0;
   /// For each of the interface's jagged dimensions, its size on each device.
   std::vector<std::vector<int64_t>> tokens;
+  /// The most host memory that any device's arguments and buffers took at once.
+  int64_t peakBytes = 0;
+  /// Per execution, as a mean over the root's devices; the slowest op first.
+  std::vector<OpTime> profile;
 };
 
 /// Splits the inputs, runs the devices, and joins their results.

@@ -173,6 +173,9 @@ public:
     for (int64_t repetition = 0; isFine && repetition < repeat; ++repetition) {
       if (repetition > 0 && !callTogether(context, [&] { freeResults(); }))
         return;
+      // The first execution is slower, since it touches new memory.
+      if (repetition == 1)
+        context->profile.clear();
       auto start = Stopwatch::Clock::now();
       isFine = serrate_call(context, executable.program.entry, arguments.data(),
                             results.data()) == SERRATE_OK;
@@ -252,6 +255,9 @@ Error collectFigures(Cluster &cluster, const Interface &interface,
   std::vector<Array> reports;
   for (auto [device, own] : zip(devices, figures)) {
     own.push_back(device.bytesSent);
+    own.push_back(device.context->pool.getStatistics().peakLiveBytes);
+    for (const Array &argument : device.arguments)
+      own.back() += argument.getBytes();
     for (const JaggedDimension &dim : interface.jaggedDimensions)
       own.push_back(
           (dim.isResult ? device.results : device.arguments)[dim.index]
@@ -266,6 +272,8 @@ Error collectFigures(Cluster &cluster, const Interface &interface,
   Error error = cluster.collect(reports, [&](int64_t, const Array &report) {
     ArrayRef rest(reinterpret_cast<double *>(report.getData()), report.size());
     execution.bytesSent = std::max(execution.bytesSent, rest.consume_front());
+    execution.peakBytes = std::max(execution.peakBytes,
+                                   static_cast<int64_t>(rest.consume_front()));
     for (std::vector<int64_t> &sizes : execution.tokens)
       sizes.push_back(static_cast<int64_t>(rest.consume_front()));
     for (auto [longest, own] : zip(seconds, rest))
@@ -274,6 +282,21 @@ Error collectFigures(Cluster &cluster, const Interface &interface,
   });
   execution.seconds = getMedian(std::move(seconds));
   return cluster.agree(std::move(error));
+}
+
+std::vector<OpTime> getProfile(ArrayRef<Device> devices, int64_t repeat) {
+  double executions = static_cast<double>(std::ssize(devices) *
+                                          std::max<int64_t>(repeat - 1, 1));
+  std::map<std::pair<StringRef, StringRef>, double> totals;
+  for (const Device &device : devices)
+    for (auto [site, seconds] : device.context->profile)
+      totals[site] += seconds;
+  std::vector<OpTime> profile;
+  for (auto [site, seconds] : totals)
+    profile.push_back(
+        {site.first.str(), site.second.str(), seconds / executions});
+  std::ranges::sort(profile, std::greater(), &OpTime::seconds);
+  return profile;
 }
 
 Error joinResults(Cluster &cluster, ArrayRef<Port> ports,
@@ -329,6 +352,7 @@ Expected<Execution> serrate::execute(const Executable &executable,
   if (Error error = collectFigures(cluster, executable.interface, devices,
                                    stopwatch, options.repeat, execution))
     return error;
+  execution.profile = getProfile(devices, options.repeat);
   for (Device &device : devices)
     device.arguments.clear();
   if (options.joinsResults)

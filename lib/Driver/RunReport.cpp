@@ -62,6 +62,25 @@ static void writeTokens(raw_ostream &os, ArrayRef<JaggedDimension> dims,
   }
 }
 
+static void writeProfile(raw_ostream &os, ArrayRef<OpTime> profile) {
+  constexpr size_t shown = 25;
+  double total = 0, rest = 0;
+  for (auto [rank, time] : enumerate(profile)) {
+    total += time.seconds;
+    rest += rank < shown ? 0 : time.seconds;
+  }
+  auto writeRow = [&](double seconds, StringRef op, StringRef location) {
+    os << formatv("{0,12} {1,6:P1}  {2,-26} {3}\n", formatSeconds(seconds),
+                  total > 0 ? seconds / total : 0, op, location);
+  };
+  os << "Time by op, with the elementwise ops that are fused into it:\n";
+  for (const OpTime &time : profile.take_front(shown))
+    writeRow(time.seconds, time.op, time.location);
+  if (profile.size() > shown)
+    writeRow(rest, std::to_string(profile.size() - shown) + " more",
+             "(see --json)");
+}
+
 void RunReport::writeText(raw_ostream &os) const {
   int64_t devices = interface.signature.deviceCount;
   os << "Ran @main on " << devices << (devices == 1 ? " device" : " devices");
@@ -77,6 +96,8 @@ void RunReport::writeText(raw_ostream &os) const {
   if (repeat > 1)
     os << " (median of " << repeat << ")";
   os << ", after compiling for " << formatSeconds(compileSeconds) << "\n";
+  if (!execution.profile.empty())
+    writeProfile(os, execution.profile);
   if (matchesExpected == true)
     os << "The results match the expected ones.\n";
   if (matchesUnsharded == true)
@@ -94,6 +115,17 @@ void RunReport::writeJson(raw_ostream &os) const {
                                      : json::Value(bytes));
     json.attribute("seconds", execution.seconds);
     json.attribute("compile_seconds", compileSeconds);
+    json.attribute("peak_bytes", execution.peakBytes);
+    if (!execution.profile.empty())
+      json.attributeArray("profile", [&] {
+        for (const OpTime &time : execution.profile)
+          json.value(
+              json::Object{{"op", time.op},
+                           {"location", json::isUTF8(time.location)
+                                            ? time.location
+                                            : json::fixUTF8(time.location)},
+                           {"seconds", time.seconds}});
+      });
     json.attribute("repeat", repeat);
     json.attribute("seed", seed);
     json.attribute("matches_expected", matchesExpected);

@@ -1,6 +1,7 @@
 serrate_add_library(SerrateLowering
   SOURCES
     Arith.cpp
+    Calls.cpp
     Contraction.cpp
     ControlFlow.cpp
     DeviceOps.cpp
@@ -13,6 +14,7 @@ serrate_add_library(SerrateLowering
     Math.cpp
     Pass.cpp
     Schedule.cpp
+    Storage.cpp
     Tensor.cpp
     TensorOps.cpp
   LINK SerrateIR)

@@ -353,6 +353,9 @@ void lowerEntryPoint(Lowering &lowering, func::FuncOp function) {
                   function.getResultTypes()[number]);
     if (emitter.target == Target::Cuda)
       emitter.callRuntime("serrate_cuda_synchronize", {});
+    emitter.location = function.front().back().getLoc();
+    if (lowering.profiles)
+      emitter.markProfile(func::ReturnOp::getOperationName());
   });
   while (!lowering.pendingCallees.empty())
     defineCallee(lowering, lowering.pendingCallees.pop_back_val());

@@ -106,6 +106,15 @@ public:
   /// time linear, lets it merge equal loops, and tells it that distinct
   /// pointers are distinct buffers, as far as any is written.
   void kernel(llvm::function_ref<void()> body);
+  /// A kernel for any range of [0, count), so that threads can share it. It
+  /// takes about as long as copying `bytes`.
+  using RangeBody = llvm::function_ref<void(const Index &, const Index &)>;
+  void parallelKernel(const Index &count, const Index &bytes, RangeBody body);
+
+  /// Charges the time since the last mark to `op`, except within a kernel.
+  void markProfile(llvm::StringRef op);
+  /// How many kernels and runtime calls have been emitted.
+  unsigned workCount = 0;
 
   mlir::OpBuilder builder;
   /// Of the source op that is being lowered.
@@ -121,7 +130,19 @@ private:
     /// Where an error's text is formatted.
     mlir::Value message;
     bool canFail = false;
+    bool isKernel = false;
   };
+  struct Kernel {
+    mlir::LLVM::LLVMFuncOp function;
+    Values captured;
+    bool canFail;
+  };
+
+  /// The function takes `indexCount` integers, and then what it captures.
+  Kernel outline(size_t indexCount,
+                 llvm::function_ref<void(mlir::ValueRange)> body);
+  void call(const Kernel &kernel, Values indices);
+  mlir::Value locationText();
 
   void fill(mlir::LLVM::LLVMFuncOp function, llvm::function_ref<void()> body);
   void exitUnless(mlir::Value condition,
@@ -135,7 +156,6 @@ private:
   llvm::StringMap<mlir::LLVM::LLVMFuncOp> externals;
   llvm::DenseMap<std::pair<mlir::Attribute, unsigned>, mlir::LLVM::GlobalOp>
       globals;
-  unsigned kernelCount = 0;
 };
 
 } // namespace serrate::lowering

@@ -4,6 +4,8 @@
 
 #include "serrate/IR/Ops.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 
 namespace serrate::lowering {
@@ -125,7 +127,6 @@ static Tensor lowerGather(Lowering &lowering, GatherOp op) {
   for (auto [own, d] : llvm::enumerate(op.getIndexDims()))
     sizes[d] = lowering.tensor(op.getIndices()[0]).sizes[own];
 
-  constexpr unsigned lookupCost = 16;
   return Tensor::map(
       table.element, sizes, tablePositions(lowering, op, sizes), lookupCost,
       [&emitter, table, dims](ArrayRef<Value> coordinates) {
@@ -169,6 +170,82 @@ static Tensor lowerScatter(Lowering &lowering, ScatterOp op) {
   return convert(emitter, table, element);
 }
 
+/// For tensor.gather and tensor.scatter: the sizes of the slices, and for each
+/// dimension of the table where their elements lie along it.
+static std::pair<Indices, SmallVector<Tensor, 0>>
+slicePositions(const Tensor &table, const Tensor &indices,
+               ArrayRef<int64_t> indexedDims, RankedTensorType slices) {
+  Indices sizes(ArrayRef(indices.sizes).drop_back());
+  size_t leading = sizes.size();
+  bool keepsUnitDims = leading + table.rank() == slices.getShape().size();
+  SmallVector<size_t> along;
+  for (auto [d, size] : llvm::enumerate(table.sizes)) {
+    along.push_back(sizes.size());
+    if (!llvm::is_contained(indexedDims, d))
+      sizes.push_back(size);
+    else if (keepsUnitDims)
+      sizes.push_back(1);
+  }
+  SmallVector<Access> coordinates;
+  for (size_t d = 0; d < leading; ++d)
+    coordinates.push_back(Access::along(sizes.size(), d));
+  coordinates.push_back({0, Indices(sizes.size())});
+  SmallVector<Tensor, 0> positions;
+  for (size_t d = 0; d < table.rank(); ++d) {
+    if (!llvm::is_contained(indexedDims, d)) {
+      positions.push_back(Tensor::iota(slices.getContext(), sizes, along[d]));
+      continue;
+    }
+    positions.push_back(indices.view(sizes, coordinates));
+    coordinates.back().offset = coordinates.back().offset + 1;
+  }
+  return {sizes, positions};
+}
+
+static Indices checkedPosition(Emitter &emitter, const Tensor &table,
+                               ArrayRef<Value> coordinates) {
+  Indices position;
+  for (Value coordinate : coordinates)
+    position.push_back(
+        Index::of(emitter.resize(coordinate, emitter.i64, true)));
+  checkBounds(emitter, table, position);
+  return position;
+}
+
+static Tensor lowerGather(Lowering &lowering, tensor::GatherOp op) {
+  Emitter &emitter = lowering.emitter;
+  Tensor table = lowering.tensor(op.getSource());
+  auto [sizes, positions] =
+      slicePositions(table, lowering.tensor(op.getIndices()),
+                     op.getGatherDims(), op.getResultType());
+  return Tensor::map(table.element, sizes, positions, lookupCost,
+                     [&emitter, table](ArrayRef<Value> coordinates) {
+                       return read(
+                           emitter, table,
+                           checkedPosition(emitter, table, coordinates))[0];
+                     });
+}
+
+static Tensor lowerScatter(Lowering &lowering, tensor::ScatterOp op) {
+  Emitter &emitter = lowering.emitter;
+  Tensor table = own(emitter, lowering.consume(op.getDest()));
+  auto [sizes, inputs] =
+      slicePositions(table, lowering.tensor(op.getIndices()),
+                     op.getScatterDims(), op.getSourceType());
+  Tensor updates = lowering.tensor(op.getSource());
+  for (auto [d, size] : llvm::enumerate(sizes))
+    lowering.expectSize(updates, d, size, "the updates");
+  inputs.push_back(updates);
+  emitter.kernel([&] {
+    forEach(emitter, sizes, [&](ArrayRef<Index> at) {
+      Values elements = read(emitter, inputs, at);
+      Value update = elements.pop_back_val();
+      write(emitter, update, table, checkedPosition(emitter, table, elements));
+    });
+  });
+  return table;
+}
+
 static Tensor lowerScan(Lowering &lowering, ScanOp op) {
   Emitter &emitter = lowering.emitter;
   Tensor result = lowering.consume(op.getInput());
@@ -206,7 +283,7 @@ static Tensor lowerTranspose(Lowering &lowering, TransposeOp op) {
   return source.pick(llvm::to_vector_of<size_t>(op.getSourceDims()));
 }
 
-bool lowerDenseSerrateOp(Lowering &lowering, Operation *op) {
+bool lowerIndexedOp(Lowering &lowering, Operation *op) {
   Tensor result;
   if (isa<ConstrainOp, ReshardOp, RowsOp>(op))
     result = lowering.tensor(op->getOperand(0));
@@ -215,6 +292,10 @@ bool lowerDenseSerrateOp(Lowering &lowering, Operation *op) {
   else if (auto gather = dyn_cast<GatherOp>(op))
     result = lowerGather(lowering, gather);
   else if (auto scatter = dyn_cast<ScatterOp>(op))
+    result = lowerScatter(lowering, scatter);
+  else if (auto gather = dyn_cast<tensor::GatherOp>(op))
+    result = lowerGather(lowering, gather);
+  else if (auto scatter = dyn_cast<tensor::ScatterOp>(op))
     result = lowerScatter(lowering, scatter);
   else if (auto scan = dyn_cast<ScanOp>(op))
     result = lowerScan(lowering, scan);

@@ -32,8 +32,10 @@ struct JitProgram {
 };
 
 /// What --serrate-lower does, in place and without a pass manager. It loads the
-/// dialects that it needs.
-mlir::LogicalResult lowerToLlvm(mlir::ModuleOp module, Target target);
+/// dialects that it needs. With `profiles`, the code calls
+/// serrate_profile_mark.
+mlir::LogicalResult lowerToLlvm(mlir::ModuleOp module, Target target,
+                                bool profiles = false);
 
 /// Compiles a lowered module. Runtime calls resolve to this process's symbols.
 mlir::FailureOr<JitProgram> jitCompile(mlir::ModuleOp lowered,

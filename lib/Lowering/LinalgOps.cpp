@@ -169,7 +169,7 @@ Tensor Structured::inLoopSpace(size_t number, Tensor tensor) {
 
   SmallVector<Tensor, 0> position;
   appendCoordinates(position);
-  constexpr unsigned lookupCost = 16;
+
   return Tensor::map(
       tensor.element, loops, position, lookupCost,
       [&emitter = emitter, map, tensor](ArrayRef<Value> coordinates) {
@@ -303,20 +303,21 @@ void Structured::reduceInRegisters(ArrayRef<Tensor> inputs) {
                           return self(self, rest.drop_front(), carried);
                         });
   };
-  emitter.kernel([&] {
-    forEach(emitter, results[0].sizes, [&](ArrayRef<Index> outer) {
-      for (auto [loop, coordinate] : llvm::zip_equal(kept, outer))
-        position[loop] = coordinate;
-      Values totals = reduce(reduce, reduced, read(emitter, initial, outer));
-      for (auto [total, result] : llvm::zip_equal(totals, results))
-        write(emitter, total, result, outer);
-    });
-  });
+  forEachInParallel(
+      emitter, results[0].sizes, llvm::to_vector(llvm::seq(kept.size())),
+      workOf(inputs), [&](ArrayRef<Index> outer) {
+        for (auto [loop, coordinate] : llvm::zip_equal(kept, outer))
+          position[loop] = coordinate;
+        Values totals = reduce(reduce, reduced, read(emitter, initial, outer));
+        for (auto [total, result] : llvm::zip_equal(totals, results))
+          write(emitter, total, result, outer);
+      });
   for (auto [source, result] : llvm::zip_equal(op->getResults(), results))
     lowering.bind(source, result);
 }
 
-/// For any op at all: each trip updates the results where they lie.
+/// For any op at all: each trip updates the results where they lie. With an
+/// `innermost` loop, they all have one map, which only picks loops.
 void Structured::reduceInMemory(ArrayRef<Tensor> inputs,
                                 std::optional<size_t> innermost) {
   SmallVector<Tensor, 0> results;
@@ -334,24 +335,28 @@ void Structured::reduceInMemory(ArrayRef<Tensor> inputs,
   Indices sizes =
       llvm::map_to_vector<0>(order, [&](size_t loop) { return loops[loop]; });
   Lowering::Body body = reductionBody();
-  emitter.kernel([&] {
-    forEach(emitter, sizes, [&](ArrayRef<Index> ordered) {
-      Indices position(loops.size());
-      for (auto [loop, coordinate] : llvm::zip_equal(order, ordered))
-        position[loop] = coordinate;
-      SmallVector<Indices> targets;
-      Values current;
-      for (auto [number, result] : llvm::enumerate(results)) {
-        targets.push_back(
-            applyChecked(emitter, maps[inputCount + number], position, result));
-        current.push_back(read(emitter, result, targets.back())[0]);
-      }
-      Values next = step(body, inputs, position, current);
-      for (auto [value, result, target] :
-           llvm::zip_equal(next, results, targets))
-        write(emitter, value, result, target);
-    });
-  });
+  SmallVector<size_t> independent;
+  for (auto [d, loop] : llvm::enumerate(order))
+    if (innermost && maps.back().isFunctionOfDim(loop))
+      independent.push_back(d);
+  forEachInParallel(
+      emitter, sizes, independent, workOf(inputs),
+      [&](ArrayRef<Index> ordered) {
+        Indices position(loops.size());
+        for (auto [loop, coordinate] : llvm::zip_equal(order, ordered))
+          position[loop] = coordinate;
+        SmallVector<Indices> targets;
+        Values current;
+        for (auto [number, result] : llvm::enumerate(results)) {
+          targets.push_back(applyChecked(emitter, maps[inputCount + number],
+                                         position, result));
+          current.push_back(read(emitter, result, targets.back())[0]);
+        }
+        Values next = step(body, inputs, position, current);
+        for (auto [value, result, target] :
+             llvm::zip_equal(next, results, targets))
+          write(emitter, value, result, target);
+      });
   for (auto [source, result] : llvm::zip_equal(op->getResults(), results))
     lowering.bind(source,
                   convert(emitter, result, getElementTypeOrSelf(source)));

@@ -170,10 +170,16 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
   };
   for (Operation *op : schedule.liveOps()) {
     enter(op);
+    unsigned workBefore = emitter.workCount;
     lowerOp(op);
     leave();
     for (Value result : op->getResults())
       settle(result);
+    // A mark on each trip of a scalar loop would cost more than the trip.
+    bool isOuterLoop =
+        isa<LoopLikeOpInterface>(op) && isa<func::FuncOp>(op->getParentOp());
+    if (profiles && (emitter.workCount != workBefore || isOuterLoop))
+      emitter.markProfile(op->getName().getStringRef());
   }
 
   enter(&block.back());
@@ -318,7 +324,7 @@ bool Lowering::lowerScalarOp(Operation *op) {
 void Lowering::lowerOp(Operation *op) {
   bool isKnown = failed || lowerScalarOp(op) || lowerLinalgOp(*this, op) ||
                  lowerTensorOp(*this, op) || lowerControlFlow(*this, op) ||
-                 lowerDenseSerrateOp(*this, op) || lowerJaggedOp(*this, op) ||
+                 lowerIndexedOp(*this, op) || lowerJaggedOp(*this, op) ||
                  lowerDeviceOp(*this, op);
   if (!isKnown)
     fail(op);

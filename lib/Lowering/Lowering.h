@@ -21,6 +21,9 @@ inline constexpr int64_t maxRank = SERRATE_MAX_RANK;
 /// Of one tensor, so that no count of bytes overflows.
 inline constexpr int64_t maxElements = int64_t{1} << 56;
 
+/// Of an element that is read at a computed position; see Formula::cost.
+inline constexpr unsigned lookupCost = 16;
+
 /// A scalar, or else a tensor.
 struct Item {
   mlir::Value scalar;
@@ -33,7 +36,8 @@ enum class Precision : std::uint8_t { Declared, Accumulating };
 
 class Lowering {
 public:
-  Lowering(mlir::ModuleOp output, Target target) : emitter(output, target) {}
+  Lowering(mlir::ModuleOp output, Target target, bool profiles)
+      : emitter(output, target), profiles(profiles) {}
 
   mlir::Value scalar(mlir::Value source);
   Index index(mlir::OpFoldResult source);
@@ -70,6 +74,7 @@ public:
   bool hasFailed() const { return failed; }
 
   Emitter emitter;
+  const bool profiles;
   mlir::SymbolTableCollection symbols;
   /// The functions that are called, and those of them yet to be lowered.
   llvm::DenseMap<mlir::Operation *, mlir::LLVM::LLVMFuncOp> callees;
@@ -105,7 +110,7 @@ private:
 bool lowerControlFlow(Lowering &lowering, mlir::Operation *op);
 bool lowerTensorOp(Lowering &lowering, mlir::Operation *op);
 bool lowerLinalgOp(Lowering &lowering, mlir::Operation *op);
-bool lowerDenseSerrateOp(Lowering &lowering, mlir::Operation *op);
+bool lowerIndexedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerJaggedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 

@@ -6,6 +6,7 @@
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -23,15 +24,23 @@ static InFlightDiagnostic refuse(Operation *op) {
   return emitError(op->getLoc()) << "cannot lower '" << op->getName() << "'";
 }
 
-/// Rewrites softmax, pack and unpack as the structured ops they stand for.
-static void decomposeAggregates(func::FuncOp function) {
+/// Rewrites the ops that upstream can express in simpler ones.
+static void decomposeAggregates(func::FuncOp function, Target target) {
   IRRewriter rewriter(function.getContext());
   function.walk([&](Operation *op) {
-    if (op->getNumResults() != 1 ||
-        !isa<RankedTensorType>(op->getResultTypes()[0]))
-      return;
     rewriter.setInsertionPoint(op);
     // What stays as it was is reported when the lowering reaches it.
+    if (auto split = dyn_cast<affine::AffineDelinearizeIndexOp>(op)) {
+      std::ignore = affine::lowerAffineDelinearizeIndexOp(rewriter, split);
+      return;
+    }
+    if (auto join = dyn_cast<affine::AffineLinearizeIndexOp>(op)) {
+      std::ignore = affine::lowerAffineLinearizeIndexOp(rewriter, join);
+      return;
+    }
+    if (target == Target::Cuda || op->getNumResults() != 1 ||
+        !isa<RankedTensorType>(op->getResultTypes()[0]))
+      return;
     if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
       if (!isa<FloatType>(getElementTypeOrSelf(softmax.getInput())))
         return;
@@ -104,7 +113,7 @@ static LogicalResult checkOp(Operation *op, Target target) {
   }));
 }
 
-LogicalResult lowerToLlvm(ModuleOp module, Target target) {
+LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles) {
   module.getContext()
       ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
                     arith::ArithDialect, linalg::LinalgDialect,
@@ -116,8 +125,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target) {
     auto function = dyn_cast<func::FuncOp>(op);
     if (!function)
       return refuse(&op) << " at the top level of a module";
-    if (target == Target::Cpu)
-      decomposeAggregates(function);
+    decomposeAggregates(function, target);
     WalkResult checked = function->walk<WalkOrder::PreOrder>(
         [&](Operation *nested) { return WalkResult(checkOp(nested, target)); });
     if (checked.wasInterrupted())
@@ -128,7 +136,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target) {
   }
 
   OwningOpRef<ModuleOp> output = ModuleOp::create(module.getLoc());
-  Lowering lowering(*output, target);
+  Lowering lowering(*output, target, profiles);
   for (func::FuncOp function : entries)
     lowerEntryPoint(lowering, function);
   if (lowering.hasFailed())

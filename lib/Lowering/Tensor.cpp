@@ -2,22 +2,11 @@
 
 #include "Lowering/Tensor.h"
 
-#include "serrate/Runtime/Runtime.h"
-
 #include <map>
 
 using namespace mlir;
 
 namespace serrate::lowering {
-
-Buffer::~Buffer() {
-  if (ownership == Ownership::Borrowed)
-    return;
-  if (place == Place::Device)
-    emitter.callRuntime("serrate_cuda_free", pointer);
-  else
-    emitter.callExternal("serrate_free", {}, {emitter.context, pointer});
-}
 
 Access Access::along(size_t rank, size_t dimension) {
   Access access{0, Indices(rank)};
@@ -99,10 +88,9 @@ static bool isRowMajor(const Access &access, ArrayRef<Index> sizes) {
   });
 }
 
-static bool canOverwrite(const Leaf &leaf, ArrayRef<Index> sizes) {
-  return leaf.buffer.use_count() == 1 &&
-         leaf.buffer->ownership == Ownership::Owned &&
-         leaf.access.offset == 0 && isRowMajor(leaf.access, sizes);
+bool Leaf::canOverwrite(ArrayRef<Index> sizes) const {
+  return buffer.use_count() == 1 && buffer->ownership == Ownership::Owned &&
+         access.offset == 0 && isRowMajor(access, sizes);
 }
 
 bool Tensor::isContiguous() const {
@@ -110,7 +98,7 @@ bool Tensor::isContiguous() const {
 }
 
 bool Tensor::isExclusive() const {
-  return isMemory() && canOverwrite(leaves[0], sizes);
+  return isMemory() && leaves[0].canOverwrite(sizes);
 }
 
 bool Tensor::isCheap() const {
@@ -186,45 +174,6 @@ void Tensor::refine(size_t dimension, const Index &size) {
         stride = stride.substitute(symbol, size);
   }
   sizes[dimension] = size;
-}
-
-/// Saturates, so that a size beyond all memory can't wrap round to a small one.
-static Value byteCount(Emitter &emitter, Type element, ArrayRef<Index> sizes) {
-  uint64_t known = elementBytes(element);
-  Values unknown;
-  for (const Index &size : sizes) {
-    if (std::optional<int64_t> number = size.constant())
-      known = llvm::SaturatingMultiply<uint64_t>(known, *number);
-    else
-      unknown.push_back(emitter.value(size));
-  }
-  Value bytes = emitter.integer(
-      emitter.i64, static_cast<int64_t>(std::min<uint64_t>(known, INT64_MAX)));
-  for (Value size : unknown)
-    bytes = emitter.intrinsic("smul.fix.sat",
-                              {bytes, size, emitter.zero(emitter.i32)});
-  return bytes;
-}
-
-Tensor allocate(Emitter &emitter, Type element, Indices sizes, Place place) {
-  for (Index &size : sizes)
-    size = emitter.atom(size);
-  Value bytes = byteCount(emitter, element, sizes);
-  Value pointer;
-  if (place == Place::Device) {
-    Value slot = emitter.slots(1);
-    emitter.callRuntime("serrate_cuda_allocate", {bytes, slot});
-    pointer = emitter.load(slot, emitter.pointer, 0);
-  } else {
-    pointer = emitter.callExternal("serrate_allocate", emitter.pointer,
-                                   {emitter.context, bytes});
-    Value null = emitter.make<LLVM::ZeroOp>(emitter.pointer);
-    emitter.returnUnless(
-        emitter.make<LLVM::ICmpOp>(Predicate::ne, pointer, null),
-        emitter.integer(emitter.i32, SERRATE_OUT_OF_MEMORY));
-  }
-  return Tensor::wrap(emitter, element, std::move(sizes), pointer,
-                      Ownership::Owned, place);
 }
 
 Value addressOf(Emitter &emitter, const Tensor &tensor) {
@@ -304,131 +253,6 @@ void checkBounds(Emitter &emitter, const Tensor &tensor,
         emitter.compare(Predicate::ult, position[d], tensor.sizes[d]),
         "index {} is out of bounds for dimension " + Twine(d) + ", of size {}",
         {position[d], tensor.sizes[d]});
-}
-
-void forEach(Emitter &emitter, ArrayRef<Index> sizes,
-             function_ref<void(ArrayRef<Index>)> body) {
-  Indices position(sizes.size());
-  auto nest = [&](auto &self, size_t d) -> void {
-    if (d == sizes.size())
-      return body(position);
-    emitter.loop(sizes[d], [&](const Index &coordinate) {
-      position[d] = coordinate;
-      self(self, d + 1);
-    });
-  };
-  nest(nest, 0);
-}
-
-/// Drops unit dimensions, and merges those that are adjacent in every leaf.
-static void simplifyLoops(Tensor &memory, Tensor &source) {
-  source.sizes = memory.sizes;
-  SmallVector<size_t> kept;
-  Indices sizes;
-  for (size_t d = 0; d < memory.rank(); ++d) {
-    if (memory.sizes[d] == 1)
-      continue;
-    if (!kept.empty() && memory.canMerge(kept.back(), d) &&
-        source.canMerge(kept.back(), d)) {
-      kept.back() = d;
-      sizes.back() = sizes.back() * memory.sizes[d];
-      continue;
-    }
-    kept.push_back(d);
-    sizes.push_back(memory.sizes[d]);
-  }
-  memory = memory.pick(kept);
-  source = source.pick(kept);
-  memory.sizes = source.sizes = sizes;
-}
-
-/// Whether some leaf runs along an outer dimension and across the last one.
-static bool readsTransposed(const Tensor &source) {
-  return llvm::any_of(source.leaves, [](const Leaf &leaf) {
-    ArrayRef<Index> strides = leaf.access.strides;
-    return leaf.buffer && strides.size() > 1 && strides.back() != 0 &&
-           strides.back() != 1 && llvm::is_contained(strides, 1);
-  });
-}
-
-void assign(Emitter &emitter, const Tensor &memory, const Tensor &source) {
-  if (llvm::is_contained(memory.sizes, 0))
-    return;
-  Tensor to = memory, from = source;
-  simplifyLoops(to, from);
-  auto copy = [&](const Tensor &into, const Tensor &outOf) {
-    forEach(emitter, into.sizes, [&](ArrayRef<Index> position) {
-      write(emitter, read(emitter, outOf, position)[0], into, position);
-    });
-  };
-  if (to.rank() == 0)
-    return copy(to, from);
-
-  // A strip of columns keeps a transposed leaf's lines in the cache.
-  constexpr int64_t strip = 32;
-  size_t last = to.rank() - 1;
-  int64_t columns = to.sizes[last].constant().value_or(0);
-  emitter.kernel([&] {
-    if (columns <= 2 * strip || !readsTransposed(from))
-      return copy(to, from);
-    auto copyColumns = [&](const Index &begin, const Index &count) {
-      copy(to.slice(last, begin, count), from.slice(last, begin, count));
-    };
-    emitter.loop(columns / strip,
-                 [&](const Index &tile) { copyColumns(tile * strip, strip); });
-    if (int64_t rest = columns % strip)
-      copyColumns(columns - rest, rest);
-  });
-}
-
-static bool isOnDevice(const Tensor &tensor) {
-  return tensor.isMemory() && tensor.leaves[0].buffer->place == Place::Device;
-}
-
-/// A tensor on the device is always contiguous: no op that CUDA takes makes a
-/// strided view.
-static Tensor ownOnDevice(Emitter &emitter, Tensor tensor) {
-  bool onDevice = isOnDevice(tensor);
-  if (onDevice && tensor.isExclusive())
-    return tensor;
-  if (!onDevice && !tensor.isContiguous())
-    tensor = own(emitter, std::move(tensor));
-  Tensor result =
-      allocate(emitter, tensor.element, tensor.sizes, Place::Device);
-  emitter.callRuntime(onDevice ? "serrate_cuda_copy_on_device"
-                               : "serrate_cuda_copy_to_device",
-                      {addressOf(emitter, result), addressOf(emitter, tensor),
-                       byteCount(emitter, tensor.element, tensor.sizes)});
-  return result;
-}
-
-Tensor own(Emitter &emitter, Tensor tensor, Place place) {
-  // A parameter dies too late for the order of frees to be the same everywhere.
-  Tensor source = std::move(tensor);
-  if (place == Place::Device)
-    return ownOnDevice(emitter, std::move(source));
-  if (source.isExclusive())
-    return source;
-  const Leaf *spare = llvm::find_if(source.leaves, [&](const Leaf &leaf) {
-    return canOverwrite(leaf, source.sizes) &&
-           elementBytes(leaf.element) == elementBytes(source.element);
-  });
-  Tensor result;
-  if (spare == source.leaves.end()) {
-    result = allocate(emitter, source.element, source.sizes);
-  } else {
-    Leaf leaf{spare->buffer, source.element, Access::rowMajor(source.sizes)};
-    result = {source.element, source.sizes, {leaf}, nullptr};
-  }
-  assign(emitter, result, source);
-  return result;
-}
-
-Tensor contiguous(Emitter &emitter, Tensor tensor) {
-  if (isOnDevice(tensor) ||
-      (homeOf(emitter) == Place::Host && tensor.isContiguous()))
-    return tensor;
-  return own(emitter, std::move(tensor), homeOf(emitter));
 }
 
 Tensor convert(Emitter &emitter, const Tensor &tensor, Type element) {

@@ -72,6 +72,9 @@ struct Leaf {
   mlir::Type element;
   Access access;
 
+  /// Whether it alone refers to its buffer, and reads it in order from the
+  /// start.
+  bool canOverwrite(llvm::ArrayRef<Index> sizes) const;
   bool operator==(const Leaf &) const = default;
 };
 
@@ -153,6 +156,13 @@ void checkBounds(Emitter &emitter, const Tensor &tensor,
 /// Runs `body` at every position, the last dimension fastest.
 void forEach(Emitter &emitter, llvm::ArrayRef<Index> sizes,
              llvm::function_ref<void(llvm::ArrayRef<Index>)> body);
+/// The same as a kernel, in which threads may share out one of the
+/// `independent` dimensions. `work` is the whole kernel's.
+void forEachInParallel(Emitter &emitter, llvm::ArrayRef<Index> sizes,
+                       llvm::ArrayRef<size_t> independent, const Index &work,
+                       llvm::function_ref<void(llvm::ArrayRef<Index>)> body);
+/// The bytes that could be copied in the time it takes to read these tensors.
+Index workOf(llvm::ArrayRef<Tensor> tensors);
 /// Stores the elements of `source` in a view of host memory of its shape.
 void assign(Emitter &emitter, const Tensor &memory, const Tensor &source);
 

@@ -59,6 +59,7 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
   context->message.clear();
   context->isErrorLocated = false;
   context->traffic = {};
+  context->lastMark = std::chrono::steady_clock::now();
   uint64_t mark = context->pool.mark();
 
   SerrateStatus status = entry(context, arguments, results);
@@ -76,6 +77,14 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
                         ? outcome.status
                         : SERRATE_PEER_FAILED;
   return context->status;
+}
+
+void serrate_profile_mark(SerrateContext *context, const char *op,
+                          const char *location) {
+  auto now = std::chrono::steady_clock::now();
+  std::chrono::duration<double> spent =
+      now - std::exchange(context->lastMark, now);
+  context->profile[{op, location}] += spent.count();
 }
 
 int64_t serrate_device_index(const SerrateContext *context) {

@@ -7,6 +7,8 @@
 #include "Runtime/BufferPool.h"
 #include "serrate/Runtime/Runtime.h"
 
+#include <chrono>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -43,6 +45,10 @@ struct SERRATE_EXPORT SerrateContext {
   bool isErrorLocated = false;
 
   serrate::layout::Traffic traffic;
+
+  /// Seconds by op and location, over all calls; see serrate_profile_mark.
+  std::map<std::pair<const char *, const char *>, double> profile;
+  std::chrono::steady_clock::time_point lastMark;
 };
 
 #endif // SERRATE_LIB_RUNTIME_CONTEXT_H

@@ -69,6 +69,9 @@ static cl::opt<Transport> transport(
                           "Each is a thread of this process (default)"),
                clEnumValN(Transport::Mpi, "mpi", "Each is an MPI rank")));
 static cl::opt<Target> target = cli::makeTargetOption(command);
+static cl::opt<bool>
+    profile("profile", cl::sub(command),
+            cl::desc("Show the time that each op and collective takes"));
 static cl::opt<bool> asJson("json", cl::sub(command),
                             cl::desc("Print one JSON object"));
 
@@ -132,7 +135,8 @@ public:
         return error;
 
     auto start = std::chrono::steady_clock::now();
-    sharded = compileSharded(source->getModule(), {.target = target});
+    sharded = compileSharded(source->getModule(),
+                             {.target = target, .profiles = profile});
     compileTime = std::chrono::steady_clock::now() - start;
     if (failed(sharded))
       return diagnosed();

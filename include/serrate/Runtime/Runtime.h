@@ -152,6 +152,26 @@ SERRATE_EXPORT void *serrate_allocate(SerrateContext *context, int64_t bytes);
 SERRATE_EXPORT void serrate_free(SerrateContext *context, void *block);
 
 //===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+typedef SerrateStatus (*SerrateLoopBody)(const void *closure, int64_t begin,
+                                         int64_t end);
+
+/// Runs `body`, which must not fail, on ranges that together are [0, count).
+/// It uses as many of the context's threads as pays for work that takes as long
+/// as copying `bytes`.
+SERRATE_EXPORT void serrate_cpu_parallel_for(SerrateContext *context,
+                                             int64_t count, int64_t bytes,
+                                             SerrateLoopBody body,
+                                             const void *closure);
+
+/// Charges the time since the last mark, or since the call began, to an op.
+/// Both strings must outlive the context.
+SERRATE_EXPORT void serrate_profile_mark(SerrateContext *context,
+                                         const char *op, const char *location);
+
+//===----------------------------------------------------------------------===//
 // Contractions
 //===----------------------------------------------------------------------===//
 

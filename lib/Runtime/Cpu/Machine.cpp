@@ -84,3 +84,19 @@ void Machine::work() {
 }
 
 } // namespace serrate::runtime::cpu
+
+void serrate_cpu_parallel_for(SerrateContext *context, int64_t count,
+                              int64_t bytes, SerrateLoopBody body,
+                              const void *closure) {
+  using namespace serrate::runtime::cpu;
+  if (count <= 0)
+    return;
+  Machine &machine = Machine::of(*context);
+  int64_t parts = std::min(machine.partsFor(bytes), count);
+  // Long ranges end on whole vectors and cache lines.
+  int64_t grain = count / parts >= 1024 ? 64 : 1;
+  machine.forEachPart(parts, [&](int64_t part) {
+    Range range = partOf(count, part, parts, grain);
+    body(closure, range.begin, range.end);
+  });
+}

@@ -1,0 +1,223 @@
+//===- Storage.cpp - Buffers, and the loops that fill them ----------------===//
+
+#include "Lowering/Tensor.h"
+
+#include "serrate/Runtime/Runtime.h"
+
+using namespace mlir;
+
+namespace serrate::lowering {
+
+Buffer::~Buffer() {
+  if (ownership == Ownership::Borrowed)
+    return;
+  if (place == Place::Device)
+    emitter.callRuntime("serrate_cuda_free", pointer);
+  else
+    emitter.callExternal("serrate_free", {}, {emitter.context, pointer});
+}
+
+/// Saturates, so that a size beyond all memory can't wrap round to a small one.
+static Value byteCount(Emitter &emitter, Type element, ArrayRef<Index> sizes) {
+  uint64_t known = elementBytes(element);
+  Values unknown;
+  for (const Index &size : sizes) {
+    if (std::optional<int64_t> number = size.constant())
+      known = llvm::SaturatingMultiply<uint64_t>(known, *number);
+    else
+      unknown.push_back(emitter.value(size));
+  }
+  Value bytes = emitter.integer(
+      emitter.i64, static_cast<int64_t>(std::min<uint64_t>(known, INT64_MAX)));
+  for (Value size : unknown)
+    bytes = emitter.intrinsic("smul.fix.sat",
+                              {bytes, size, emitter.zero(emitter.i32)});
+  return bytes;
+}
+
+Tensor allocate(Emitter &emitter, Type element, Indices sizes, Place place) {
+  for (Index &size : sizes)
+    size = emitter.atom(size);
+  Value bytes = byteCount(emitter, element, sizes);
+  Value pointer;
+  if (place == Place::Device) {
+    Value slot = emitter.slots(1);
+    emitter.callRuntime("serrate_cuda_allocate", {bytes, slot});
+    pointer = emitter.load(slot, emitter.pointer, 0);
+  } else {
+    pointer = emitter.callExternal("serrate_allocate", emitter.pointer,
+                                   {emitter.context, bytes});
+    Value null = emitter.make<LLVM::ZeroOp>(emitter.pointer);
+    emitter.returnUnless(
+        emitter.make<LLVM::ICmpOp>(Predicate::ne, pointer, null),
+        emitter.integer(emitter.i32, SERRATE_OUT_OF_MEMORY));
+  }
+  return Tensor::wrap(emitter, element, std::move(sizes), pointer,
+                      Ownership::Owned, place);
+}
+
+void forEach(Emitter &emitter, ArrayRef<Index> sizes,
+             function_ref<void(ArrayRef<Index>)> body) {
+  Indices position(sizes.size());
+  auto nest = [&](auto &self, size_t d) -> void {
+    if (d == sizes.size())
+      return body(position);
+    emitter.loop(sizes[d], [&](const Index &coordinate) {
+      position[d] = coordinate;
+      self(self, d + 1);
+    });
+  };
+  nest(nest, 0);
+}
+
+Index workOf(ArrayRef<Tensor> tensors) {
+  constexpr unsigned maxCost = 256;
+  int64_t each = 4;
+  for (const Tensor &tensor : tensors)
+    each += 4 * std::ssize(tensor.leaves) + (tensor.formula ? std::min(tensor.formula->cost, maxCost) : 0);
+  return tensors.empty() ? 0 : product(tensors[0].sizes) * each;
+}
+
+void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes, ArrayRef<size_t> independent, const Index &work, function_ref<void(ArrayRef<Index>)> body) {
+  if (independent.empty())
+    return emitter.kernel([&] { forEach(emitter, sizes, body); });
+  // The outermost dimension that is long enough for many threads.
+  constexpr int64_t plenty = 64;
+  auto length = [&](size_t d) {
+    return std::min(sizes[d].constant().value_or(plenty), plenty);
+  };
+  size_t shared = *std::ranges::max_element(independent, {}, length);
+  emitter.parallelKernel(sizes[shared], work, [&](const Index &begin, const Index &end) {
+    Indices part(sizes);
+    part[shared] = end - begin;
+    forEach(emitter, part, [&](ArrayRef<Index> local) {
+      Indices position(local);
+      position[shared] = position[shared] + begin;
+      body(position);
+    });
+  });
+}
+
+/// Drops unit dimensions, and merges those that are adjacent in every leaf.
+static void simplifyLoops(Tensor &memory, Tensor &source) {
+  source.sizes = memory.sizes;
+  SmallVector<size_t> kept;
+  Indices sizes;
+  for (size_t d = 0; d < memory.rank(); ++d) {
+    if (memory.sizes[d] == 1)
+      continue;
+    if (!kept.empty() && memory.canMerge(kept.back(), d) &&
+        source.canMerge(kept.back(), d)) {
+      kept.back() = d;
+      sizes.back() = sizes.back() * memory.sizes[d];
+      continue;
+    }
+    kept.push_back(d);
+    sizes.push_back(memory.sizes[d]);
+  }
+  memory = memory.pick(kept);
+  source = source.pick(kept);
+  memory.sizes = source.sizes = sizes;
+}
+
+/// Whether some leaf runs along an outer dimension and across the last one.
+static bool readsTransposed(const Tensor &source) {
+  return llvm::any_of(source.leaves, [](const Leaf &leaf) {
+    ArrayRef<Index> strides = leaf.access.strides;
+    return leaf.buffer && strides.size() > 1 && strides.back() != 0 &&
+           strides.back() != 1 && llvm::is_contained(strides, 1);
+  });
+}
+
+/// Whole strips of the last dimension, counted by a new first dimension.
+static Tensor inStrips(const Tensor &tensor, int64_t strips, int64_t width) {
+  Indices sizes{strips};
+  sizes.append(tensor.sizes);
+  sizes.back() = width;
+  SmallVector<Access> coordinates;
+  for (size_t d = 1; d < sizes.size(); ++d)
+    coordinates.push_back(Access::along(sizes.size(), d));
+  coordinates.back().strides[0] = width;
+  return tensor.view(sizes, coordinates);
+}
+
+static void copy(Emitter &emitter, const Tensor &to, const Tensor &from) {
+  auto copyOne = [&](ArrayRef<Index> position) {
+    write(emitter, read(emitter, from, position)[0], to, position);
+  };
+  if (to.rank() == 0)
+    return copyOne({});
+  // An insertion with a stride of 0 writes one place many times.
+  SmallVector<size_t> independent;
+  for (auto [d, stride] : llvm::enumerate(to.strides()))
+    if (stride != 0)
+      independent.push_back(d);
+  forEachInParallel(emitter, to.sizes, independent, workOf(from), copyOne);
+}
+
+void assign(Emitter &emitter, const Tensor &memory, const Tensor &source) {
+  if (llvm::is_contained(memory.sizes, 0))
+    return;
+  Tensor to = memory, from = source;
+  simplifyLoops(to, from);
+  // A strip of columns keeps a transposed leaf's lines in the cache.
+  constexpr int64_t strip = 32;
+  if (!readsTransposed(from) || to.sizes.back().constant() <= 2 * strip)
+    return copy(emitter, to, from);
+  int64_t columns = to.sizes.back().constant().value_or(0);
+  copy(emitter, inStrips(to, columns / strip, strip), inStrips(from, columns / strip, strip));
+  if (int64_t rest = columns % strip)
+    copy(emitter, to.slice(to.rank() - 1, columns - rest, rest), from.slice(to.rank() - 1, columns - rest, rest));
+}
+
+static bool isOnDevice(const Tensor &tensor) {
+  return tensor.isMemory() && tensor.leaves[0].buffer->place == Place::Device;
+}
+
+/// A tensor on the device is always contiguous: no op that CUDA takes makes a
+/// strided view.
+static Tensor ownOnDevice(Emitter &emitter, Tensor tensor) {
+  bool onDevice = isOnDevice(tensor);
+  if (onDevice && tensor.isExclusive())
+    return tensor;
+  if (!onDevice && !tensor.isContiguous())
+    tensor = own(emitter, std::move(tensor));
+  Tensor result =
+      allocate(emitter, tensor.element, tensor.sizes, Place::Device);
+  emitter.callRuntime(onDevice ? "serrate_cuda_copy_on_device"
+                               : "serrate_cuda_copy_to_device",
+                      {addressOf(emitter, result), addressOf(emitter, tensor),
+                       byteCount(emitter, tensor.element, tensor.sizes)});
+  return result;
+}
+
+Tensor own(Emitter &emitter, Tensor tensor, Place place) {
+  // A parameter dies too late for the order of frees to be the same everywhere.
+  Tensor source = std::move(tensor);
+  if (place == Place::Device)
+    return ownOnDevice(emitter, std::move(source));
+  if (source.isExclusive())
+    return source;
+  const Leaf *spare = llvm::find_if(source.leaves, [&](const Leaf &leaf) {
+    return leaf.canOverwrite(source.sizes) &&
+           elementBytes(leaf.element) == elementBytes(source.element);
+  });
+  Tensor result;
+  if (spare == source.leaves.end()) {
+    result = allocate(emitter, source.element, source.sizes);
+  } else {
+    Leaf leaf{spare->buffer, source.element, Access::rowMajor(source.sizes)};
+    result = {source.element, source.sizes, {leaf}, nullptr};
+  }
+  assign(emitter, result, source);
+  return result;
+}
+
+Tensor contiguous(Emitter &emitter, Tensor tensor) {
+  if (isOnDevice(tensor) ||
+      (homeOf(emitter) == Place::Host && tensor.isContiguous()))
+    return tensor;
+  return own(emitter, std::move(tensor), homeOf(emitter));
+}
+
+} // namespace serrate::lowering
