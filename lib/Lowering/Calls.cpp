@@ -6,7 +6,6 @@
 
 #include "mlir/IR/Matchers.h"
 
-
 using namespace mlir;
 
 namespace serrate::lowering {
@@ -16,14 +15,17 @@ Value Emitter::locationText() {
   auto file = location->findInstanceOf<FileLineColLoc>();
   if (!file)
     return {};
-  return string((file.getFilename().getValue() + ":" + Twine(file.getLine()) + ":" + Twine(file.getColumn())).str());
+  return string((file.getFilename().getValue() + ":" + Twine(file.getLine()) +
+                 ":" + Twine(file.getColumn()))
+                    .str());
 }
 
 void Emitter::markProfile(StringRef op) {
   if (frame.isKernel)
     return;
   Value where = locationText();
-  callExternal("serrate_profile_mark", {}, {context, string(op), where ? where : string("")});
+  callExternal("serrate_profile_mark", {},
+               {context, string(op), where ? where : string("")});
 }
 
 void Emitter::exitUnless(Value condition, function_ref<Value()> status) {
@@ -36,7 +38,7 @@ void Emitter::exitUnless(Value condition, function_ref<Value()> status) {
   builder.setInsertionPointToEnd(exit);
   Value result = status();
   if (Value where = locationText())
- callExternal("serrate_locate_error", {}, {context, where});
+    callExternal("serrate_locate_error", {}, {context, where});
   make<LLVM::ReturnOp>(result);
   builder.setInsertionPointToEnd(next);
 }
@@ -151,8 +153,11 @@ static Values capture(Region &body) {
   return captured;
 }
 
-Emitter::Kernel Emitter::outline(size_t indexCount, function_ref<void(ValueRange)> body) {
-  LLVM::LLVMFuncOp function = declare("kernel." + Twine(workCount++), SmallVector<Type>(indexCount, i64), LLVM::Linkage::Internal);
+Emitter::Kernel Emitter::outline(size_t indexCount,
+                                 function_ref<void(ValueRange)> body) {
+  LLVM::LLVMFuncOp function =
+      declare("kernel." + Twine(workCount++),
+              SmallVector<Type>(indexCount, i64), LLVM::Linkage::Internal);
   function.setNoInline(true);
   Frame caller = std::move(frame);
   fill(function, [&] {
@@ -162,10 +167,13 @@ Emitter::Kernel Emitter::outline(size_t indexCount, function_ref<void(ValueRange
   Kernel kernel{function, capture(function.getBody()), frame.canFail};
   frame = std::move(caller);
 
-  function.setFunctionType(LLVM::LLVMFunctionType::get(i32, llvm::to_vector(function.getBody().getArgumentTypes())));
+  function.setFunctionType(LLVM::LLVMFunctionType::get(
+      i32, llvm::to_vector(function.getBody().getArgumentTypes())));
   for (auto [number, argument] : llvm::enumerate(kernel.captured))
     if (argument.getType() == pointer && argument != context)
-      function.setArgAttr(indexCount + number, LLVM::LLVMDialect::getNoAliasAttrName(), builder.getUnitAttr());
+      function.setArgAttr(indexCount + number,
+                          LLVM::LLVMDialect::getNoAliasAttrName(),
+                          builder.getUnitAttr());
   return kernel;
 }
 
@@ -180,9 +188,11 @@ void Emitter::kernel(function_ref<void()> body) {
   call(outline(0, [&](ValueRange) { body(); }), {});
 }
 
-void Emitter::parallelKernel(const Index &count, const Index &bytes, RangeBody body) {
+void Emitter::parallelKernel(const Index &count, const Index &bytes,
+                             RangeBody body) {
   constexpr int64_t leastWorthSharing = 512 << 10;
-  if (frame.isKernel || bytes.constant().value_or(INT64_MAX) < leastWorthSharing)
+  if (frame.isKernel ||
+      bytes.constant().value_or(INT64_MAX) < leastWorthSharing)
     return kernel([&] { body(0, count); });
   Kernel kernel = outline(2, [&](ValueRange range) {
     body(Index::of(range[0]), Index::of(range[1]));
@@ -195,16 +205,21 @@ void Emitter::parallelKernel(const Index &count, const Index &bytes, RangeBody b
   int64_t slot = 0;
   for (Value captured : kernel.captured)
     store(captured, address(closure, i64, slot++), captured.getType(), 0);
-  LLVM::LLVMFuncOp unpacker = declare(kernel.function.getName() + ".range", {pointer, i64, i64}, LLVM::Linkage::Internal);
+  LLVM::LLVMFuncOp unpacker =
+      declare(kernel.function.getName() + ".range", {pointer, i64, i64},
+              LLVM::Linkage::Internal);
   Frame caller = std::move(frame);
   fill(unpacker, [&] {
     slot = 0;
     for (Value &captured : kernel.captured)
-      captured = load(address(unpacker.getArgument(0), i64, slot++), captured.getType(), 0);
+      captured = load(address(unpacker.getArgument(0), i64, slot++),
+                      captured.getType(), 0);
     call(kernel, {unpacker.getArgument(1), unpacker.getArgument(2)});
   });
   frame = std::move(caller);
-  callExternal("serrate_cpu_parallel_for", {}, {context, value(count), value(bytes), make<LLVM::AddressOfOp>(unpacker), closure});
+  callExternal("serrate_cpu_parallel_for", {},
+               {context, value(count), value(bytes),
+                make<LLVM::AddressOfOp>(unpacker), closure});
 }
 
 } // namespace serrate::lowering

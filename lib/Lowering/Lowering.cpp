@@ -122,7 +122,7 @@ unsigned Lowering::costOf(Operation *op) {
       return;
     if (isa<arith::DivFOp>(nested))
       cost += division;
-    else if (isa<arith::ArithDialect, affine::AffineDialect>(
+    else if (isa_and_present<arith::ArithDialect, affine::AffineDialect>(
                  nested->getDialect()))
       cost += 1;
     else

@@ -74,11 +74,14 @@ Index workOf(ArrayRef<Tensor> tensors) {
   constexpr unsigned maxCost = 256;
   int64_t each = 4;
   for (const Tensor &tensor : tensors)
-    each += 4 * std::ssize(tensor.leaves) + (tensor.formula ? std::min(tensor.formula->cost, maxCost) : 0);
+    each += 4 * std::ssize(tensor.leaves) +
+            (tensor.formula ? std::min(tensor.formula->cost, maxCost) : 0);
   return tensors.empty() ? 0 : product(tensors[0].sizes) * each;
 }
 
-void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes, ArrayRef<size_t> independent, const Index &work, function_ref<void(ArrayRef<Index>)> body) {
+void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes,
+                       ArrayRef<size_t> independent, const Index &work,
+                       function_ref<void(ArrayRef<Index>)> body) {
   if (independent.empty())
     return emitter.kernel([&] { forEach(emitter, sizes, body); });
   // The outermost dimension that is long enough for many threads.
@@ -87,15 +90,16 @@ void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes, ArrayRef<size_t>
     return std::min(sizes[d].constant().value_or(plenty), plenty);
   };
   size_t shared = *std::ranges::max_element(independent, {}, length);
-  emitter.parallelKernel(sizes[shared], work, [&](const Index &begin, const Index &end) {
-    Indices part(sizes);
-    part[shared] = end - begin;
-    forEach(emitter, part, [&](ArrayRef<Index> local) {
-      Indices position(local);
-      position[shared] = position[shared] + begin;
-      body(position);
-    });
-  });
+  emitter.parallelKernel(sizes[shared], work,
+                         [&](const Index &begin, const Index &end) {
+                           Indices part(sizes);
+                           part[shared] = end - begin;
+                           forEach(emitter, part, [&](ArrayRef<Index> local) {
+                             Indices position(local);
+                             position[shared] = position[shared] + begin;
+                             body(position);
+                           });
+                         });
 }
 
 /// Drops unit dimensions, and merges those that are adjacent in every leaf.
@@ -165,9 +169,11 @@ void assign(Emitter &emitter, const Tensor &memory, const Tensor &source) {
   if (!readsTransposed(from) || to.sizes.back().constant() <= 2 * strip)
     return copy(emitter, to, from);
   int64_t columns = to.sizes.back().constant().value_or(0);
-  copy(emitter, inStrips(to, columns / strip, strip), inStrips(from, columns / strip, strip));
+  copy(emitter, inStrips(to, columns / strip, strip),
+       inStrips(from, columns / strip, strip));
   if (int64_t rest = columns % strip)
-    copy(emitter, to.slice(to.rank() - 1, columns - rest, rest), from.slice(to.rank() - 1, columns - rest, rest));
+    copy(emitter, to.slice(to.rank() - 1, columns - rest, rest),
+         from.slice(to.rank() - 1, columns - rest, rest));
 }
 
 static bool isOnDevice(const Tensor &tensor) {

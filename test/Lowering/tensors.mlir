@@ -103,3 +103,18 @@ func.func @main(%x: tensor<5x4xf32>) -> (tensor<3x4x2xf32>, tensor<5x4xf32>) {
   %back = linalg.unpack %packed inner_dims_pos = [0] inner_tiles = [2] into %plain : tensor<3x4x2xf32> -> tensor<5x4xf32>
   return %packed, %back : tensor<3x4x2xf32>, tensor<5x4xf32>
 }
+
+// -----
+//> x, at = normal(4, 3, 5), np.int32([[3, 0], [1, 4]])
+//> negated = x.copy()
+//> negated[at[:, 0], :, at[:, 1]] *= -1
+//> check([x, at], [x[at[:, 0], :, at[:, 1]], negated])
+//> fails([x, at + 1], "index 4 is out of bounds for dimension 0, of size 4")
+func.func @main(%x: tensor<4x3x5xf32>, %at: tensor<2x2xi32>) -> (tensor<2x3xf32>, tensor<4x3x5xf32>) {
+  %rows = tensor.gather %x[%at] gather_dims([0, 2]) : (tensor<4x3x5xf32>, tensor<2x2xi32>) -> tensor<2x3xf32>
+  %slices = tensor.gather %x[%at] gather_dims([0, 2]) : (tensor<4x3x5xf32>, tensor<2x2xi32>) -> tensor<2x1x3x1xf32>
+  %negated = arith.negf %slices : tensor<2x1x3x1xf32>
+  %r = tensor.scatter %negated into %x[%at] scatter_dims([0, 2]) unique
+      : (tensor<2x1x3x1xf32>, tensor<4x3x5xf32>, tensor<2x2xi32>) -> tensor<4x3x5xf32>
+  return %rows, %r : tensor<2x3xf32>, tensor<4x3x5xf32>
+}
