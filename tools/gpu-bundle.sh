@@ -28,7 +28,7 @@ chmod 755 "$staging"
 mkdir "$staging"/{serrate,benchmark}
 cp "$root"/benchmarks/kernels/{gpu.py,serrate_kernels.py,CubScan.cu} "$staging/benchmark"
 (cd "$root" && cp -R --parents CMakeLists.txt LICENSE cmake include/serrate/Runtime \
-  {lib,test}/{CMakeLists.txt,Layout,Runtime} tools/CMakeLists.txt "$staging/serrate")
+  {lib,test,tools}/CMakeLists.txt lib/{Layout,Runtime} test/Runtime "$staging/serrate")
 cp -RL "$googletest" "$staging/googletest"
 cp "$root/tools/gpu/run.sh" "$staging/run.sh"
 cp "$root/docs/gpu.md" "$staging/README.md"

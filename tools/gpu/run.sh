@@ -28,7 +28,8 @@ nvcc -O2 -std=c++17 -shared -Xcompiler -fPIC -gencode arch=compute_80,code=sm_80
 # Without this the tests are skipped where there is no GPU.
 export SERRATE_REQUIRE_GPU=1
 tests=(build/serrate/test/bin/GpuKernelTests --gtest_brief=1)
-"${tests[@]}" --gtest_fail_fast
+"${tests[@]}" --gtest_filter='*.CumsumHasThreeModes/Gpu' || die "the first kernel did not run"
+"${tests[@]}"
 
 command -v compute-sanitizer >/dev/null ||
   die "the tests passed, but compute-sanitizer, which comes with the CUDA toolkit, was not found"

@@ -2,8 +2,8 @@ set(sources CheckOffsets.cpp Cumsum.cpp Machine.cpp Padding.cpp Rows.cpp RowWrit
     SegmentReduce.cpp)
 target_sources(serrate_runtime PRIVATE ${sources})
 
-# GCC vectorises few loops at -O2.
+# GCC vectorises few loops at -O2, and release 12 warns about its own AVX-512 header.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(${sources} TARGET_DIRECTORY serrate_runtime
-                              PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+                              PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-Wno-maybe-uninitialized")
 endif()

@@ -106,6 +106,7 @@ private:
       warpEvents[kMaxThreads / kWarpThreads][2];
 };
 
+Multiprocessor *const multiprocessors = new Multiprocessor[2];
 thread_local Multiprocessor *current;
 
 void Multiprocessor::start(Thread &thread) {
@@ -204,7 +205,6 @@ void Multiprocessor::runBlock(unsigned block) {
 
 /// Runs every other block, from the last, since a GPU promises no order.
 void runHalf(unsigned half) {
-  static Multiprocessor *multiprocessors = new Multiprocessor[2];
   current = &multiprocessors[half];
   uint64_t count = shim::sampledBlocks > 0 && shim::sampledBlocks < grid.blocks
                        ? shim::sampledBlocks
