@@ -1,4 +1,4 @@
 serrate_add_library(SerrateIR
-  SOURCES Attributes.cpp DeviceOps.cpp Dialect.cpp JaggedOps.cpp Notation.cpp Ops.cpp
-          Sharding.cpp TensorOps.cpp
+  SOURCES Attributes.cpp Builders.cpp DeviceOps.cpp Dialect.cpp JaggedCuts.cpp JaggedOps.cpp
+          Notation.cpp Ops.cpp Projection.cpp Reshard.cpp Rule.cpp Sharding.cpp TensorOps.cpp
   LINK SerrateLayout)

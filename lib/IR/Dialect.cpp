@@ -1,5 +1,6 @@
 //===- Dialect.cpp - Registration, and the checks of annotations ----------===//
 
+#include "IR/Stage.h"
 #include "IR/Verify.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -148,6 +149,8 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
       return emitError() << "unknown stage " << attr.getValue();
     return success();
   }
+  if (attr.getName() == reasonAttrName && isa<StringAttr>(attr.getValue()))
+    return success();
   if (attr.getName() == shardingAttrName)
     return emitError() << "this annotates arguments and results of functions; "
                           "for other values use 'serrate.constrain'";
@@ -158,7 +161,7 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
   if (!shardings || shardings.size() != op->getNumResults())
     return emitError() << "expected an array with one entry per result";
   for (auto [sharding, type] : llvm::zip(shardings, op->getResultTypes()))
-    if ((isa<TensorType>(type) || !isa<UnitAttr>(sharding)) &&
+    if ((isa<RankedTensorType>(type) || !isa<UnitAttr>(sharding)) &&
         failed(verifySharding(op, sharding, type, emitError)))
       return failure();
   return success();

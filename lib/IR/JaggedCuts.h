@@ -1,0 +1,83 @@
+//===- JaggedCuts.h - What the names after `by` denote ----------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_IR_JAGGEDCUTS_H
+#define SERRATE_LIB_IR_JAGGEDCUTS_H
+
+#include "serrate/IR/Ops.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Dominance.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace serrate {
+
+/// The value that some offsets come from, past the ops that only annotate or
+/// move them, and past the cumsum that makes them from lengths.
+struct RowSource {
+  static RowSource of(mlir::Value offsets);
+
+  bool operator==(const RowSource &) const = default;
+
+  mlir::Value root;
+  bool isLengths = false;
+};
+
+/// Skips the ops whose result equals their operand.
+mlir::Value skipIdentities(mlir::Value value);
+
+/// A way to cut a jagged dimension, for any axes: cut the source's rows, by the
+/// cut `within` if there is one and else into chunks, and take their entries.
+struct JaggedCut {
+  RowSource source;
+  mlir::StringAttr within;
+  /// The argument or `serrate.rows` result that has the name; for a cut that
+  /// has no binder yet, the offsets to bind.
+  mlir::Value binder;
+  bool isBound = false;
+  /// Nothing has said yet whether the rows lie within another cut.
+  bool isOpen = false;
+  /// The signature can name it, so that the caller can do the cutting.
+  bool isArgument = false;
+};
+
+/// The cuts of one function.
+class JaggedCuts {
+public:
+  /// Reads the binders. Reports a name that is bound twice.
+  mlir::LogicalResult read(mlir::func::FuncOp function);
+
+  const JaggedCut *find(mlir::StringAttr name) const;
+  bool empty() const { return cuts.empty(); }
+
+  /// The name of the cut of these offsets; a new one if they have none.
+  mlir::StringAttr getName(mlir::Value offsets, mlir::StringAttr within);
+
+  /// Whether the offsets are known before `op`, or with null at the function's
+  /// caller.
+  bool isAvailable(mlir::StringAttr name, mlir::Operation *op);
+  bool isAvailable(const Sharding &sharding, mlir::Operation *op);
+
+  /// Reports why an annotation's cuts are not available.
+  mlir::LogicalResult verify(const Sharding &sharding, mlir::Operation *op,
+                             ErrorEmitter emitError);
+
+  auto begin() const { return cuts.begin(); }
+  auto end() const { return cuts.end(); }
+
+  /// Adds a cut's name to the attributes of its argument.
+  static void describe(mlir::StringAttr name, const JaggedCut &cut,
+                       mlir::NamedAttrList &attributes);
+
+private:
+  JaggedCut &add(mlir::StringAttr name, JaggedCut cut);
+
+  mlir::func::FuncOp function;
+  llvm::MapVector<mlir::StringAttr, JaggedCut> cuts;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::StringAttr, 1>> byRoot;
+  unsigned nextNumber = 0;
+  mlir::DominanceInfo dominance;
+};
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_IR_JAGGEDCUTS_H

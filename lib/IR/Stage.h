@@ -1,0 +1,47 @@
+//===- Stage.h - How far a module has come ----------------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_IR_STAGE_H
+#define SERRATE_LIB_IR_STAGE_H
+
+#include "serrate/IR/Attributes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace serrate {
+
+/// Between propagation and partitioning: why an op's local form communicates.
+inline constexpr llvm::StringLiteral reasonAttrName = "serrate.reason";
+
+inline llvm::StringRef getStage(mlir::ModuleOp module) {
+  auto stage = module->getAttrOfType<mlir::StringAttr>(stageAttrName);
+  return stage ? stage.getValue() : "";
+}
+
+inline void setStage(mlir::ModuleOp module, llvm::StringRef stage) {
+  module->setAttr(stageAttrName,
+                  mlir::StringAttr::get(module.getContext(), stage));
+}
+
+/// Local types would be read as global ones.
+inline mlir::LogicalResult refusePartitioned(mlir::ModuleOp module) {
+  if (getStage(module) != "partitioned")
+    return mlir::success();
+  return mlir::emitError(module.getLoc())
+         << "the module is already partitioned";
+}
+
+/// The names of the module's functions that are called.
+inline llvm::DenseSet<mlir::StringAttr>
+findCalledFunctions(mlir::ModuleOp module) {
+  llvm::DenseSet<mlir::StringAttr> called;
+  auto note = [&](mlir::func::CallOp call) {
+    called.insert(call.getCalleeAttr().getAttr());
+  };
+  module.walk(note);
+  return called;
+}
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_IR_STAGE_H
