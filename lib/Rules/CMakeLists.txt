@@ -1,0 +1,3 @@
+serrate_add_library(SerrateRules
+  SOURCES Basic.cpp Indexing.cpp Jagged.cpp Linalg.cpp LinalgBody.cpp Reshape.cpp Slice.cpp
+  LINK SerrateIR)

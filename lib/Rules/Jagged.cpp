@@ -1,0 +1,308 @@
+//===- Jagged.cpp - Prefix sums, and ops on values and offsets ------------===//
+//
+// One factor, the rows, splits the offsets into fenceposts and cuts the values
+// where the rows are cut. Each device then has a jagged tensor of its own.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rules/Rules.h"
+#include "serrate/IR/Ops.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+/// Every jagged rule makes its rows the first factor.
+constexpr unsigned rowFactor = 0;
+
+/// The dimension that holds the entries of the rows of operand `offsets`.
+static DimRule entriesOf(unsigned offsets) {
+  DimRule dim(rowFactor);
+  dim.rowsOf = static_cast<int16_t>(offsets);
+  return dim;
+}
+
+static TensorRule offsetsOver(DimRule rows) {
+  rows.fenceposts = true;
+  TensorRule offsets{rows};
+  offsets.local = true;
+  return offsets;
+}
+
+static TensorRule join(ArrayRef<DimRule> leading, const TensorRule &trailing) {
+  TensorRule tensor;
+  tensor.dims.append(leading.begin(), leading.end());
+  tensor.dims.append(trailing.dims);
+  return tensor;
+}
+
+namespace {
+
+/// The two sides of padding, for an op whose offsets follow its first operand.
+struct PaddingRules {
+  PaddingRules(Rule &rule, unsigned levels, int64_t trailingRank) {
+    SmallVector<DimRule> leading{rule.addFactor()};
+    leading.resize(1 + levels);
+    TensorRule trailing = rule.addParallelFactors(trailingRank);
+    padded = join(leading, trailing);
+    values = join(entriesOf(levels), trailing);
+    rule.operands = {{}, offsetsOver(rowFactor)};
+    for (unsigned level = 1; level < levels; ++level)
+      rule.operands.push_back(offsetsOver(entriesOf(level)));
+  }
+
+  TensorRule padded, values;
+};
+
+/// Builds the local form of an op whose rows may be split.
+class JaggedForm {
+public:
+  JaggedForm(Operation *op, LocalForm &form)
+      : form(DeviceForm::of(form)), emit(form.getBuilder(), op->getLoc()),
+        isSplit(!form.getSplit(rowFactor).isWhole()) {}
+
+  /// A kernel would check only local offsets, and name local entries.
+  void check(Value offsets, OpFoldResult limit) {
+    if (form.getSharding(offsets).isReplicated())
+      return;
+    Value base = emit.create<tensor::ExtractOp>(
+        form.getPieceSums(offsets, false).before, ValueRange());
+    emit.create<CheckOffsetsOp>(form.getLocal(offsets), base,
+                                emit.value(form.getRange(offsets, 0).begin),
+                                limit ? emit.value(limit) : Value());
+  }
+
+  void checkAgainst(Value offsets, Value values) {
+    check(offsets, form.getGlobalSize(values, 0));
+  }
+
+  void checkOuterLevels(ValueRange levels) {
+    for (auto [outer, inner] : llvm::zip(levels, levels.drop_front()))
+      check(outer, emit.subtract(form.getGlobalSize(inner, 0), emit.index(1)));
+  }
+
+  /// Clones an op with a jagged result, giving it this device's total.
+  template <typename Op>
+  LogicalResult cloneWithTotal(Op op, Value offsets) {
+    if (!isSplit)
+      return clone();
+    check(offsets, op.getMixedTotal() ? getTotal(op) : OpFoldResult());
+    if (!op.getMixedTotal())
+      form.setGlobalSize(op, 0, getLastOffset(offsets));
+    Value total = emit.value(form.getRange(op, 0).length);
+    auto local = cast<Op>(form.cloneOp());
+    local.removeStaticTotalAttr();
+    local.getTotalMutable().assign(total);
+    return success();
+  }
+
+  LogicalResult clone() {
+    form.cloneOp();
+    return success();
+  }
+
+private:
+  template <typename Op>
+  OpFoldResult getTotal(Op op) {
+    if (op.getTotal())
+      return form.getLocal(op.getTotal());
+    return emit.index(op.getStaticTotalAttr().getInt());
+  }
+
+  Value getLastOffset(Value offsets) {
+    Value sum =
+        emit.reduce(form.getPieceSums(offsets, false).all, 0, Combiner::Sum,
+                    emit.builder.getI64Type(),
+                    [](Emitter &, ValueRange count) { return count[0]; });
+    return emit.convert(emit.create<tensor::ExtractOp>(sum, ValueRange()),
+                        emit.builder.getIndexType());
+  }
+
+  DeviceForm &form;
+  Emitter emit;
+  bool isSplit;
+};
+
+template <typename Op>
+LogicalResult describeTotal(Op op, Rule &rule) {
+  if (OpFoldResult total = op.getMixedTotal())
+    rule.setSize(op, 0, total);
+  return success();
+}
+
+bool isOnlyFirst(ArrayRef<unsigned> operands) {
+  return operands.size() == 1 && operands[0] == 0;
+}
+
+struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<CumsumOp>(base);
+    TensorRule tensor = rule.addParallelFactors(rankOf(op));
+    rule.operands.push_back(tensor);
+    tensor.dims.back().fenceposts = op.getKind() == CumsumKind::Complete;
+    // An exclusive sum does not end in its total, so it can't stay `local`.
+    tensor.local = op.getKind() != CumsumKind::Exclusive;
+    rule.results.push_back(tensor);
+    return success(!op.getBases());
+  }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<CumsumOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    Value bases = form.getPieceSums(op.getInput(), true).before;
+    SmallVector<Value> origin;
+    for (unsigned dim = 0; dim < rankOf(op); ++dim)
+      origin.push_back(emit.value(form.getRange(op.getInput(), dim).begin));
+    auto local = cast<CumsumOp>(form.cloneOp());
+    local.getBasesMutable().assign(bases);
+    local.getOriginMutable().assign(origin);
+    unsigned last = rankOf(op) - 1;
+    if (op.getKind() == CumsumKind::Exclusive && !form.getSplit(last).isWhole())
+      form.setResult(0, emit.combineAlong(local, last, Combiner::Sum, bases));
+    return success();
+  }
+};
+
+struct JaggedToPaddedRule : RuleFor<JaggedToPaddedRule, JaggedToPaddedOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<JaggedToPaddedOp>(base);
+    PaddingRules sides(rule, op.getOffsets().size(),
+                       rankOf(op.getValues()) - 1);
+    rule.operands[0] = sides.values;
+    rule.results.push_back(sides.padded);
+    for (auto [level, width] : llvm::enumerate(op.getMixedWidths()))
+      rule.setSize(op, level + 1, width);
+    return success();
+  }
+  bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
+    return isOnlyFirst(operands) &&
+           isIdentity(cast<JaggedToPaddedOp>(op).getPadding(), Combiner::Sum);
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<JaggedToPaddedOp>(base);
+    JaggedForm jagged(op, form);
+    jagged.checkOuterLevels(op.getOffsets());
+    jagged.checkAgainst(op.getOffsets().back(), op.getValues());
+    return jagged.clone();
+  }
+};
+
+struct PaddedToJaggedRule : RuleFor<PaddedToJaggedRule, PaddedToJaggedOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<PaddedToJaggedOp>(base);
+    PaddingRules sides(rule, op.getOffsets().size(), rankOf(op) - 1);
+    rule.operands[0] = sides.padded;
+    rule.results.push_back(sides.values);
+    return describeTotal(op, rule);
+  }
+  bool isLinearIn(Operation *, ArrayRef<unsigned> operands) const {
+    return isOnlyFirst(operands);
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<PaddedToJaggedOp>(base);
+    JaggedForm jagged(op, form);
+    jagged.checkOuterLevels(op.getOffsets());
+    return jagged.cloneWithTotal(op, op.getOffsets().back());
+  }
+};
+
+struct SegmentReduceRule : RuleFor<SegmentReduceRule, SegmentReduceOp> {
+  LogicalResult describeRule(Operation *op, Rule &rule) const {
+    DimRule rows = rule.addFactor();
+    TensorRule trailing = rule.addParallelFactors(rankOf(op->getResult(0)) - 1);
+    rule.operands = {join(entriesOf(1), trailing), offsetsOver(rows)};
+    rule.results.push_back(join(rows, trailing));
+    return success();
+  }
+  bool isLinearIn(Operation *base, ArrayRef<unsigned> operands) const {
+    auto op = cast<SegmentReduceOp>(base);
+    return isOnlyFirst(operands) &&
+           (op.getKind() == SegmentKind::Sum ||
+            (op.getKind() == SegmentKind::Mean &&
+             isa<FloatType>(op.getType().getElementType())));
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<SegmentReduceOp>(base);
+    JaggedForm jagged(op, form);
+    jagged.checkAgainst(op.getOffsets(), op.getValues());
+    return jagged.clone();
+  }
+};
+
+struct PositionsRule : RuleFor<PositionsRule, PositionsOp> {
+  LogicalResult describeRule(Operation *op, Rule &rule) const {
+    rule.operands.push_back(offsetsOver(rule.addFactor()));
+    rule.results.push_back({entriesOf(0)});
+    return describeTotal(cast<PositionsOp>(op), rule);
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<PositionsOp>(base);
+    return JaggedForm(op, form).cloneWithTotal(op, op.getOffsets());
+  }
+};
+
+struct SelectRule : RuleFor<SelectRule, JaggedSelectOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<JaggedSelectOp>(base);
+    DimRule rows = rule.addFactor();
+    TensorRule trailing = rule.addParallelFactors(rankOf(op) - 1);
+    // Any row may be selected, so then every device needs them all.
+    if (op.getRows())
+      rule.operands = {join(DimRule(), trailing), {DimRule()}};
+    else
+      rule.operands = {join(entriesOf(1), trailing), offsetsOver(rows)};
+    rule.operands.push_back(offsetsOver(rows));
+    for (Value perRow : {op.getRows(), op.getStarts()})
+      if (perRow)
+        rule.operands.push_back({rows});
+    rule.results.push_back(join(entriesOf(2), trailing));
+    return describeTotal(op, rule);
+  }
+  bool isLinearIn(Operation *, ArrayRef<unsigned> operands) const {
+    return isOnlyFirst(operands);
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<JaggedSelectOp>(base);
+    JaggedForm jagged(op, form);
+    jagged.checkAgainst(op.getOffsets(), op.getValues());
+    return jagged.cloneWithTotal(op, op.getInto());
+  }
+};
+
+struct ConcatRule : RuleFor<ConcatRule, JaggedConcatOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<JaggedConcatOp>(base);
+    TensorRule offsets = offsetsOver(rule.addFactor());
+    TensorRule trailing = rule.addParallelFactors(rankOf(op) - 1);
+    rule.operands = {join(entriesOf(1), trailing), offsets,
+                     join(entriesOf(3), trailing), offsets, offsets};
+    rule.results.push_back(join(entriesOf(4), trailing));
+    return describeTotal(op, rule);
+  }
+  LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
+    auto op = cast<JaggedConcatOp>(base);
+    JaggedForm jagged(op, form);
+    jagged.checkAgainst(op.getFirstOffsets(), op.getFirst());
+    jagged.checkAgainst(op.getSecondOffsets(), op.getSecond());
+    return jagged.cloneWithTotal(op, op.getInto());
+  }
+};
+
+} // namespace
+
+void registerJaggedRules(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, SerrateDialect *) {
+    CumsumOp::attachInterface<CumsumRule>(*context);
+    JaggedToPaddedOp::attachInterface<JaggedToPaddedRule>(*context);
+    PaddedToJaggedOp::attachInterface<PaddedToJaggedRule>(*context);
+    SegmentReduceOp::attachInterface<SegmentReduceRule>(*context);
+    PositionsOp::attachInterface<PositionsRule>(*context);
+    JaggedSelectOp::attachInterface<SelectRule>(*context);
+    JaggedConcatOp::attachInterface<ConcatRule>(*context);
+  });
+}
+
+} // namespace serrate

@@ -1,0 +1,322 @@
+//===- Linalg.cpp - Every structured op, from its indexing maps -----------===//
+//
+// Loops are factors. An operand indexed by `2 * i + k`, as in a convolution,
+// follows the split of `i` through a window, and `k` stays whole. A reduction
+// with a known combiner leaves it pending; any other is relayed from device to
+// device, which is right whatever the body does.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rules/LinalgBody.h"
+#include "Rules/Rules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/AffineExprVisitor.h"
+
+using namespace mlir;
+using linalg::LinalgOp;
+
+namespace serrate {
+namespace {
+
+/// `steps[carrier] * carrier + offset`, plus other loops with positive steps.
+struct SlidingIndex {
+  SmallVector<int64_t> steps;
+  int64_t offset = 0;
+  unsigned carrier = 0;
+};
+
+} // namespace
+
+static std::optional<SlidingIndex>
+matchSlidingIndex(AffineExpr expr, ArrayRef<utils::IteratorType> iterators) {
+  SimpleAffineExprFlattener flattener(iterators.size(), 0);
+  if (!expr.isPureAffine() || failed(flattener.walkPostOrder(expr)) ||
+      flattener.numLocals != 0)
+    return std::nullopt;
+  SlidingIndex index;
+  index.steps.assign(flattener.operandExprStack.back().begin(),
+                     flattener.operandExprStack.back().end());
+  index.offset = index.steps.pop_back_val();
+  auto loops = llvm::seq<unsigned>(iterators.size());
+  auto carrier = llvm::find_if(loops, [&](unsigned loop) {
+    return index.steps[loop] != 0 &&
+           iterators[loop] == utils::IteratorType::parallel;
+  });
+  if (carrier == loops.end())
+    return std::nullopt;
+  index.carrier = *carrier;
+  for (unsigned loop : loops)
+    if (loop != index.carrier && index.steps[loop] != 0 &&
+        (index.steps[loop] < 0 || index.steps[index.carrier] < 0))
+      return std::nullopt;
+  return index;
+}
+
+static void describeOperand(Rule &rule, TensorRule &tensor, AffineMap map,
+                            ArrayRef<utils::IteratorType> iterators,
+                            bool isInput) {
+  llvm::SmallBitVector seen(iterators.size());
+  auto keepWhole = [&](unsigned loop) {
+    rule.factors[loop].kind = FactorKind::Whole;
+  };
+  for (AffineExpr expr : map.getResults()) {
+    DimRule &dim = tensor.dims.emplace_back();
+    if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
+      dim = loop.getPosition();
+    } else {
+      std::optional<SlidingIndex> index;
+      if (isInput)
+        index = matchSlidingIndex(expr, iterators);
+      for (unsigned loop = 0; loop < iterators.size(); ++loop)
+        if (expr.isFunctionOfDim(loop) && (!index || loop != index->carrier))
+          keepWhole(loop);
+      if (!index)
+        continue;
+      dim = resized(index->carrier);
+      if (rule.factors[index->carrier].kind == FactorKind::Parallel)
+        rule.factors[index->carrier].kind = FactorKind::Shifted;
+    }
+    // A diagonal is not a box.
+    if (seen.test(dim.factors[0]))
+      keepWhole(dim.factors[0]);
+    seen.set(dim.factors[0]);
+  }
+  if (isInput)
+    return;
+  // An output that ignores a parallel loop keeps its last iteration.
+  for (auto [loop, iterator] : llvm::enumerate(iterators))
+    if (seen.test(loop) != (iterator == utils::IteratorType::parallel))
+      keepWhole(loop);
+}
+
+static LogicalResult describeLinalg(LinalgOp op, Rule &rule) {
+  if (op->getNumResults() == 0 ||
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
+    return failure();
+  // Maps are most of a program, and their indexing maps are costly to build.
+  if (isa<linalg::MapOp>(op)) {
+    rule.results.push_back(rule.addParallelFactors(rankOf(op->getResult(0))));
+    rule.operands.assign(op->getNumOperands(), rule.results[0]);
+    rule.work = classifyWork(op, false);
+    return success();
+  }
+  // A named op's body is not printed, so it can't hold an index offset.
+  if (!isa<linalg::GenericOp, linalg::ReduceOp>(op) && op.hasIndexSemantics())
+    return failure();
+
+  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
+  bool reduces = llvm::is_contained(iterators, utils::IteratorType::reduction);
+  std::optional<Combiner> combiner;
+  if (reduces)
+    combiner = matchCombiner(op);
+  for (utils::IteratorType iterator : iterators) {
+    if (iterator == utils::IteratorType::parallel)
+      rule.addFactor();
+    else if (combiner)
+      rule.addReducedFactor(*combiner);
+    else
+      rule.addFactor(FactorKind::Shifted);
+  }
+  int64_t inputs = op.getNumDpsInputs();
+  for (auto [index, map] :
+       llvm::enumerate(op.getIndexingMaps().getAsValueRange<AffineMapAttr>())) {
+    bool isInput = static_cast<int64_t>(index) < inputs;
+    TensorRule &tensor = rule.operands.emplace_back();
+    if (!isa<TensorType>(op->getOperand(index).getType()))
+      continue;
+    describeOperand(rule, tensor, map, iterators, isInput);
+    if (!isInput) {
+      rule.results.push_back(tensor);
+      tensor.accumulator = reduces;
+    }
+  }
+  rule.work = classifyWork(op, reduces);
+  if (rule.work == Work::Copy &&
+      llvm::any_of(rule.factors, [](const Factor &factor) {
+        return factor.kind != FactorKind::Parallel;
+      }))
+    rule.work = Work::Ordinary;
+  return success();
+}
+
+/// An operand's dimension that a loop runs along.
+static std::pair<Value, unsigned> findLoopDim(LinalgOp op, unsigned loop) {
+  Value operand;
+  unsigned dim = 0;
+  [[maybe_unused]] LogicalResult found =
+      op.mapIterationSpaceDimToOperandDim(loop, operand, dim);
+  assert(succeeded(found) && "the verifier finds a dimension for each loop");
+  return {operand, dim};
+}
+
+static Value reverse(Emitter &emit, Value tensor, ArrayRef<unsigned> dims) {
+  SmallVector<OpFoldResult> sizes = emit.sizesOf(tensor);
+  return emit.map(
+      sizes, getElementTypeOrSelf(tensor), {}, {},
+      [&](Emitter &inner, ValueRange) {
+        SmallVector<Value> position;
+        for (auto [dim, size] : llvm::enumerate(sizes)) {
+          OpFoldResult index = inner.create<linalg::IndexOp>(dim).getResult();
+          if (llvm::is_contained(dims, dim))
+            index = inner.subtract(inner.subtract(size, inner.index(1)), index);
+          position.push_back(inner.value(index));
+        }
+        return inner.create<tensor::ExtractOp>(tensor, position);
+      });
+}
+
+/// Fetches the windows that an input is read through, and rewrites `map` to
+/// read from their start. Null if no such dimension is split.
+static Value fetchWindows(LinalgOp op, DeviceForm &form, Emitter &emit,
+                          Value input, AffineMap &map) {
+  if (map.isProjectedPermutation(/*allowZeroInResults=*/true))
+    return {};
+  auto extentOf = [&](unsigned loop) {
+    auto [operand, dim] = findLoopDim(op, loop);
+    return form.getGlobalSize(operand, dim);
+  };
+  SmallVector<DimCut> cuts = form.getCuts(input);
+  SmallVector<AffineExpr> exprs(map.getResults());
+  SmallVector<unsigned> reversed;
+  bool anyWindow = false;
+  for (auto [dim, cut, expr] : llvm::enumerate(cuts, exprs)) {
+    if (cut.split.isWhole() || isa<AffineDimExpr>(expr))
+      continue;
+    SlidingIndex index = *matchSlidingIndex(expr, op.getIteratorTypesArray());
+    int64_t step = index.steps[index.carrier];
+    OpFoldResult halo = emit.index(1 - step);
+    for (auto [loop, loopStep] : llvm::enumerate(index.steps))
+      if (loop != index.carrier && loopStep != 0)
+        halo = emit.add(
+            halo, emit.multiply(emit.subtract(extentOf(loop), emit.index(1)),
+                                emit.index(loopStep)));
+    cut.window = {extentOf(index.carrier), emit.index(step),
+                  emit.index(index.offset), halo, emit.index(1)};
+    expr = simplifyAffineExpr((expr - index.offset) * (step < 0 ? -1 : 1),
+                              map.getNumDims(), 0);
+    if (step < 0)
+      reversed.push_back(dim);
+    anyWindow = true;
+  }
+  if (!anyWindow)
+    return {};
+  map = AffineMap::get(map.getNumDims(), 0, exprs, map.getContext());
+  Value window = fetch(form, emit, input, cuts);
+  return reversed.empty() ? window : reverse(emit, window, reversed);
+}
+
+/// Lets the devices along `axes` take turns at `local`, each starting from the
+/// outputs of the one before.
+static void relay(LinalgOp local, DeviceForm &form, Emitter &emit,
+                  ArrayRef<Axis> axes) {
+  OpBuilder &builder = emit.builder;
+  Value coordinate = form.getCoordinate(axes);
+  int64_t turns = getGroupSize(axes);
+  auto loop = emit.create<scf::ForOp>(
+      emit.value(emit.index(0)), emit.value(emit.index(turns)),
+      emit.value(emit.index(1)), SmallVector<Value>(local.getDpsInits()));
+  builder.setInsertionPointToStart(loop.getBody());
+  Value turn = loop.getInductionVar();
+  auto step = emit.create<scf::IfOp>(local->getResultTypes(),
+                                     emit.equal(coordinate, turn), true);
+  builder.setInsertionPointToStart(step.thenBlock());
+  local->moveBefore(emit.create<scf::YieldOp>(local->getResults()));
+  local.getDpsInitsMutable().assign(loop.getRegionIterArgs());
+  builder.setInsertionPointToStart(step.elseBlock());
+  emit.create<scf::YieldOp>(loop.getRegionIterArgs());
+
+  builder.setInsertionPointAfter(step);
+  SmallVector<Value> shared;
+  for (Value output : step.getResults()) {
+    // Seen as a tensor with one entry per device, all need the turn's entry.
+    Shard all{emit.addUnitDims(output, 0), emit.sizesOf(output), {}};
+    all.shape.insert(all.shape.begin(), emit.index(turns));
+    all.cuts.resize(all.shape.size());
+    SmallVector<DimCut> wanted = all.cuts;
+    all.cuts[0].split.axes.assign(axes.begin(), axes.end());
+    wanted[0].window = windowAt(emit, emit.index(1), turn);
+    shared.push_back(emit.cast(emit.dropUnitDims(form.move(all, wanted), 0),
+                               output.getType()));
+  }
+  emit.create<scf::YieldOp>(shared);
+  builder.setInsertionPointAfter(loop);
+  for (OpResult result : loop.getResults())
+    form.setResult(result.getResultNumber(), result);
+}
+
+static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
+  Emitter emit(form.getBuilder(), op.getLoc());
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  SmallVector<Value> windows;
+  for (auto [input, map] : llvm::zip(op.getDpsInputs(), maps))
+    windows.push_back(fetchWindows(op, form, emit, input, map));
+  SmallVector<Value> origins(op.getNumLoops());
+  op->walk([&](linalg::IndexOp index) {
+    unsigned loop = index.getDim();
+    if (index->getParentOp() != op || form.getSplit(loop).isWhole())
+      return;
+    auto [operand, dim] = findLoopDim(op, loop);
+    origins[loop] = emit.value(form.getRange(operand, dim).begin);
+  });
+
+  auto local = cast<LinalgOp>(form.cloneOp());
+  for (auto [index, window] : llvm::enumerate(windows))
+    if (window)
+      local->setOperand(index, window);
+  if (maps != op.getIndexingMapsArray())
+    local->setAttr("indexing_maps", emit.builder.getAffineMapArrayAttr(maps));
+  for (auto index : local.getBlock()->getOps<linalg::IndexOp>()) {
+    if (!origins[index.getDim()])
+      continue;
+    OpBuilder::InsertionGuard guard(emit.builder);
+    emit.builder.setInsertionPointAfter(index);
+    auto global = emit.create<arith::AddIOp>(index, origins[index.getDim()]);
+    index.getResult().replaceAllUsesExcept(global, global);
+  }
+
+  SmallVector<unsigned> reductions;
+  op.getReductionDims(reductions);
+  SmallVector<Axis> relayed;
+  if (!reductions.empty() && !matchCombiner(op))
+    for (unsigned loop : reductions)
+      llvm::append_range(relayed, form.getSplit(loop).axes);
+  if (getGroupSize(relayed) > 1)
+    relay(local, form, emit, relayed);
+  return success();
+}
+
+namespace {
+
+template <typename Op>
+struct LinalgRule : RuleFor<LinalgRule<Op>, Op> {
+  LogicalResult describeRule(Operation *op, Rule &rule) const {
+    return describeLinalg(cast<LinalgOp>(op), rule);
+  }
+  bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
+    return isBodyLinearIn(cast<LinalgOp>(op), operands);
+  }
+  LogicalResult buildLocalForm(Operation *op, LocalForm &form) const {
+    return buildLocalLinalg(cast<LinalgOp>(op), DeviceForm::of(form));
+  }
+};
+
+template <typename... Ops>
+void attachLinalgRules(MLIRContext &context) {
+  (Ops::template attachInterface<LinalgRule<Ops>>(context), ...);
+}
+
+} // namespace
+
+void registerLinalgRules(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, linalg::LinalgDialect *) {
+    attachLinalgRules<
+#define GET_OP_LIST
+#include "mlir/Dialect/Linalg/IR/LinalgStructuredOps.cpp.inc"
+        >(*context);
+  });
+}
+
+} // namespace serrate

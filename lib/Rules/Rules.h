@@ -1,0 +1,54 @@
+//===- Rules.h - The built-in rules -----------------------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_RULES_RULES_H
+#define SERRATE_LIB_RULES_RULES_H
+
+#include "IR/DeviceForm.h"
+
+namespace serrate {
+
+/// Each attaches one family's rules to its ops.
+void registerLinalgRules(mlir::DialectRegistry &registry);
+void registerReshapeRules(mlir::DialectRegistry &registry);
+void registerSliceRules(mlir::DialectRegistry &registry);
+void registerBasicRules(mlir::DialectRegistry &registry);
+void registerIndexingRules(mlir::DialectRegistry &registry);
+void registerJaggedRules(mlir::DialectRegistry &registry);
+
+/// The base of a rule for `Op`.
+template <typename Model, typename Op>
+using RuleFor = RuleOpInterface::ExternalModel<Model, Op>;
+
+inline int64_t rankOf(mlir::Value tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor.getType()).getRank();
+}
+
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor.getType()).getShape();
+}
+
+/// A dimension that has the factor's axes, but its own size.
+inline DimRule resized(unsigned factor) {
+  DimRule dim(factor);
+  dim.resized = true;
+  return dim;
+}
+
+/// The window of `rows` entries that starts at `offset`.
+inline Window windowAt(Emitter &emit, mlir::OpFoldResult rows,
+                       mlir::OpFoldResult offset) {
+  return {rows, emit.index(1), offset, emit.index(0), emit.index(1)};
+}
+
+/// This device's box `cuts` of an operand. The operand of a pad is fetched in
+/// its place, so that a padded convolution exchanges only its halo.
+mlir::Value fetch(DeviceForm &form, Emitter &emit, mlir::Value original,
+                  llvm::ArrayRef<DimCut> cuts);
+
+/// The local sizes of an operand or result.
+llvm::SmallVector<mlir::OpFoldResult> getLocalSizes(LocalForm &form,
+                                                    mlir::Value original);
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_RULES_RULES_H

@@ -1,0 +1,436 @@
+//===- Slice.cpp - Slices, inserts, pads and concats ----------------------===//
+//
+// Along a dimension that these ops change, operand and result are split on the
+// same axes but not at the same places. Each device fetches the window of the
+// operand that its part of the result comes from.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rules/Rules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+using Sizes = ArrayRef<OpFoldResult>;
+
+/// Whether a slice takes all of one dimension of `whole`.
+static bool coversDim(OffsetSizeAndStrideOpInterface op, Value whole,
+                      unsigned dim) {
+  if (!isZeroInteger(op.getMixedOffsets()[dim]) ||
+      !isOneInteger(op.getMixedStrides()[dim]))
+    return false;
+  if (!op.isDynamicSize(dim))
+    return op.getStaticSize(dim) == shapeOf(whole)[dim];
+  auto size = op.getDynamicSize(dim).getDefiningOp<tensor::DimOp>();
+  return size && size.getSource() == whole && size.getConstantIndex() == dim;
+}
+
+/// Relates a tensor to a slice of it. A dimension of which the slice has one
+/// entry is split in the tensor only.
+static void describeSlice(Rule &rule, OffsetSizeAndStrideOpInterface op,
+                          Value tensor, const llvm::SmallBitVector &dropped,
+                          TensorRule &whole, TensorRule &part) {
+  for (auto [dim, stride] : llvm::enumerate(op.getStaticStrides())) {
+    DimRule inPart;
+    if (coversDim(op, tensor, dim)) {
+      if (!dropped.test(dim))
+        inPart = rule.addFactor();
+      whole.dims.push_back(inPart);
+    } else if (stride < 1) {
+      whole.dims.emplace_back();
+    } else {
+      whole.dims.emplace_back(rule.addFactor(FactorKind::Shifted));
+      if (op.getStaticSizes()[dim] != 1)
+        inPart = resized(whole.dims.back().factors[0]);
+    }
+    if (!dropped.test(dim))
+      part.dims.push_back(inPart);
+  }
+}
+
+/// Windows are clipped, so a slice that is out of bounds must be caught first.
+static void checkBounds(Emitter &emit, OpFoldResult offset, OpFoldResult size,
+                        OpFoldResult stride, OpFoldResult limit) {
+  OpFoldResult last = emit.add(
+      offset, emit.multiply(emit.subtract(size, emit.index(1)), stride));
+  auto either = [&](Value a, Value b) {
+    return emit.builder.createOrFold<arith::OrIOp>(emit.loc, a, b);
+  };
+  Value inside = emit.builder.createOrFold<arith::AndIOp>(
+      emit.loc,
+      emit.builder.createOrFold<arith::AndIOp>(
+          emit.loc, emit.less(emit.index(-1), offset),
+          emit.less(emit.index(-1), size)),
+      either(emit.less(last, limit), emit.equal(size, emit.index(0))));
+  if (!getConstantIntValue(inside).value_or(0))
+    emit.create<cf::AssertOp>(inside, "the access is out of bounds");
+}
+
+static SmallVector<OpFoldResult> getLocal(DeviceForm &form, Sizes sizes) {
+  return llvm::map_to_vector(sizes, [&](OpFoldResult size) {
+    return isa<Value>(size)
+               ? getAsOpFoldResult(form.getLocal(cast<Value>(size)))
+               : size;
+  });
+}
+
+static SmallVector<int64_t> listDims(const llvm::SmallBitVector &dims) {
+  return llvm::to_vector_of<int64_t>(dims.set_bits());
+}
+
+namespace {
+
+/// A device's box of a tensor into which others are copied.
+struct Canvas {
+  Canvas(DeviceForm &form, Emitter &emit, Value original, ArrayRef<DimCut> cuts)
+      : form(form), emit(emit), cuts(cuts) {
+    for (auto [dim, cut] : llvm::enumerate(cuts)) {
+      shape.push_back(form.getGlobalSize(original, dim));
+      ShardRange range = form.getRange(shape.back(), cut);
+      begins.push_back(range.begin);
+      sizes.push_back(range.length);
+    }
+  }
+
+  /// Copies in the part of `source` that falls into the box. Dimensions with a
+  /// null offset are laid out alike in both.
+  Value insert(Value box, const Shard &source, Sizes offsets, Sizes strides) {
+    SmallVector<DimCut> wanted(cuts);
+    SmallVector<OpFoldResult> at(cuts.size(), emit.index(0));
+    for (auto [dim, cut] : llvm::enumerate(wanted)) {
+      if (!offsets[dim])
+        continue;
+      at[dim] = offsets[dim];
+      if (cut.split.isWhole() && !cut.window)
+        continue;
+      if (!cut.window)
+        cut.window = windowAt(emit, shape[dim], emit.index(0));
+      cut.window->offset = emit.subtract(cut.window->offset, offsets[dim]);
+      cut.window->divisor = strides[dim];
+      OpFoldResult first = emit.multiply(
+          form.getRange(source.shape[dim], cut).begin, strides[dim]);
+      at[dim] =
+          emit.clamp(emit.subtract(emit.add(first, offsets[dim]), begins[dim]),
+                     sizes[dim]);
+    }
+    Value part = form.move(source, wanted);
+    return emit.create<tensor::InsertSliceOp>(part, box, at, emit.sizesOf(part),
+                                              strides);
+  }
+
+  Value insert(Value box, Value original, Sizes offsets) {
+    return insert(box, form.getShard(original, true), offsets,
+                  SmallVector<OpFoldResult>(cuts.size(), emit.index(1)));
+  }
+
+  DeviceForm &form;
+  Emitter &emit;
+  ArrayRef<DimCut> cuts;
+  SmallVector<OpFoldResult> shape, begins, sizes;
+};
+
+} // namespace
+
+static bool isPadded(tensor::PadOp op, unsigned dim) {
+  return !isZeroInteger(op.getMixedLowPad()[dim]) ||
+         !isZeroInteger(op.getMixedHighPad()[dim]);
+}
+
+static Value buildPad(DeviceForm &form, Emitter &emit, tensor::PadOp op,
+                      ArrayRef<DimCut> cuts) {
+  Canvas canvas(form, emit, op, cuts);
+  Value padding = op.getConstantPaddingValue();
+  padding = op->isAncestor(padding.getParentBlock()->getParentOp())
+                ? emit.builder.clone(*padding.getDefiningOp())->getResult(0)
+                : form.getLocal(padding);
+  SmallVector<OpFoldResult> offsets = getLocal(form, op.getMixedLowPad());
+  for (auto [dim, offset] : llvm::enumerate(offsets))
+    if (!isPadded(op, dim))
+      offset = nullptr;
+  return canvas.insert(emit.fill(canvas.sizes, padding), op.getSource(),
+                       offsets);
+}
+
+Value fetch(DeviceForm &form, Emitter &emit, Value original,
+            ArrayRef<DimCut> cuts) {
+  auto pad = original.getDefiningOp<tensor::PadOp>();
+  bool reverses = llvm::any_of(cuts, [](const DimCut &cut) {
+    return cut.window && getConstantIntValue(cut.window->scale) < 0;
+  });
+  if (pad && pad->hasOneUse() && pad.getConstantPaddingValue() && !reverses &&
+      form.getSharding(pad).partial.empty())
+    return buildPad(form, emit, pad, cuts);
+  return form.move(form.getShard(original, true), cuts);
+}
+
+/// Keeps the entries `offset + i * stride`, for i below `size`, of one
+/// dimension of a shard, without moving any.
+static void takeStrided(DeviceForm &form, Emitter &emit, Shard &shard,
+                        unsigned dim, OpFoldResult offset, OpFoldResult size,
+                        OpFoldResult stride) {
+  DimCut &cut = shard.cuts[dim];
+  SmallVector<OpFoldResult> sizes = emit.sizesOf(shard.local);
+  SmallVector<OpFoldResult> offsets(sizes.size(), emit.index(0));
+  SmallVector<OpFoldResult> strides(sizes.size(), emit.index(1));
+  strides[dim] = stride;
+  if (cut.split.isWhole()) {
+    offsets[dim] = offset;
+    sizes[dim] = size;
+  } else {
+    ShardRange held = form.getRange(shard.shape[dim], cut);
+    cut.window =
+        windowAt(emit, shard.shape[dim], emit.subtract(emit.index(0), offset));
+    cut.window->divisor = stride;
+    ShardRange kept = form.getRange(size, cut);
+    OpFoldResult first = emit.add(offset, emit.multiply(kept.begin, stride));
+    offsets[dim] = emit.clamp(emit.subtract(first, held.begin), held.length);
+    sizes[dim] = kept.length;
+  }
+  shard.local = emit.slice(shard.local, offsets, sizes, strides);
+  shard.shape[dim] = size;
+}
+
+namespace {
+
+struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<tensor::ExtractSliceOp>(base);
+    llvm::SmallBitVector dropped = op.getDroppedDims();
+    describeSlice(rule, op, op.getSource(), dropped,
+                  rule.operands.emplace_back(), rule.results.emplace_back());
+    unsigned resultDim = 0;
+    for (auto [dim, size] : llvm::enumerate(op.getMixedSizes()))
+      if (!dropped.test(dim))
+        rule.setSize(op, resultDim++, size);
+    return success();
+  }
+
+  bool isLinearIn(Operation *, ArrayRef<unsigned>) const { return true; }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<tensor::ExtractSliceOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
+    SmallVector<DimCut> wanted = form.getCuts(op);
+    for (int64_t dim : dropped)
+      wanted.insert(wanted.begin() + dim, DimCut());
+    auto offsets = getLocal(form, op.getMixedOffsets());
+    auto sizes = getLocal(form, op.getMixedSizes());
+    auto strides = getLocal(form, op.getMixedStrides());
+    Shard shard = form.getShard(op.getSource(), op.hasUnitStride());
+    for (auto [dim, cut] : llvm::enumerate(wanted)) {
+      if (coversDim(op, op.getSource(), dim))
+        continue;
+      bool isSplit = !shard.cuts[dim].split.isWhole() || !cut.split.isWhole();
+      if (isSplit)
+        checkBounds(emit, offsets[dim], sizes[dim], strides[dim],
+                    shard.shape[dim]);
+      if (isSplit && isOneInteger(strides[dim]))
+        cut.window = windowAt(emit, sizes[dim], offsets[dim]);
+      else
+        takeStrided(form, emit, shard, dim, offsets[dim], sizes[dim],
+                    strides[dim]);
+    }
+    form.setResult(0, emit.dropUnitDims(form.move(shard, wanted), dropped));
+    return success();
+  }
+};
+
+struct InsertSliceRule : RuleFor<InsertSliceRule, tensor::InsertSliceOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<tensor::InsertSliceOp>(base);
+    rule.operands.resize(2);
+    describeSlice(rule, op, op.getDest(), op.getDroppedDims(), rule.operands[1],
+                  rule.operands[0]);
+    rule.results.push_back(rule.operands[1]);
+    for (auto [dim, size] : llvm::enumerate(shapeOf(op)))
+      if (ShapedType::isDynamic(size))
+        rule.sizes.push_back({0, static_cast<unsigned>(dim), 0, {{1, dim}}});
+    return success();
+  }
+
+  bool isLinearIn(Operation *, ArrayRef<unsigned> operands) const {
+    return operands.size() == 2;
+  }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<tensor::InsertSliceOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    Shard source = form.getShard(op.getSource(), true);
+    SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
+    source.local = emit.addUnitDims(source.local, dropped);
+    for (int64_t dim : dropped) {
+      source.shape.insert(source.shape.begin() + dim, emit.index(1));
+      source.cuts.insert(source.cuts.begin() + dim, DimCut());
+    }
+    SmallVector<DimCut> cuts = form.getCuts(op);
+    Canvas canvas(form, emit, op, cuts);
+    auto offsets = getLocal(form, op.getMixedOffsets());
+    auto strides = getLocal(form, op.getMixedStrides());
+    for (auto [dim, offset] : llvm::enumerate(offsets)) {
+      if (coversDim(op, op.getDest(), dim))
+        offset = nullptr;
+      else if (!cuts[dim].split.isWhole())
+        checkBounds(emit, offset, source.shape[dim], strides[dim],
+                    canvas.shape[dim]);
+    }
+    form.setResult(0,
+                   canvas.insert(form.getOperand(1), source, offsets, strides));
+    return success();
+  }
+};
+
+struct PadRule : RuleFor<PadRule, tensor::PadOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<tensor::PadOp>(base);
+    if (!op.getConstantPaddingValue())
+      return failure();
+    TensorRule &source = rule.operands.emplace_back();
+    TensorRule &result = rule.results.emplace_back();
+    for (unsigned dim = 0; dim < rankOf(op); ++dim) {
+      bool padded = isPadded(op, dim);
+      unsigned factor =
+          rule.addFactor(padded ? FactorKind::Shifted : FactorKind::Parallel);
+      source.dims.push_back(padded ? resized(factor) : factor);
+      result.dims.emplace_back(factor);
+      rule.setSize(op, dim, op.getMixedLowPad()[dim]);
+      rule.setSize(op, dim, op.getMixedHighPad()[dim]);
+      SizeSum high = rule.sizes.pop_back_val();
+      rule.sizes.back().constant += high.constant;
+      rule.sizes.back().terms.append(high.terms);
+      rule.sizes.back().terms.push_back({0, dim});
+    }
+    return success();
+  }
+
+  LogicalResult buildLocalForm(Operation *op, LocalForm &localForm) const {
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op->getLoc());
+    form.setResult(0, buildPad(form, emit, cast<tensor::PadOp>(op),
+                               form.getCuts(op->getResult(0))));
+    return success();
+  }
+};
+
+struct ConcatRule : RuleFor<ConcatRule, tensor::ConcatOp> {
+  LogicalResult describeRule(Operation *base, Rule &rule) const {
+    auto op = cast<tensor::ConcatOp>(base);
+    unsigned dim = op.getDim();
+    TensorRule tensor = rule.addParallelFactors(op.getRank());
+    rule.factors[dim].kind = FactorKind::Shifted;
+    rule.results.push_back(tensor);
+    tensor.dims[dim].resized = true;
+    rule.operands.assign(op->getNumOperands(), tensor);
+    SizeSum &sum = rule.sizes.emplace_back(SizeSum{0, dim});
+    for (unsigned operand = 0; operand < op->getNumOperands(); ++operand)
+      sum.terms.push_back({operand, dim});
+    return success();
+  }
+
+  bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
+    return operands.size() == op->getNumOperands();
+  }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<tensor::ConcatOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    unsigned dim = op.getDim();
+    if (form.getSplit(dim).isWhole()) {
+      form.cloneOp();
+      return success();
+    }
+    Emitter emit(form.getBuilder(), op.getLoc());
+    SmallVector<DimCut> cuts = form.getCuts(op);
+    Canvas canvas(form, emit, op, cuts);
+    Value box = emit.empty(canvas.sizes, op.getType().getElementType());
+    SmallVector<OpFoldResult> offsets(cuts.size());
+    offsets[dim] = emit.index(0);
+    for (Value input : op.getInputs()) {
+      box = canvas.insert(box, input, offsets);
+      offsets[dim] = emit.add(offsets[dim], form.getGlobalSize(input, dim));
+    }
+    form.setResult(0, box);
+    return success();
+  }
+};
+
+/// In a loop, one gather before it beats a collective for each element, so
+/// accesses to single elements have rules only outside loops.
+bool isInLoop(Operation *op) {
+  return op->getParentOfType<LoopLikeOpInterface>() != nullptr;
+}
+
+struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
+  LogicalResult describeRule(Operation *op, Rule &rule) const {
+    rule.operands.push_back(rule.addParallelFactors(rankOf(op->getOperand(0))));
+    for (Factor &factor : rule.factors)
+      factor.kind = FactorKind::Shifted;
+    return success(!isInLoop(op));
+  }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<tensor::ExtractOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    Shard shard = form.getShard(op.getTensor(), true);
+    SmallVector<DimCut> wanted;
+    OpFoldResult one = emit.index(1);
+    for (auto [index, size] : llvm::zip(
+             getLocal(form, getAsOpFoldResult(op.getIndices())), shard.shape)) {
+      checkBounds(emit, index, one, one, size);
+      wanted.emplace_back().window = windowAt(emit, one, index);
+    }
+    SmallVector<Value> origin(wanted.size(), emit.value(emit.index(0)));
+    form.setResult(
+        0, emit.create<tensor::ExtractOp>(form.move(shard, wanted), origin));
+    return success();
+  }
+};
+
+struct InsertRule : RuleFor<InsertRule, tensor::InsertOp> {
+  LogicalResult describeRule(Operation *op, Rule &rule) const {
+    rule.results.push_back(rule.addParallelFactors(rankOf(op->getResult(0))));
+    rule.operands = {{}, rule.results[0]};
+    return success(!isInLoop(op));
+  }
+
+  LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
+    auto op = cast<tensor::InsertOp>(base);
+    DeviceForm &form = DeviceForm::of(localForm);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    SmallVector<DimCut> cuts = form.getCuts(op);
+    Canvas canvas(form, emit, op, cuts);
+    SmallVector<OpFoldResult> ones(cuts.size(), emit.index(1));
+    auto offsets = getLocal(form, getAsOpFoldResult(op.getIndices()));
+    for (auto [offset, size] : llvm::zip(offsets, canvas.shape))
+      checkBounds(emit, offset, ones[0], ones[0], size);
+    Shard element{emit.fill(ones, form.getOperand(0)), ones,
+                  SmallVector<DimCut>(cuts.size())};
+    form.setResult(0,
+                   canvas.insert(form.getOperand(1), element, offsets, ones));
+    return success();
+  }
+};
+
+} // namespace
+
+void registerSliceRules(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, tensor::TensorDialect *) {
+    tensor::ExtractSliceOp::attachInterface<ExtractSliceRule>(*context);
+    tensor::InsertSliceOp::attachInterface<InsertSliceRule>(*context);
+    tensor::PadOp::attachInterface<PadRule>(*context);
+    tensor::ConcatOp::attachInterface<ConcatRule>(*context);
+    tensor::ExtractOp::attachInterface<ExtractRule>(*context);
+    tensor::InsertOp::attachInterface<InsertRule>(*context);
+  });
+}
+
+} // namespace serrate
