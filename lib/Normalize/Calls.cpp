@@ -1,0 +1,163 @@
+//===- Calls.cpp - Inlining -----------------------------------------------===//
+
+#include "IR/Stage.h"
+#include "Normalize/Rewrites.h"
+
+#include "mlir/Analysis/CallGraph.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/SCCIterator.h"
+
+using namespace mlir;
+using func::CallOp;
+using func::FuncOp;
+
+namespace serrate {
+
+static Value constrain(OpBuilder &builder, Value value, Attribute sharding,
+                       Location loc) {
+  if (!sharding)
+    return value;
+  return ConstrainOp::create(builder, loc, value, sharding);
+}
+
+static void inlineCall(CallOp call, FuncOp callee,
+                       SmallVectorImpl<CallOp> &newCalls) {
+  OpBuilder builder(call);
+  IRMapping mapping;
+  for (auto [index, argument] : llvm::enumerate(callee.getArguments()))
+    mapping.map(argument, constrain(builder, call.getOperand(index),
+                                    callee.getArgAttr(index, shardingAttrName),
+                                    argument.getLoc()));
+  for (Operation &op : callee.front().without_terminator())
+    builder.clone(op, mapping)->walk([&](CallOp inner) {
+      newCalls.push_back(inner);
+    });
+  Operation *terminator = callee.front().getTerminator();
+  for (auto [index, result] : llvm::enumerate(call.getResults()))
+    result.replaceAllUsesWith(constrain(
+        builder, mapping.lookup(terminator->getOperand(index)),
+        callee.getResultAttr(index, shardingAttrName), terminator->getLoc()));
+  call.erase();
+}
+
+static void moveAnnotationsInside(FuncOp function) {
+  auto builder = OpBuilder::atBlockBegin(&function.front());
+  StringAttr name = builder.getStringAttr(shardingAttrName);
+  for (BlockArgument argument : function.getArguments())
+    if (Attribute sharding =
+            function.removeArgAttr(argument.getArgNumber(), name)) {
+      Value constrained =
+          constrain(builder, argument, sharding, argument.getLoc());
+      argument.replaceAllUsesExcept(constrained, constrained.getDefiningOp());
+    }
+  for (unsigned index = 0; index < function.getNumResults(); ++index) {
+    Attribute sharding = function.removeResultAttr(index, name);
+    for (auto exit : function.getOps<func::ReturnOp>()) {
+      builder.setInsertionPoint(exit);
+      exit.setOperand(index, constrain(builder, exit.getOperand(index),
+                                       sharding, exit.getLoc()));
+    }
+  }
+}
+
+namespace {
+
+class Inliner {
+public:
+  explicit Inliner(ModuleOp module) : module(module), symbols(module) {}
+
+  LogicalResult run() {
+    measure();
+    SmallVector<FuncOp> kept;
+    double total = 0;
+    for (auto function : module.getOps<FuncOp>()) {
+      if (function.isExternal() ||
+          (isInlined(function) && function.isPrivate() &&
+           isOnlyCalled(function)))
+        continue;
+      kept.push_back(function);
+      total += sizes.lookup(function);
+      if (total > maxOps)
+        return function.emitError()
+               << "inlining its calls would give more than "
+               << static_cast<int64_t>(maxOps) << " ops";
+    }
+    for (FuncOp function : kept) {
+      SmallVector<CallOp> calls;
+      function.walk([&](CallOp call) { calls.push_back(call); });
+      while (!calls.empty()) {
+        CallOp call = calls.pop_back_val();
+        if (FuncOp callee = getCallee(call); isInlined(callee))
+          inlineCall(call, callee, calls);
+      }
+    }
+    DenseSet<FuncOp> isKept(kept.begin(), kept.end());
+    for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>()))
+      if (!function.isExternal() && !isKept.contains(function))
+        function.erase();
+    DenseSet<StringAttr> stillCalled = findCalledFunctions(module);
+    for (FuncOp function : kept)
+      if (stillCalled.contains(function.getNameAttr()))
+        moveAnnotationsInside(function);
+    return success();
+  }
+
+private:
+  static constexpr double maxOps = 2e7;
+
+  FuncOp getCallee(CallOp call) {
+    return symbols.lookup<FuncOp>(call.getCalleeAttr().getAttr());
+  }
+
+  bool isInlined(FuncOp function) const { return inlined.contains(function); }
+
+  bool isOnlyCalled(FuncOp function) {
+    if (!users)
+      users.emplace(tables, module);
+    ArrayRef<Operation *> found = users->getUsers(function);
+    return !found.empty() && llvm::all_of(found, llvm::IsaPred<CallOp>);
+  }
+
+  /// Finds, callees first, what is inlined and how large it then is.
+  void measure() {
+    const CallGraph graph(module);
+    for (auto group = llvm::scc_begin(&graph); !group.isAtEnd(); ++group) {
+      for (const CallGraphNode *node : *group) {
+        if (node->isExternal())
+          continue;
+        auto function =
+            dyn_cast<FuncOp>(node->getCallableRegion()->getParentOp());
+        if (!function || function->getParentOp() != module)
+          continue;
+        double size = 0;
+        function.walk([&](Operation *op) {
+          auto call = dyn_cast<CallOp>(op);
+          size += call && isInlined(getCallee(call))
+                      ? sizes.lookup(getCallee(call))
+                      : 1;
+        });
+        sizes[function] = size;
+        if (!group.hasCycle() && function.getBody().hasOneBlock() &&
+            !function.getNoInline())
+          inlined.insert(function);
+      }
+    }
+  }
+
+  ModuleOp module;
+  SymbolTable symbols;
+  SymbolTableCollection tables;
+  std::optional<SymbolUserMap> users;
+  DenseSet<FuncOp> inlined;
+  DenseMap<FuncOp, double> sizes;
+};
+
+} // namespace
+
+LogicalResult inlineCalls(ModuleOp module) {
+  if (findCalledFunctions(module).empty())
+    return success();
+  return Inliner(module).run();
+}
+
+} // namespace serrate
