@@ -1,0 +1,45 @@
+//===- Explainer.h - Reasons and remarks ------------------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_PROPAGATION_EXPLAINER_H
+#define SERRATE_LIB_PROPAGATION_EXPLAINER_H
+
+#include "Propagation/Graph.h"
+#include "serrate/IR/Notation.h"
+
+namespace serrate {
+
+/// Puts a graph's decisions into words.
+class Explainer {
+public:
+  /// Traces each mesh axis of each tensor back to an annotation.
+  Explainer(Graph &graph, Notation notation);
+
+  /// Why `tensor` goes from one layout to another for a node's use.
+  mlir::StringAttr getReason(const Node &user, const Use &use,
+                             const Tensor &tensor, Layout from, Layout to);
+
+  /// Why the node's local form may communicate; null if it does not.
+  mlir::StringAttr getOwnReason(const Node &node);
+
+  void remarkOnDecision(const Node &node);
+  void remarkOnMissingRule(const Node &node);
+
+private:
+  llvm::MutableArrayRef<int> originsOf(const Tensor &tensor);
+  void traceOrigins(const Node &node);
+  void printCauses(llvm::raw_ostream &os, const Node &user,
+                   const Tensor &tensor, uint32_t meshAxes);
+  const std::string &describe(Layout layout);
+  const std::string &describeAnnotation(int node);
+
+  Graph &graph;
+  Notation notation;
+  /// Per tensor and mesh axis, the node whose annotation put the axis there.
+  std::vector<int> origins;
+  llvm::DenseMap<Layout, std::string> layoutTexts;
+  llvm::DenseMap<int, std::string> annotationTexts;
+};
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_PROPAGATION_EXPLAINER_H
