@@ -1,16 +1,14 @@
 find_package(GTest REQUIRED)
 add_custom_target(unit-tests)
 
-serrate_add_rooms(Layout)
 if(SERRATE_ENABLE_RUNTIME)
-  serrate_add_rooms(Runtime)
+  add_subdirectory(Runtime)
 endif()
 if(NOT SERRATE_ENABLE_COMPILER)
   return()
 endif()
-serrate_add_rooms(IR Rules Normalize Shapes Propagation Partition Report)
 if(SERRATE_ENABLE_RUNTIME)
-  serrate_add_rooms(Lowering Driver)
+  add_subdirectory(Driver)
 endif()
 
 function(serrate_has_numpy result python)

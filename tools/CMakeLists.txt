@@ -1,7 +1,7 @@
 if(SERRATE_ENABLE_COMPILER)
-  serrate_add_rooms(serrate-opt)
+  add_subdirectory(serrate-opt)
 endif()
 
 if(SERRATE_ENABLE_COMPILER AND SERRATE_ENABLE_RUNTIME)
-  serrate_add_rooms(serrate)
+  add_subdirectory(serrate)
 endif()

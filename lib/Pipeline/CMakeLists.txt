@@ -1,1 +1,3 @@
-serrate_add_library(SerratePipeline SOURCES Pipeline.cpp LINK SerrateIR)
+serrate_add_library(SerratePipeline
+  SOURCES Pipeline.cpp
+  LINK SerrateRules SerrateNormalize SerrateShapes SerratePropagation SerratePartition)

@@ -1,5 +1,6 @@
 //===- Pipeline.cpp - Registration, and the stages in order ---------------===//
 
+#include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
 
@@ -12,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h"
+#include "mlir/Pass/PassRegistry.h"
 
 using namespace mlir;
 
@@ -23,11 +25,44 @@ void registerDialects(DialectRegistry &registry) {
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
               math::MathDialect, scf::SCFDialect, tensor::TensorDialect>();
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
+  registerBasicRules(registry);
+  registerIndexingRules(registry);
+  registerJaggedRules(registry);
+  registerLinalgRules(registry);
+  registerReshapeRules(registry);
+  registerSliceRules(registry);
 }
 
 void buildSpmdPipeline(OpPassManager &manager,
-                       const PropagatePassOptions &options) {}
+                       const PropagatePassOptions &options) {
+  manager.addPass(createNormalizePass());
+  manager.addPass(createInferShapesPass());
+  manager.addPass(createPropagatePass(options));
+  manager.addPass(createPartitionPass());
+}
 
-void registerPasses() {}
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "serrate/Passes.h.inc"
+
+struct SpmdOptions : PassPipelineOptions<SpmdOptions> {
+  Option<bool> explain{*this, "explain",
+                       llvm::cl::desc("Emit a remark for each decision")};
+  Option<std::string> notation{*this, "notation",
+                               llvm::cl::desc("How remarks write shardings"),
+                               llvm::cl::init("serrate")};
+};
+
+} // namespace
+
+void registerPasses() {
+  registerStagePasses();
+  static PassPipelineRegistration<SpmdOptions> pipeline(
+      "serrate-spmd", "Normalize, infer shapes, propagate and partition",
+      [](OpPassManager &manager, const SpmdOptions &options) {
+        buildSpmdPipeline(manager, {options.explain, options.notation});
+      });
+}
 
 } // namespace serrate

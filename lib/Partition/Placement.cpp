@@ -1,0 +1,239 @@
+//===- Placement.cpp - Where each of a function's values is ---------------===//
+
+#include "Partition/Placement.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+StringAttr Placement::getFirstName(StringAttr name) {
+  auto isSameCut = [&](StringAttr a, StringAttr b) {
+    for (; a && b && cuts.find(a)->source == cuts.find(b)->source;
+         b = cuts.find(b)->within)
+      a = cuts.find(a)->within;
+    return a == b;
+  };
+  for (const auto &[other, candidate] : cuts)
+    if (isSameCut(other, name))
+      return other;
+  return name;
+}
+
+StringAttr Placement::getCutName(Value offsets, StringAttr within) {
+  RowSource source = RowSource::of(offsets);
+  for (const auto &[name, cut] : cuts)
+    if (cut.source == source && getFirstName(cut.within) == within)
+      return getFirstName(name);
+  return {};
+}
+
+FailureOr<const Sharding *> Placement::read(Attribute attr, Value original,
+                                            Operation *at) {
+  int64_t rank = cast<RankedTensorType>(original.getType()).getRank();
+  auto emitError = [&] { return mlir::emitError(original.getLoc()); };
+  const Sharding *&known = parsed[{attr, rank}];
+  bool hasCuts = known && llvm::any_of(known->dims, [](const Split &split) {
+                   return split.rows != nullptr;
+                 });
+  if (known && !hasCuts)
+    return known;
+  FailureOr<Sharding> sharding = attr ? emit.mesh.resolve(attr, rank, emitError)
+                                      : Sharding::replicated(rank);
+  if (failed(sharding) || failed(cuts.verify(*sharding, at, emitError)))
+    return failure();
+  for (Split &split : sharding->dims) {
+    if (split.undecided)
+      return emitError() << "the sharding " << attr
+                         << " is undecided; run --serrate-propagate first";
+    split.rows = getFirstName(split.rows);
+  }
+  dropUnitAxes(*sharding);
+  if (!known)
+    known = &storage.emplace_back(*sharding);
+  return known;
+}
+
+bool Placement::isSpread(Value original) const {
+  const Sharding *sharding = shardings.lookup(original);
+  return sharding && !sharding->isReplicated();
+}
+
+Type Placement::getLocalType(Value original) {
+  if (!isSpread(original))
+    return original.getType();
+  return getSharding(original).getLocalType(
+      cast<RankedTensorType>(original.getType()));
+}
+
+void Placement::setLocal(Value original, Value local) {
+  Value cast = emit.cast(local, getLocalType(original));
+  if (Value base = knownBases.lookup(local))
+    knownBases[cast] = base;
+  locals.map(original, cast);
+}
+
+void Placement::setGlobalSize(Value original, unsigned dim, OpFoldResult size) {
+  if (cast<ShapedType>(original.getType()).isDynamicDim(dim))
+    sizes[{original, dim}] = size;
+}
+
+OpFoldResult Placement::getGlobalSize(Value original, unsigned dim) {
+  int64_t declared = cast<ShapedType>(original.getType()).getDimSize(dim);
+  if (ShapedType::isStatic(declared))
+    return emit.index(declared);
+  OpFoldResult size = sizes.lookup({original, dim});
+  if (size && (isa<Attribute>(size) || emit.isVisible(cast<Value>(size))))
+    return size;
+
+  size = emit.builder.createOrFold<tensor::DimOp>(emit.loc,
+                                                  locals.lookup(original), dim);
+  const Split &split = getSharding(original).dims[dim];
+  if (!split.isWhole()) {
+    // Only control flow, which may change a size, leaves it unknown.
+    Type wide = emit.builder.getI64Type();
+    Value total =
+        emit.allReduce(emit.fill({}, emit.convert(emit.value(size), wide)),
+                       split.axes, Combiner::Sum);
+    size = emit.convert(emit.create<tensor::ExtractOp>(total, ValueRange()),
+                        emit.builder.getIndexType());
+    if (split.fenceposts)
+      size = emit.subtract(size, emit.index(getGroupSize(split.axes) - 1));
+  }
+  return sizes[{original, dim}] = size;
+}
+
+DimCut Placement::getCut(const Split &split) {
+  if (!split.rows)
+    return {split};
+  const JaggedCut &cut = *cuts.find(split.rows);
+  bool isLengths = cut.source.isLengths;
+  Sharding rows{{Split{split.axes, getFirstName(cut.within), !isLengths}}};
+  rows.local = !isLengths;
+  auto getRows = [&] { return reshard(cut.source.root, rows); };
+  return {split, std::nullopt,
+          getPieceSums(cut.source, rows, getRows, isLengths).all};
+}
+
+SmallVector<DimCut> Placement::getCuts(const Sharding &sharding) {
+  return llvm::map_to_vector(sharding.dims,
+                             [&](const Split &split) { return getCut(split); });
+}
+
+Shard Placement::getShard(Value original) {
+  Shard shard{locals.lookup(original), {}, getCuts(getSharding(original))};
+  for (unsigned dim = 0; dim < shard.cuts.size(); ++dim)
+    shard.shape.push_back(getGlobalSize(original, dim));
+  return shard;
+}
+
+PieceSums Placement::getPieceSums(RowSource source, const Sharding &sharding,
+                                  function_ref<Value()> getLocal,
+                                  bool localIsLengths) {
+  // Lengths and their prefix sums have the same totals, so one gather serves a
+  // cumsum, the cut that follows it and the offsets' return to true values.
+  Sharding pieces{sharding.dims};
+  if (source.isLengths)
+    pieces.dims.back().fenceposts = false;
+  std::tuple key(source.root, static_cast<int>(source.isLengths),
+                 Attribute(emit.mesh.toAttr(pieces)));
+  if (PieceSums known = sums.lookup(key); emit.isVisible(known.all))
+    return known;
+
+  Value local = getLocal();
+  Type wide = emit.builder.getI64Type();
+  unsigned last = sharding.dims.size() - 1;
+  Value totals =
+      localIsLengths
+          ? emit.reduce(local, last, Combiner::Sum, wide,
+                        [&](Emitter &inner, ValueRange length) {
+                          return inner.convert(length[0], wide);
+                        })
+          : emit.pickEntries(
+                local, emit.subtract(emit.sizesOf(local)[last], emit.index(1)));
+  ArrayRef<Axis> axes = sharding.dims.back().axes;
+  PieceSums found{emit.gatherPieces(totals, axes), knownBases.lookup(local)};
+  if (!found.before)
+    found.before = emit.combineEarlier(found.all, axes, Combiner::Sum);
+  return sums[key] = found;
+}
+
+PieceSums Placement::getPieceSums(Value original, bool isLengths) {
+  const Sharding &sharding = getSharding(original);
+  RowSource source{skipIdentities(original), isLengths};
+  auto cumsum = source.root.getDefiningOp<CumsumOp>();
+  CumsumKind matching = sharding.dims.back().fenceposts ? CumsumKind::Complete
+                                                        : CumsumKind::Inclusive;
+  if (!isLengths && cumsum && cumsum.getKind() == matching)
+    source = {skipIdentities(cumsum.getInput()), true};
+  return getPieceSums(
+      source, sharding, [&] { return locals.lookup(original); }, isLengths);
+}
+
+/// Takes from each shard the true value of the entry before it, which with
+/// fenceposts is its own first.
+Value Placement::makeLocal(const Shard &shard) {
+  unsigned last = shard.cuts.size() - 1;
+  const DimCut &cut = shard.cuts[last];
+  Value leading = shard.local;
+  Value hasBase = emit.less(emit.index(0), emit.getCoordinate(cut.split.axes));
+  if (!cut.split.fenceposts) {
+    SmallVector<DimCut> shifted(shard.cuts);
+    shifted[last].window = {shard.shape[last], emit.index(1), emit.index(-1),
+                            emit.index(0), emit.index(1)};
+    leading = emit.move(shard, shifted);
+    hasBase =
+        emit.less(emit.index(0), emit.getRange(shard.shape[last], cut).begin);
+  }
+  Value position = emit.create<arith::SelectOp>(
+      hasBase, emit.value(emit.index(0)), emit.value(emit.index(-1)));
+  Value base = emit.pickEntries(leading, position);
+  Type wide = emit.builder.getI64Type();
+  Value negated = emit.map(emit.sizesOf(base), wide, base, {},
+                           [&](Emitter &inner, ValueRange entry) {
+                             return inner.create<arith::SubIOp>(
+                                 inner.identity(Combiner::Sum, wide), entry[0]);
+                           });
+  Value local = emit.combineAlong(shard.local, last, Combiner::Sum, negated);
+  if (cut.split.fenceposts)
+    knownBases[local] = base;
+  return local;
+}
+
+Value Placement::reshard(Value original, const Sharding &to) {
+  auto steps = planReshard(cast<ShapedType>(original.getType()).getShape(),
+                           getSharding(original), to);
+  if (steps.empty())
+    return locals.lookup(original);
+  Shard shard = getShard(original);
+  for (const ReshardStep &step : steps) {
+    shard.cuts = getCuts(step.from);
+    switch (step.kind) {
+    case ReshardStep::ResolveLocal:
+      shard.local =
+          emit.combineAlong(shard.local, shard.cuts.size() - 1, Combiner::Sum,
+                            getPieceSums(original, false).before);
+      break;
+    case ReshardStep::Slice:
+    case ReshardStep::Exchange:
+      shard.local = emit.move(shard, getCuts(step.to), step.axes);
+      break;
+    case ReshardStep::AllReduce:
+      shard.local = emit.allReduce(shard.local, step.axes, step.from.combiner);
+      break;
+    case ReshardStep::MakePartial:
+      shard.local = emit.countOnce(shard.local, step.axes, step.to.combiner);
+      break;
+    case ReshardStep::MakeLocal:
+      shard.local = makeLocal(shard);
+      break;
+    default:
+      shard.local = emit.collective(step, shard, getCuts(step.to));
+    }
+  }
+  return shard.local;
+}
+
+} // namespace serrate

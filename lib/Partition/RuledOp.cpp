@@ -1,0 +1,285 @@
+//===- RuledOp.cpp - Partitioning an op by its rule -----------------------===//
+
+#include "Partition/RuledOp.h"
+
+#include "IR/Projection.h"
+#include "IR/Stage.h"
+#include "serrate/IR/Notation.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+LogicalResult reportMismatch(Operation *user, const Twine &what,
+                             const Sharding &found, const Sharding &needed,
+                             const Mesh &mesh) {
+  return user->emitOpError()
+         << "needs " << what << " sharded as " << toString(needed, mesh)
+         << ", but it is " << toString(found, mesh)
+         << "; run --serrate-propagate on this module";
+}
+
+Operation *cloneLocally(Operation *op, Placement &placement,
+                        DeviceBuilder &emit, bool withRegions) {
+  Operation *local =
+      withRegions ? emit.builder.clone(*op, placement.locals)
+                  : emit.builder.cloneWithoutRegions(*op, placement.locals);
+  if (!local->getRawDictionaryAttrs().empty()) {
+    local->removeDiscardableAttr(shardingsAttrName);
+    local->removeDiscardableAttr(reasonAttrName);
+  }
+  for (auto [result, original] :
+       llvm::zip_equal(local->getResults(), op->getResults()))
+    result.setType(placement.getLocalType(original));
+  return local;
+}
+
+namespace {
+
+class RuledOp final : public DeviceForm {
+public:
+  RuledOp(Operation *op, const Rule &rule, Placement &placement,
+          DeviceBuilder &emit)
+      : op(op), rule(rule), placement(placement), emit(emit),
+        results(op->getNumResults()) {}
+
+  LogicalResult partition() {
+    recoverAssignment();
+    if (failed(verify()))
+      return failure();
+    findGlobalSizes();
+    prepareOperands();
+    if (failed(cast<RuleOpInterface>(op).buildLocalForm(*this)))
+      return failure();
+    for (auto [original, local] : llvm::zip_equal(op->getResults(), results)) {
+      if (!local)
+        return op->emitOpError() << "has a rule that left a result unset";
+      placement.setLocal(original, local);
+    }
+    return success();
+  }
+
+  OpBuilder &getBuilder() override { return emit.builder; }
+  const Mesh &getMesh() const override { return emit.mesh; }
+  const Split &getSplit(unsigned factor) const override {
+    return assignment.dims[factor];
+  }
+  const Sharding &getSharding(Value original) override {
+    return placement.getSharding(original);
+  }
+  Value getOperand(unsigned index) override { return operands[index]; }
+  RankedTensorType getResultType(unsigned index) override {
+    return cast<RankedTensorType>(placement.getLocalType(op->getResult(index)));
+  }
+  OpFoldResult getGlobalSize(Value original, unsigned dim) override {
+    return placement.getGlobalSize(original, dim);
+  }
+  ShardRange getRange(Value original, unsigned dim) override {
+    return getRange(getGlobalSize(original, dim),
+                    placement.getCut(getSharding(original).dims[dim]));
+  }
+  Operation *cloneOp() override {
+    Operation *local = cloneLocally(op, placement, emit);
+    local->setOperands(operands);
+    llvm::copy(local->getResults(), results.begin());
+    return local;
+  }
+  void setResult(unsigned index, Value local) override {
+    results[index] = local;
+  }
+
+  ShardRange getRange(OpFoldResult size, const DimCut &cut) override {
+    return emit.getRange(size, cut);
+  }
+  Value getLocal(Value original) override {
+    return placement.locals.lookup(original);
+  }
+  SmallVector<DimCut> getCuts(Value original) override {
+    return placement.getCuts(getSharding(original));
+  }
+  Shard getShard(Value original, bool beforeReshard) override {
+    auto reshard = original.getDefiningOp<ReshardOp>();
+    if (beforeReshard && reshard && isOnlyRecut(reshard))
+      original = reshard.getInput();
+    return placement.getShard(original);
+  }
+  Value move(const Shard &shard, ArrayRef<DimCut> to) override {
+    return emit.move(shard, to);
+  }
+  Value getCoordinate(ArrayRef<Axis> axes) override {
+    return emit.getCoordinate(axes);
+  }
+  Value combineEarlier(Value local, ArrayRef<Axis> axes, Combiner combiner,
+                       bool reverse) override {
+    return emit.combineEarlier(emit.gatherPieces(local, axes), axes, combiner,
+                               reverse);
+  }
+  PieceSums getPieceSums(Value original, bool isLengths) override {
+    return placement.getPieceSums(original, isLengths);
+  }
+  void setGlobalSize(Value original, unsigned dim, OpFoldResult size) override {
+    placement.setGlobalSize(original, dim, size);
+  }
+
+private:
+  /// Whether a reshard only slices, or cuts anew on the same axes.
+  bool isOnlyRecut(ReshardOp reshard) {
+    const Sharding &from = getSharding(reshard.getInput());
+    const Sharding &to = getSharding(reshard);
+    return !from.local && !to.local && from.partial == to.partial &&
+           from.combiner == to.combiner &&
+           llvm::equal(from.dims, to.dims, [](const Split &a, const Split &b) {
+             return a.isWhole() || a.axes == b.axes;
+           });
+  }
+
+  /// Visits the operands and results whose layout the rule fixes.
+  void forEachTensor(function_ref<void(Value, const TensorRule &)> visit) {
+    for (auto [value, tensor] : llvm::zip(op->getOperands(), rule.operands))
+      if (isa<TensorType>(value.getType()) && !tensor.shapeOnly)
+        visit(value, tensor);
+    for (auto [value, tensor] : llvm::zip(op->getResults(), rule.results))
+      if (isa<TensorType>(value.getType()))
+        visit(value, tensor);
+  }
+
+  void recoverAssignment() {
+    assignment = Sharding::replicated(rule.factors.size());
+    forEachTensor([&](Value value, const TensorRule &tensor) {
+      Sharding offer = project(rule, tensor, getSharding(value));
+      for (auto [split, offered] : llvm::zip(assignment.dims, offer.dims))
+        if ((split.isWhole() &&
+             llvm::none_of(offered.axes,
+                           [&](Axis axis) { return assignment.uses(axis); })) ||
+            (offered.rows && offered.axes == split.axes))
+          split = offered;
+    });
+    legalize(rule, assignment);
+
+    SmallVector<unsigned> pending;
+    for (auto [index, value] : llvm::enumerate(op->getOperands())) {
+      const TensorRule &tensor = rule.operands[index];
+      if (!placement.isSpread(value) || tensor.accumulator ||
+          tensor.shapeOnly || getSharding(value).partial.empty())
+        continue;
+      pending.push_back(index);
+      assignment.partial = getSharding(value).partial;
+      assignment.combiner = getSharding(value).combiner;
+    }
+    if (!pending.empty() &&
+        !passesPending(op, rule, assignment.combiner, pending))
+      assignment.partial.clear();
+  }
+
+  LogicalResult verify() {
+    auto nameCut = [&](unsigned operand, StringAttr within) {
+      StringAttr name = placement.getCutName(op->getOperand(operand), within);
+      return name ? name : StringAttr::get(op->getContext(), "unbound");
+    };
+    LogicalResult status = success();
+    forEachTensor([&](Value value, const TensorRule &tensor) {
+      bool isResult = value.getDefiningOp() == op;
+      const Sharding &found = getSharding(value);
+      Sharding needed = apply(rule, tensor, assignment, isResult, nameCut);
+      if (!isResult && !found.partial.empty()) {
+        const Sharding &taken =
+            tensor.accumulator ? getSharding(op->getResult(0)) : assignment;
+        needed.partial = taken.partial;
+        needed.combiner = taken.combiner;
+        if (tensor.accumulator)
+          llvm::erase_if(needed.partial, [&](Axis axis) {
+            return !llvm::is_contained(found.partial, axis);
+          });
+      }
+      if (needed.partial.empty())
+        needed.combiner = Combiner::Sum;
+      if (found != needed && succeeded(status))
+        status = reportMismatch(
+            op,
+            isResult ? "result " + Twine(&tensor - rule.results.data())
+                     : "operand " + Twine(&tensor - rule.operands.data()),
+            found, needed, emit.mesh);
+    });
+    return status;
+  }
+
+  /// The product of a dimension's factors, if the operands give them all.
+  OpFoldResult multiplyFactors(const DimRule &dim) {
+    if (dim.factors.empty() || dim.resized || dim.rowsOf >= 0)
+      return {};
+    OpFoldResult product = emit.index(1);
+    for (unsigned factor : dim.factors) {
+      OpFoldResult size = getFactorSize(factor);
+      if (!size)
+        return {};
+      product = emit.multiply(product, size);
+    }
+    return emit.add(product, emit.index(dim.fenceposts ? 1 : 0));
+  }
+
+  OpFoldResult getFactorSize(unsigned factor) {
+    for (auto [value, tensor] : llvm::zip(op->getOperands(), rule.operands))
+      for (auto [index, dim] : llvm::enumerate(tensor.dims))
+        if (ArrayRef(dim.factors) == ArrayRef(factor) && !dim.resized &&
+            dim.rowsOf < 0)
+          return emit.subtract(getGlobalSize(value, index),
+                               emit.index(dim.fenceposts ? 1 : 0));
+    return {};
+  }
+
+  void findGlobalSizes() {
+    for (auto [result, tensor] : llvm::zip(op->getResults(), rule.results)) {
+      for (auto [dim, dimRule] : llvm::enumerate(tensor.dims)) {
+        if (!cast<ShapedType>(result.getType()).isDynamicDim(dim))
+          continue;
+        const auto *sum = llvm::find_if(rule.sizes, [&](const SizeSum &sum) {
+          return sum.result == result.getResultNumber() && sum.dim == dim;
+        });
+        OpFoldResult size =
+            sum == rule.sizes.end() ? multiplyFactors(dimRule) : addTerms(*sum);
+        if (size)
+          setGlobalSize(result, dim, size);
+      }
+    }
+  }
+
+  OpFoldResult addTerms(const SizeSum &sum) {
+    OpFoldResult size = emit.index(sum.constant);
+    for (SizeSum::Term term : sum.terms) {
+      Value operand = op->getOperand(term.operand);
+      size = emit.add(size, term.dim ? getGlobalSize(operand, *term.dim)
+                                     : OpFoldResult(getLocal(operand)));
+    }
+    return size;
+  }
+
+  void prepareOperands() {
+    for (auto [value, tensor] : llvm::zip(op->getOperands(), rule.operands)) {
+      Value &local = operands.emplace_back(getLocal(value));
+      if (!tensor.accumulator)
+        continue;
+      const Sharding &result = getSharding(op->getResult(0));
+      auto replicas = llvm::filter_to_vector(
+          result.partial, [&, initial = value](Axis axis) {
+            return !llvm::is_contained(getSharding(initial).partial, axis);
+          });
+      local = emit.countOnce(local, replicas, result.combiner);
+    }
+  }
+
+  Operation *op;
+  const Rule &rule;
+  Placement &placement;
+  DeviceBuilder &emit;
+  Sharding assignment;
+  SmallVector<Value> operands, results;
+};
+
+} // namespace
+
+LogicalResult partitionRuledOp(Operation *op, const Rule &rule,
+                               Placement &placement, DeviceBuilder &emit) {
+  return RuledOp(op, rule, placement, emit).partition();
+}
+
+} // namespace serrate

@@ -1,0 +1,27 @@
+//===- RuledOp.h - Partitioning an op by its rule ---------------*- C++ -*-===//
+
+#ifndef SERRATE_LIB_PARTITION_RULEDOP_H
+#define SERRATE_LIB_PARTITION_RULEDOP_H
+
+#include "Partition/Placement.h"
+
+namespace serrate {
+
+/// Checks that the shardings of the op's operands and results fit its rule, and
+/// builds its local form.
+mlir::LogicalResult partitionRuledOp(mlir::Operation *op, const Rule &rule,
+                                     Placement &placement, DeviceBuilder &emit);
+
+/// Copies an op with local operands, and without what propagation wrote on it.
+mlir::Operation *cloneLocally(mlir::Operation *op, Placement &placement,
+                              DeviceBuilder &emit, bool withRegions = true);
+
+/// Reports a value whose sharding is not the one that `user` needs.
+mlir::LogicalResult reportMismatch(mlir::Operation *user,
+                                   const llvm::Twine &what,
+                                   const Sharding &found,
+                                   const Sharding &needed, const Mesh &mesh);
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_PARTITION_RULEDOP_H
