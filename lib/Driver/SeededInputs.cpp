@@ -7,6 +7,7 @@
 #include "Driver/Source.h"
 #include "Runtime/Elements.h"
 #include "Runtime/StridedCopy.h"
+#include "Shapes/ShapeAnalysis.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -174,81 +175,97 @@ private:
   uint64_t seed;
 };
 
-/// Nothing if all sizes are static. First comes a prime, which no mesh divides,
-/// then a number that reshapes can, then the sizes that a `?` may be tied to.
-SmallVector<int64_t> listSizesToTry(ArrayRef<Type> arguments) {
-  size_t mostDynamic = 0;
-  SmallVector<int64_t> known;
-  for (Type argument : arguments) {
-    if (auto tensor = dyn_cast<RankedTensorType>(argument)) {
-      mostDynamic = std::max(mostDynamic, tensor.getNumDynamicDims());
-      llvm::append_range(known, tensor.getShape());
-    }
-  }
-  if (mostDynamic == 0)
-    return {};
-  constexpr int64_t guesses[][2] = {{101, 960}, {29, 48}, {11, 12}, {3, 4}};
-  SetVector<int64_t> sizes(llvm::from_range,
-                           guesses[std::min<size_t>(mostDynamic, 4) - 1]);
-  for (int64_t size : known)
-    if (size > 0 && sizes.size() < 12)
-      sizes.insert(size);
-  sizes.insert(1);
-  return llvm::to_vector_of<int64_t>(sizes);
+size_t countDynamic(const ArrayType &type) {
+  return llvm::count(type.shape, ShapedType::kDynamic);
 }
 
-/// Every dynamic size is `size`, and offsets have one entry more.
-std::vector<ArrayType> chooseTypes(ArrayRef<Type> arguments,
-                                   ArrayRef<InputRole> roles, int64_t size) {
-  std::vector<ArrayType> types;
-  for (auto [argument, role] : llvm::zip(arguments, roles)) {
-    ArrayType &type = types.emplace_back();
-    type.element = *getRuntimeType(getElementTypeOrSelf(argument));
-    if (auto tensor = dyn_cast<RankedTensorType>(argument))
-      type.shape = tensor.getShape();
-    if (role.kind == Kind::Offsets && !type.shape.empty() &&
-        ShapedType::isDynamic(type.shape.back()))
-      type.shape.back() = size + 1;
-    llvm::replace(type.shape, ShapedType::kDynamic, size);
+/// Settles the dynamic sizes that `module` determines, and then gives up to
+/// `choices` unknowns a value. Lengths and offsets get fewer entries than
+/// `size`, so that their rows are not all short.
+void settleSizes(ModuleOp module, ArrayRef<InputRole> roles, int64_t size,
+                 size_t choices, MutableArrayRef<ArrayType> types) {
+  func::FuncOp main = *findMain(module);
+  ShapeAnalysis analysis;
+  bool areRelated = !isPartitioned(module) && succeeded(analysis.run(main));
+  DenseMap<int, int64_t> values{{0, 0}};
+  for (auto [argument, role, type] :
+       llvm::zip(main.getArguments(), roles, types)) {
+    for (auto [dim, entry] : llvm::enumerate(type.shape)) {
+      if (ShapedType::isStatic(entry))
+        continue;
+      int64_t wanted = role.holdsRows() ? size / 4 + 1 : size;
+      if (!areRelated) {
+        entry = role.kind == Kind::Offsets ? size + 1 : size;
+        continue;
+      }
+      auto [symbol, offset] = analysis.getSize(argument, dim);
+      if (values.size() <= choices)
+        values.try_emplace(symbol, wanted - offset);
+      if (values.contains(symbol))
+        entry = std::max<int64_t>(values[symbol] + offset, 0);
+    }
   }
-  return types;
+}
+
+/// Chooses one unknown at a time, since that may decide others, as the sizes of
+/// two tensors decide their concatenation's. Returns `module` with those sizes,
+/// or null if they don't fit.
+OwningOpRef<ModuleOp> chooseSizes(ModuleOp module, ArrayRef<InputRole> roles,
+                                  int64_t size,
+                                  MutableArrayRef<ArrayType> types) {
+  constexpr int carefulRounds = 8;
+  ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
+  OwningOpRef<ModuleOp> sized = module.clone();
+  for (int round = 0; sized && llvm::any_of(types, countDynamic); ++round) {
+    settleSizes(*sized, roles, size, round < carefulRounds ? 1 : SIZE_MAX,
+                types);
+    if (!isPartitioned(module))
+      sized = specialize(module, types);
+  }
+  return sized;
 }
 
 } // namespace
 
 std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
                                                        uint64_t seed) {
-  FailureOr<func::FuncOp> main = findMain(module);
-  if (failed(main))
+  if (failed(findMain(module)))
     return nullptr;
-  SmallVector<Type> arguments = getGlobalArgumentTypes(*main);
-  for (auto [index, type] : llvm::enumerate(arguments)) {
-    if (!isa<UnrankedTensorType>(type))
-      continue;
-    emitError(main->getArgument(index).getLoc())
-        << "argument " << index
-        << " of @main has no rank, so it can't be seeded; give --inputs";
-    return nullptr;
-  }
   OwningOpRef<ModuleOp> inferred = module.clone();
   findMain(*inferred)->setPublic();
   if (failed(inferShapes(*inferred)))
     return nullptr;
-  std::vector<InputRole> roles = findInputRoles(*findMain(*inferred));
-  SmallVector<int64_t> sizes = listSizesToTry(arguments);
-  if (sizes.empty() || isPartitioned(module))
-    return std::make_unique<SeededInputs>(
-        chooseTypes(arguments, roles, sizes.empty() ? 0 : sizes.front()), roles,
-        seed);
+  func::FuncOp main = *findMain(*inferred);
 
-  for (int64_t size : sizes) {
-    ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
-    std::vector<ArrayType> types = chooseTypes(arguments, roles, size);
-    if (OwningOpRef<ModuleOp> sized = specialize(*inferred, types))
+  std::vector<ArrayType> declared;
+  size_t mostDynamic = 0;
+  for (auto [index, type] : llvm::enumerate(getGlobalArgumentTypes(main))) {
+    if (isa<UnrankedTensorType>(type)) {
+      emitError(main.getArgument(index).getLoc())
+          << "argument " << index
+          << " of @main has no rank, so it can't be seeded; give --inputs";
+      return nullptr;
+    }
+    declared.push_back({*getRuntimeType(getElementTypeOrSelf(type))});
+    if (auto tensor = dyn_cast<RankedTensorType>(type))
+      declared.back().shape = tensor.getShape();
+    mostDynamic = std::max(mostDynamic, countDynamic(declared.back()));
+  }
+  std::vector<InputRole> roles = findInputRoles(main);
+  if (mostDynamic == 0)
+    return std::make_unique<SeededInputs>(declared, roles, seed);
+
+  // A prime, which no mesh divides, or else a number that reshapes can. They
+  // shrink as more of them multiply.
+  constexpr int64_t sizes[][2] = {{101, 960}, {29, 48}, {11, 12}, {3, 4}};
+  for (int64_t size : sizes[std::min<size_t>(mostDynamic, 4) - 1]) {
+    std::vector<ArrayType> types = declared;
+    if (OwningOpRef<ModuleOp> sized =
+            chooseSizes(*inferred, roles, size, types))
       return std::make_unique<SeededInputs>(
           types, findInputRoles(*findMain(*sized)), seed);
   }
-  emitError(main->getLoc(), "found no dynamic sizes that fit each other, to "
-                            "seed the arguments with; give --inputs");
+  emitError(main.getLoc(), "found no dynamic sizes that fit each other, to "
+                           "seed the arguments with; give --inputs");
   return nullptr;
 }

@@ -120,11 +120,20 @@ std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics) {
 
 /// Runs the stages that `module` has not been through, of the first `count`.
 static LogicalResult runStages(ModuleOp module, size_t count) {
-  auto stage = module->getAttrOfType<StringAttr>(stageAttrName);
-  if (count < 4 || (stage && stage == "partitioned"))
+  using Stage = std::pair<StringRef, std::unique_ptr<Pass> (*)()>;
+  const Stage stages[] = {{"normalized", createNormalizePass},
+                          {"inferred", createInferShapesPass},
+                          {"propagated", createPropagatePass},
+                          {"partitioned", createPartitionPass}};
+  size_t next = 0;
+  if (auto reached = module->getAttrOfType<StringAttr>(stageAttrName))
+    for (auto [index, stage] : llvm::enumerate(stages))
+      next = reached == stage.first ? index + 1 : next;
+  if (next >= count)
     return success();
   PassManager manager(module.getContext());
-  buildSpmdPipeline(manager);
+  for (; next < count; ++next)
+    manager.addPass(stages[next].second());
   return manager.run(module);
 }
 
