@@ -119,8 +119,8 @@ static Tensor lowerGather(Lowering &lowering, GatherOp op) {
   Emitter &emitter = lowering.emitter;
   Tensor table = lowering.tensor(op.getTable());
   ArrayRef<int64_t> dims = op.getDims();
-  Indices sizes(op.getIndexDims().size() +
-                llvm::count_if(dims, [](int64_t d) { return d >= 0; }));
+  Indices sizes(op.getIndexDims().size() + llvm::count_if(dims, [&](int64_t d) {
+ return d >= 0 && !llvm::is_contained(op.getIndexDims(), d); }));
   for (auto [d, size] : llvm::zip_equal(dims, table.sizes))
     if (d >= 0)
       sizes[d] = size;
