@@ -25,6 +25,7 @@ from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib.mlir import ir
 from linalg_export import export_linalg, parse_sharding, run_pipeline
+from other_models import OTHER_MODELS
 from programs import (
     PROGRAMS,
     REALISTIC,
@@ -37,6 +38,7 @@ from programs import (
 )
 from serrate_text import to_serrate
 
+MODELS = PROGRAMS | OTHER_MODELS
 DEVICES = 8
 SEED = 0
 
@@ -186,22 +188,22 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(PROGRAMS)}")
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(MODELS)}")
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--layers", type=int, default=2, help="layers in the GPT training step")
     parser.add_argument("--realistic", action="store_true", help="full sizes; nothing is run")
     parser.add_argument("--generic", action="store_true", help="prefer linalg.generic")
     parser.add_argument("--no-compile", action="store_true", help="skip XLA and the .npz")
     options = parser.parse_args(argv)
-    if unknown := set(options.names) - set(PROGRAMS):
+    if unknown := set(options.names) - set(MODELS):
         parser.error(f"unknown programs: {', '.join(sorted(unknown))}")
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", DEVICES)
     sizes = replace(REALISTIC if options.realistic else Sizes(), layers=options.layers)
     options.output.mkdir(parents=True, exist_ok=True)
-    for name in options.names or PROGRAMS:
-        generate(name, PROGRAMS[name](sizes), options)
+    for name in options.names or MODELS:
+        generate(name, MODELS[name](sizes), options)
         print(name)
 
 

@@ -205,8 +205,50 @@ public:
     return access;
   }
 
-  /// An operand, and its map, whose elements are what `extract` reads.
-  std::pair<Value, AffineMap> raise(tensor::ExtractOp extract) {
+  /// Pads and cuts the table of a guarded read at `loop + constant`, so that
+  /// the
+  /// read is at `loop` and always in bounds.
+  void alignWithLoops(tensor::ExtractOp extract) {
+    Value table = extract.getTensor();
+    for (auto [dim, index] : llvm::enumerate(extract.getIndicesMutable())) {
+      AffineExpr expr = matchAffine(index.get(), op.getBody());
+      int64_t shift = 0;
+      if (auto sum = dyn_cast_or_null<AffineBinaryOpExpr>(expr);
+          sum && sum.getKind() == AffineExprKind::Add &&
+          isa<AffineConstantExpr>(sum.getRHS())) {
+        shift = cast<AffineConstantExpr>(sum.getRHS()).getValue();
+        expr = sum.getLHS();
+      }
+      auto loop = dyn_cast_or_null<AffineDimExpr>(expr);
+      if (!loop)
+        continue;
+      SmallVector<OpFoldResult> sizes = emit.sizesOf(table);
+      OpFoldResult extent = extents[loop.getPosition()];
+      if (shift == 0 && isEqualConstantIntOrValue(sizes[dim], extent))
+        continue;
+      SmallVector<OpFoldResult> zeros(sizes.size(), emit.index(0));
+      SmallVector<OpFoldResult> begin = zeros, low = zeros, high = zeros;
+      begin[dim] = emit.clamp(emit.index(shift), sizes[dim]);
+      low[dim] = emit.clamp(emit.index(-shift), extent);
+      OpFoldResult room = emit.subtract(extent, low[dim]);
+      sizes[dim] = emit.clamp(emit.subtract(sizes[dim], begin[dim]), room);
+      high[dim] = emit.subtract(room, sizes[dim]);
+      table = emit.create<tensor::PadOp>(
+          Type(), emit.slice(table, begin, sizes), low, high,
+          emit.identity(Combiner::Sum, extract.getType()));
+      OpBuilder inBody(extract);
+      index.set(linalg::IndexOp::create(inBody, extract.getLoc(),
+                                        loop.getPosition()));
+    }
+    extract.getTensorMutable().assign(table);
+  }
+
+  /// An operand, and its map, whose elements are what `extract` reads. A read
+  /// that was guarded may be out of bounds where its value is not used.
+  std::pair<Value, AffineMap> raise(tensor::ExtractOp extract,
+                                    bool wasGuarded) {
+    if (wasGuarded)
+      alignWithLoops(extract);
     std::optional<Access> access =
         describe(extract.getTensor(), extract.getIndices(), true);
     if (!access)
@@ -225,8 +267,9 @@ public:
 
     SmallVector<Value> indices;
     for (auto [index, dim] : access->indexed)
-      indices.push_back(
-          outline(index, access->indexLoops, emit.sizesOf(access->table)[dim]));
+      indices.push_back(outline(index, access->indexLoops,
+                                wasGuarded ? OpFoldResult()
+                                           : emit.sizesOf(access->table)[dim]));
     for (int64_t &dim : access->dims)
       dim = dim < 0 ? dim : positionOf(dim, access->loops);
     SmallVector<int64_t> indexDims;
@@ -272,14 +315,50 @@ static void dropUnusedInputs(GenericOp op) {
   setInputs(op, inputs, maps);
 }
 
-static void raiseExtractsInPlace(GenericOp op) {
+/// Turns the branches around reads into selects, as long as that is harmless
+/// but for the reads, and collects those. A concat may arrive in this form.
+static void flattenBranches(GenericOp op, DenseSet<Operation *> &guarded) {
+  op.walk([&](scf::IfOp branch) {
+    if (branch.getNumResults() == 0)
+      return;
+    SmallVector<Operation *> ops;
+    for (Block *block : {branch.thenBlock(), branch.elseBlock()})
+      llvm::append_range(ops,
+                         llvm::make_pointer_range(block->without_terminator()));
+    auto isRead = [](Operation *inner) {
+      return isa<tensor::ExtractOp>(inner) &&
+             inner->getResult(0).getType().isSignlessIntOrIndexOrFloat();
+    };
+    if (llvm::none_of(ops, isRead) || !llvm::all_of(ops, [&](Operation *inner) {
+          return isRead(inner) ||
+                 (isPure(inner) && inner->getNumRegions() == 0);
+        }))
+      return;
+    for (Operation *inner : ops) {
+      inner->moveBefore(branch);
+      if (isRead(inner))
+        guarded.insert(inner);
+    }
+    OpBuilder builder(branch);
+    for (auto [result, yes, no] :
+         llvm::zip(branch.getResults(), branch.thenYield().getOperands(),
+                   branch.elseYield().getOperands()))
+      result.replaceAllUsesWith(arith::SelectOp::create(
+          builder, branch.getLoc(), branch.getCondition(), yes, no));
+    branch.erase();
+  });
+}
+
+/// Fails if a read that was guarded has to stay.
+static LogicalResult raiseExtractsInPlace(GenericOp op,
+                                          DenseSet<Operation *> guarded = {}) {
   Outliner outliner(op);
   Block &body = *op.getBody();
   for (auto extract :
        llvm::make_early_inc_range(body.getOps<tensor::ExtractOp>())) {
     if (extract.getTensor().getParentBlock() == &body)
       continue;
-    auto [operand, map] = outliner.raise(extract);
+    auto [operand, map] = outliner.raise(extract, guarded.contains(extract));
     if (!operand)
       continue;
     SmallVector<Value> inputs = op.getInputs();
@@ -287,20 +366,28 @@ static void raiseExtractsInPlace(GenericOp op) {
     maps.insert(maps.begin() + inputs.size(), map);
     extract.replaceAllUsesWith(body.insertArgument(
         inputs.size(), extract.getType(), extract.getLoc()));
+    guarded.erase(extract);
     extract.erase();
     inputs.push_back(operand);
     setInputs(op, inputs, maps);
   }
+  return success(guarded.empty());
 }
 
 Operation *raiseExtracts(linalg::LinalgOp op) {
-  if (op.getBlock()->getOps<tensor::ExtractOp>().empty() ||
+  if (llvm::none_of(*op.getBlock(),
+                    llvm::IsaPred<tensor::ExtractOp, scf::IfOp>) ||
       !op.hasPureTensorSemantics())
     return nullptr;
   GenericOp generic =
       cloneAsGeneric(op, op.getDpsInputs(), op.getDpsInits(),
                      op.getIndexingMapsArray(), op.getIteratorTypesArray());
-  raiseExtractsInPlace(generic);
+  DenseSet<Operation *> guarded;
+  flattenBranches(generic, guarded);
+  if (failed(raiseExtractsInPlace(generic, guarded))) {
+    generic.erase();
+    return nullptr;
+  }
   dropUnusedInputs(generic);
   return generic;
 }
@@ -434,7 +521,8 @@ Value raiseScatter(scf::ForOp loop) {
                       .getDefiningOp<GenericOp>();
   Operation *end = scaffold.getBody()->getTerminator();
   end->setOperands(scalars);
-  raiseExtractsInPlace(scaffold);
+  [[maybe_unused]] LogicalResult raised = raiseExtractsInPlace(scaffold);
+  assert(succeeded(raised) && "no read is guarded");
 
   Outliner outliner(scaffold);
   Value table = loop.getInitArgs()[0];
