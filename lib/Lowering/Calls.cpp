@@ -5,6 +5,7 @@
 #include "serrate/Runtime/Runtime.h"
 
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -50,14 +51,14 @@ Value Emitter::format(StringRef message, ArrayRef<Index> numbers) {
   for (size_t at = 0; (at = pattern.find("{}", at)) != std::string::npos;)
     pattern.replace(at, 2, "%lld");
   constexpr int64_t messageBytes = 256;
-  if (!frame.message)
-    frame.message = slots(messageBytes / 8);
-  Values operands{frame.message, integer(i64, messageBytes), string(pattern)};
+  llvm::SaveAndRestore released(frame.slotsInUse);
+  Value text = slots(messageBytes / 8);
+  Values operands{text, integer(i64, messageBytes), string(pattern)};
   for (const Index &number : numbers)
     operands.push_back(value(number));
   auto type = LLVM::LLVMFunctionType::get(i32, {pointer, i64, pointer}, true);
   make<LLVM::CallOp>(external("snprintf", type), operands);
-  return frame.message;
+  return text;
 }
 
 void Emitter::require(Value condition, const Twine &message,

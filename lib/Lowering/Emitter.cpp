@@ -205,10 +205,18 @@ void Emitter::store(Value value, Value base, Type element,
 }
 
 Value Emitter::slots(int64_t count) {
-  Value size = integer(i64, count);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPointAfterValue(size);
-  return make<LLVM::AllocaOp>(pointer, i64, size, 8);
+  int64_t first = std::exchange(frame.slotsInUse, frame.slotsInUse + count);
+  if (!frame.slots || frame.slotsInUse > frame.slotCount) {
+    frame.slotCount = frame.slotsInUse;
+    OpBuilder entry = OpBuilder::atBlockBegin(frame.entry);
+    Value size =
+        LLVM::ConstantOp::create(entry, location, i64, frame.slotCount);
+    if (!frame.slots)
+      frame.slots =
+          LLVM::AllocaOp::create(entry, location, pointer, i64, size, 8);
+    frame.slots.getArraySizeMutable().assign(size);
+  }
+  return address(frame.slots, i64, first);
 }
 
 Value Emitter::array(ArrayRef<Index> entries) {

@@ -68,6 +68,8 @@ public:
              const Index &offset);
   /// Eight-byte slots in the function's frame, so a loop doesn't grow it.
   mlir::Value slots(int64_t count);
+  /// Restoring this frees the slots that were taken in between.
+  int64_t &slotsInUse() { return frame.slotsInUse; }
   mlir::Value array(llvm::ArrayRef<Index> entries);
   mlir::Value pointerArray(llvm::ArrayRef<mlir::Value> pointers);
   mlir::Value global(llvm::StringRef bytes, unsigned alignment);
@@ -127,8 +129,8 @@ private:
   struct Frame {
     mlir::Block *entry = nullptr;
     llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
-    /// Where an error's text is formatted.
-    mlir::Value message;
+    mlir::LLVM::AllocaOp slots;
+    int64_t slotCount = 0, slotsInUse = 0;
     bool canFail = false;
     bool isKernel = false;
   };

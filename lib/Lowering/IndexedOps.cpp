@@ -5,6 +5,7 @@
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -218,12 +219,13 @@ static Tensor lowerGather(Lowering &lowering, tensor::GatherOp op) {
   auto [sizes, positions] =
       slicePositions(table, lowering.tensor(op.getIndices()),
                      op.getGatherDims(), op.getResultType());
-  return Tensor::map(table.element, sizes, positions, lookupCost,
-                     [&emitter, table](ArrayRef<Value> coordinates) {
-                       return read(
-                           emitter, table,
-                           checkedPosition(emitter, table, coordinates))[0];
-                     });
+  return Tensor::map(
+      table.element, sizes, positions, lookupCost,
+      [&emitter, table, here = emitter.location](ArrayRef<Value> coordinates) {
+        llvm::SaveAndRestore at(emitter.location, here);
+        return read(emitter, table,
+                    checkedPosition(emitter, table, coordinates))[0];
+      });
 }
 
 static Tensor lowerScatter(Lowering &lowering, tensor::ScatterOp op) {

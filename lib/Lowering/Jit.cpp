@@ -5,12 +5,14 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/CFG.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/StandardInstrumentations.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -66,14 +68,33 @@ static Expected<TargetMachine &> machineFor(const CodegenOptions &options) {
   return *machine;
 }
 
+/// A long function without loops only calls kernels. Optimising it would gain
+/// nothing, and take time that grows faster than its length.
+static bool isLongAndStraight(const Function &function) {
+  constexpr unsigned longFunction = 1000;
+  if (function.getInstructionCount() < longFunction)
+    return false;
+  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
+  FindFunctionBackedges(function, backEdges);
+  return backEdges.empty();
+}
+
 static Error optimize(Module &module, TargetMachine &machine) {
-  for (Function &function : module)
+  for (Function &function : module) {
     function.addFnAttr("prefer-vector-width", "512");
+    if (isLongAndStraight(function)) {
+      function.addFnAttr(Attribute::OptimizeNone);
+      function.addFnAttr(Attribute::NoInline);
+    }
+  }
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
+  PassInstrumentationCallbacks callbacks;
+  OptNoneInstrumentation skipsOptNone(/*DebugLogging=*/false);
+  skipsOptNone.registerCallbacks(callbacks);
+  PassBuilder builder(&machine, {}, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -88,6 +109,7 @@ static Error optimize(Module &module, TargetMachine &machine) {
 
 static Expected<std::unique_ptr<MemoryBuffer>>
 compile(mlir::ModuleOp lowered, const CodegenOptions &options) {
+
   Expected<TargetMachine &> machine = machineFor(options);
   if (!machine)
     return machine.takeError();
@@ -107,6 +129,7 @@ compile(mlir::ModuleOp lowered, const CodegenOptions &options) {
   if (options.optimize)
     if (Error error = optimize(*module, *machine))
       return error;
+
   return orc::SimpleCompiler(*machine)(*module);
 }
 

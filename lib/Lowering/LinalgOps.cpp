@@ -3,6 +3,8 @@
 #include "Lowering/Lowering.h"
 #include "Lowering/Scalars.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace serrate::lowering {
@@ -172,7 +174,9 @@ Tensor Structured::inLoopSpace(size_t number, Tensor tensor) {
 
   return Tensor::map(
       tensor.element, loops, position, lookupCost,
-      [&emitter = emitter, map, tensor](ArrayRef<Value> coordinates) {
+      [&emitter = emitter, map, tensor,
+       here = emitter.location](ArrayRef<Value> coordinates) {
+        llvm::SaveAndRestore blamed(emitter.location, here);
         Indices at = llvm::map_to_vector<0>(coordinates, Index::of);
         return read(emitter, tensor, applyChecked(emitter, map, at, tensor))[0];
       });
@@ -210,9 +214,7 @@ void Structured::lowerElementwise() {
     result = lowering.tensor(yielded).view(loops, {});
   }
   result = result.pick(loopsOf(maps.back()));
-  // An assertion runs whether or not anything reads the result.
-  if (!isMemoryEffectFree(op))
-    result = own(emitter, std::move(result));
+
   lowering.bind(op->getResult(0), std::move(result));
 }
 

@@ -136,6 +136,9 @@ void Lowering::settle(Value source) {
   if (!isa<TensorType>(source.getType()))
     return;
   Tensor tensor = unbind(source);
+  // An assertion in a body runs whether or not anything reads the result.
+  if (tensor.formula && !isMemoryEffectFree(scope.op))
+    tensor = own(emitter, std::move(tensor), homeOf(emitter));
   if (!scope.schedule->lastUser(source))
     return;
   // Depth is recursion in the compiler, and each leaf keeps a buffer alive.
@@ -170,6 +173,7 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
   };
   for (Operation *op : schedule.liveOps()) {
     enter(op);
+    llvm::SaveAndRestore released(emitter.slotsInUse());
     unsigned workBefore = emitter.workCount;
     lowerOp(op);
     leave();

@@ -13,6 +13,7 @@ import numpy as np
 
 rng = np.random.default_rng(0)
 scratch = Path(sys.argv[2])
+scratch.mkdir(parents=True, exist_ok=True)
 
 
 def normal(*shape, dtype=np.float32):
@@ -23,11 +24,11 @@ def integers(low, high, *shape, dtype=np.int32):
     return rng.integers(low, high, size=shape).astype(dtype)
 
 
-def run(arguments):
+def run(arguments, repeat=2):
     np.savez(scratch / "in.npz", **{f"arg{i}": value for i, value in enumerate(arguments)})
     command = ["serrate", "run", "program.mlir", "--inputs=in.npz", "--output=out.npz"]
     # A second execution gets used buffers, and would see a damaged argument.
-    command += ["--repeat=2", *sys.argv[3:]]
+    command += [f"--repeat={repeat}", "--json", *sys.argv[3:]]
     return subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
 
 
@@ -55,7 +56,6 @@ def fails(arguments, message):
 
 
 def main():
-    scratch.mkdir(parents=True, exist_ok=True)
     np.seterr(all="ignore")
     before = ""
     for program in Path(sys.argv[1]).read_text().split("// -----"):
@@ -67,4 +67,5 @@ def main():
         before += "\n" * program.count("\n")
 
 
-main()
+if __name__ == "__main__":
+    main()
