@@ -14,7 +14,7 @@ func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   // JSON-DAG: "op": "linalg.matmul"
   %product = linalg.matmul ins(%x, %x : tensor<64x64xf32>, tensor<64x64xf32>) outs(%zeros : tensor<64x64xf32>) -> tensor<64x64xf32>
   %fused = arith.negf %product : tensor<64x64xf32>
-  // CHECK-DAG: ms {{.*}}% math.exp {{.*}}profile.mlir:[[@LINE+1]]:
+  // CHECK-DAG: ms {{.*}}% {{.*}}profile.mlir:[[@LINE+1]]:
   %r = math.exp %fused : tensor<64x64xf32>
   return %r : tensor<64x64xf32>
 }

@@ -24,6 +24,15 @@ def integers(low, high, *shape, dtype=np.int32):
     return rng.integers(low, high, size=shape).astype(dtype)
 
 
+def write_program(text):
+    """Calls the program partitioned, so that it reaches the lowering as it is written."""
+    text = text.replace(
+        "func.func", 'module attributes {serrate.stage = "partitioned"} { func.func', 1
+    )
+    module, opening, resources = text.partition("{-#")
+    (scratch / "program.mlir").write_text(f"{module}}}\n{opening}{resources}")
+
+
 def run(arguments, repeat=2):
     np.savez(scratch / "in.npz", **{f"arg{i}": value for i, value in enumerate(arguments)})
     command = ["serrate", "run", "program.mlir", "--inputs=in.npz", "--output=out.npz"]
@@ -59,7 +68,7 @@ def main():
     np.seterr(all="ignore")
     before = ""
     for program in Path(sys.argv[1]).read_text().split("// -----"):
-        (scratch / "program.mlir").write_text(before + program)
+        write_program(before + program)
         lines = (before + program).splitlines()
         script = "\n".join(line[4:] if line.startswith("//> ") else "" for line in lines)
         assert script.strip(), "a program has no checks"

@@ -9,7 +9,7 @@ import random
 import sys
 
 import numpy as np
-from against_numpy import results_of, run, scratch
+from against_numpy import results_of, run, write_program
 
 
 class Program:
@@ -62,7 +62,9 @@ class Program:
     def structured(self, op, inputs, init, rest, array):
         names = ", ".join(name for name, _ in inputs)
         types = ", ".join(self.type(value) for _, value in inputs)
-        return self.emit(f"linalg.{op} ins({names} : {types}) outs({self.typed(init)}) {rest}", array)
+        return self.emit(
+            f"linalg.{op} ins({names} : {types}) outs({self.typed(init)}) {rest}", array
+        )
 
     def transpose(self, x):
         order = self.rng.sample(range(x[1].ndim), x[1].ndim)
@@ -81,7 +83,9 @@ class Program:
         total = x[1].sum(tuple(dims))
         init = self.of_shape(total.shape)
         rest = f"dimensions = {dims}"
-        return self.bounded(self.structured("reduce { arith.addf }", [x], init, rest, total + init[1]))
+        return self.bounded(
+            self.structured("reduce { arith.addf }", [x], init, rest, total + init[1])
+        )
 
     def matmul(self, x):
         if x[1].ndim not in (2, 3):
@@ -124,7 +128,9 @@ class Program:
         at, shape = self.rng.randrange(x[1].ndim - 1), x[1].shape
         array = x[1].reshape(*shape[:at], shape[at] * shape[at + 1], *shape[at + 2 :])
         types = f"{self.type(x[1])} into {self.type(array)}"
-        return self.emit(f"tensor.collapse_shape {x[0]} {self.groups(array.ndim, at)} : {types}", array)
+        return self.emit(
+            f"tensor.collapse_shape {x[0]} {self.groups(array.ndim, at)} : {types}", array
+        )
 
     def expand(self, x):
         at, shape = self.rng.randrange(x[1].ndim), x[1].shape
@@ -178,13 +184,15 @@ class Program:
 
     def check(self):
         for _ in range(4):
-            self.values.append(self.of_shape(self.rng.choices(self.sizes, k=self.rng.randint(1, 3))))
+            self.values.append(
+                self.of_shape(self.rng.choices(self.sizes, k=self.rng.randint(1, 3)))
+            )
             self.grow(15)
         used = " ".join(self.lines) + " "
         results = [v for v in self.values if used.count(v[0]) == 1 or self.rng.random() < 0.1]
         types = ", ".join(self.type(array) for _, array in results)
         arguments = "".join(f", {self.typed(argument)}" for argument in self.arguments)
-        (scratch / "program.mlir").write_text(
+        write_program(
             f"func.func @main(%yes: i1, %no: i1, %seven: f32{arguments}) -> ({types}) {{\n"
             + "\n".join(self.lines)
             + f"\nreturn {', '.join(name for name, _ in results)} : {types}\n}}\n"
