@@ -83,7 +83,7 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
     rng = np.random.default_rng(generate.SEED)
     values = [generate.draw(argument, rng) for argument in program.arguments]
     inputs = jax.device_put(values, list(compiled.input_shardings[0]))
-    named = {f"arg{i}": value for i, value in enumerate(values)}
+    named: dict[str, Any] = {f"arg{i}": value for i, value in enumerate(values)}
     named |= {f"result{i}": np.asarray(value) for i, value in enumerate(compiled(*inputs))}
     np.savez(arrays, **named)
 
