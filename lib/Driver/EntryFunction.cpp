@@ -52,9 +52,13 @@ public:
   FailureOr<Interface> read() {
     signature.deviceCount = mesh.getDeviceCount();
     size_t given = getGlobalArgumentTypes(main).size();
-    for (size_t index = 0; index < given; ++index)
+    for (size_t index = 0; index < given; ++index) {
       if (auto rows = main.getArgAttrOfType<StringAttr>(index, rowsAttrName))
-        rowHolders[rows] = index;
+        rowHolders[rows] = {index, std::nullopt};
+      if (auto keys = main.getArgAttrOfType<ArrayAttr>(index, rowsAttrName))
+        for (auto [key, name] : llvm::enumerate(keys.getAsRange<StringAttr>()))
+          rowHolders[name] = {index, key};
+    }
     for (size_t index = 0; index < given; ++index)
       if (failed(readPort(false, index)))
         return failure();
@@ -64,9 +68,13 @@ public:
     for (size_t index = given; index < main.getNumArguments(); ++index)
       if (failed(readSize(index)))
         return failure();
-    for (size_t index = 0; isPartitioned && index < given; ++index)
-      if (failed(readRows(index)))
-        return failure();
+    // Other rows may lie within a cut that only the program can work out.
+    for (const Port &port : signature.arguments)
+      for (const runtime::PortDimension &dim : port.dims)
+        for (auto holder = dim.rowsArgument; holder;
+             holder = signature.arguments[*holder].withinArgument)
+          if (failed(readRows(*holder)))
+            return failure();
     return interface;
   }
 
@@ -138,27 +146,23 @@ private:
         interface.jaggedDimensions.push_back(
             {isResult, index, dim, split.rows.str()});
       if (split.rows && !isResult &&
-          failed(findRows(index, split.rows, entry.rowsArgument)))
+          failed(
+              findRows(index, split.rows, entry.rowsArgument, entry.rowsKey)))
         return failure();
     }
     return success();
   }
 
   LogicalResult findRows(size_t user, StringAttr name,
-                         std::optional<int64_t> &holder) {
+                         std::optional<int64_t> &holder,
+                         std::optional<int64_t> &key) {
     auto found = rowHolders.find(name);
     if (found == rowHolders.end())
       return emitError(false, user)
              << "is cut by " << name << ", which no argument names with "
              << rowsAttrName;
-    holder = found->second;
-    auto type =
-        dyn_cast<RankedTensorType>(main.getArgumentTypes()[found->second]);
-    if (!type || type.getRank() != 1 ||
-        (!type.getElementType().isInteger(32) &&
-         !type.getElementType().isInteger(64)))
-      return emitError(false, found->second)
-             << "cuts another argument, so it must be a vector of i32 or i64";
+    // The verifier has checked that it holds i32 or i64, in the right rank.
+    std::tie(holder, key) = found->second;
     return success();
   }
 
@@ -166,7 +170,8 @@ private:
     Port &port = signature.arguments[index];
     port.holdsLengths = main.getArgAttr(index, lengthsAttrName) != nullptr;
     auto within = main.getArgAttrOfType<StringAttr>(index, withinAttrName);
-    if (within && failed(findRows(index, within, port.withinArgument)))
+    if (within &&
+        failed(findRows(index, within, port.withinArgument, port.withinKey)))
       return failure();
     // The links made so far have no cycle, so a new one passes through here.
     for (auto outer = port.withinArgument; outer;
@@ -196,7 +201,7 @@ private:
   bool isPartitioned;
   Interface interface;
   runtime::Signature &signature = interface.signature;
-  DenseMap<StringAttr, size_t> rowHolders;
+  DenseMap<StringAttr, std::pair<int64_t, std::optional<int64_t>>> rowHolders;
 };
 
 /// Gives arguments narrower types, which the body sees through a cast.

@@ -156,7 +156,8 @@ private:
         isa_and_nonnull<CumsumOp, ScanOp>(sum)) {
       kind = Kind::Lengths;
       auto type = cast<TensorType>(sum->getOperand(0).getType());
-      isKeyed = type.hasRank() && type.getRank() > 1;
+      isKeyed = (type.hasRank() && type.getRank() > 1) ||
+                sum->getOperand(0).getDefiningOp<tensor::ExtractSliceOp>();
       source = skipCopies(sum->getOperand(0));
     }
     if (InputRole *role = getRole(source)) {

@@ -215,8 +215,14 @@ Value Emitter::fill(Sizes sizes, Value scalar) {
 
 Value Emitter::slice(Value tensor, Sizes offsets, Sizes sizes, Sizes strides) {
   SmallVector<Size> ones(sizes.size(), index(1));
+  // The verifier refuses a static offset at the end, even for an empty slice.
+  SmallVector<Size> begins(offsets);
+  for (auto [begin, size] :
+       llvm::zip(begins, mlir::cast<ShapedType>(tensor.getType()).getShape()))
+    if (getConstantIntValue(begin) == size)
+      begin = value(begin);
   return builder.createOrFold<tensor::ExtractSliceOp>(
-      loc, tensor, offsets, sizes, strides.empty() ? Sizes(ones) : strides);
+      loc, tensor, begins, sizes, strides.empty() ? Sizes(ones) : strides);
 }
 
 /// Groups each of `units` with the next other dimension, or the last one.

@@ -208,18 +208,31 @@ LogicalResult SerrateDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   if (name != rowsAttrName && name != withinAttrName && name != lengthsAttrName)
     return verifySignatureAttribute(op, type, attr, emitError);
 
-  if (name != lengthsAttrName && !isa<StringAttr>(attr.getValue()))
-    return emitError() << name << " must be a string, such as \"j0\"";
-  if (!function.getArgAttr(index, rowsAttrName))
+  Attribute names = function.getArgAttr(index, rowsAttrName);
+  if (!names)
     return emitError() << name << " needs " << rowsAttrName;
+  if (name == withinAttrName && !isa<StringAttr>(attr.getValue()))
+    return emitError() << name << " must be a string, such as \"j0\"";
+  auto keys = dyn_cast<ArrayAttr>(names);
+  if (keys ? !llvm::all_of(keys, llvm::IsaPred<StringAttr>)
+           : !isa<StringAttr>(names))
+    return emitError() << rowsAttrName
+                       << " must be a string, such as \"j0\", or a list with "
+                          "one for each key";
   auto tensor = dyn_cast<TensorType>(type);
   Type element = getElementTypeOrSelf(type);
-  if (!tensor || (tensor.hasRank() && tensor.getRank() != 1) ||
+  if (!tensor || (tensor.hasRank() && tensor.getRank() != (keys ? 2 : 1)) ||
       (!element.isInteger(32) && !element.isInteger(64)))
     return emitError() << rowsAttrName
                        << " needs offsets or lengths, a 1-D tensor of i32 or "
-                          "i64, but the type is "
+                          "i64 (2-D for a list of names), but the type is "
                        << type;
+  // A partitioned argument may hold only some of the keys.
+  if (keys && tensor.hasRank() && !tensor.isDynamicDim(0) &&
+      std::ssize(keys) > tensor.getDimSize(0) &&
+      !function.getArgAttr(index, globalTypeAttrName))
+    return emitError() << rowsAttrName << " names " << keys.size()
+                       << " keys, but the type is " << type;
   return success();
 }
 

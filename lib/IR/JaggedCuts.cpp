@@ -4,6 +4,8 @@
 
 #include "IR/DeviceForm.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/CastInterfaces.h"
 
 using namespace mlir;
@@ -22,44 +24,141 @@ Value skipIdentities(Value value) {
   return value;
 }
 
-RowSource RowSource::of(Value offsets) {
-  Value root = skipIdentities(offsets);
-  auto cumsum = root.getDefiningOp<CumsumOp>();
-  if (cumsum && cumsum.getKind() == CumsumKind::Complete &&
-      cumsum.getInput().getType().hasRank())
-    return {skipIdentities(cumsum.getInput()), true};
-  return {root, false};
+namespace {
+
+/// A size, as a constant plus a dimension of a tensor or plus an index.
+struct Extent {
+  static Extent of(Value tensor, int64_t dim, int64_t extra) {
+    while (true) {
+      auto type = dyn_cast<RankedTensorType>(tensor.getType());
+      if (!type || dim < 0 || dim >= type.getRank())
+        return {tensor, dim, extra};
+      if (!type.isDynamicDim(dim))
+        return {{}, 0, type.getDimSize(dim) + extra};
+      auto cumsum = tensor.getDefiningOp<CumsumOp>();
+      if (!cumsum && tensor == skipIdentities(tensor))
+        return {tensor, dim, extra};
+      extra += cumsum && cumsum.getKind() == CumsumKind::Complete &&
+               dim + 1 == type.getRank();
+      tensor = tensor.getDefiningOp()->getOperand(0);
+    }
+  }
+
+  static Extent of(OpFoldResult size) {
+    if (std::optional<int64_t> constant = getConstantIntValue(size))
+      return {{}, 0, *constant};
+    auto value = cast<Value>(size);
+    int64_t extra = 0;
+    if (Operation *op = value.getDefiningOp();
+        isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op)) {
+      std::optional<int64_t> step = getConstantIntValue(op->getOperand(1));
+      if (step == 1 || step == -1) {
+        extra = isa<arith::AddIOp>(op) ? *step : -*step;
+        value = op->getOperand(0);
+      }
+    }
+    auto dim = value.getDefiningOp<tensor::DimOp>();
+    if (dim && dim.getConstantIndex())
+      return of(dim.getSource(), *dim.getConstantIndex(), extra);
+    return {value, 0, extra};
+  }
+
+  bool operator==(const Extent &) const = default;
+
+  Value source;
+  int64_t dim;
+  int64_t extra;
+};
+
+} // namespace
+
+bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim, int64_t extra) {
+  Extent wanted = Extent::of(tensor, dim, extra);
+  auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(
+      wanted.source ? wanted.source.getDefiningOp() : nullptr);
+  Extent found = Extent::of(size);
+  if (found == wanted || !slice || slice.getType().getRank() != 1 ||
+      slice.getSourceType().getRank() != 2 || slice.getStaticSizes()[0] != 1)
+    return found == wanted;
+  found.extra -= wanted.extra;
+  return found == Extent::of(slice.getMixedSizes()[1]);
 }
 
-/// Whether some op takes the argument, or a copy of it, as offsets.
-static bool isUsedAsOffsets(Value argument) {
-  SmallVector<Value> copies{argument};
+OpFoldResult matchKey(Value value) {
+  auto slice = value.getDefiningOp<tensor::ExtractSliceOp>();
+  bool matches = slice && slice.getSourceType().getRank() == 2 &&
+                 slice.getType().getRank() == 1 &&
+                 slice.getStaticSizes()[0] == 1 &&
+                 isZeroInteger(slice.getMixedOffsets()[1]) &&
+                 isOneInteger(slice.getMixedStrides()[1]) &&
+                 isSizeOf(slice.getMixedSizes()[1], slice.getSource(), 1);
+  return matches ? slice.getMixedOffsets()[0] : OpFoldResult();
+}
+
+RowSource RowSource::of(Value offsets) {
+  RowSource source{skipIdentities(offsets)};
+  auto skipKey = [&] {
+    OpFoldResult key = matchKey(source.root);
+    if (!key || getConstantIntValue(key).value_or(-1) < 0)
+      return;
+    source.key = getConstantIntValue(key);
+    source.root = skipIdentities(source.root.getDefiningOp()->getOperand(0));
+  };
+  skipKey();
+  auto cumsum = source.root.getDefiningOp<CumsumOp>();
+  if (cumsum && cumsum.getKind() == CumsumKind::Complete &&
+      cumsum.getInput().getType().hasRank()) {
+    source.root = skipIdentities(cumsum.getInput());
+    source.isLengths = true;
+    skipKey();
+  }
+  return source;
+}
+
+bool isUsedAsOffsets(Value value) {
+  SmallVector<Value> copies{value};
   while (!copies.empty()) {
     for (OpOperand &use : copies.pop_back_val().getUses()) {
       Operation *user = use.getOwner();
+      // The rule of a slice asks this very question.
+      if (auto slice = dyn_cast<tensor::ExtractSliceOp>(user)) {
+        if (matchKey(slice) && isUsedAsOffsets(slice))
+          return true;
+        continue;
+      }
       Rule rule;
       if (isa<RowsOp>(user) || (succeeded(findRule(user, rule)) &&
                                 rule.operands[use.getOperandNumber()].local))
         return true;
       if (user->getNumResults() == 1 &&
-          skipIdentities(user->getResult(0)) == argument)
+          skipIdentities(user->getResult(0)) == value)
         copies.push_back(user->getResult(0));
     }
   }
   return false;
 }
 
-static SplitAttr getWrittenSplit(Value vector) {
-  ShardingAttr sharding = getSharding(vector);
-  return sharding && sharding.getDims().size() == 1 ? sharding.getDims()[0]
-                                                    : SplitAttr();
+static SplitAttr getWrittenSplit(Value rows) {
+  ShardingAttr sharding = getSharding(rows);
+  return sharding && !sharding.getDims().empty() ? sharding.getDims().back()
+                                                 : SplitAttr();
 }
 
 JaggedCut &JaggedCuts::add(StringAttr name, JaggedCut cut) {
   auto &names = byRoot[cut.source.root];
   auto argument = dyn_cast<BlockArgument>(cut.source.root);
-  cut.isArgument =
-      names.empty() && argument && argument.getOwner() == &function.front();
+  // The keys of one argument share all its attributes but their names.
+  auto canShare = [&](StringAttr otherName) {
+    const JaggedCut &other = cuts[otherName];
+    return !other.isArgument ||
+           (other.source.key != cut.source.key && other.within == cut.within &&
+            other.source.isLengths == cut.source.isLengths);
+  };
+  constexpr int64_t maxNamedKeys = 1 << 20;
+  cut.isArgument = argument && argument.getOwner() == &function.front() &&
+                   cut.source.key.value_or(0) < maxNamedKeys &&
+                   llvm::all_of(names, canShare);
+  cut.isOpen &= !cut.source.key;
   names.push_back(name);
   return cuts[name] = cut;
 }
@@ -79,17 +178,23 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
   };
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();
-    auto name = function.getArgAttrOfType<StringAttr>(index, rowsAttrName);
-    if (!name)
+    Attribute names = function.getArgAttr(index, rowsAttrName);
+    if (!names)
       continue;
     SplitAttr split = getWrittenSplit(argument);
     bool isLengths =
         function.getArgAttr(index, lengthsAttrName) ||
         !((split && split.getFenceposts()) || isUsedAsOffsets(argument));
-    if (failed(bind(
-            name, function.getArgAttrOfType<StringAttr>(index, withinAttrName),
-            argument, {argument, isLengths})))
+    auto within = function.getArgAttrOfType<StringAttr>(index, withinAttrName);
+    if (auto keys = dyn_cast<ArrayAttr>(names)) {
+      for (auto [key, name] : llvm::enumerate(keys.getAsRange<StringAttr>()))
+        if (!name.empty() &&
+            failed(bind(name, within, argument, {argument, isLengths, key})))
+          return failure();
+    } else if (failed(bind(cast<StringAttr>(names), within, argument,
+                           {argument, isLengths}))) {
       return failure();
+    }
   }
   WalkResult bound = function.walk([&](RowsOp rows) -> WalkResult {
     return bind(rows.getNameAttr(), rows.getWithinAttr(), rows,
@@ -185,7 +290,18 @@ LogicalResult JaggedCuts::verify(const Sharding &sharding, Operation *op,
 
 void JaggedCuts::describe(StringAttr name, const JaggedCut &cut,
                           NamedAttrList &attributes) {
-  attributes.set(rowsAttrName, name);
+  Attribute names = name;
+  if (cut.source.key) {
+    SmallVector<Attribute> keys;
+    if (auto known = dyn_cast_or_null<ArrayAttr>(attributes.get(rowsAttrName)))
+      llvm::append_range(keys, known);
+    auto key = static_cast<size_t>(*cut.source.key);
+    keys.resize(std::max(keys.size(), key + 1),
+                StringAttr::get(name.getContext()));
+    keys[key] = name;
+    names = ArrayAttr::get(name.getContext(), keys);
+  }
+  attributes.set(rowsAttrName, names);
   if (cut.source.isLengths)
     attributes.set(lengthsAttrName, UnitAttr::get(name.getContext()));
   if (cut.within)

@@ -12,7 +12,8 @@
 namespace serrate {
 
 /// The value that some offsets come from, past the ops that only annotate or
-/// move them, and past the cumsum that makes them from lengths.
+/// move them, the cumsum that makes them from lengths, and the slice that takes
+/// them from a matrix.
 struct RowSource {
   static RowSource of(mlir::Value offsets);
 
@@ -20,10 +21,22 @@ struct RowSource {
 
   mlir::Value root;
   bool isLengths = false;
+  /// Which row of the root it is, if that is a matrix.
+  std::optional<int64_t> key;
 };
 
 /// Skips the ops whose result equals their operand.
 mlir::Value skipIdentities(mlir::Value value);
+
+/// Whether some op takes the value, a copy of it or a row of it, as offsets.
+bool isUsedAsOffsets(mlir::Value value);
+
+/// Whether `size` is known to be that of a dimension, plus `extra`.
+bool isSizeOf(mlir::OpFoldResult size, mlir::Value tensor, int64_t dim,
+              int64_t extra = 0);
+
+/// If the value is a slice that takes one whole row of a matrix, its number.
+mlir::OpFoldResult matchKey(mlir::Value value);
 
 /// A way to cut a jagged dimension, for any axes: cut the source's rows, by the
 /// cut `within` if there is one and else into chunks, and take their entries.

@@ -23,6 +23,12 @@ static std::string kernelName(const Emitter &emitter, StringRef op) {
 
 namespace {
 
+/// Where a shard of offsets lies in the whole.
+struct Origin {
+  Index entry = 0;
+  Index base = 0;
+};
+
 /// The lowering of one op. It keeps the operands alive until the call.
 class KernelCall {
 public:
@@ -42,6 +48,7 @@ private:
   Tensor operand(Value source, size_t minRank, size_t maxRank = SIZE_MAX);
   Tensor offsetsOf(Value source);
   SmallVector<Tensor, 0> levelsOf(ValueRange sources);
+  std::optional<Origin> originOf(Value offsets);
   Index limitOf(OpFoldResult width);
   Index totalOf(OpFoldResult total, const Tensor &offsets);
   /// Binds the op's result to it as well.
@@ -106,6 +113,17 @@ SmallVector<Tensor, 0> KernelCall::levelsOf(ValueRange sources) {
     lowering.fail(op) << ": its offsets differ in element type";
   return llvm::map_to_vector<0>(
       sources, [&](Value source) { return offsetsOf(source); });
+}
+
+/// A shard is checked before it is used, and the check says where it lies.
+std::optional<Origin> KernelCall::originOf(Value offsets) {
+  for (Operation *user : offsets.getUsers())
+    if (auto check = dyn_cast<CheckOffsetsOp>(user);
+        check && user->getBlock() == op->getBlock() &&
+        user->isBeforeInBlock(op))
+      return Origin{lowering.index(check.getOrigin()),
+                    Index::of(lowering.scalar(check.getBase()))};
+  return std::nullopt;
 }
 
 Index KernelCall::limitOf(OpFoldResult width) {
@@ -231,6 +249,30 @@ void KernelCall::lower(PositionsOp positions) {
        result);
 }
 
+static Tensor onHost(Emitter &emitter, const Tensor &offsets) {
+  if (emitter.target == Target::Cpu)
+    return offsets;
+  Tensor copy = allocate(emitter, offsets.element, offsets.sizes);
+  emitter.callRuntime("serrate_cuda_copy_to_host",
+                      {addressOf(emitter, copy), addressOf(emitter, offsets),
+                       emitter.value(offsets.sizes[0] * bytesOf(offsets))});
+  return copy;
+}
+
+/// The kernel would count the entries of a shard from zero.
+static void checkRows(Emitter &emitter, const Tensor &given, const Index &count,
+                      const Origin &origin) {
+  Tensor rows = onHost(emitter, given);
+  emitter.loop(rows.sizes[0], [&](const Index &at) {
+    Index row = Index::of(
+        emitter.resize(read(emitter, rows, at)[0], emitter.i64, true));
+    emitter.require(
+        emitter.compare(Predicate::ult, row, count),
+        "entry {} of the selected rows is {}, but there are {} rows",
+        {origin.entry + at, row, count});
+  });
+}
+
 void KernelCall::lower(JaggedSelectOp select) {
   Tensor values = operand(select.getValues(), 1);
   Tensor offsets = offsetsOf(select.getOffsets());
@@ -243,6 +285,9 @@ void KernelCall::lower(JaggedSelectOp select) {
     lowering.expectSize(into, 0, offsets.sizes[0], "the new offsets");
   if (starts.element)
     lowering.expectSize(starts, 0, into.sizes[0] - 1, "the starts");
+  if (std::optional<Origin> origin = originOf(select.getInto());
+      origin && rows.element)
+    checkRows(emitter, rows, offsets.sizes[0] - 1, *origin);
   Index width = limitOf(select.getMixedWidth());
   Index total = totalOf(select.getMixedTotal(), into);
   call(values, values.sizes[0], product(after(values, 1)), bytesOf(values),
@@ -251,18 +296,9 @@ void KernelCall::lower(JaggedSelectOp select) {
        allocateResult({total}, after(values, 1)));
 }
 
-static Tensor onHost(Emitter &emitter, const Tensor &offsets) {
-  if (emitter.target == Target::Cpu)
-    return offsets;
-  Tensor copy = allocate(emitter, offsets.element, offsets.sizes);
-  emitter.callRuntime("serrate_cuda_copy_to_host",
-                      {addressOf(emitter, copy), addressOf(emitter, offsets),
-                       emitter.value(offsets.sizes[0] * bytesOf(offsets))});
-  return copy;
-}
-
 /// Fails unless the third offsets count the rows of the other two together.
-static void checkJoinedOffsets(Emitter &emitter, ArrayRef<Tensor> given) {
+static void checkJoinedOffsets(Emitter &emitter, ArrayRef<Tensor> given,
+                               const Origin &origin) {
   SmallVector<Tensor, 0> offsets;
   for (const Tensor &tensor : given)
     offsets.push_back(onHost(emitter, tensor));
@@ -278,7 +314,7 @@ static void checkJoinedOffsets(Emitter &emitter, ArrayRef<Tensor> given) {
     emitter.require(
         emitter.compare(Predicate::eq, here[2], joined),
         "entry {} of the new offsets is {}, but the rows add up to {}",
-        {at, here[2], joined});
+        {origin.entry + at, origin.base + here[2], origin.base + joined});
   });
 }
 
@@ -292,11 +328,16 @@ void KernelCall::lower(JaggedConcatOp concat) {
   Index count = offsets[0].sizes[0];
   lowering.expectSize(offsets[1], 0, count, "the second offsets");
   lowering.expectSize(offsets[2], 0, count, "the new offsets");
+  // Bad offsets are the better message, but those of shards are checked by now.
+  std::optional<Origin> origin = originOf(concat.getInto());
+  if (origin)
+    checkJoinedOffsets(emitter, offsets, *origin);
   Index total = totalOf(concat.getMixedTotal(), offsets[2]);
   call(first, first.sizes[0], offsets[0], second, second.sizes[0], offsets[1],
        count, bytesOf(offsets[0]), product(after(first, 1)), bytesOf(first),
        total, allocateResult({total}, after(first, 1)));
-  checkJoinedOffsets(emitter, offsets);
+  if (!origin)
+    checkJoinedOffsets(emitter, offsets, {});
 }
 
 bool lowerJaggedOp(Lowering &lowering, Operation *op) {

@@ -1,3 +1,3 @@
 serrate_add_library(SerrateNormalize
-  SOURCES Calls.cpp Lookups.cpp NormalizePass.cpp Reductions.cpp Reshapes.cpp
+  SOURCES Calls.cpp Lookups.cpp NormalizePass.cpp Padding.cpp Reductions.cpp Reshapes.cpp
   LINK SerrateIR)

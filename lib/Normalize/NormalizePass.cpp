@@ -105,6 +105,21 @@ static Value toGeneric(Operation *op) {
   return emit.cast(result, type);
 }
 
+/// Front ends take one key's offsets or lengths by a slice and then a reshape.
+static Value joinKeySlice(Operation *op) {
+  auto slice = op->getOperand(0).getDefiningOp<tensor::ExtractSliceOp>();
+  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  if (!slice || !isa<tensor::CollapseShapeOp>(op) || type.getRank() != 1 ||
+      !type.getElementType().isInteger() ||
+      slice.getSourceType().getRank() != 2 || slice.getType().getRank() != 2 ||
+      slice.getStaticSizes()[0] != 1)
+    return {};
+  OpBuilder builder(op);
+  return tensor::ExtractSliceOp::create(
+      builder, slice.getLoc(), type, slice.getSource(), slice.getMixedOffsets(),
+      slice.getMixedSizes(), slice.getMixedStrides());
+}
+
 /// An output that is only overwritten would tie its old value's sharding to the
 /// result's.
 static void detachOverwrittenInits(LinalgOp op) {
@@ -131,6 +146,8 @@ public:
       visit(&op);
   }
 
+  bool hasPadding = false;
+
 private:
   /// Also erases what only the op used, which is all before it.
   void replace(Operation *op, ValueRange values) {
@@ -156,12 +173,14 @@ private:
     Value replacement;
     if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
             op)) {
-      replacement = joinReshapes(op);
+      replacement = joinKeySlice(op);
+      if (!replacement)
+        replacement = joinReshapes(op);
     } else if (isa<ConstrainOp, ReshardOp>(op)) {
       op->setAttr("sharding", toSharding(op->getAttr("sharding"),
                                          op->getResult(0).getType(), op));
-    } else if (auto unpadding = dyn_cast<PaddedToJaggedOp>(op)) {
-      replacement = fuseUnpadding(unpadding);
+    } else if (isa<JaggedToPaddedOp>(op)) {
+      hasPadding = true;
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       replacement = raiseScatter(loop);
     } else if (auto aggregate = dyn_cast<linalg::AggregatedOpInterface>(op)) {
@@ -224,8 +243,6 @@ private:
       reflattened.insert(skipCast(flat).getDefiningOp());
     } else if (Value scan = raiseScan(op)) {
       replace(op, scan);
-    } else {
-      fusePaddedReduction(op);
     }
   }
 
@@ -240,8 +257,11 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
       return signalPassFailure();
     for (auto function : module.getOps<func::FuncOp>()) {
       normalizeSignature(function);
+      Normalizer normalizer;
       for (Block &block : function.getBody())
-        Normalizer().run(block);
+        normalizer.run(block);
+      if (normalizer.hasPadding)
+        fusePadding(function);
     }
     setStage(module, "normalized");
   }

@@ -33,11 +33,8 @@ mlir::Value raiseScatter(mlir::scf::ForOp loop);
 /// For a reduction over a window that covers all earlier entries.
 mlir::Value raiseScan(mlir::linalg::LinalgOp op);
 
-/// For the unpadding of a padded tensor.
-mlir::Value fuseUnpadding(PaddedToJaggedOp op);
-
-/// Makes a reduction over the width read rows that are already reduced.
-void fusePaddedReduction(mlir::linalg::LinalgOp op);
+/// Makes the reductions and unpaddings of a padded tensor read its values.
+void fusePadding(mlir::Operation *root);
 
 /// A `linalg.generic` with the op's body, before the op.
 mlir::linalg::GenericOp

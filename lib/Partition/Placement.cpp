@@ -109,12 +109,28 @@ DimCut Placement::getCut(const Split &split) {
   if (!split.rows)
     return {split};
   const JaggedCut &cut = *cuts.find(split.rows);
-  bool isLengths = cut.source.isLengths;
-  Sharding rows{{Split{split.axes, getFirstName(cut.within), !isLengths}}};
-  rows.local = !isLengths;
-  auto getRows = [&] { return reshard(cut.source.root, rows); };
-  return {split, std::nullopt,
-          getPieceSums(cut.source, rows, getRows, isLengths).all};
+  Split rows{split.axes, getFirstName(cut.within)};
+  return {split, std::nullopt, getPieceSums(cut.source, rows).all};
+}
+
+PieceSums Placement::getPieceSums(RowSource source, Split rows) {
+  Sharding sharding = Sharding::replicated(source.key ? 2 : 1);
+  sharding.local = rows.fenceposts = !source.isLengths;
+  sharding.dims.back() = rows;
+  PieceSums found = getPieceSums(
+      source, sharding, [&] { return reshard(source.root, sharding); },
+      source.isLengths);
+  if (!source.key)
+    return found;
+  // One gather serves all keys. Ranges are remembered by the value of `all`.
+  PieceSums &own = keySums[{found.all, *source.key}];
+  if (emit.isVisible(own.all))
+    return own;
+  OpFoldResult key = emit.index(*source.key), one = emit.index(1);
+  Value column = emit.slice(found.all, {emit.index(0), key},
+                            {emit.sizesOf(found.all)[0], one});
+  return own = {emit.dropUnitDims(column, 1),
+                emit.dropUnitDims(emit.slice(found.before, key, one), 0)};
 }
 
 SmallVector<DimCut> Placement::getCuts(const Sharding &sharding) {
@@ -163,6 +179,13 @@ PieceSums Placement::getPieceSums(RowSource source, const Sharding &sharding,
 PieceSums Placement::getPieceSums(Value original, bool isLengths) {
   const Sharding &sharding = getSharding(original);
   RowSource source{skipIdentities(original), isLengths};
+  // To `of`, all that is not a cumsum is offsets.
+  if (RowSource keyed = RowSource::of(original);
+      keyed.key && !sharding.dims[0].isWhole() &&
+      (isLengths ? !keyed.isLengths : sharding.dims[0].fenceposts)) {
+    keyed.isLengths |= isLengths;
+    return getPieceSums(keyed, sharding.dims[0]);
+  }
   auto cumsum = source.root.getDefiningOp<CumsumOp>();
   CumsumKind matching = sharding.dims.back().fenceposts ? CumsumKind::Complete
                                                         : CumsumKind::Inclusive;

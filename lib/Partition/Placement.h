@@ -58,6 +58,8 @@ private:
   PieceSums getPieceSums(RowSource source, const Sharding &sharding,
                          llvm::function_ref<mlir::Value()> getLocal,
                          bool localIsLengths);
+  /// Of the rows of `source`, were they split as `rows` is.
+  PieceSums getPieceSums(RowSource source, Split rows);
   mlir::Value makeLocal(const Shard &shard);
 
   DeviceBuilder &emit;
@@ -67,6 +69,7 @@ private:
   llvm::DenseMap<mlir::Value, const Sharding *> shardings;
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::OpFoldResult> sizes;
   llvm::DenseMap<std::tuple<mlir::Value, int, mlir::Attribute>, PieceSums> sums;
+  llvm::DenseMap<std::pair<mlir::Value, int64_t>, PieceSums> keySums;
   /// For a shard that was made `local` here, what was taken from it.
   llvm::DenseMap<mlir::Value, mlir::Value> knownBases;
 };

@@ -44,13 +44,13 @@ public:
   /// A cut is named after one value, so that value is made only once.
   void keepRowSources() {
     auto keep = [&](Value value) {
-      while (true) {
+      for (Value root = RowSource::of(value).root;;
+           value = value.getDefiningOp()->getOperand(0)) {
         Tensor &tensor = graph.tensors[tensorIds.at(value)];
         tensor.deferredDepth = 0;
         tensor.isConstant = false;
-        if (value == skipIdentities(value))
+        if (value == root)
           return;
-        value = value.getDefiningOp()->getOperand(0);
       }
     };
     bool anyJagged = false;
@@ -62,9 +62,6 @@ public:
         if (!use.rule->local && node.kind != Node::Binder)
           continue;
         keep(use.operand->get());
-        Value offsets = skipIdentities(use.operand->get());
-        if (RowSource::of(offsets).isLengths)
-          keep(offsets.getDefiningOp()->getOperand(0));
       }
     }
     if (!anyJagged)

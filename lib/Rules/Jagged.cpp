@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IR/JaggedCuts.h"
+#include "Rules/OffsetSlices.h"
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 
@@ -36,6 +38,56 @@ static TensorRule join(ArrayRef<DimRule> leading, const TensorRule &trailing) {
   tensor.dims.append(leading.begin(), leading.end());
   tensor.dims.append(trailing.dims);
   return tensor;
+}
+
+bool isOffsetSlice(tensor::ExtractSliceOp op) {
+  Type element = op.getType().getElementType();
+  int64_t last = rankOf(op.getSource()) - 1;
+  if ((!element.isInteger(32) && !element.isInteger(64)) || last < 0 ||
+      last > 1)
+    return false;
+  if (rankOf(op) <= last)
+    return matchKey(op) && isUsedAsOffsets(op);
+  SmallVector<OpFoldResult> offsets = op.getMixedOffsets();
+  for (auto [dim, size] : llvm::enumerate(op.getMixedSizes())) {
+    bool isLast = static_cast<int64_t>(dim) == last;
+    if (!(isZeroInteger(offsets[dim]) ||
+          (isLast && isOneInteger(offsets[dim]))) ||
+        !isOneInteger(op.getMixedStrides()[dim]) ||
+        !isSizeOf(size, op.getSource(), dim, isLast ? -1 : 0))
+      return false;
+  }
+  return isUsedAsOffsets(skipIdentities(op.getSource()));
+}
+
+LogicalResult describeOffsetSlice(tensor::ExtractSliceOp op, Rule &rule) {
+  if (matchKey(op)) {
+    rule.results.push_back(offsetsOver(rule.addFactor()));
+    TensorRule &matrix = rule.operands.emplace_back(rule.results[0]);
+    matrix.dims.insert(matrix.dims.begin(), DimRule());
+  } else {
+    rule.results.push_back(rule.addParallelFactors(rankOf(op)));
+    rule.operands.emplace_back(rule.results[0]).dims.back().fenceposts = true;
+  }
+  return success();
+}
+
+LogicalResult buildOffsetSlice(tensor::ExtractSliceOp op, DeviceForm &form) {
+  Emitter emit(form.getBuilder(), op.getLoc());
+  Value source = form.getOperand(0);
+  SmallVector<OpFoldResult> offsets = op.getMixedOffsets();
+  for (OpFoldResult &offset : offsets)
+    if (auto value = dyn_cast<Value>(offset))
+      offset = form.getLocal(value);
+  SmallVector<OpFoldResult> sizes = emit.sizesOf(source);
+  if (matchKey(op)) {
+    sizes[0] = emit.index(1);
+    form.setResult(0, emit.dropUnitDims(emit.slice(source, offsets, sizes), 0));
+  } else {
+    sizes.back() = emit.subtract(sizes.back(), emit.index(1));
+    form.setResult(0, emit.slice(source, offsets, sizes));
+  }
+  return success();
 }
 
 namespace {
@@ -111,12 +163,15 @@ private:
     return emit.index(op.getStaticTotalAttr().getInt());
   }
 
+  /// The largest of the pieces' last offsets. That is the last of all unless
+  /// they decrease, and then only the device with the bad entry fails.
   Value getLastOffset(Value offsets) {
-    Value sum =
-        emit.reduce(form.getPieceSums(offsets, false).all, 0, Combiner::Sum,
-                    emit.builder.getI64Type(),
-                    [](Emitter &, ValueRange count) { return count[0]; });
-    return emit.convert(emit.create<tensor::ExtractOp>(sum, ValueRange()),
+    Value ends = emit.create<ScanOp>(
+        Combiner::Sum, form.getPieceSums(offsets, false).all, 0, false);
+    Value largest =
+        emit.reduce(ends, 0, Combiner::Max, emit.builder.getI64Type(),
+                    [](Emitter &, ValueRange end) { return end[0]; });
+    return emit.convert(emit.create<tensor::ExtractOp>(largest, ValueRange()),
                         emit.builder.getIndexType());
   }
 
@@ -281,6 +336,9 @@ struct ConcatRule : RuleFor<ConcatRule, JaggedConcatOp> {
                      join(entriesOf(3), trailing), offsets, offsets};
     rule.results.push_back(join(entriesOf(4), trailing));
     return describeTotal(op, rule);
+  }
+  bool isLinearIn(Operation *, ArrayRef<unsigned> operands) const {
+    return operands == ArrayRef<unsigned>{0, 2};
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<JaggedConcatOp>(base);

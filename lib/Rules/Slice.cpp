@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rules/OffsetSlices.h"
 #include "Rules/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -201,6 +202,8 @@ namespace {
 struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
   LogicalResult describeRule(Operation *base, Rule &rule) const {
     auto op = cast<tensor::ExtractSliceOp>(base);
+    if (isOffsetSlice(op))
+      return describeOffsetSlice(op, rule);
     llvm::SmallBitVector dropped = op.getDroppedDims();
     describeSlice(rule, op, op.getSource(), dropped,
                   rule.operands.emplace_back(), rule.results.emplace_back());
@@ -211,11 +214,15 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
     return success();
   }
 
-  bool isLinearIn(Operation *, ArrayRef<unsigned>) const { return true; }
+  bool isLinearIn(Operation *op, ArrayRef<unsigned>) const {
+    return !isOffsetSlice(cast<tensor::ExtractSliceOp>(op));
+  }
 
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::ExtractSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
+    if (isOffsetSlice(op))
+      return buildOffsetSlice(op, form);
     Emitter emit(form.getBuilder(), op.getLoc());
     SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
     SmallVector<DimCut> wanted = form.getCuts(op);

@@ -23,10 +23,11 @@ void transfer(Archive &archive, T &value) {
   } else if constexpr (std::is_same_v<T, layout::Axis>) {
     fields(value.stride, value.size);
   } else if constexpr (std::is_same_v<T, PortDimension>) {
-    fields(value.size, value.axes, value.fenceposts, value.rowsArgument);
+    fields(value.size, value.axes, value.fenceposts, value.rowsArgument,
+           value.rowsKey);
   } else if constexpr (std::is_same_v<T, Port>) {
     fields(value.type, value.dims, value.partial, value.combiner, value.isLocal,
-           value.holdsLengths, value.withinArgument);
+           value.holdsLengths, value.withinArgument, value.withinKey);
   } else if constexpr (std::is_same_v<T, Signature::Size>) {
     fields(value.argument, value.dimension);
   } else if constexpr (std::is_same_v<T, Signature>) {

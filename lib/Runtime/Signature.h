@@ -23,6 +23,8 @@ struct PortDimension {
   bool fenceposts = false;
   /// For an argument cut by rows, the argument that holds those rows.
   std::optional<int64_t> rowsArgument;
+  /// If that argument is a matrix, which row of it.
+  std::optional<int64_t> rowsKey;
 };
 
 /// An argument or a result, as a whole.
@@ -36,6 +38,7 @@ struct SERRATE_EXPORT Port {
   /// than offsets, and the argument by whose rows its own are cut.
   bool holdsLengths = false;
   std::optional<int64_t> withinArgument;
+  std::optional<int64_t> withinKey;
 
   bool accepts(std::span<const int64_t> shape) const;
   /// The lowest device that holds the same values as `device`.

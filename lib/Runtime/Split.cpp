@@ -15,11 +15,15 @@ using namespace serrate::runtime;
 
 /// The offsets that an argument holds or stands for, all within `limit`.
 static bool readOffsets(const Port &port, const SerrateTensor &whole,
-                        int64_t limit, std::vector<int64_t> &offsets,
-                        std::string &error) {
-  int64_t count = whole.shape[0];
-  if (whole.rank != 1 || count < 0 || (count > 0 && !whole.data)) {
+                        std::optional<int64_t> key, int64_t limit,
+                        std::vector<int64_t> &offsets, std::string &error) {
+  int64_t count = whole.shape[key ? 1 : 0];
+  if (whole.rank != (key ? 2 : 1) || count < 0 || (count > 0 && !whole.data)) {
     error = "the whole of it is needed, to cut other arguments by its rows";
+    return false;
+  }
+  if (key && *key >= whole.shape[0]) {
+    error = "there are only " + std::to_string(whole.shape[0]) + " keys";
     return false;
   }
   if (count == 0 && !port.holdsLengths) {
@@ -27,11 +31,12 @@ static bool readOffsets(const Port &port, const SerrateTensor &whole,
     return false;
   }
   std::vector<int64_t> entries(count);
+  int64_t first = key.value_or(0) * count;
   if (port.type == SERRATE_I32)
-    std::copy_n(static_cast<const int32_t *>(whole.data), count,
+    std::copy_n(static_cast<const int32_t *>(whole.data) + first, count,
                 entries.begin());
   else
-    std::copy_n(static_cast<const int64_t *>(whole.data), count,
+    std::copy_n(static_cast<const int64_t *>(whole.data) + first, count,
                 entries.begin());
 
   // The kernels check, so that the message is the one that one device gives.
@@ -52,20 +57,22 @@ static bool readOffsets(const Port &port, const SerrateTensor &whole,
 
 /// Where each piece begins, of `size` values cut by the rows of an argument.
 static bool findStarts(const Signature &signature, const SerrateTensor *wholes,
-                       int64_t rowsArgument, const Axes &axes, int64_t size,
+                       int64_t rowsArgument, std::optional<int64_t> key,
+                       const Axes &axes, int64_t size,
                        std::vector<int64_t> &starts, std::string &error) {
   const Port &port = signature.arguments[rowsArgument];
   std::vector<int64_t> offsets;
-  if (!readOffsets(port, wholes ? wholes[rowsArgument] : SerrateTensor(), size,
-                   offsets, error)) {
-    error = "argument " + std::to_string(rowsArgument) + ": " + error;
+  if (!readOffsets(port, wholes ? wholes[rowsArgument] : SerrateTensor(), key,
+                   size, offsets, error)) {
+    error = "argument " + std::to_string(rowsArgument) +
+            (key ? ", key " + std::to_string(*key) : "") + ": " + error;
     return false;
   }
   int64_t rowCount = std::ssize(offsets) - 1;
   Cut rows{.axes = axes};
   if (port.withinArgument &&
-      !findStarts(signature, wholes, *port.withinArgument, axes, rowCount,
-                  rows.starts, error))
+      !findStarts(signature, wholes, *port.withinArgument, port.withinKey, axes,
+                  rowCount, rows.starts, error))
     return false;
   starts.assign(groupSize(axes), 0);
   for (int64_t piece = 1; piece < std::ssize(starts); ++piece)
@@ -88,7 +95,7 @@ bool runtime::cutArgument(const Signature &signature, int64_t index,
     }
     Cut &cut = cuts.emplace_back(Cut{dim.axes, dim.fenceposts});
     if (dim.rowsArgument &&
-        !findStarts(signature, wholes, *dim.rowsArgument, dim.axes,
+        !findStarts(signature, wholes, *dim.rowsArgument, dim.rowsKey, dim.axes,
                     dim.fenceposts ? size - 1 : size, cut.starts, error))
       return false;
   }

@@ -116,12 +116,15 @@ private:
       if (!type)
         continue;
       ShardingAttr sharding = getSharding(argument);
-      if (!sharding &&
-          !function.getArgAttr(argument.getArgNumber(), rowsAttrName))
+      Attribute rows =
+          function.getArgAttr(argument.getArgNumber(), rowsAttrName);
+      if (!sharding && !rows)
         continue;
-      retype(argument, type.clone(SmallVector<int64_t>(
-                           sharding ? sharding.getDims().size() : 1,
-                           ShapedType::kDynamic)));
+      size_t rank = sharding               ? sharding.getDims().size()
+                    : isa<ArrayAttr>(rows) ? 2
+                                           : 1;
+      retype(argument,
+             type.clone(SmallVector<int64_t>(rank, ShapedType::kDynamic)));
     }
     updateSignature();
   }

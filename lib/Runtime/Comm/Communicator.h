@@ -57,12 +57,15 @@ struct Outcome {
   int64_t device = 0;
   std::string message;
 
-  /// Lower is more worth reporting: an error of a device's own, then one that
-  /// follows from another's, then success.
+  /// Lower is more worth reporting: an error of a device's own, then a lack of
+  /// memory, which bad offsets elsewhere can cause, then an error that follows
+  /// from another's, then success.
   int getPriority() const {
     if (status == SERRATE_OK)
+      return 3;
+    if (status == SERRATE_PEER_FAILED)
       return 2;
-    return status == SERRATE_PEER_FAILED ? 1 : 0;
+    return status == SERRATE_OUT_OF_MEMORY ? 1 : 0;
   }
 };
 

@@ -196,7 +196,7 @@ private:
   /// An answer to the roll call is an outcome's priority and the device or,
   /// above all those, a fingerprint of the collective that the rank is in.
   static constexpr int deviceBits = 32;
-  static constexpr int64_t inCollective = int64_t{3} << deviceBits;
+  static constexpr int64_t inCollective = int64_t{4} << deviceBits;
 
   struct Answers {
     int64_t lowest = 0;

@@ -1,0 +1,505 @@
+//===- Padding.cpp - Padded tensors that need not be built ----------------===//
+//
+// An elementwise function of padded tensors is the padding of that function of
+// their values. What reduces or unpads the result can then read those values.
+//
+//===----------------------------------------------------------------------===//
+
+#include "IR/JaggedCuts.h"
+#include "Normalize/Rewrites.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using linalg::LinalgOp;
+
+namespace serrate {
+
+static bool isRanked(Value value) {
+  return isa<RankedTensorType>(value.getType());
+}
+
+static bool isUniform(Value input) {
+  return !isa<ShapedType>(input.getType()) ||
+         (isRanked(input) && getSplatValue(input));
+}
+
+static bool haveSameRows(Value offsets, Value other) {
+  return RowSource::of(offsets) == RowSource::of(other);
+}
+
+static bool haveSameLength(Value tensor, Value other) {
+  int64_t length = cast<ShapedType>(tensor.getType()).getDimSize(0);
+  return tensor == other ||
+         (ShapedType::isStatic(length) &&
+          length == cast<ShapedType>(other.getType()).getDimSize(0));
+}
+
+/// The two forms in which an op takes a width or a total.
+static std::pair<Value, IntegerAttr> toOperand(Emitter &emit,
+                                               OpFoldResult size) {
+  if (!size || isa<Value>(size))
+    return {dyn_cast_if_present<Value>(size), {}};
+  return {{}, emit.builder.getI64IntegerAttr(*getConstantIntValue(size))};
+}
+
+namespace {
+
+/// A padded tensor, before it is laid out.
+struct Jagged {
+  Value values;
+  Value filler;
+};
+
+/// Elementwise ops on constants and on tensors that are all padded alike.
+class PaddedExpression {
+public:
+  explicit PaddedExpression(Emitter &emit) : emit(emit) {}
+
+  bool match(Value value) {
+    if (auto other = value.getDefiningOp<JaggedToPaddedOp>())
+      return matchPadding(other);
+    auto op = value.getDefiningOp<LinalgOp>();
+    if (!op || --budget < 0 || op->getNumResults() != 1 ||
+        op.getNumReductionLoops() != 0 ||
+        op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))
+      return false;
+    // With another user, the op would run twice.
+    auto users = llvm::filter_to_vector(value.getUsers(), [](Operation *user) {
+      return !isa<tensor::DimOp>(user);
+    });
+    return llvm::all_equal(users) &&
+           matchInputs(op, op.getIndexingMapsArray().back());
+  }
+
+  /// `layout` orders all the op's loops: the rows, the widths and the others.
+  bool matchInputs(LinalgOp op, AffineMap layout) {
+    // The body will see values that the width cut off, and the filler.
+    if (!layout.isPermutation() || op.hasIndexSemantics() ||
+        !llvm::all_of(op.getBlock()->without_terminator(), [](Operation &step) {
+          return isPure(&step) && step.getNumRegions() == 0 &&
+                 llvm::none_of(step.getOperands(), isRanked);
+        }))
+      return false;
+    bool anyPadded = false;
+    for (OpOperand *input : op.getDpsInputOperands()) {
+      if (isUniform(input->get()))
+        continue;
+      AffineMap map = op.getMatchingIndexingMap(input);
+      if (!map.isProjectedPermutation() || !match(input->get()) ||
+          map.getResults().take_front(getLeadingRank()) !=
+              layout.getResults().take_front(getLeadingRank()))
+        return false;
+      anyPadded = true;
+    }
+    return anyPadded;
+  }
+
+  Jagged build(Value value) {
+    if (auto source = value.getDefiningOp<JaggedToPaddedOp>())
+      return {source.getValues(), source.getPadding()};
+    auto op = value.getDefiningOp<LinalgOp>();
+    return build(op, op.getIndexingMapsArray().back(),
+                 op.getBlock()->back().getOperand(0), nullptr);
+  }
+
+  /// Evaluates `term` by the op's body, without the step `skipped`.
+  Jagged build(LinalgOp op, AffineMap layout, Value term, Operation *skipped) {
+    ArrayRef<AffineExpr> loops = layout.getResults().drop_front(getLevels());
+    SmallVector<OpFoldResult> sizes(loops.size());
+    SmallVector<Value> inputs, arguments;
+    SmallVector<AffineMap> maps;
+    IRMapping fillers, elements;
+    for (OpOperand *input : op.getDpsInputOperands()) {
+      Value argument = op.getMatchingBlockArgument(input);
+      if (Value scalar = input->get(); isUniform(scalar)) {
+        if (isRanked(scalar))
+          scalar = emit.create<arith::ConstantOp>(getSplatValue(scalar));
+        fillers.map(argument, scalar);
+        elements.map(argument, scalar);
+        continue;
+      }
+      AffineMap map = op.getMatchingIndexingMap(input);
+      Jagged source = build(input->get());
+      if (term == argument && map == layout)
+        return source;
+      SmallVector<unsigned> positions{0};
+      for (AffineExpr loop : map.getResults().drop_front(getLeadingRank()))
+        positions.push_back(llvm::find(loops, loop) - loops.begin());
+      for (auto [position, size] :
+           llvm::zip_equal(positions, emit.sizesOf(source.values)))
+        sizes[position] = size;
+      fillers.map(argument, source.filler);
+      arguments.push_back(argument);
+      inputs.push_back(source.values);
+      maps.push_back(AffineMap::getMultiDimMapWithTargets(
+          loops.size(), positions, op.getContext()));
+    }
+    for (auto [dim, size] : llvm::enumerate(sizes))
+      if (!size)
+        size = emit.sizesOf(op.getDpsInits()[0])[dim + getLevels()];
+
+    auto evaluate = [&](OpBuilder &builder, IRMapping &mapping) {
+      for (Operation &step : op.getBlock()->without_terminator()) {
+        if (&step == skipped)
+          continue;
+        Operation *copy = builder.clone(step, mapping);
+        SmallVector<Value> folded;
+        if (failed(builder.tryFold(copy, folded)) || folded.empty())
+          continue;
+        mapping.map(step.getResults(), folded);
+        copy->erase();
+      }
+      return mapping.lookupOrDefault(term);
+    };
+    Value filler = evaluate(emit.builder, fillers);
+    return {emit.map(sizes, term.getType(), inputs, maps,
+                     [&](Emitter &inner, ValueRange entries) {
+                       elements.map(arguments, entries);
+                       return evaluate(inner.builder, elements);
+                     }),
+            filler};
+  }
+
+  unsigned getLevels() { return padding.getOffsets().size(); }
+  unsigned getLeadingRank() { return getLevels() + 1; }
+
+  /// The first of the paddings, whose offsets and widths are those of all.
+  JaggedToPaddedOp padding;
+
+private:
+  bool matchPadding(JaggedToPaddedOp other) {
+    if (!isRanked(other) || !isRanked(other.getValues()) ||
+        !llvm::all_of(other.getOffsets(), isRanked))
+      return false;
+    if (!padding)
+      padding = other;
+    return llvm::equal(padding.getOffsets(), other.getOffsets(),
+                       haveSameRows) &&
+           padding.getMixedWidths() == other.getMixedWidths() &&
+           haveSameLength(padding.getValues(), other.getValues());
+  }
+
+  Emitter &emit;
+  /// Bounds the ops that are followed, and so the depth of the recursion.
+  int budget = 64;
+};
+
+} // namespace
+
+/// Combines `count` times the filler into `value`.
+static Value addFillers(Emitter &emit, Combiner combiner, Value value,
+                        Value filler, OpFoldResult count) {
+  Type type = filler.getType();
+  if (combiner == Combiner::Sum) {
+    auto to = [&](Value scalar, Type target) {
+      return convertScalarToDtype(emit.builder, emit.loc, scalar, target,
+                                  false);
+    };
+    bool isFloat = isa<FloatType>(type);
+    Type wide = isFloat ? Type(emit.builder.getF64Type()) : type;
+    Value times = emit.convert(emit.value(count),
+                               isFloat ? emit.builder.getI64Type() : type);
+    filler =
+        to(emit.combine(Combiner::Product, to(filler, wide), to(times, wide)),
+           type);
+  }
+  return emit.create<arith::SelectOp>(emit.less(emit.index(0), count),
+                                      emit.combine(combiner, value, filler),
+                                      value);
+}
+
+/// Reduces the innermost level, as if it had been padded to `width`.
+static Jagged reduceLevel(Emitter &emit, Jagged jagged, Value offsets,
+                          OpFoldResult width, Combiner combiner) {
+  auto type = cast<RankedTensorType>(jagged.values.getType());
+  SmallVector<int64_t> shape(type.getShape());
+  shape[0] = cast<ShapedType>(offsets.getType()).getDimSize(0);
+  shape[0] -= ShapedType::isStatic(shape[0]);
+  SegmentKind kind = combiner == Combiner::Sum   ? SegmentKind::Sum
+                     : combiner == Combiner::Max ? SegmentKind::Max
+                                                 : SegmentKind::Min;
+  auto [dynamicWidth, staticWidth] = toOperand(emit, width);
+  Value rows =
+      emit.create<SegmentReduceOp>(type.clone(shape), kind, jagged.values,
+                                   offsets, dynamicWidth, staticWidth);
+  if (isIdentity(jagged.filler, combiner))
+    return {rows, jagged.filler};
+
+  SmallVector<OpFoldResult> sizes = emit.sizesOf(rows);
+  sizes[0] = emit.subtract(emit.sizesOf(offsets)[0], emit.index(1));
+  AffineMap all = emit.builder.getMultiDimIdentityMap(sizes.size());
+  AffineMap row = all.getMajorSubMap(1);
+  Type element = type.getElementType();
+  Value filled =
+      emit.map(sizes, element,
+               {rows, emit.slice(offsets, emit.index(0), sizes[0]),
+                emit.slice(offsets, emit.index(1), sizes[0])},
+               {all, row, row}, [&](Emitter &inner, ValueRange in) {
+                 Value length =
+                     inner.convert(inner.create<arith::SubIOp>(in[2], in[1]),
+                                   inner.builder.getIndexType());
+                 return addFillers(inner, combiner, in[0], jagged.filler,
+                                   inner.subtract(width, length));
+               });
+  return {filled, addFillers(emit, combiner, emit.identity(combiner, element),
+                             jagged.filler, width)};
+}
+
+static Value padLevel(Emitter &emit, Jagged jagged, Value offsets,
+                      OpFoldResult width) {
+  auto type = cast<RankedTensorType>(jagged.values.getType());
+  auto [staticWidths, widths] = decomposeMixedValues(width);
+  SmallVector<int64_t> shape(type.getShape());
+  shape[0] = staticWidths[0];
+  int64_t entries = cast<ShapedType>(offsets.getType()).getDimSize(0);
+  shape.insert(shape.begin(), entries - ShapedType::isStatic(entries));
+  return emit.create<JaggedToPaddedOp>(type.clone(shape), jagged.values,
+                                       offsets, widths, staticWidths,
+                                       jagged.filler);
+}
+
+/// A maximum that skips NaNs is the plain one once they are the identity.
+static Jagged dropNaNs(Emitter &emit, Jagged jagged, Combiner plain) {
+  auto drop = [&](Emitter &at, ValueRange entry) -> Value {
+    return at.builder.createOrFold<arith::SelectOp>(
+        at.loc,
+        at.builder.createOrFold<arith::CmpFOp>(
+            at.loc, arith::CmpFPredicate::UNO, entry[0], entry[0]),
+        at.identity(plain, entry[0].getType()), entry[0]);
+  };
+  return {emit.map(emit.sizesOf(jagged.values), jagged.filler.getType(),
+                   jagged.values, {}, drop),
+          drop(emit, jagged.filler)};
+}
+
+/// The combiner of `serrate.segment_reduce` that can stand in for `step`.
+static std::optional<Combiner> getSegmentCombiner(Operation *step, Value init) {
+  std::optional<Combiner> combiner = getCombiner(step);
+  if (combiner == Combiner::Sum || combiner == Combiner::Max ||
+      combiner == Combiner::Min)
+    return combiner;
+  // A row of NaNs would give NaN only if the initial value were one too.
+  auto initial = dyn_cast_or_null<FloatAttr>(getSplatValue(init));
+  if ((combiner != Combiner::MaxNum && combiner != Combiner::MinNum) ||
+      !initial || initial.getValue().isNaN())
+    return std::nullopt;
+  return combiner == Combiner::MaxNum ? Combiner::Max : Combiner::Min;
+}
+
+static Value fuseReduction(LinalgOp op) {
+  Block &body = *op.getBlock();
+  Value accumulator = body.getArguments().back();
+  Operation *step = body.back().getOperand(0).getDefiningOp();
+  if (!step || !step->hasOneUse() || !accumulator.hasOneUse() ||
+      *accumulator.user_begin() != step)
+    return {};
+  Value init = op.getDpsInits()[0];
+  std::optional<Combiner> combiner = getSegmentCombiner(step, init);
+  // An input must span all loops, or the terms would outgrow the inputs.
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  const AffineMap *layout = maps.begin();
+  while (layout != &maps.back() &&
+         (!layout->isPermutation() ||
+          isUniform(op->getOperand(layout - maps.begin()))))
+    ++layout;
+  OpBuilder builder(op);
+  Emitter emit(builder, op.getLoc());
+  PaddedExpression expression(emit);
+  if (!combiner || layout == &maps.back() ||
+      !expression.matchInputs(op, *layout))
+    return {};
+  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
+  SmallVector<int64_t> reduced;
+  for (unsigned dim = 1; dim < expression.getLeadingRank(); ++dim)
+    if (unsigned loop = layout->getDimPosition(dim);
+        iterators[loop] == utils::IteratorType::reduction &&
+        !maps.back().isFunctionOfDim(loop))
+      reduced.push_back(dim);
+  if (reduced.empty())
+    return {};
+
+  Value term = step->getOperand(step->getOperand(0) == accumulator ? 1 : 0);
+  Jagged jagged = expression.build(op, *layout, term, step);
+  if (combiner != getCombiner(step))
+    jagged = dropNaNs(emit, jagged, *combiner);
+  SmallVector<OpFoldResult> widths = expression.padding.getMixedWidths();
+  for (unsigned level = widths.size(); level-- > 0;) {
+    Value offsets = expression.padding.getOffsets()[level];
+    if (llvm::is_contained(reduced, level + 1))
+      jagged = reduceLevel(emit, jagged, offsets, widths[level], *combiner);
+    else
+      jagged.values = padLevel(emit, jagged, offsets, widths[level]);
+  }
+  Value input = emit.addUnitDims(jagged.values, reduced);
+  auto rest = [&](OpBuilder &nested, Location loc, ValueRange arguments) {
+    IRMapping mapping;
+    mapping.map(term, arguments[0]);
+    mapping.map(accumulator, arguments[1]);
+    linalg::YieldOp::create(nested, loc,
+                            nested.clone(*step, mapping)->getResults());
+  };
+  return emit
+      .create<linalg::GenericOp>(init.getType(), input, init,
+                                 ArrayRef{*layout, maps.back()}, iterators,
+                                 rest)
+      .getResult(0);
+}
+
+namespace {
+
+/// One level's move from one set of offsets to another, cut off at the width.
+struct Selection {
+  Value copy(Emitter &emit, Value values, OpFoldResult total) const {
+    auto type = cast<RankedTensorType>(values.getType());
+    auto [dynamicWidth, staticWidth] = toOperand(emit, width);
+    auto [dynamicTotal, staticTotal] = toOperand(emit, total);
+    SmallVector<int64_t> shape(type.getShape());
+    shape[0] = staticTotal ? staticTotal.getInt() : ShapedType::kDynamic;
+    return emit.create<JaggedSelectOp>(type.clone(shape), values, from, into,
+                                       Value(), starts, dynamicWidth,
+                                       staticWidth, dynamicTotal, staticTotal);
+  }
+
+  /// True for the `total` entries that have a source among `count` values.
+  Value mark(Emitter &emit, OpFoldResult count, OpFoldResult total) const {
+    Value yes = emit.identity(Combiner::And, emit.builder.getI1Type());
+    return copy(emit, emit.fill(count, yes), total);
+  }
+
+  Value from, into, starts;
+  OpFoldResult width;
+};
+
+} // namespace
+
+static Value widen(Emitter &emit, Value offsets) {
+  Type wide = emit.builder.getI64Type();
+  if (getElementTypeOrSelf(offsets) == wide)
+    return offsets;
+  return emit.map(emit.sizesOf(offsets), wide, offsets, {},
+                  [&](Emitter &inner, ValueRange entry) {
+                    return inner.convert(entry[0], wide);
+                  });
+}
+
+static Value fuseUnpadding(PaddedToJaggedOp op) {
+  OpBuilder builder(op);
+  Emitter emit(builder, op.getLoc());
+  PaddedExpression expression(emit);
+  if (!isRanked(op) || !llvm::all_of(op.getOffsets(), isRanked) ||
+      !expression.match(op.getPadded()))
+    return {};
+  ValueRange levels = expression.padding.getOffsets();
+  Value from = levels.back(), into = op.getOffsets().back();
+  bool keepsRows = haveSameRows(from, into);
+  if (!llvm::equal(levels.drop_back(), op.getOffsets().drop_back(),
+                   haveSameRows) ||
+      (levels.size() > 1 && !keepsRows && !haveSameLength(from, into)))
+    return {};
+  if (getElementTypeOrSelf(from) != getElementTypeOrSelf(into))
+    std::tie(from, into) = std::pair(widen(emit, from), widen(emit, into));
+
+  // A row that an outer width cut off is made to start past its end.
+  SmallVector<OpFoldResult> widths = expression.padding.getMixedWidths();
+  Value starts;
+  for (auto [outer, inner, width] :
+       llvm::zip(levels, levels.drop_front(), widths)) {
+    OpFoldResult rows = emit.subtract(emit.sizesOf(inner)[0], emit.index(1));
+    Value kept = Selection{outer, outer, starts, width}.mark(emit, rows, rows);
+    Type type = getElementTypeOrSelf(inner);
+    starts = emit.map(rows, type, kept, {}, [&](Emitter &at, ValueRange in) {
+      return at.create<arith::SelectOp>(in[0], at.identity(Combiner::Sum, type),
+                                        at.identity(Combiner::Min, type));
+    });
+  }
+  Jagged jagged = expression.build(op.getPadded());
+  Selection selection{from, into, starts, widths.back()};
+  Value result = selection.copy(emit, jagged.values, op.getMixedTotal());
+  if (keepsRows || isIdentity(jagged.filler, Combiner::Sum))
+    return emit.cast(result, op.getType());
+
+  // Rows that grow take in some of the padding.
+  SmallVector<OpFoldResult> sizes = emit.sizesOf(result);
+  Value copied = selection.mark(emit, emit.sizesOf(jagged.values)[0], sizes[0]);
+  selection.from = into;
+  Value inside = selection.mark(emit, sizes[0], sizes[0]);
+  AffineMap all = builder.getMultiDimIdentityMap(sizes.size());
+  AffineMap entry = all.getMajorSubMap(1);
+  result = emit.map(sizes, jagged.filler.getType(), {result, copied, inside},
+                    {all, entry, entry}, [&](Emitter &at, ValueRange in) {
+                      return at.create<arith::SelectOp>(
+                          at.create<arith::XOrIOp>(in[1], in[2]), jagged.filler,
+                          in[0]);
+                    });
+  return emit.cast(result, op.getType());
+}
+
+/// Answers without the tensor the users that ask for its sizes, if all do.
+static void answerSizes(Operation *op) {
+  if (op->getNumResults() != 1 || !isa<JaggedToPaddedOp, LinalgOp>(op) ||
+      op->use_empty() || !llvm::all_of(op->getUsers(), [](Operation *user) {
+        auto size = dyn_cast<tensor::DimOp>(user);
+        return size && size.getConstantIndex() &&
+               static_cast<uint64_t>(*size.getConstantIndex()) <
+                   size.getSource().getType().getShape().size();
+      }))
+    return;
+  OpBuilder builder(op);
+  Emitter emit(builder, op->getLoc());
+  ReifiedRankedShapedTypeDims shapes;
+  if (auto structured = dyn_cast<LinalgOp>(op))
+    shapes.push_back(emit.sizesOf(structured.getDpsInits()[0]));
+  else if (failed(
+               cast<JaggedToPaddedOp>(op).reifyResultShapes(builder, shapes)))
+    return;
+  for (Operation *user : llvm::make_early_inc_range(op->getUsers())) {
+    auto size = cast<tensor::DimOp>(user);
+    size.replaceAllUsesWith(emit.value(shapes[0][*size.getConstantIndex()]));
+    size.erase();
+  }
+}
+
+/// Erases an op that has no uses, and then what only it needed.
+static void eraseWithSources(Operation *op) {
+  llvm::SetVector<Operation *> dead;
+  dead.insert(op);
+  while (!dead.empty()) {
+    Operation *next = dead.pop_back_val();
+    if (next->getNumResults() == 1 && isRanked(next->getResult(0)) &&
+        llvm::none_of(next->getUsers(),
+                      [&](Operation *user) { return dead.contains(user); }))
+      answerSizes(next);
+    if (!next->use_empty() || !(isa<JaggedToPaddedOp, PaddedToJaggedOp>(next) ||
+                                wouldOpBeTriviallyDead(next)))
+      continue;
+    for (Value operand : next->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        dead.insert(source);
+    next->erase();
+  }
+}
+
+void fusePadding(Operation *root) {
+  SmallVector<Operation *> consumers;
+  root->walk([&](Operation *op) {
+    auto structured = dyn_cast<LinalgOp>(op);
+    if (isa<PaddedToJaggedOp>(op) || (structured && op->getNumResults() == 1 &&
+                                      structured.getNumReductionLoops() > 0))
+      consumers.push_back(op);
+  });
+  for (Operation *op : consumers) {
+    auto unpadding = dyn_cast<PaddedToJaggedOp>(op);
+    Value fused = unpadding ? fuseUnpadding(unpadding)
+                            : fuseReduction(cast<LinalgOp>(op));
+    if (!fused)
+      continue;
+    op->getResult(0).replaceAllUsesWith(fused);
+    eraseWithSources(op);
+  }
+}
+
+} // namespace serrate
