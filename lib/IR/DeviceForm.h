@@ -36,8 +36,10 @@ public:
   virtual mlir::Value getLocal(mlir::Value original) = 0;
   virtual llvm::SmallVector<DimCut> getCuts(mlir::Value original) = 0;
 
-  /// With `beforeReshard`, skips a reshard that a `move` makes needless.
-  virtual Shard getShard(mlir::Value original, bool beforeReshard) = 0;
+  virtual Shard getShard(mlir::Value original) = 0;
+
+  /// The operand of a reshard that a `move` makes needless, or else `original`.
+  virtual mlir::Value skipRecut(mlir::Value original) = 0;
 
   /// This device's box of `to`: a slice if every device has its own already,
   /// or else an exchange.

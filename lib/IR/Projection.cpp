@@ -92,6 +92,18 @@ bool sharesDimension(const Rule &rule, unsigned factor) {
   return shares;
 }
 
+/// Windows and merged dimensions follow chunks, and no other cut.
+static bool takesJaggedCut(const Rule &rule, unsigned factor) {
+  auto isResized = [&](const DimRule &dim) {
+    return dim.resized && dim.factors[0] == factor;
+  };
+  return rule.factors[factor].kind != FactorKind::Shifted &&
+         !sharesDimension(rule, factor) &&
+         llvm::none_of(rule.operands, [&](const TensorRule &tensor) {
+           return llvm::any_of(tensor.dims, isResized);
+         });
+}
+
 Sharding project(const Rule &rule, const TensorRule &tensor,
                  const Sharding &sharding) {
   Sharding assignment = Sharding::replicated(rule.factors.size());
@@ -107,8 +119,7 @@ Sharding project(const Rule &rule, const TensorRule &tensor,
     if (kind == FactorKind::Whole)
       continue;
     assignment.dims[factor].axes = split.axes;
-    if (split.rows && dim.rowsOf < 0 && kind != FactorKind::Shifted &&
-        !sharesDimension(rule, factor))
+    if (split.rows && dim.rowsOf < 0 && takesJaggedCut(rule, factor))
       assignment.dims[factor].rows = split.rows;
   }
   return assignment;

@@ -83,6 +83,7 @@ public:
       slice();
     while (scatterTowardTarget());
     resolveRest();
+    surround();
     move();
     if (current.partial != target.partial) {
       SmallVector<Axis, 2> added(target.partial);
@@ -177,6 +178,23 @@ private:
     if (!fine.isChunked() || !isPrefix(coarse, fine))
       return {};
     return ArrayRef(fine.axes).drop_front(coarse.axes.size());
+  }
+
+  /// Axes that go from splitting to pending need no communication.
+  void surround() {
+    Sharding after = current;
+    for (Split &split : after.dims) {
+      while (split.isChunked() && !split.isWhole() &&
+             target.combiner != Combiner::Avg &&
+             llvm::is_contained(target.partial, split.axes.back()))
+        after.partial.push_back(split.axes.pop_back_val());
+    }
+    if (after == current)
+      return;
+    llvm::sort(after.partial, inMeshOrder);
+    after.combiner = target.combiner;
+    add(ReshardStep::Surround, [&](Sharding &s) { s = after; });
+    slice();
   }
 
   void move() {

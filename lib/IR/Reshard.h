@@ -17,6 +17,8 @@ struct ReshardStep {
     AllToAll,
     Permute,
     Exchange,
+    /// Surrounds the shard with identities, which makes its axes pending.
+    Surround,
     MakePartial,
     MakeLocal,
   };

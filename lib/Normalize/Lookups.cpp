@@ -97,7 +97,7 @@ public:
   /// A tensor with the scalar at each point of `loops`. With a `limit`, values
   /// outside `[0, limit)` are a run-time error.
   Value outline(Value scalar, const llvm::SmallBitVector &loops,
-                OpFoldResult limit = {}) {
+                OpFoldResult limit = {}, Type narrowed = {}) {
     Slice parts = *slice(scalar);
     SmallVector<OpFoldResult> sizes;
     for (unsigned loop : loops.set_bits())
@@ -123,9 +123,21 @@ public:
             inner.create<arith::CmpIOp>(arith::CmpIPredicate::ult, result,
                                         bound),
             "the index is out of bounds");
-      return result;
+      return narrowed ? inner.convert(result, narrowed) : result;
     };
-    return emit.map(sizes, scalar.getType(), inputs, maps, buildBody);
+    return emit.map(sizes, narrowed ? narrowed : scalar.getType(), inputs, maps,
+                    buildBody);
+  }
+
+  /// Positions in one dimension of a table. They may have to travel, so they
+  /// are as narrow as the table allows.
+  Value outlinePositions(Value position, const llvm::SmallBitVector &loops,
+                         Value table, unsigned dim, bool checked) {
+    int64_t size = cast<ShapedType>(table.getType()).getDimSize(dim);
+    bool isSmall = ShapedType::isStatic(size) && llvm::isInt<32>(size);
+    return outline(position, loops,
+                   checked ? emit.sizesOf(table)[dim] : OpFoldResult(),
+                   isSmall ? builder.getI32Type() : Type());
   }
 
   static int64_t positionOf(unsigned loop, const llvm::SmallBitVector &loops) {
@@ -267,9 +279,8 @@ public:
 
     SmallVector<Value> indices;
     for (auto [index, dim] : access->indexed)
-      indices.push_back(outline(index, access->indexLoops,
-                                wasGuarded ? OpFoldResult()
-                                           : emit.sizesOf(access->table)[dim]));
+      indices.push_back(outlinePositions(index, access->indexLoops,
+                                         access->table, dim, !wasGuarded));
     for (int64_t &dim : access->dims)
       dim = dim < 0 ? dim : positionOf(dim, access->loops);
     SmallVector<int64_t> indexDims;
@@ -539,9 +550,8 @@ Value raiseScatter(scf::ForOp loop) {
       Value guarded = guard ? inBody.create<arith::SelectOp>(
                                   guard, index, inBody.value(inBody.index(-1)))
                             : index;
-      indices.push_back(outliner.outline(
-          guarded, access->indexLoops,
-          guard ? OpFoldResult() : outliner.emit.sizesOf(table)[dim]));
+      indices.push_back(outliner.outlinePositions(guarded, access->indexLoops,
+                                                  table, dim, !guard));
     }
     Value updates = outliner.outline(
         end->getOperand(0), llvm::SmallBitVector(extents.size(), true));

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -240,6 +241,21 @@ Value DeviceBuilder::countOnce(Value local, ArrayRef<Axis> axes,
             return inner.create<arith::SelectOp>(isFirst, entry[0], neutral);
           });
   return cast(masked, local.getType());
+}
+
+Value DeviceBuilder::surround(const Shard &shard, ArrayRef<DimCut> to,
+                              Combiner combiner) {
+  SmallVector<Size> offsets, sizes;
+  for (auto [size, inner, outer] :
+       llvm::zip_equal(shard.shape, shard.cuts, to)) {
+    ShardRange box = getRange(size, outer);
+    offsets.push_back(subtract(getRange(size, inner).begin, box.begin));
+    sizes.push_back(box.length);
+  }
+  Value neutral = identity(combiner, getElementTypeOrSelf(shard.local));
+  return create<tensor::InsertSliceOp>(
+      shard.local, fill(sizes, neutral), offsets, sizesOf(shard.local),
+      SmallVector<Size>(sizes.size(), index(1)));
 }
 
 Value DeviceBuilder::pickEntries(Value local, Size position) {

@@ -43,6 +43,10 @@ public:
   mlir::Value countOnce(mlir::Value local, llvm::ArrayRef<Axis> axes,
                         Combiner combiner);
 
+  /// The larger box `to`, with the identity wherever the shard is not.
+  mlir::Value surround(const Shard &shard, llvm::ArrayRef<DimCut> to,
+                       Combiner combiner);
+
   /// As i64, the entries at `position` of the last dimension; zero if there are
   /// none.
   mlir::Value pickEntries(mlir::Value local, Size position);

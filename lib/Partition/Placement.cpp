@@ -246,6 +246,9 @@ Value Placement::reshard(Value original, const Sharding &to) {
     case ReshardStep::AllReduce:
       shard.local = emit.allReduce(shard.local, step.axes, step.from.combiner);
       break;
+    case ReshardStep::Surround:
+      shard.local = emit.surround(shard, getCuts(step.to), step.to.combiner);
+      break;
     case ReshardStep::MakePartial:
       shard.local = emit.countOnce(shard.local, step.axes, step.to.combiner);
       break;

@@ -97,11 +97,12 @@ public:
   SmallVector<DimCut> getCuts(Value original) override {
     return placement.getCuts(getSharding(original));
   }
-  Shard getShard(Value original, bool beforeReshard) override {
-    auto reshard = original.getDefiningOp<ReshardOp>();
-    if (beforeReshard && reshard && isOnlyRecut(reshard))
-      original = reshard.getInput();
+  Shard getShard(Value original) override {
     return placement.getShard(original);
+  }
+  Value skipRecut(Value original) override {
+    auto reshard = original.getDefiningOp<ReshardOp>();
+    return reshard && isOnlyRecut(reshard) ? reshard.getInput() : original;
   }
   Value move(const Shard &shard, ArrayRef<DimCut> to) override {
     return emit.move(shard, to);

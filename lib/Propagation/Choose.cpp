@@ -20,6 +20,9 @@ static bool mayPassPending(Graph &graph, const Node &node, const Use &use) {
 Layout getPendingNeed(Graph &graph, const Node &node, const Use &use,
                       Layout assignment) {
   Layout need = graph.getNeed(node, use, assignment);
+  if (node.lift && !assignment->partial.empty() &&
+      !graph.tensors[use.tensor].isConstant)
+    return graph.layouts.get({need->dims, assignment->partial});
   if (!mayPassPending(graph, node, use))
     return need;
   Layout have = graph.tensors[use.tensor].layout;
@@ -46,6 +49,30 @@ public:
         nothing(layouts.whole(rule.factors.size())) {}
 
   Layout choose() {
+    Layout chosen = chooseByCost();
+    bool lifts =
+        node.lift && llvm::any_of(graph.usesOf(node), [&](const Use &use) {
+          Layout have = graph.tensors[use.tensor].layout;
+          return have->partial == node.lift->partial &&
+                 have->combiner == Combiner::Sum;
+        });
+    if (!lifts)
+      return node.lift && chosen->combiner != Combiner::Sum
+                 ? layouts.resolved(chosen)
+                 : chosen;
+    Sharding lifted{{}, node.lift->partial};
+    SmallVector<Split, 4> dims = chosen->dims;
+    for (Split &split : dims)
+      if (llvm::any_of(split.axes,
+                       [&](Axis axis) { return lifted.uses(axis); }))
+        split = {llvm::filter_to_vector<2>(
+            split.axes, [&](Axis axis) { return !lifted.uses(axis); })};
+    lifted.dims = dims;
+    return layouts.get(lifted);
+  }
+
+private:
+  Layout chooseByCost() {
     Layout merged = nothing;
     bool anyPending = false;
     for (const Use &use : graph.usesOf(node)) {
@@ -53,7 +80,8 @@ public:
       if (!use.rule || use.rule->shapeOnly || tensor.isConstant)
         continue;
       anyPending |= !tensor.layout->partial.empty();
-      Layout offer = layouts.project(rule, *use.rule, tensor.layout);
+      Layout offer = layouts.project(
+          rule, *use.rule, tensor.landing ? tensor.landing : tensor.layout);
       addOffer(offer);
       merged = merged ? layouts.merge(merged, offer) : nullptr;
     }
@@ -73,12 +101,13 @@ public:
       if (Layout passing = passPending(legal(merged)))
         return passing;
     addOffer(wished);
-    Layout best = search();
+    search();
+    if (contracts && bestScore.bytesNow > 0)
+      tryIdleAxes();
     Layout passing = anyPending ? passPending(best) : nullptr;
     return passing ? passing : best;
   }
 
-private:
   void addOffer(Layout offer) {
     if (offer != nothing && !llvm::is_contained(offers, offer))
       offers.push_back(offer);
@@ -184,7 +213,8 @@ private:
     auto operator<=>(const Score &) const = default;
   };
 
-  Score score(Layout assignment) {
+  /// What is not wished of the result is as in `usual`, or else as it is made.
+  Score score(Layout assignment, Layout usual = nullptr) {
     Score score{0, 0, 0, 1, -1};
     for (auto [factor, split] : llvm::zip(rule.factors, assignment->dims)) {
       score.fewerPieces *= getGroupSize(split.axes);
@@ -203,7 +233,8 @@ private:
     for (const Tensor &result : graph.resultsOf(node)) {
       RankedTensorType type = result.getType();
       Layout made = graph.getResultLayout(node, result, assignment);
-      Layout resolved = layouts.resolved(made);
+      Layout resolved =
+          usual && node.resultCount == 1 ? usual : layouts.resolved(made);
       Layout goal =
           result.wish ? layouts.fill(result.wish, resolved) : resolved;
       double bytes = layouts.bytesSent(type, made, goal);
@@ -237,12 +268,34 @@ private:
     }
   }
 
-  Layout search() {
+  void search() {
     for (unsigned factor = 0; factor < rule.factors.size(); ++factor)
       options.push_back(listOptions(factor));
     Sharding assignment = *nothing;
     searchFrom(0, assignment);
-    return best;
+  }
+
+  /// When operands must move anyway, an axis along which the op would only be
+  /// repeated can make the moving pieces smaller.
+  void tryIdleAxes() {
+    const Tensor &result = graph.resultsOf(node)[0];
+    Layout goal = layouts.resolved(graph.getResultLayout(node, result, best));
+    for (unsigned meshAxis = 0; meshAxis < graph.mesh.getAxisSizes().size();
+         ++meshAxis) {
+      Axis axis = graph.mesh.getAxis(meshAxis);
+      Layout base = best;
+      if (axis.size == 1 || base->uses(axis))
+        continue;
+      for (auto [index, factor] : llvm::enumerate(rule.factors)) {
+        if (factor.kind > FactorKind::Reduced || base->dims[index].rows)
+          continue;
+        Sharding trial = *base;
+        trial.dims[index].axes.push_back(axis);
+        Layout candidate = legal(layouts.get(trial));
+        if (Score found = score(candidate, goal); found.bytes < bestScore.bytes)
+          std::tie(best, bestScore) = std::pair(candidate, found);
+      }
+    }
   }
 
   Graph &graph;

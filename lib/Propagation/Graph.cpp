@@ -353,6 +353,16 @@ void Graph::noteCopy(Tensor &tensor, Layout layout) {
   });
 }
 
+void Graph::listCopies() {
+  for (Tensor &tensor : tensors)
+    tensor.copies.clear();
+  for (const Node &node : nodes)
+    if (!isDeferred(node) && node.kind != Node::Binder)
+      for (const Use &use : usesOf(node))
+        if (!use.isShapeOnly())
+          noteCopy(tensors[use.tensor], use.need);
+}
+
 double Graph::getCost(const Tensor &tensor, Layout layout) {
   if (tensor.isConstant || tensor.layout == layout)
     return 0;

@@ -33,6 +33,8 @@ struct Tensor {
   float wishBytes = 0;
   /// The finest layout from which all its uses are slices.
   Layout demand = nullptr;
+  /// If it is pending, the layout to offer its users in place of its own.
+  Layout landing = nullptr;
   /// The other layouts that earlier uses have asked for.
   llvm::SmallVector<Layout, 1> copies;
 };
@@ -69,6 +71,8 @@ struct Node {
   Layout pin = nullptr;
   /// For a ruled node its assignment; for an argument, where to start from.
   Layout choice = nullptr;
+  /// For a sum, a layout whose pending axes all its operands should get.
+  Layout lift = nullptr;
   int flow = none;
   int firstUse = 0, useCount = 0;
   int firstResult = 0, resultCount = 0;
@@ -120,6 +124,8 @@ public:
   void forEachSource(Tensor &tensor, Layout layout,
                      llvm::function_ref<void(Tensor &, Layout)> visit);
   void noteCopy(Tensor &tensor, Layout layout);
+  /// Replaces each tensor's `copies` by the layouts that its uses finally need.
+  void listCopies();
 
   /// The fewest bytes that bring a tensor into a layout, given its copies.
   double getCost(const Tensor &tensor, Layout layout);

@@ -20,7 +20,7 @@ public:
         copies(graph.tensors.size()), isPlaced(graph.tensors.size()) {}
 
   void run() {
-    listNeeds();
+    graph.listCopies();
     for (Node &node : graph.nodes) {
       if (node.kind == Node::Ruled && graph.isDeferred(node))
         continue;
@@ -46,17 +46,6 @@ private:
     const Node &user;
     const Use &use;
   };
-
-  /// Replaces each tensor's `copies` by the layouts that its uses finally need.
-  void listNeeds() {
-    for (Tensor &tensor : graph.tensors)
-      tensor.copies.clear();
-    for (const Node &node : graph.nodes)
-      if (!graph.isDeferred(node) && node.kind != Node::Binder)
-        for (const Use &use : graph.usesOf(node))
-          if (!use.isShapeOnly())
-            graph.noteCopy(graph.tensors[use.tensor], use.need);
-  }
 
   void rewriteUse(const Node &node, Use &use) {
     Tensor &tensor = graph.tensors[use.tensor];

@@ -10,6 +10,7 @@
 
 #include "IR/Reshard.h"
 #include "Propagation/Choose.h"
+#include "Propagation/Hindsight.h"
 
 using namespace mlir;
 
@@ -21,30 +22,43 @@ public:
   explicit Sweeps(Graph &graph) : graph(graph), layouts(graph.layouts) {}
 
   void run() {
-    // A loop's body or a jagged op can change where earlier values start.
-    constexpr int maxRounds = 4;
     for (Node &node : llvm::reverse(graph.nodes))
       passWishes(node);
-    for (int round = 1;; ++round) {
+    settle();
+    for (auto propose : {proposeLandings, proposeLifts}) {
+      if (!propose(graph, true))
+        continue;
+      double before = countBytes(graph);
+      settle();
+      if (countBytes(graph) < before)
+        continue;
+      propose(graph, false);
+      settle();
+    }
+  }
+
+private:
+  void settle() {
+    // A loop's body or a jagged op can change where earlier values start.
+    constexpr int maxRounds = 6;
+    startsChanged = true;
+    for (int round = 0; startsChanged && round < maxRounds; ++round) {
       startsChanged = false;
-      for (Node &node : graph.nodes)
-        decide(node);
-      for (Node &node : llvm::reverse(graph.nodes))
-        refine(node);
-      if (!graph.cuts.empty())
-        cutArgumentsByRows();
-      if (!startsChanged || round == maxRounds)
-        return;
       for (Tensor &tensor : graph.tensors) {
         tensor.demand = nullptr;
         tensor.copies.clear();
       }
       for (FlowState &flow : graph.flows)
         flow.layout = flow.offer = nullptr;
+      for (Node &node : graph.nodes)
+        decide(node);
+      for (Node &node : llvm::reverse(graph.nodes))
+        refine(node);
+      if (!graph.cuts.empty())
+        startsChanged |= cutArgumentsByRows(graph);
     }
   }
 
-private:
   Tensor &operandOf(const Node &node) {
     return graph.tensors[graph.uses[node.firstUse].tensor];
   }
@@ -163,10 +177,11 @@ private:
         availableAt(layouts.resolved(operandOf(node).layout), flow.op, true);
     if (!flow.layout) {
       flow.offer = flow.offer ? layouts.fill(opened(flow.offer), have) : have;
-    } else if (have != flow.layout && !flow.hint &&
-               !operandOf(node).isConstant) {
-      flow.hint = have;
-      startsChanged = true;
+    } else if (have != flow.layout && !operandOf(node).isConstant) {
+      // After the first round a layout only gets finer, so that rounds end.
+      Layout hint = flow.hint ? layouts.fill(opened(flow.hint), have) : have;
+      startsChanged |= hint != flow.hint;
+      flow.hint = hint;
     }
   }
 
@@ -325,48 +340,6 @@ private:
                 tensor.demand ? layouts.meet(tensor.demand, layout) : layout;
           });
     }
-  }
-
-  /// An undecided argument is cut by rows if any use of it is, since uses that
-  /// want it whole, such as a mean over all tokens, can work on the pieces.
-  void cutArgumentsByRows() {
-    DenseMap<int, std::pair<unsigned, Split>> byRows;
-    for (Node &node : llvm::reverse(graph.nodes)) {
-      auto found = byRows.find(node.firstResult);
-      std::optional<std::pair<unsigned, Split>> wanted;
-      if (node.resultCount > 0 && found != byRows.end())
-        wanted = found->second;
-      if (node.kind == Node::Argument && wanted)
-        startByRows(node, wanted->first, wanted->second);
-      for (const Use &use : graph.usesOf(node)) {
-        if (use.isShapeOnly())
-          continue;
-        for (auto [dim, split] : llvm::enumerate(
-                 use.need ? ArrayRef(use.need->dims) : ArrayRef<Split>()))
-          if (split.rows && graph.cuts.isAvailable(split.rows, nullptr))
-            byRows[use.tensor] = {dim, split};
-        if (!wanted || !use.rule || wanted->second.fenceposts)
-          continue;
-        const DimRule &made =
-            Graph::ruleOf(node, graph.resultsOf(node)[0]).dims[wanted->first];
-        const auto *same = llvm::find(use.rule->dims, made);
-        if (same != use.rule->dims.end() && made.factors.size() == 1 &&
-            made.rowsOf < 0 &&
-            node.rule->factors[made.factors[0]].kind == FactorKind::Parallel)
-          byRows.try_emplace(use.tensor, same - use.rule->dims.begin(),
-                             wanted->second);
-      }
-    }
-  }
-
-  void startByRows(Node &node, unsigned dim, const Split &split) {
-    if (node.choice || !node.pin->dims[dim].undecided ||
-        !graph.resultsOf(node)[0].layout->dims[dim].isWhole())
-      return;
-    Sharding start = Sharding::replicated(node.pin->dims.size());
-    start.dims[dim] = split;
-    node.choice = layouts.get(start);
-    startsChanged = true;
   }
 
   Graph &graph;

@@ -30,8 +30,11 @@ struct SlidingIndex {
 
 } // namespace
 
-static std::optional<SlidingIndex>
-matchSlidingIndex(AffineExpr expr, ArrayRef<utils::IteratorType> iterators) {
+/// The carrier is the longest loop: the output's positions in a convolution,
+/// but the summed ones in the gradient of its kernel.
+static std::optional<SlidingIndex> matchSlidingIndex(AffineExpr expr,
+                                                     LinalgOp op) {
+  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
   SimpleAffineExprFlattener flattener(iterators.size(), 0);
   if (!expr.isPureAffine() || failed(flattener.walkPostOrder(expr)) ||
       flattener.numLocals != 0)
@@ -40,12 +43,16 @@ matchSlidingIndex(AffineExpr expr, ArrayRef<utils::IteratorType> iterators) {
   index.steps.assign(flattener.operandExprStack.back().begin(),
                      flattener.operandExprStack.back().end());
   index.offset = index.steps.pop_back_val();
-  auto loops = llvm::seq<unsigned>(iterators.size());
-  auto carrier = llvm::find_if(loops, [&](unsigned loop) {
-    return index.steps[loop] != 0 &&
-           iterators[loop] == utils::IteratorType::parallel;
-  });
-  if (carrier == loops.end())
+  auto loops = llvm::to_vector(llvm::seq<unsigned>(iterators.size()));
+  SmallVector<int64_t> extents = op.getStaticLoopRanges();
+  auto rank = [&](unsigned loop) {
+    return std::tuple(index.steps[loop] != 0,
+                      ShapedType::isDynamic(extents[loop]), extents[loop],
+                      iterators[loop] == utils::IteratorType::parallel);
+  };
+  const auto *carrier = llvm::max_element(
+      loops, [&](unsigned a, unsigned b) { return rank(a) < rank(b); });
+  if (carrier == loops.end() || index.steps[*carrier] == 0)
     return std::nullopt;
   index.carrier = *carrier;
   for (unsigned loop : loops)
@@ -55,7 +62,8 @@ matchSlidingIndex(AffineExpr expr, ArrayRef<utils::IteratorType> iterators) {
   return index;
 }
 
-static void describeOperand(Rule &rule, TensorRule &tensor, AffineMap map,
+static void describeOperand(LinalgOp op, Rule &rule, TensorRule &tensor,
+                            AffineMap map,
                             ArrayRef<utils::IteratorType> iterators,
                             bool isInput) {
   llvm::SmallBitVector seen(iterators.size());
@@ -69,7 +77,7 @@ static void describeOperand(Rule &rule, TensorRule &tensor, AffineMap map,
     } else {
       std::optional<SlidingIndex> index;
       if (isInput)
-        index = matchSlidingIndex(expr, iterators);
+        index = matchSlidingIndex(expr, op);
       for (unsigned loop = 0; loop < iterators.size(); ++loop)
         if (expr.isFunctionOfDim(loop) && (!index || loop != index->carrier))
           keepWhole(loop);
@@ -127,7 +135,7 @@ static LogicalResult describeLinalg(LinalgOp op, Rule &rule) {
     TensorRule &tensor = rule.operands.emplace_back();
     if (!isa<TensorType>(op->getOperand(index).getType()))
       continue;
-    describeOperand(rule, tensor, map, iterators, isInput);
+    describeOperand(op, rule, tensor, map, iterators, isInput);
     if (!isInput) {
       rule.results.push_back(tensor);
       tensor.accumulator = reduces;
@@ -185,7 +193,7 @@ static Value fetchWindows(LinalgOp op, DeviceForm &form, Emitter &emit,
   for (auto [dim, cut, expr] : llvm::enumerate(cuts, exprs)) {
     if (cut.split.isWhole() || isa<AffineDimExpr>(expr))
       continue;
-    SlidingIndex index = *matchSlidingIndex(expr, op.getIteratorTypesArray());
+    SlidingIndex index = *matchSlidingIndex(expr, op);
     int64_t step = index.steps[index.carrier];
     OpFoldResult halo = emit.index(1 - step);
     for (auto [loop, loopStep] : llvm::enumerate(index.steps))

@@ -104,7 +104,7 @@ struct ExpandRule : RuleFor<ExpandRule, tensor::ExpandShapeOp> {
     Emitter emit(form.getBuilder(), op.getLoc());
     auto groups = op.getReassociationIndices();
     Value merged =
-        form.move(form.getShard(op.getSrc(), true),
+        form.move(locate(form, emit, op.getSrc()),
                   getMergedCuts(form, emit, op, op.getSrc(), groups));
     RankedTensorType type = form.getResultType(0);
     merged = emit.cast(

@@ -40,6 +40,10 @@ inline Window windowAt(Emitter &emit, mlir::OpFoldResult rows,
   return {rows, emit.index(1), offset, emit.index(0), emit.index(1)};
 }
 
+/// Where an operand's elements are, before any slice or reshard that only
+/// shifts them. Moving them from there takes one exchange, not two.
+Shard locate(DeviceForm &form, Emitter &emit, mlir::Value original);
+
 /// This device's box `cuts` of an operand. The operand of a pad is fetched in
 /// its place, so that a padded convolution exchanges only its halo.
 mlir::Value fetch(DeviceForm &form, Emitter &emit, mlir::Value original,

@@ -126,7 +126,7 @@ struct Canvas {
   }
 
   Value insert(Value box, Value original, Sizes offsets) {
-    return insert(box, form.getShard(original, true), offsets,
+    return insert(box, locate(form, emit, original), offsets,
                   SmallVector<OpFoldResult>(cuts.size(), emit.index(1)));
   }
 
@@ -164,10 +164,10 @@ Value fetch(DeviceForm &form, Emitter &emit, Value original,
   bool reverses = llvm::any_of(cuts, [](const DimCut &cut) {
     return cut.window && getConstantIntValue(cut.window->scale) < 0;
   });
-  if (pad && pad->hasOneUse() && pad.getConstantPaddingValue() && !reverses &&
+  if (pad && pad.getConstantPaddingValue() && !reverses &&
       form.getSharding(pad).partial.empty())
     return buildPad(form, emit, pad, cuts);
-  return form.move(form.getShard(original, true), cuts);
+  return form.move(locate(form, emit, original), cuts);
 }
 
 /// Keeps the entries `offset + i * stride`, for i below `size`, of one
@@ -195,6 +195,24 @@ static void takeStrided(DeviceForm &form, Emitter &emit, Shard &shard,
   }
   shard.local = emit.slice(shard.local, offsets, sizes, strides);
   shard.shape[dim] = size;
+}
+
+Shard locate(DeviceForm &form, Emitter &emit, Value original) {
+  original = form.skipRecut(original);
+  auto slice = original.getDefiningOp<tensor::ExtractSliceOp>();
+  if (!slice || !slice->hasOneUse() || slice.getDroppedDims().any() ||
+      llvm::any_of(slice.getStaticStrides(),
+                   [](int64_t stride) { return stride < 1; }))
+    return form.getShard(original);
+  Shard shard = form.getShard(slice.getSource());
+  auto offsets = getLocal(form, slice.getMixedOffsets());
+  auto sizes = getLocal(form, slice.getMixedSizes());
+  auto strides = getLocal(form, slice.getMixedStrides());
+  for (unsigned dim = 0; dim < sizes.size(); ++dim)
+    if (!coversDim(slice, slice.getSource(), dim))
+      takeStrided(form, emit, shard, dim, offsets[dim], sizes[dim],
+                  strides[dim]);
+  return shard;
 }
 
 namespace {
@@ -231,7 +249,8 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
     auto offsets = getLocal(form, op.getMixedOffsets());
     auto sizes = getLocal(form, op.getMixedSizes());
     auto strides = getLocal(form, op.getMixedStrides());
-    Shard shard = form.getShard(op.getSource(), op.hasUnitStride());
+    Shard shard = op.hasUnitStride() ? locate(form, emit, op.getSource())
+                                     : form.getShard(op.getSource());
     for (auto [dim, cut] : llvm::enumerate(wanted)) {
       if (coversDim(op, op.getSource(), dim))
         continue;
@@ -271,7 +290,7 @@ struct InsertSliceRule : RuleFor<InsertSliceRule, tensor::InsertSliceOp> {
     auto op = cast<tensor::InsertSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
     Emitter emit(form.getBuilder(), op.getLoc());
-    Shard source = form.getShard(op.getSource(), true);
+    Shard source = locate(form, emit, op.getSource());
     SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
     source.local = emit.addUnitDims(source.local, dropped);
     for (int64_t dim : dropped) {
@@ -387,7 +406,7 @@ struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
     auto op = cast<tensor::ExtractOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
     Emitter emit(form.getBuilder(), op.getLoc());
-    Shard shard = form.getShard(op.getTensor(), true);
+    Shard shard = locate(form, emit, op.getTensor());
     SmallVector<DimCut> wanted;
     OpFoldResult one = emit.index(1);
     for (auto [index, size] : llvm::zip(
