@@ -19,9 +19,12 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Makes the stages and `serrate-spmd` available by name.
 void registerPasses();
 
+/// Of the four stages, only propagation has options; see docs/passes.md.
+using SpmdPipelineOptions = PropagatePassOptions;
+
 /// Adds all four stages to a pass manager on modules.
 void buildSpmdPipeline(mlir::OpPassManager &manager,
-                       const PropagatePassOptions &options = {});
+                       const SpmdPipelineOptions &options = {});
 
 } // namespace serrate
 

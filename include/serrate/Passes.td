@@ -44,12 +44,23 @@ def PropagatePass : Serrate_Stage<"serrate-propagate"> {
     tensor results has `serrate.shardings`, and every change of layout is a
     `serrate.reshard` that holds its reason. An op with no rule runs on whole
     operands; if that costs communication, a remark says how much.
+
+    The options that describe the target are recorded in the module's
+    `serrate.target`, which partitioning also obeys.
   }];
   let options = [
     Option<"explain", "explain", "bool", "false",
            "Emit a remark for each decision">,
     Option<"notation", "notation", "std::string", "\"serrate\"",
            "How remarks write shardings: serrate, dtensor, paddle or jax">,
+    ListOption<"collectives", "collectives", "std::string",
+               "The only collectives to use, or none">,
+    ListOption<"axisCosts", "axis-costs", "std::string",
+               "The cost of a byte along mesh axes, as in data=4; otherwise 1">,
+    Option<"staticShapes", "static-shapes", "bool", "false",
+           "Give every local tensor a static shape">,
+    Option<"strict", "strict", "bool", "false",
+           "Make a missing rule an error">,
   ];
 }
 
@@ -58,7 +69,8 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
   let description = [{
     Checks the shardings that propagation left, gives every tensor its local
     type, and turns reshards into slices and collectives. Independent small
-    all-reduces on the same axes become one.
+    all-reduces on the same axes become one. A collective that `serrate.target`
+    forbids is built from those that it allows.
   }];
 }
 

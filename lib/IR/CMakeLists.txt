@@ -1,4 +1,5 @@
 serrate_add_library(SerrateIR
-  SOURCES Attributes.cpp Builders.cpp DeviceOps.cpp Dialect.cpp JaggedCuts.cpp JaggedOps.cpp
-          Notation.cpp Ops.cpp Projection.cpp Reshard.cpp Rule.cpp Sharding.cpp TensorOps.cpp
+  SOURCES Attributes.cpp Builders.cpp DeclaredRule.cpp DeviceOps.cpp Dialect.cpp JaggedCuts.cpp
+          JaggedOps.cpp Notation.cpp Ops.cpp Projection.cpp Reshard.cpp Rule.cpp Sharding.cpp
+          TargetInfo.cpp TensorOps.cpp
   LINK SerrateLayout)

@@ -1,6 +1,8 @@
 //===- Dialect.cpp - Registration, and the checks of annotations ----------===//
 
+#include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
+#include "IR/TargetInfo.h"
 #include "IR/Verify.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -67,7 +69,7 @@ void SerrateDialect::initialize() {
 #define GET_OP_LIST
 #include "serrate/IR/Ops.cpp.inc"
       >();
-  addInterfaces<Inliner, Bytecode>();
+  addInterfaces<Inliner, Bytecode, CallbackRules>();
 }
 
 FailureOr<Mesh> serrate::requireMesh(Operation *user, FlatSymbolRefAttr name,
@@ -149,8 +151,21 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
       return emitError() << "unknown stage " << attr.getValue();
     return success();
   }
-  if (attr.getName() == reasonAttrName && isa<StringAttr>(attr.getValue()))
+  if ((attr.getName() == reasonAttrName || attr.getName() == localOfAttrName) &&
+      isa<StringAttr>(attr.getValue()))
     return success();
+  if (attr.getName() == targetAttrName)
+    return TargetInfo::verify(op, attr.getValue(), emitError);
+  if (attr.getName() == ruleAttrName) {
+    auto text = dyn_cast<StringAttr>(attr.getValue());
+    if (!text)
+      return emitError() << "expected a string, such as \"mk,kn->mn\"";
+    // Dialects verify their attributes before the op has verified itself.
+    if (op->isRegistered() && failed(op->getName().verifyInvariants(op)))
+      return failure();
+    Rule rule;
+    return parseRule(text, op, rule, emitError);
+  }
   if (attr.getName() == shardingAttrName)
     return emitError() << "this annotates arguments and results of functions; "
                           "for other values use 'serrate.constrain'";

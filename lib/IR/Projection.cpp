@@ -2,6 +2,7 @@
 
 #include "IR/Projection.h"
 
+#include "IR/DeclaredRule.h"
 #include "IR/Reshard.h"
 
 using namespace mlir;
@@ -37,6 +38,16 @@ static bool dealEvenly(const Rule &rule, ArrayRef<unsigned> factors,
   return true;
 }
 
+/// Drops the axes that would give an `even` factor unequal pieces.
+static void keepEven(const Factor &factor, Split &split) {
+  if (!factor.even)
+    return;
+  split.rows = {};
+  while (!split.isWhole() && (ShapedType::isDynamic(factor.size) ||
+                              factor.size % getGroupSize(split.axes) != 0))
+    split.axes.pop_back();
+}
+
 static void deal(const Rule &rule, ArrayRef<unsigned> factors,
                  ArrayRef<Axis> axes, Sharding &assignment) {
   auto clear = [&] {
@@ -47,6 +58,7 @@ static void deal(const Rule &rule, ArrayRef<unsigned> factors,
   if (!dealEvenly(rule, factors, axes, assignment)) {
     clear();
     assignment.dims[factors[0]].axes.assign(axes.begin(), axes.end());
+    keepEven(rule.factors[factors[0]], assignment.dims[factors[0]]);
   }
   // Below a factor that stays whole, no split is a box.
   for (unsigned factor : factors.drop_until([&](unsigned factor) {
@@ -121,11 +133,14 @@ Sharding project(const Rule &rule, const TensorRule &tensor,
     assignment.dims[factor].axes = split.axes;
     if (split.rows && dim.rowsOf < 0 && takesJaggedCut(rule, factor))
       assignment.dims[factor].rows = split.rows;
+    keepEven(rule.factors[factor], assignment.dims[factor]);
   }
   return assignment;
 }
 
 void legalize(const Rule &rule, Sharding &assignment) {
+  for (auto [factor, split] : llvm::zip(rule.factors, assignment.dims))
+    keepEven(factor, split);
   forEachSharedDim(rule, [&](const DimRule &dim) {
     deal(rule, dim.factors, joinAxes(dim, assignment), assignment);
   });
@@ -169,7 +184,7 @@ bool passesPending(Operation *op, const Rule &rule, Combiner combiner,
   if (rule.work == Work::Copy)
     return operands.size() == 1 && operands[0] == 0;
   auto interface = dyn_cast<RuleOpInterface>(op);
-  return combiner == Combiner::Sum && interface &&
+  return combiner == Combiner::Sum && interface && !getDeclaredRule(op) &&
          interface.isLinearIn(operands);
 }
 

@@ -1,5 +1,6 @@
 //===- Rule.cpp - Finding and building rules ------------------------------===//
 
+#include "IR/DeclaredRule.h"
 #include "IR/DeviceForm.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -27,12 +28,48 @@ void Rule::setSize(Operation *op, unsigned dim, OpFoldResult size) {
   }
 }
 
+static const CallbackRules::Callbacks *findCallbacks(Operation *op) {
+  auto *dialect = op->getContext()->getLoadedDialect<SerrateDialect>();
+  if (!dialect)
+    return nullptr;
+  auto &byName = dialect->getRegisteredInterface<CallbackRules>()->byName;
+  auto found = byName.find(op->getName().getIdentifier());
+  return found == byName.end() ? nullptr : &found->second;
+}
+
+static LogicalResult describeRule(Operation *op, Rule &rule) {
+  StringAttr text = getDeclaredRule(op);
+  if (!text) {
+    if (auto interface = dyn_cast<RuleOpInterface>(op))
+      return interface.describeRule(rule);
+    if (const auto *callbacks = findCallbacks(op))
+      text = callbacks->describe(op);
+  }
+  if (!text)
+    return failure();
+  return parseRule(text, op, rule, [&] {
+    return op->emitWarning() << "ignoring its sharding rule: ";
+  });
+}
+
+LogicalResult buildLocalForm(Operation *op, LocalForm &form) {
+  if (!getDeclaredRule(op)) {
+    if (auto interface = dyn_cast<RuleOpInterface>(op))
+      return interface.buildLocalForm(form);
+    if (const auto *callbacks = findCallbacks(op);
+        callbacks && callbacks->build)
+      return callbacks->build(op, form);
+  }
+  // The sizes that the rule may state are those of the whole.
+  form.cloneOp()->removeDiscardableAttr(ruleAttrName);
+  return success();
+}
+
 LogicalResult findRule(Operation *op, Rule &rule) {
-  auto interface = dyn_cast<RuleOpInterface>(op);
   auto isUnranked = llvm::IsaPred<UnrankedTensorType>;
-  if (!interface || llvm::any_of(op->getOperandTypes(), isUnranked) ||
+  if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
       llvm::any_of(op->getResultTypes(), isUnranked) ||
-      failed(interface.describeRule(rule)))
+      failed(describeRule(op, rule)))
     return failure();
   rule.operands.resize(op->getNumOperands());
   rule.results.resize(op->getNumResults());

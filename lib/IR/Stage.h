@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/CastInterfaces.h"
 
 namespace serrate {
 
@@ -29,6 +30,22 @@ inline mlir::LogicalResult refusePartitioned(mlir::ModuleOp module) {
     return mlir::success();
   return mlir::emitError(module.getLoc())
          << "the module is already partitioned";
+}
+
+/// Passes the attributes that other dialects have put on an op to the one that
+/// was built in its place, and that computes `replacement`.
+inline void inheritAttributes(mlir::Operation *old, mlir::Value replacement) {
+  for (mlir::NamedAttribute attr : old->getDiscardableAttrs()) {
+    llvm::StringRef name = attr.getName();
+    if (name.starts_with("serrate.") || name.starts_with("linalg."))
+      continue;
+    mlir::Operation *heir = replacement.getDefiningOp();
+    while (heir && heir->getLoc() == old->getLoc() &&
+           llvm::isa<mlir::CastOpInterface>(heir))
+      heir = heir->getOperand(0).getDefiningOp();
+    if (heir && heir->getLoc() == old->getLoc() && !heir->hasAttr(name))
+      heir->setDiscardableAttr(attr.getName(), attr.getValue());
+  }
 }
 
 /// The names of the module's functions that are called.

@@ -1,5 +1,7 @@
 //===- Calls.cpp - Inlining -----------------------------------------------===//
 
+#include "IR/DeclaredRule.h"
+#include "IR/DeviceForm.h"
 #include "IR/Stage.h"
 #include "Normalize/Rewrites.h"
 
@@ -60,6 +62,20 @@ static void moveAnnotationsInside(FuncOp function) {
   }
 }
 
+/// A function that only wraps an op with no rule says what that op's is.
+static void passRuleInside(FuncOp function, StringAttr text) {
+  if (!function.getBody().hasOneBlock() ||
+      !llvm::hasNItems(function.front(), 2))
+    return;
+  Operation *op = &function.front().front();
+  Rule rule;
+  if (op->getNumRegions() == 0 &&
+      llvm::equal(op->getOperands(), function.getArguments()) &&
+      llvm::equal(op->getResults(), op->getNextNode()->getOperands()) &&
+      !isa<CallOp>(op) && failed(findRule(op, rule)))
+    op->setDiscardableAttr(ruleAttrName, text);
+}
+
 namespace {
 
 class Inliner {
@@ -67,6 +83,7 @@ public:
   explicit Inliner(ModuleOp module) : module(module), symbols(module) {}
 
   LogicalResult run() {
+    spreadRules();
     measure();
     SmallVector<FuncOp> kept;
     double total = 0;
@@ -118,6 +135,18 @@ private:
     return !found.empty() && llvm::all_of(found, llvm::IsaPred<CallOp>);
   }
 
+  /// Calls take their callee's rule, and those with a rule are not inlined.
+  void spreadRules() {
+    module.walk([&](CallOp call) {
+      FuncOp callee = getCallee(call);
+      StringAttr text = callee ? getDeclaredRule(callee) : nullptr;
+      if (text && !getDeclaredRule(call))
+        call->setDiscardableAttr(ruleAttrName, text);
+      if (getDeclaredRule(call) && ruled.insert(callee).second && text)
+        passRuleInside(callee, text);
+    });
+  }
+
   /// Finds, callees first, what is inlined and how large it then is.
   void measure() {
     const CallGraph graph(module);
@@ -138,7 +167,7 @@ private:
         });
         sizes[function] = size;
         if (!group.hasCycle() && function.getBody().hasOneBlock() &&
-            !function.getNoInline())
+            !function.getNoInline() && !ruled.contains(function))
           inlined.insert(function);
       }
     }
@@ -148,7 +177,7 @@ private:
   SymbolTable symbols;
   SymbolTableCollection tables;
   std::optional<SymbolUserMap> users;
-  DenseSet<FuncOp> inlined;
+  DenseSet<FuncOp> inlined, ruled;
   DenseMap<FuncOp, double> sizes;
 };
 

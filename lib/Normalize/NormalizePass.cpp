@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
 #include "Normalize/Rewrites.h"
 #include "serrate/Passes.h"
@@ -151,6 +152,7 @@ public:
 private:
   /// Also erases what only the op used, which is all before it.
   void replace(Operation *op, ValueRange values) {
+    inheritAttributes(op, values.front());
     op->replaceAllUsesWith(values);
     llvm::SetVector<Operation *> dead;
     dead.insert(op);
@@ -168,6 +170,8 @@ private:
   }
 
   void visit(Operation *op) {
+    if (getDeclaredRule(op))
+      return;
     if (auto structured = dyn_cast<LinalgOp>(op))
       return visitStructured(structured);
     Value replacement;

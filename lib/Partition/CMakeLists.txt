@@ -1,3 +1,3 @@
 serrate_add_library(SerratePartition
-  SOURCES DeviceBuilder.cpp PartitionPass.cpp Placement.cpp RuledOp.cpp Tidy.cpp
+  SOURCES DeviceBuilder.cpp Legalize.cpp PartitionPass.cpp Placement.cpp RuledOp.cpp Tidy.cpp
   LINK SerrateIR)

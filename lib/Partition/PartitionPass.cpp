@@ -1,6 +1,8 @@
 //===- PartitionPass.cpp - The program that every device runs -------------===//
 
+#include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
+#include "Partition/Legalize.h"
 #include "Partition/RuledOp.h"
 #include "Partition/Tidy.h"
 #include "serrate/Passes.h"
@@ -46,15 +48,47 @@ public:
     }
     original->erase();
     removeLeftovers(*local);
-    combineAllReduces(*local);
     function.setType(builder.getFunctionType(
         local->getArgumentTypes(), local->getTerminator()->getOperandTypes()));
     function.setAllArgAttrs(argumentAttrs);
     function.setAllResultAttrs(resultAttrs);
+    if (failed(requireRuleToHold()) || failed(obeyTarget(*local)))
+      return failure();
+    combineAllReduces(*local);
     return success();
   }
 
 private:
+  LogicalResult obeyTarget(Block &local) {
+    TargetInfo target = TargetInfo::of(function, emit.mesh);
+    if (!target.allowsAll()) {
+      if (failed(legalizeCollectives(local, emit.mesh, target)))
+        return failure();
+      removeLeftovers(local);
+    }
+    return target.staticShapes ? requireStaticShapes(local) : success();
+  }
+
+  /// A function's rule promises that each device can run it on its own shards.
+  LogicalResult requireRuleToHold() {
+    auto original = function->getAttrOfType<StringAttr>(localOfAttrName);
+    if (!original)
+      return success();
+    auto report = [&](CollectiveOpInterface op) -> WalkResult {
+      InFlightDiagnostic error = emitError(function.getLoc());
+      error << "the body of @" << original.getValue()
+            << " does not follow its serrate.rule: on the shards that the "
+               "rule gives it, it needs an "
+            << (isa<PermuteOp, ReduceScatterOp>(op)
+                    ? "exchange of data"
+                    : op->getName().stripDialect());
+      if (StringAttr reason = op.getReasonAttr())
+        error.attachNote(op.getLoc()) << reason.getValue();
+      return error;
+    };
+    return failure(function.walk(report).wasInterrupted());
+  }
+
   /// Reads the annotation of an argument or result, and adds its global type.
   FailureOr<const Sharding *> readSignature(NamedAttrList &attrs, Value value,
                                             Operation *at) {
@@ -284,6 +318,34 @@ private:
   SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
 };
 
+/// Gives a declaration the types of the shards that it is called with.
+void partitionDeclaration(func::FuncOp function) {
+  auto localize = [&](Type type, NamedAttrList &attrs) -> Type {
+    auto sharding = dyn_cast_or_null<ShardingAttr>(attrs.get(shardingAttrName));
+    auto global = dyn_cast<RankedTensorType>(type);
+    if (!sharding || !global)
+      return type;
+    attrs.set(globalTypeAttrName, TypeAttr::get(global));
+    return Mesh::lookup(function, sharding.getMesh())
+        .value_or(Mesh())
+        .get(sharding, global.getRank())
+        .getLocalType(global);
+  };
+  SmallVector<Type> arguments, results;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
+    NamedAttrList attrs(function.getArgAttrDict(index));
+    arguments.push_back(localize(type, attrs));
+    function.setArgAttrs(index, attrs.getAttrs());
+  }
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+    NamedAttrList attrs(function.getResultAttrDict(index));
+    results.push_back(localize(type, attrs));
+    function.setResultAttrs(index, attrs.getAttrs());
+  }
+  function.setType(
+      FunctionType::get(function.getContext(), arguments, results));
+}
+
 struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -291,13 +353,19 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       return signalPassFailure();
     DenseSet<StringAttr> called = findCalledFunctions(module);
     for (auto function : module.getOps<func::FuncOp>()) {
-      if (function.isExternal())
+      function->removeDiscardableAttr(ruleAttrName);
+      bool takesShards = function->hasAttr(localOfAttrName);
+      if (function.isExternal()) {
+        if (takesShards)
+          partitionDeclaration(function);
         continue;
+      }
       FailureOr<Mesh> mesh = Mesh::of(function);
       if (failed(mesh) ||
           (mesh->getName() &&
-           failed(FunctionPartitioner(function, *mesh,
-                                      called.contains(function.getNameAttr()))
+           failed(FunctionPartitioner(
+                      function, *mesh,
+                      !takesShards && called.contains(function.getNameAttr()))
                       .run())))
         return signalPassFailure();
     }

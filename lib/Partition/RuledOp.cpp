@@ -2,6 +2,7 @@
 
 #include "Partition/RuledOp.h"
 
+#include "IR/DeclaredRule.h"
 #include "IR/Projection.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Notation.h"
@@ -49,11 +50,12 @@ public:
       return failure();
     findGlobalSizes();
     prepareOperands();
-    if (failed(cast<RuleOpInterface>(op).buildLocalForm(*this)))
+    if (failed(buildLocalForm(op, *this)))
       return failure();
     for (auto [original, local] : llvm::zip_equal(op->getResults(), results)) {
       if (!local)
         return op->emitOpError() << "has a rule that left a result unset";
+      inheritAttributes(op, local);
       placement.setLocal(original, local);
     }
     return success();

@@ -34,7 +34,7 @@ void registerDialects(DialectRegistry &registry) {
 }
 
 void buildSpmdPipeline(OpPassManager &manager,
-                       const PropagatePassOptions &options) {
+                       const SpmdPipelineOptions &options) {
   manager.addPass(createNormalizePass());
   manager.addPass(createInferShapesPass());
   manager.addPass(createPropagatePass(options));
@@ -52,6 +52,17 @@ struct SpmdOptions : PassPipelineOptions<SpmdOptions> {
   Option<std::string> notation{*this, "notation",
                                llvm::cl::desc("How remarks write shardings"),
                                llvm::cl::init("serrate")};
+  ListOption<std::string> collectives{
+      *this, "collectives",
+      llvm::cl::desc("The only collectives to use, or none")};
+  ListOption<std::string> axisCosts{
+      *this, "axis-costs",
+      llvm::cl::desc("The cost of a byte along mesh axes, as in data=4")};
+  Option<bool> staticShapes{
+      *this, "static-shapes",
+      llvm::cl::desc("Give every local tensor a static shape")};
+  Option<bool> strict{*this, "strict",
+                      llvm::cl::desc("Make a missing rule an error")};
 };
 
 } // namespace
@@ -61,7 +72,10 @@ void registerPasses() {
   static PassPipelineRegistration<SpmdOptions> pipeline(
       "serrate-spmd", "Normalize, infer shapes, propagate and partition",
       [](OpPassManager &manager, const SpmdOptions &options) {
-        buildSpmdPipeline(manager, {options.explain, options.notation});
+        buildSpmdPipeline(manager, {options.explain, options.notation,
+                                    llvm::to_vector(options.collectives),
+                                    llvm::to_vector(options.axisCosts),
+                                    options.staticShapes, options.strict});
       });
 }
 

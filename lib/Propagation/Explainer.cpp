@@ -244,26 +244,33 @@ void Explainer::remarkOnDecision(const Node &node) {
   emitRemark(node.op->getLoc()) << text;
 }
 
-void Explainer::remarkOnMissingRule(const Node &node) {
+LogicalResult Explainer::reportMissingRule(const Node &node) {
   if (node.kind != Node::Ruled && node.kind != Node::Opaque)
-    return;
+    return success();
   double bytes = 0;
   for (const Use &use : graph.usesOf(node)) {
     const Tensor &tensor = graph.tensors[use.tensor];
     if (!use.rule)
-      bytes += tensor.deferredDepth > 0
-                   ? graph.getCost(tensor, use.need)
-                   : graph.layouts.bytesSent(tensor.getType(), tensor.layout,
-                                             use.need);
+      bytes +=
+          tensor.deferredDepth > 0
+              ? graph.getCost(tensor, use.need)
+              : estimateBytesSent(tensor.getType(), *tensor.layout, *use.need);
   }
-  if (bytes == 0)
-    return;
-  emitRemark(node.op->getLoc())
-      << "'" << node.op->getName() << "' "
-      << (node.rule ? "reads a tensor in its body with no sharding rule"
-                    : "has no sharding rule")
-      << ", so it runs on whole operands; each device sends "
-      << static_cast<int64_t>(std::ceil(bytes)) << " bytes for them";
+  bool strict = graph.layouts.target.strict;
+  // Even whole operands may be whole only for want of a rule.
+  bool stopsShardings = !node.rule && node.useCount > 0 && node.resultCount > 0;
+  if (bytes == 0 && !(strict && stopsShardings))
+    return success();
+  InFlightDiagnostic report =
+      strict ? emitError(node.op->getLoc()) : emitRemark(node.op->getLoc());
+  report << "'" << node.op->getName() << "' "
+         << (node.rule ? "reads a tensor in its body with no sharding rule"
+                       : "has no sharding rule");
+  if (strict)
+    return report << ", and the target is strict";
+  report << ", so it runs on whole operands; each device sends "
+         << static_cast<int64_t>(std::ceil(bytes)) << " bytes for them";
+  return success();
 }
 
 } // namespace serrate

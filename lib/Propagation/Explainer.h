@@ -22,7 +22,8 @@ public:
   mlir::StringAttr getOwnReason(const Node &node);
 
   void remarkOnDecision(const Node &node);
-  void remarkOnMissingRule(const Node &node);
+  /// A remark, or an error if the target is strict.
+  mlir::LogicalResult reportMissingRule(const Node &node);
 
 private:
   llvm::MutableArrayRef<int> originsOf(const Tensor &tensor);

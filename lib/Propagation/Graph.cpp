@@ -161,6 +161,7 @@ private:
       return addControlFlow(op, rule);
     Node &node = addNode(hasRule ? Node::Ruled : Node::Opaque, op);
     if (hasRule) {
+      graph.layouts.target.restrict(op, rule);
       node.rule = graph.layouts.intern(rule);
       node.isJagged = llvm::any_of(
           rule.operands, [](const TensorRule &tensor) { return tensor.local; });

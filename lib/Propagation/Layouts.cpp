@@ -133,7 +133,7 @@ double Layouts::bytesSent(RankedTensorType type, Layout from, Layout to) {
     return 0;
   auto [entry, isNew] = costs.try_emplace({type, from, to}, 0);
   if (isNew)
-    entry->second = estimateBytesSent(type, *from, *to);
+    entry->second = target.estimateCost(type, *from, *to);
   return entry->second;
 }
 

@@ -9,6 +9,7 @@
 #define SERRATE_LIB_PROPAGATION_LAYOUTS_H
 
 #include "IR/Projection.h"
+#include "IR/TargetInfo.h"
 
 #include <unordered_set>
 
@@ -44,7 +45,10 @@ public:
   /// The finest layout from which both are slices.
   Layout meet(Layout a, Layout b);
 
+  /// Weighed by the target's costs, if it has any.
   double bytesSent(mlir::RankedTensorType type, Layout from, Layout to);
+
+  TargetInfo target;
 
 private:
   struct Hash {

@@ -1,6 +1,8 @@
 //===- PropagatePass.cpp - Giving every tensor a sharding -----------------===//
 
+#include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
+#include "Propagation/LocalCallees.h"
 #include "Propagation/Rewrite.h"
 #include "Propagation/Sweeps.h"
 #include "serrate/Passes.h"
@@ -31,26 +33,62 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
           << "'; expected serrate, dtensor, paddle or jax";
       return signalPassFailure();
     }
-    if (failed(refusePartitioned(module)))
+    if (failed(refusePartitioned(module)) || failed(recordTarget(module)))
       return signalPassFailure();
     DenseSet<StringAttr> called = findCalledFunctions(module);
-    for (auto function : module.getOps<func::FuncOp>())
+    LocalCallees callees(module);
+    while (func::FuncOp function = callees.next())
       if (!function.isExternal() &&
           failed(propagate(function, called.contains(function.getNameAttr()),
-                           *style)))
+                           *style, callees)))
         return signalPassFailure();
+    callees.restoreNames();
     setStage(module, "propagated");
   }
 
-  LogicalResult propagate(func::FuncOp function, bool isCalled,
-                          Notation style) {
+  /// Options replace the fields that the module has.
+  LogicalResult recordTarget(ModuleOp module) {
+    Builder builder(module);
+    NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));
+    if (!collectives.empty()) {
+      SmallVector<StringRef> names(collectives.begin(), collectives.end());
+      llvm::erase(names, "none");
+      fields.set("collectives", builder.getStrArrayAttr(names));
+    }
+    NamedAttrList costs;
+    for (StringRef entry : axisCosts) {
+      auto [axis, number] = entry.rsplit('=');
+      double cost = 0;
+      if (axis.empty() || number.getAsDouble(cost))
+        return emitError(module.getLoc())
+               << "expected a cost such as data=4, but got '" << entry << "'";
+      costs.set(axis, builder.getF64FloatAttr(cost));
+    }
+    if (!costs.empty())
+      fields.set("axis_costs", costs.getDictionary(&getContext()));
+    if (staticShapes)
+      fields.set("static_shapes", builder.getUnitAttr());
+    if (strict)
+      fields.set("strict", builder.getUnitAttr());
+    if (fields.empty())
+      return success();
+    DictionaryAttr target = fields.getDictionary(&getContext());
+    module->setAttr(targetAttrName, target);
+    return TargetInfo::verify(module, target, [&] {
+      return emitError(module.getLoc()) << "in the target's options: ";
+    });
+  }
+
+  LogicalResult propagate(func::FuncOp function, bool isCalled, Notation style,
+                          LocalCallees &callees) {
     FailureOr<Mesh> mesh = Mesh::of(function);
     if (failed(mesh) || !mesh->getName())
       return mesh;
     Graph graph(function, *mesh);
+    graph.layouts.target = TargetInfo::of(function, *mesh);
     if (failed(graph.build()))
       return failure();
-    // A call has no rule, so it passes and gets whole tensors.
+    // A call without a rule passes and gets whole tensors.
     if (isCalled)
       for (Node &node : graph.nodes)
         if (node.kind == Node::Argument ||
@@ -62,8 +100,11 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
     for (const Node &node : graph.nodes) {
       if (explain)
         explainer.remarkOnDecision(node);
-      explainer.remarkOnMissingRule(node);
+      if (failed(explainer.reportMissingRule(node)))
+        return failure();
     }
+    if (failed(callees.redirectCalls(graph)))
+      return failure();
     writeDecisions(graph, explainer);
     return success();
   }

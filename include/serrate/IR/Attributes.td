@@ -23,6 +23,9 @@ def Serrate_Dialect : Dialect {
     | `serrate.rows` | argument | Names the jagged cut of these offsets or lengths |
     | `serrate.lengths` | argument | With `serrate.rows`: it holds lengths, not offsets |
     | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
+    | `serrate.rule` | op, function | A [rule as text](embedding.md#rules-without-c), such as `"mk,kn->mn"` |
+    | `serrate.target` | module | [What the back end can run](embedding.md#the-target), and at what cost |
+    | `serrate.local_of` | function | After propagation, the function that this is a copy of, for shards |
     | `serrate.shardings` | op | After propagation, one sharding per result (`unit` for a scalar) |
     | `serrate.global_type` | argument, result | After partitioning, the type on one device |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |

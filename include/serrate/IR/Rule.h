@@ -38,14 +38,17 @@ enum class FactorKind : uint8_t {
 struct Factor {
   FactorKind kind = FactorKind::Parallel;
   Combiner combiner = Combiner::Sum;
-  /// Needed only where the factor shares a dimension with others.
+  /// Needed only where the factor is `even`, or shares a dimension with others.
   int64_t size = mlir::ShapedType::kDynamic;
+  /// It is split only into equal pieces of `size`, so never if that is dynamic.
+  bool even = false;
 
   bool operator==(const Factor &) const = default;
 };
 
 /// The factors of one dimension, major to minor; its size is their product. A
-/// dimension with no factors stays whole.
+/// dimension with no factors stays whole. If there are several, make them
+/// `even`: an uneven piece of one is not a chunk of the dimension.
 struct DimRule {
   DimRule() = default;
   DimRule(unsigned factor) : factors{factor} {}

@@ -1,0 +1,171 @@
+//===- TargetInfo.cpp - What a back end can run, and at what cost ---------===//
+
+#include "IR/TargetInfo.h"
+
+#include "serrate/IR/Ops.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace serrate {
+
+static constexpr std::array<std::pair<StringLiteral, ReshardStep::Kind>, 6>
+    collectiveKinds = {{{"all_reduce", ReshardStep::AllReduce},
+                        {"reduce_scatter", ReshardStep::ReduceScatter},
+                        {"all_gather", ReshardStep::AllGather},
+                        {"all_to_all", ReshardStep::AllToAll},
+                        {"permute", ReshardStep::Permute},
+                        {"exchange", ReshardStep::Exchange}}};
+
+/// Zero if the attribute is no number.
+static double readCost(Attribute attr) {
+  if (auto integer = dyn_cast<IntegerAttr>(attr))
+    return integer.getValue().signedRoundToDouble();
+  auto real = dyn_cast<FloatAttr>(attr);
+  return real ? real.getValueAsDouble() : 0;
+}
+
+static bool readFlag(Attribute attr) {
+  auto flag = dyn_cast_or_null<BoolAttr>(attr);
+  return flag ? flag.getValue() : attr != nullptr;
+}
+
+static LogicalResult verifyCollectives(Attribute attr, ErrorEmitter emitError) {
+  auto list = dyn_cast<ArrayAttr>(attr);
+  if (!list)
+    return emitError() << "'collectives' must be an array of strings";
+  auto names = llvm::make_first_range(collectiveKinds);
+  for (Attribute entry : list) {
+    auto name = dyn_cast<StringAttr>(entry);
+    if (!name || !llvm::is_contained(names, name.getValue()))
+      return emitError() << "unknown collective " << entry << "; there are "
+                         << llvm::join(names, ", ");
+  }
+  return success();
+}
+
+static LogicalResult verifyCosts(ModuleOp module, Attribute attr,
+                                 ErrorEmitter emitError) {
+  auto costs = dyn_cast<DictionaryAttr>(attr);
+  if (!costs)
+    return emitError()
+           << "'axis_costs' must be a dictionary, such as {data = 4.0}";
+  for (NamedAttribute cost : costs) {
+    if (llvm::none_of(module.getOps<MeshOp>(), [&](MeshOp mesh) {
+          return mesh.getAxisNamesAttr() &&
+                 llvm::is_contained(mesh.getAxisNames(), cost.getName());
+        }))
+      return emitError() << "no mesh has the axis " << cost.getName();
+    double value = readCost(cost.getValue());
+    if (!std::isfinite(value) || value <= 0)
+      return emitError() << "the cost of " << cost.getName()
+                         << " must be a positive number";
+  }
+  return success();
+}
+
+LogicalResult TargetInfo::verify(Operation *module, Attribute attr,
+                                 ErrorEmitter emitError) {
+  auto fields = dyn_cast<DictionaryAttr>(attr);
+  if (!fields || !isa<ModuleOp>(module))
+    return emitError() << "expected a dictionary, on the module";
+  for (NamedAttribute field : fields) {
+    StringAttr name = field.getName();
+    if (name == "collectives") {
+      if (failed(verifyCollectives(field.getValue(), emitError)))
+        return failure();
+    } else if (name == "axis_costs") {
+      if (failed(
+              verifyCosts(cast<ModuleOp>(module), field.getValue(), emitError)))
+        return failure();
+    } else if (name != "static_shapes" && name != "strict") {
+      return emitError() << "unknown field " << name
+                         << "; there are collectives, axis_costs, "
+                            "static_shapes and strict";
+    } else if (!isa<UnitAttr, BoolAttr>(field.getValue())) {
+      return emitError() << name << " takes no value, or true or false";
+    }
+  }
+  return success();
+}
+
+TargetInfo TargetInfo::of(Operation *function, const Mesh &mesh) {
+  TargetInfo target;
+  auto fields =
+      function->getParentOp()->getAttrOfType<DictionaryAttr>(targetAttrName);
+  if (!fields)
+    return target;
+  target.staticShapes = readFlag(fields.get("static_shapes"));
+  target.strict = readFlag(fields.get("strict"));
+  if (auto legal = fields.getAs<ArrayAttr>("collectives"))
+    for (auto [name, kind] : collectiveKinds)
+      if (!llvm::is_contained(legal.getAsValueRange<StringAttr>(), name))
+        target.forbidden |= 1U << kind;
+  if (auto costs = fields.getAs<DictionaryAttr>("axis_costs"))
+    for (StringAttr axis : mesh.getAxisNames())
+      target.axisCosts.push_back(costs.get(axis) ? readCost(costs.get(axis))
+                                                 : 1);
+  return target;
+}
+
+double TargetInfo::estimateCost(RankedTensorType type, const Sharding &from,
+                                const Sharding &to) const {
+  if (allowsAll() && axisCosts.empty())
+    return estimateBytesSent(type, from, to);
+  double cost = 0;
+  for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
+    SmallVector<Axis> group(step.axes);
+    Sharding gathered = step.from;
+    for (auto [split, next] : llvm::zip_equal(gathered.dims, step.to.dims))
+      while (!isPrefix(split, next))
+        group.push_back(split.axes.pop_back_val());
+    double weight = axisCosts.empty() ? 1 : 0;
+    for (Axis axis : axisCosts.empty() ? ArrayRef<Axis>() : group)
+      weight = std::max(weight, axisCosts[axis.meshAxis]);
+
+    // These follow Partition/Legalize.cpp, roughly where little is allowed.
+    bool reduces = step.kind == ReshardStep::AllReduce ||
+                   step.kind == ReshardStep::ReduceScatter;
+    double bytes = estimateBytesSent(type, step.from, step.to);
+    if (!allows(step.kind) && (reduces || !allows(ReshardStep::Exchange))) {
+      if (step.kind == ReshardStep::ReduceScatter ||
+          step.kind == ReshardStep::AllGather)
+        bytes *= 2;
+      else if (!reduces)
+        bytes = estimateBytesSent(type, step.from, gathered);
+    }
+    cost += weight * bytes;
+  }
+  return cost;
+}
+
+void TargetInfo::restrict(Operation *op, Rule &rule) const {
+  if (!staticShapes)
+    return;
+  auto restrictTensors = [&](TypeRange types, ArrayRef<TensorRule> tensors) {
+    for (auto [type, tensor] : llvm::zip(types, tensors)) {
+      for (auto [position, dim] : llvm::enumerate(tensor.dims)) {
+        int64_t size = cast<ShapedType>(type).getDimSize(position);
+        for (unsigned index : dim.factors) {
+          Factor &factor = rule.factors[index];
+          factor.even = true;
+          // Jagged rows, and windows that the edges clip, differ by device.
+          if (dim.rowsOf >= 0 || ShapedType::isDynamic(size) ||
+              (dim.resized && factor.kind == FactorKind::Shifted))
+            factor.kind = FactorKind::Whole;
+          else if (dim.factors.size() == 1)
+            factor.size =
+                std::gcd(ShapedType::isDynamic(factor.size) ? 0 : factor.size,
+                         size - (dim.fenceposts ? 1 : 0));
+        }
+      }
+    }
+  };
+  restrictTensors(op->getOperandTypes(), rule.operands);
+  restrictTensors(op->getResultTypes(), rule.results);
+}
+
+} // namespace serrate
