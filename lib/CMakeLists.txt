@@ -12,6 +12,7 @@ if(SERRATE_ENABLE_COMPILER)
   add_subdirectory(Propagation)
   add_subdirectory(Partition)
   add_subdirectory(Pipeline)
+  add_subdirectory(CAPI)
   add_subdirectory(Report)
 endif()
 

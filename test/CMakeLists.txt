@@ -11,6 +11,9 @@ if(SERRATE_ENABLE_RUNTIME)
   add_subdirectory(Driver)
 endif()
 
+add_executable(serrate-capi-test CAPI/CApiTest.c)
+target_link_libraries(serrate-capi-test PRIVATE Serrate::CAPI)
+
 function(serrate_has_numpy result python)
   execute_process(COMMAND "${python}" -c "import numpy" RESULT_VARIABLE status ERROR_QUIET)
   if(NOT status EQUAL 0)
@@ -24,6 +27,8 @@ find_program(SERRATE_LIT NAMES lit llvm-lit HINTS "${LLVM_TOOLS_BINARY_DIR}" REQ
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND "${SERRATE_LIT}" -sv "${CMAKE_CURRENT_BINARY_DIR}")
 set_tests_properties(lit PROPERTIES LABELS lit TIMEOUT 1800)
+
+add_subdirectory(Install)
 
 list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE mlir_include_flags)
 add_custom_target(serrate-docs

@@ -12,9 +12,6 @@
 
 namespace serrate {
 
-/// How deep a program's regions, and the brackets of its text, may nest.
-inline constexpr unsigned maxNesting = 1000;
-
 /// Normalizes `module` and infers its shapes, unless that has been done.
 mlir::LogicalResult inferShapes(mlir::ModuleOp module);
 

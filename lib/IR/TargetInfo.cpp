@@ -117,7 +117,7 @@ double TargetInfo::estimateCost(RankedTensorType type, const Sharding &from,
     return estimateBytesSent(type, from, to);
   double cost = 0;
   for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
-    SmallVector<Axis> group(step.axes);
+    SmallVector<Axis, 2> group(step.axes);
     Sharding gathered = step.from;
     for (auto [split, next] : llvm::zip_equal(gathered.dims, step.to.dims))
       while (!isPrefix(split, next))

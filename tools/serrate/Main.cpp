@@ -1,6 +1,7 @@
 //===- Main.cpp - Picks and runs a subcommand of `serrate` ----------------===//
 
 #include "Command.h"
+#include "IR/Nesting.h"
 #include "Version.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -9,7 +10,6 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
-#include "llvm/Support/thread.h"
 
 #include <map>
 
@@ -89,12 +89,8 @@ int main(int argc, char **argv) {
   InitLLVM initLlvm(argc, argv);
   setBugReportMsg("This is a bug in Serrate. Please report it, with the input "
                   "and the trace below.\n");
-  // MLIR recurses on chains of attributes and expressions, which brackets don't
-  // bound. Only the pages that are reached take memory.
-  int status = 0;
-  llvm::thread(std::optional(512U << 20), [&] {
-    status = dispatch({argv, argv + argc});
-  }).join();
+  int status =
+      serrate::runOnLargeStack([&] { return dispatch({argv, argv + argc}); });
 
   // LLVM would abort at exit on a stream that has failed.
   outs().flush();

@@ -1,0 +1,41 @@
+//===- Toy.cpp - The toy dialect, and its sharding rule -------------------===//
+
+#include "Toy.h"
+
+#include "ToyDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "ToyOps.cpp.inc"
+
+void toy::ToyDialect::initialize() {
+  addOperations<GroupNormOp, AllReduceOp, AllGatherOp>();
+}
+
+/// Factors are numbered in the order in which they are added.
+enum : unsigned { RowFactor, GroupFactor, ChannelFactor };
+
+/// Rows and groups are independent, but a group must stay on one device.
+mlir::LogicalResult toy::GroupNormOp::describeRule(serrate::Rule &rule) {
+  auto groups = static_cast<int64_t>(getGroups());
+  int64_t channels = getType().getDimSize(1);
+  if (channels % groups != 0)
+    return mlir::failure();
+  rule.addFactor();
+  rule.addFactor(serrate::FactorKind::Parallel, groups);
+  rule.addFactor(serrate::FactorKind::Whole, channels / groups);
+  rule.factors[GroupFactor].even = true;
+
+  serrate::DimRule grouped;
+  grouped.factors = {GroupFactor, ChannelFactor};
+  serrate::TensorRule tensor{serrate::DimRule(RowFactor), grouped};
+  rule.operands = {tensor};
+  rule.results = {tensor};
+  return mlir::success();
+}
+
+/// Smaller types are not enough: a device also has fewer groups.
+mlir::LogicalResult toy::GroupNormOp::buildLocalForm(serrate::LocalForm &form) {
+  int64_t pieces = serrate::getGroupSize(form.getSplit(GroupFactor).axes);
+  llvm::cast<GroupNormOp>(form.cloneOp()).setGroups(getGroups() / pieces);
+  return mlir::success();
+}

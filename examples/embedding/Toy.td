@@ -1,0 +1,34 @@
+//===- Toy.td - One op to shard, and two collectives -------*- tablegen -*-===//
+
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "serrate/IR/Rule.td"
+
+def Toy_Dialect : Dialect {
+  let name = "toy";
+  let cppNamespace = "::toy";
+}
+
+class Toy_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Toy_Dialect, mnemonic, traits> {
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
+def Toy_GroupNormOp : Toy_Op<"group_norm", [
+    Pure, AllTypesMatch<["input", "result"]>,
+    DeclareOpInterfaceMethods<Serrate_RuleOpInterface, ["buildLocalForm"]>]> {
+  let summary = "Normalizes each of `groups` runs of channels in each row";
+  let arguments = (ins 2DTensorOf<[F32]>:$input,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$groups);
+}
+
+def Toy_AllReduceOp : Toy_Op<"all_reduce"> {
+  let arguments = (ins AnyStaticShapeTensor:$input, StrAttr:$combiner,
+                       I64ElementsAttr:$replica_groups);
+}
+
+def Toy_AllGatherOp : Toy_Op<"all_gather"> {
+  let arguments = (ins AnyStaticShapeTensor:$input, I64Attr:$dim,
+                       I64ElementsAttr:$replica_groups);
+}

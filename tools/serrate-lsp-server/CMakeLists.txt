@@ -1,0 +1,1 @@
+serrate_add_tool(serrate-lsp-server SOURCES SerrateLspServer.cpp LINK SerratePipeline)
