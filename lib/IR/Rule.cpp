@@ -60,8 +60,7 @@ LogicalResult buildLocalForm(Operation *op, LocalForm &form) {
         callbacks && callbacks->build)
       return callbacks->build(op, form);
   }
-  // The sizes that the rule may state are those of the whole.
-  form.cloneOp()->removeDiscardableAttr(ruleAttrName);
+  form.cloneOp();
   return success();
 }
 

@@ -111,20 +111,26 @@ TargetInfo TargetInfo::of(Operation *function, const Mesh &mesh) {
   return target;
 }
 
+double TargetInfo::getCost(ArrayRef<Axis> axes) const {
+  double cost = 0;
+  for (Axis axis : axes)
+    cost = std::max(cost, hasCosts() ? axisCosts[axis.meshAxis] : 1);
+  return cost;
+}
+
 double TargetInfo::estimateCost(RankedTensorType type, const Sharding &from,
                                 const Sharding &to) const {
-  if (allowsAll() && axisCosts.empty())
+  if (allowsAll() && !hasCosts())
     return estimateBytesSent(type, from, to);
   double cost = 0;
   for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
-    SmallVector<Axis, 2> group(step.axes);
+    SmallVector<Axis, 2> group;
+    if (step.kind != ReshardStep::Exchange)
+      group = step.axes;
     Sharding gathered = step.from;
     for (auto [split, next] : llvm::zip_equal(gathered.dims, step.to.dims))
       while (!isPrefix(split, next))
         group.push_back(split.axes.pop_back_val());
-    double weight = axisCosts.empty() ? 1 : 0;
-    for (Axis axis : axisCosts.empty() ? ArrayRef<Axis>() : group)
-      weight = std::max(weight, axisCosts[axis.meshAxis]);
 
     // These follow Partition/Legalize.cpp, roughly where little is allowed.
     bool reduces = step.kind == ReshardStep::AllReduce ||
@@ -137,7 +143,7 @@ double TargetInfo::estimateCost(RankedTensorType type, const Sharding &from,
       else if (!reduces)
         bytes = estimateBytesSent(type, step.from, gathered);
     }
-    cost += weight * bytes;
+    cost += getCost(group) * bytes;
   }
   return cost;
 }

@@ -25,6 +25,10 @@ public:
   }
   bool allowsAll() const { return forbidden == 0; }
 
+  /// That of the dearest axis.
+  double getCost(llvm::ArrayRef<Axis> axes) const;
+  bool hasCosts() const { return !axisCosts.empty(); }
+
   /// As `estimateBytesSent`, for the collectives that stand in for forbidden
   /// ones, and with each step weighed by its costliest axis.
   double estimateCost(mlir::RankedTensorType type, const Sharding &from,

@@ -68,7 +68,7 @@ static void normalizeSignature(func::FuncOp function) {
 /// An elementwise op on tensors, or a `tensor.generate`, as a `linalg.generic`.
 static Value toGeneric(Operation *op) {
   auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-  if (!type || type.getEncoding())
+  if (!type)
     return {};
   OpBuilder builder(op);
   Emitter emit(builder, op->getLoc());
@@ -102,6 +102,11 @@ static Value toGeneric(Operation *op) {
                         scalar.setType(type.getElementType());
                         return scalar;
                       });
+  }
+  if (Attribute encoding = type.getEncoding()) {
+    result.setType(
+        cast<RankedTensorType>(result.getType()).cloneWithEncoding(encoding));
+    result.getDefiningOp()->getOperands().back().setType(result.getType());
   }
   return emit.cast(result, type);
 }

@@ -263,9 +263,25 @@ private:
 
 } // namespace
 
+/// Sharing out the senders is not worth crossing a dearer axis for.
+static void narrowSpread(ExchangeOp op, const Mesh &mesh,
+                         const TargetInfo &target) {
+  if (!op.getSpreadAttr())
+    return;
+  double cost = 0;
+  for (const DimCut &cut : op.getFrom())
+    cost = std::max(cost, target.getCost(cut.split.axes));
+  SmallVector<Axis> spread = mesh.get(op.getSpreadAttr());
+  llvm::erase_if(spread,
+                 [&](Axis axis) { return target.getCost(axis) > cost; });
+  op.setSpreadAttr(spread.empty() ? ArrayAttr() : mesh.toAttr(spread));
+}
+
 LogicalResult legalizeCollectives(Block &entry, const Mesh &mesh,
                                   const TargetInfo &target) {
   auto legalize = [&](CollectiveOpInterface op) -> WalkResult {
+    if (auto exchange = dyn_cast<ExchangeOp>(op.getOperation()))
+      narrowSpread(exchange, mesh, target);
     if (target.allows(getKind(op)))
       return success();
     OpBuilder builder(op);

@@ -61,7 +61,7 @@ public:
 private:
   LogicalResult obeyTarget(Block &local) {
     TargetInfo target = TargetInfo::of(function, emit.mesh);
-    if (!target.allowsAll()) {
+    if (!target.allowsAll() || target.hasCosts()) {
       if (failed(legalizeCollectives(local, emit.mesh, target)))
         return failure();
       removeLeftovers(local);

@@ -28,6 +28,8 @@ Operation *cloneLocally(Operation *op, Placement &placement,
   if (!local->getRawDictionaryAttrs().empty()) {
     local->removeDiscardableAttr(shardingsAttrName);
     local->removeDiscardableAttr(reasonAttrName);
+    // The sizes that a rule may state are those of the whole.
+    local->removeDiscardableAttr(ruleAttrName);
   }
   for (auto [result, original] :
        llvm::zip_equal(local->getResults(), op->getResults()))

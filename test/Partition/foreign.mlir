@@ -10,7 +10,8 @@ serrate.mesh @mesh <x = 2> {my.mesh}
 // CHECK-LABEL: @encodings(%arg0: tensor<4x6xf32, "tiled"> {my.argument
 // CHECK-SAME: -> (tensor<6x8xf32, "tiled"> {my.result
 // CHECK-SAME: attributes {my.function}
-// CHECK: math.exp {{.*}}{my.exp} : tensor<4x6xf32, "tiled"> loc("exp")
+// CHECK: linalg.generic {{.*}}{my.exp}
+// CHECK: } -> tensor<4x6xf32, "tiled"> loc("exp")
 // CHECK: linalg.transpose {{.*}} outs(%{{.*}} : tensor<6x4xf32, "tiled">) {{.*}}{my.transpose} loc("transpose")
 // CHECK: serrate.all_gather {{.*}} -> tensor<6x8xf32, "tiled">
 func.func @encodings(

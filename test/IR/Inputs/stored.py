@@ -30,10 +30,9 @@ for attr in records["!instanceof"]["Serrate_Attr"]:
 missing = [name for name in names if name not in printed]
 assert not missing, f"add a sample with {missing}"
 
-# The version is a section of its own: its number 7, then its length and value as 2n + 1.
+# The version is an early section of its own: the number 7, then its length and value as 2n + 1.
 stored = (folder / "version1.mlirbc").read_bytes()
-assert stored.count(b"\x07\x03\x03") == 1
-newer = stored.replace(b"\x07\x03\x03", b"\x07\x03\x7f")
+newer = stored.replace(b"\x07\x03\x03", b"\x07\x03\x7f", 1)
 refusal = subprocess.run(["serrate-opt"], input=newer, capture_output=True)
 assert refusal.returncode == 1, refusal
 assert b"this file has version 63 of the serrate dialect" in refusal.stderr, refusal
