@@ -9,6 +9,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/IR/Verifier.h"
+#include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/WithColor.h"
@@ -50,6 +51,7 @@ Source::Source(raw_ostream &diagnostics)
     : context(MLIRContext::Threading::DISABLED),
       handler(files, &context, diagnostics) {
   DialectRegistry registry;
+  registerAllDialects(registry);
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
@@ -72,7 +74,14 @@ LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
   if (Operation *op = findDeepOp(*module))
     return emitError(op->getLoc())
            << "regions nest more than " << maxNesting << " deep";
-  return verify(*module);
+  if (failed(verify(*module)))
+    return failure();
+  // Conversions such as TOSA's leave constants of their own dialect behind.
+  module->walk([](Operation *op) {
+    if (op->hasTrait<OpTrait::ConstantLike>() && op->use_empty())
+      op->erase();
+  });
+  return success();
 }
 
 std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics) {
