@@ -27,6 +27,13 @@ from programs import PROGRAMS, REALISTIC
 
 PROPAGATION = ("normalize", "infer-shapes", "propagate")
 
+# A child's peak starts at its parent's size, so a small process has to start it.
+MEASURE_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -59,17 +66,14 @@ def time_serrate(binary: Path, source: Path) -> Timing:
     stages = [f"--serrate-{stage}" for stage in (*PROPAGATION, "partition")]
     flags = ["--mlir-disable-threading", "--verify-each=false", "--emit-bytecode", "-o", os.devnull]
     timing = ["--mlir-timing", "--mlir-output-format=json"]
-    with subprocess.Popen(
-        [binary, source, *stages, *flags, *timing], stderr=subprocess.PIPE, text=True
-    ) as process:
-        assert process.stderr is not None
-        report = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(report)
+    command = [sys.executable, "-c", MEASURE_MEMORY, binary, source, *stages, *flags, *timing]
+    outcome = subprocess.run(command, capture_output=True, text=True, check=False)
+    if outcome.returncode != 0:
+        sys.exit(outcome.stderr)
+    report = outcome.stderr
     seconds = {row["name"]: row["wall"]["duration"] for row in json.loads(report) if "name" in row}
     propagation = seconds["NormalizePass"] + seconds["InferShapesPass"] + seconds["PropagatePass"]
-    return Timing(propagation, seconds["PartitionPass"], usage.ru_maxrss / 1024)
+    return Timing(propagation, seconds["PartitionPass"], int(outcome.stdout) / 1024)
 
 
 def best(timings: list[Timing]) -> Timing:
@@ -96,7 +100,7 @@ def main() -> None:
     jax.config.update("jax_num_cpu_devices", generate.DEVICES)
     with tempfile.TemporaryDirectory() as folder:
         shallow, deep, wide = (Path(folder, f"{name}.mlir") for name in ("shallow", "deep", "wide"))
-        few = options.layers // 10
+        few = round(options.layers / 10)
         cases = [
             (few, 8, shallow, export(few, shallow)),
             (options.layers, 8, deep, export(options.layers, deep)),

@@ -47,6 +47,10 @@ public:
 
   virtual mlir::Value getCoordinate(llvm::ArrayRef<Axis> axes) = 0;
 
+  /// The values of the whole group, stacked along a new first dimension.
+  virtual mlir::Value gatherPieces(mlir::Value local,
+                                   llvm::ArrayRef<Axis> axes) = 0;
+
   /// The combination of the values that earlier devices of the group hold, or
   /// with `reverse` later ones.
   virtual mlir::Value combineEarlier(mlir::Value local,

@@ -3,6 +3,7 @@
 #include "IR/JaggedCuts.h"
 
 #include "IR/DeviceForm.h"
+#include "IR/Stage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -196,12 +197,13 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
       return failure();
     }
   }
-  WalkResult bound = function.walk([&](RowsOp rows) -> WalkResult {
-    return bind(rows.getNameAttr(), rows.getWithinAttr(), rows,
-                RowSource::of(rows));
-  });
-  if (bound.wasInterrupted())
-    return failure();
+  SmallVector<RowsOp> binders;
+  walkOutsideBodies<RowsOp>(function,
+                            [&](RowsOp rows) { binders.push_back(rows); });
+  for (RowsOp rows : binders)
+    if (failed(bind(rows.getNameAttr(), rows.getWithinAttr(), rows,
+                    RowSource::of(rows))))
+      return failure();
 
   for (auto &[name, cut] : cuts) {
     size_t depth = 0;

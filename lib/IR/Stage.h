@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/CastInterfaces.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 
 namespace serrate {
 
@@ -48,6 +49,23 @@ inline void inheritAttributes(mlir::Operation *old, mlir::Value replacement) {
   }
 }
 
+/// Visits the ops of a type, but not those in the scalar bodies of structured
+/// ops, which are most of a model.
+template <typename Op, typename Visit>
+void walkOutsideBodies(mlir::Operation *root, Visit &&visit) {
+  for (mlir::Region &region : root->getRegions()) {
+    for (mlir::Block &block : region) {
+      for (mlir::Operation &op : block) {
+        if (auto typed = llvm::dyn_cast<Op>(op))
+          visit(typed);
+        if (op.getNumRegions() != 0 &&
+            !op.hasTrait<mlir::DestinationStyleOpInterface::Trait>())
+          walkOutsideBodies<Op>(&op, visit);
+      }
+    }
+  }
+}
+
 /// The names of the module's functions that are called.
 inline llvm::DenseSet<mlir::StringAttr>
 findCalledFunctions(mlir::ModuleOp module) {
@@ -55,7 +73,10 @@ findCalledFunctions(mlir::ModuleOp module) {
   auto note = [&](mlir::func::CallOp call) {
     called.insert(call.getCalleeAttr().getAttr());
   };
-  module.walk(note);
+  if (llvm::hasSingleElement(module.getOps<mlir::func::FuncOp>()))
+    walkOutsideBodies<mlir::func::CallOp>(module, note);
+  else
+    module.walk(note);
   return called;
 }
 

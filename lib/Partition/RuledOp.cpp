@@ -114,6 +114,9 @@ public:
   Value getCoordinate(ArrayRef<Axis> axes) override {
     return emit.getCoordinate(axes);
   }
+  Value gatherPieces(Value local, ArrayRef<Axis> axes) override {
+    return emit.gatherPieces(local, axes);
+  }
   Value combineEarlier(Value local, ArrayRef<Axis> axes, Combiner combiner,
                        bool reverse) override {
     return emit.combineEarlier(emit.gatherPieces(local, axes), axes, combiner,

@@ -1,3 +1,4 @@
 serrate_add_library(SerrateRules
-  SOURCES Basic.cpp Indexing.cpp Jagged.cpp Linalg.cpp LinalgBody.cpp Reshape.cpp Slice.cpp
+  SOURCES Basic.cpp Indexing.cpp Jagged.cpp Linalg.cpp LinalgBody.cpp Reshape.cpp
+          Selection.cpp Slice.cpp
   LINK SerrateIR)

@@ -2,13 +2,15 @@
 //
 // Loops are factors. An operand indexed by `2 * i + k`, as in a convolution,
 // follows the split of `i` through a window, and `k` stays whole. A reduction
-// with a known combiner leaves it pending; any other is relayed from device to
-// device, which is right whatever the body does.
+// with a known combiner leaves it pending, and one like argmax merges the
+// devices' results. Any other is relayed from device to device, which is right
+// whatever the body does.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Rules/LinalgBody.h"
 #include "Rules/Rules.h"
+#include "Rules/Selection.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -291,8 +293,19 @@ static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
   if (!reductions.empty() && !matchCombiner(op))
     for (unsigned loop : reductions)
       llvm::append_range(relayed, form.getSplit(loop).axes);
-  if (getGroupSize(relayed) > 1)
+  if (getGroupSize(relayed) == 1)
+    return success();
+  std::optional<Selection> selection = Selection::match(op);
+  if (!selection) {
     relay(local, form, emit, relayed);
+    return success();
+  }
+  auto pieces = llvm::map_to_vector(local->getResults(), [&](Value output) {
+    return form.gatherPieces(output, relayed);
+  });
+  for (auto [index, merged] :
+       llvm::enumerate(selection->merge(emit, pieces, local.getDpsInits())))
+    form.setResult(index, merged);
   return success();
 }
 
