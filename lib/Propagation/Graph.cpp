@@ -21,9 +21,11 @@ public:
                 "--lift-cf-to-scf turns branches into structured control flow";
     if (failed(graph.cuts.read(function)))
       return failure();
-    size_t opCount = function.front().getOperations().size();
+    size_t opCount = function.front().getOperations().size() +
+                     function.getNumArguments() + function.getNumResults();
     graph.nodes.reserve(opCount);
     graph.tensors.reserve(opCount);
+    graph.uses.reserve(3 * opCount);
     tensorIds.reserve(opCount);
     for (BlockArgument argument : function.getArguments()) {
       unsigned index = argument.getArgNumber();
