@@ -66,7 +66,8 @@ def time_serrate(binary: Path, source: Path) -> Timing:
     stages = [f"--serrate-{stage}" for stage in (*PROPAGATION, "partition")]
     flags = ["--mlir-disable-threading", "--verify-each=false", "--emit-bytecode", "-o", os.devnull]
     timing = ["--mlir-timing", "--mlir-output-format=json"]
-    command = [sys.executable, "-c", MEASURE_MEMORY, binary, source, *stages, *flags, *timing]
+    command = [sys.executable, "-c", MEASURE_MEMORY, str(binary), str(source)]
+    command += [*stages, *flags, *timing]
     outcome = subprocess.run(command, capture_output=True, text=True, check=False)
     if outcome.returncode != 0:
         sys.exit(outcome.stderr)

@@ -276,17 +276,17 @@ private:
       auto repeats = [&](const TensorRule &tensor) {
         return countUses(tensor, index) > 1;
       };
+      bool isReduced = allTensors && llvm::none_of(rule.results, has);
       if (factor.kind == FactorKind::Whole ||
           llvm::none_of(rule.operands, has) ||
+          (!isReduced && !llvm::all_of(rule.results, has)) ||
           llvm::any_of(rule.operands, repeats) ||
           llvm::any_of(rule.results, repeats)) {
         factor.kind = FactorKind::Whole;
-      } else if (allTensors && llvm::none_of(rule.results, has)) {
+      } else if (isReduced) {
         factor.kind = FactorKind::Reduced;
         factor.combiner = combiner.value_or(Combiner::Sum);
         factor.even |= combiner == Combiner::Avg;
-      } else if (!llvm::all_of(rule.results, has)) {
-        factor.kind = FactorKind::Whole;
       }
     }
   }

@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace serrate::lowering;
@@ -22,6 +23,41 @@ namespace serrate {
 
 static InFlightDiagnostic refuse(Operation *op) {
   return emitError(op->getLoc()) << "cannot lower '" << op->getName() << "'";
+}
+
+/// Runs the iterations of a `scf.forall` one after another.
+static void sequentialize(IRRewriter &rewriter, scf::ForallOp op) {
+  auto inserts = op.getTerminator().getYieldingOps();
+  if (!llvm::all_of(inserts, llvm::IsaPred<tensor::ParallelInsertSliceOp>))
+    return;
+  auto buildBody = [&](OpBuilder &builder, Location loc, ValueRange indices,
+                       ValueRange outputs) {
+    IRMapping mapping;
+    mapping.map(op.getInductionVars(), indices);
+    mapping.map(op.getRegionOutArgs(), outputs);
+    for (Operation &inner : op.getBody()->without_terminator())
+      builder.clone(inner, mapping);
+    for (Operation &original : inserts) {
+      auto insert =
+          cast<tensor::ParallelInsertSliceOp>(builder.clone(original, mapping));
+      mapping.map(cast<tensor::ParallelInsertSliceOp>(original).getDest(),
+                  tensor::InsertSliceOp::create(
+                      builder, insert.getLoc(), insert.getSource(),
+                      insert.getDest(), insert.getMixedOffsets(),
+                      insert.getMixedSizes(), insert.getMixedStrides()));
+      insert.erase();
+    }
+    scf::ValueVector updated;
+    for (Value output : op.getRegionOutArgs())
+      updated.push_back(mapping.lookup(output));
+    return updated;
+  };
+  SmallVector<Value> lows = op.getLowerBound(rewriter),
+                     highs = op.getUpperBound(rewriter),
+                     steps = op.getStep(rewriter);
+  rewriter.replaceOp(op, scf::buildLoopNest(rewriter, op.getLoc(), lows, highs,
+                                            steps, op.getOutputs(), buildBody)
+                             .results);
 }
 
 /// Rewrites the ops that upstream can express in simpler ones.
@@ -38,6 +74,8 @@ static void decomposeAggregates(func::FuncOp function, Target target) {
       std::ignore = affine::lowerAffineLinearizeIndexOp(rewriter, join);
       return;
     }
+    if (auto loop = dyn_cast<scf::ForallOp>(op))
+      return sequentialize(rewriter, loop);
     if (target == Target::Cuda || op->getNumResults() != 1 ||
         !isa<RankedTensorType>(op->getResultTypes()[0]))
       return;

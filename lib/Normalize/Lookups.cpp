@@ -167,6 +167,63 @@ public:
     return loop.getPosition();
   }
 
+  /// Slices the table of a read at `start + loop` or `start - loop`, where
+  /// `start` is known only at run time, so that the read is at `loop`.
+  void sliceFromStart(tensor::ExtractOp extract) {
+    for (auto [dim, index] : llvm::enumerate(extract.getIndicesMutable())) {
+      std::optional<Slice> parts = slice(index.get());
+      if (!parts || !parts->inputs.empty() || parts->loops.count() != 1 ||
+          matchAffine(index.get(), op.getBody()))
+        continue;
+      std::optional<int64_t> step = getStep(index.get(), parts->ops);
+      if (step != 1 && step != -1)
+        continue;
+      IRMapping atStart;
+      for (Operation *part : parts->ops)
+        if (isa<linalg::IndexOp>(part))
+          atStart.map(part->getResult(0), emit.value(emit.index(0)));
+        else
+          builder.clone(*part, atStart);
+      unsigned loop = parts->loops.find_first();
+      SmallVector<OpFoldResult> sizes = emit.sizesOf(extract.getTensor());
+      SmallVector<OpFoldResult> offsets(sizes.size(), emit.index(0));
+      SmallVector<OpFoldResult> strides(sizes.size(), emit.index(1));
+      sizes[dim] = extents[loop];
+      strides[dim] = emit.index(*step);
+      offsets[dim] = builder.createOrFold<arith::SelectOp>(
+          emit.loc, emit.equal(sizes[dim], offsets[dim]),
+          emit.value(offsets[dim]), atStart.lookup(index.get()));
+      extract.getTensorMutable().assign(
+          emit.slice(extract.getTensor(), offsets, sizes, strides));
+      OpBuilder inBody(extract);
+      index.set(linalg::IndexOp::create(inBody, extract.getLoc(), loop));
+    }
+  }
+
+  /// By how much a value grows with the only loop that `ops` read.
+  static std::optional<int64_t> getStep(Value value,
+                                        ArrayRef<Operation *> ops) {
+    constexpr size_t maxOps = 32;
+    if (ops.size() > maxOps)
+      return std::nullopt;
+    DenseMap<Value, int64_t> steps;
+    for (Operation *part : ops) {
+      auto operands =
+          llvm::map_to_vector(part->getOperands(), [&](Value operand) {
+            return steps.lookup(operand);
+          });
+      if (isa<linalg::IndexOp>(part))
+        steps[part->getResult(0)] = 1;
+      else if (isa<arith::AddIOp, arith::SubIOp>(part))
+        steps[part->getResult(0)] =
+            operands[0] +
+            (isa<arith::AddIOp>(part) ? operands[1] : -operands[1]);
+      else if (llvm::any_of(operands, [](int64_t step) { return step != 0; }))
+        return std::nullopt;
+    }
+    return steps.lookup(value);
+  }
+
   /// Whether `expr` is known to stay within `[0, size)`.
   bool isInBounds(AffineExpr expr, int64_t size) {
     SmallVector<std::optional<int64_t>> lows(extents.size(), 0), highs;
@@ -261,6 +318,8 @@ public:
                                     bool wasGuarded) {
     if (wasGuarded)
       alignWithLoops(extract);
+    else
+      sliceFromStart(extract);
     std::optional<Access> access =
         describe(extract.getTensor(), extract.getIndices(), true);
     if (!access)

@@ -2,8 +2,12 @@
 
 #include "Partition/Placement.h"
 
+#include "IR/Stage.h"
+#include "serrate/IR/Notation.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -105,11 +109,31 @@ OpFoldResult Placement::getGlobalSize(Value original, unsigned dim) {
   return sizes[{original, dim}] = size;
 }
 
+StringAttr Placement::describeCut(const Split &split, const JaggedCut &cut) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  Value root = cut.source.root;
+  os << "the jagged cut " << split.rows.getValue()
+     << " needs one total per device along " << toString(split.axes, emit.mesh)
+     << ", to place and check the "
+     << (cut.source.isLengths ? "lengths" : "offsets") << " of ";
+  if (auto argument = dyn_cast<BlockArgument>(root))
+    os << "argument " << argument.getArgNumber();
+  else
+    os << root.getDefiningOp()->getName();
+  os << at(root.getLoc());
+  return emit.builder.getStringAttr(text);
+}
+
 DimCut Placement::getCut(const Split &split) {
   if (!split.rows)
     return {split};
   const JaggedCut &cut = *cuts.find(split.rows);
   Split rows{split.axes, getFirstName(cut.within)};
+  // Whichever op comes first, it is the cut that needs the totals.
+  Value root = cut.source.root;
+  llvm::SaveAndRestore place(emit.loc, root.getLoc());
+  llvm::SaveAndRestore reason(emit.reason, describeCut(split, cut));
   return {split, std::nullopt, getPieceSums(cut.source, rows).all};
 }
 

@@ -60,6 +60,7 @@ private:
                          bool localIsLengths);
   /// Of the rows of `source`, were they split as `rows` is.
   PieceSums getPieceSums(RowSource source, Split rows);
+  mlir::StringAttr describeCut(const Split &split, const JaggedCut &cut);
   mlir::Value makeLocal(const Shard &shard);
 
   DeviceBuilder &emit;

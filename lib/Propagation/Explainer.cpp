@@ -2,22 +2,13 @@
 
 #include "Propagation/Explainer.h"
 
+#include "IR/Stage.h"
+
 #include "llvm/ADT/SetVector.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 
 namespace serrate {
-
-/// ` at model.mlir:12:5`, or nothing.
-static std::string at(Location loc) {
-  auto place = loc->findInstanceOf<FileLineColLoc>();
-  if (!place)
-    return "";
-  return (" at " + llvm::sys::path::filename(place.getFilename()) + ":" +
-          Twine(place.getLine()) + ":" + Twine(place.getColumn()))
-      .str();
-}
 
 Explainer::Explainer(Graph &graph, Notation notation)
     : graph(graph), notation(notation),

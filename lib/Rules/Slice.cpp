@@ -43,7 +43,8 @@ static void describeSlice(Rule &rule, OffsetSizeAndStrideOpInterface op,
       if (!dropped.test(dim))
         inPart = rule.addFactor();
       whole.dims.push_back(inPart);
-    } else if (stride < 1) {
+    } else if (ShapedType::isDynamic(stride) || stride == 0 ||
+               (stride < 0 && !isa<tensor::ExtractSliceOp>(op))) {
       whole.dims.emplace_back();
     } else {
       whole.dims.emplace_back(rule.addFactor(FactorKind::Shifted));
@@ -60,15 +61,18 @@ static void checkBounds(Emitter &emit, OpFoldResult offset, OpFoldResult size,
                         OpFoldResult stride, OpFoldResult limit) {
   OpFoldResult last = emit.add(
       offset, emit.multiply(emit.subtract(size, emit.index(1)), stride));
+  if (getConstantIntValue(stride).value_or(1) < 0)
+    std::swap(offset, last);
   auto either = [&](Value a, Value b) {
     return emit.builder.createOrFold<arith::OrIOp>(emit.loc, a, b);
   };
-  Value inside = emit.builder.createOrFold<arith::AndIOp>(
-      emit.loc,
-      emit.builder.createOrFold<arith::AndIOp>(
-          emit.loc, emit.less(emit.index(-1), offset),
-          emit.less(emit.index(-1), size)),
-      either(emit.less(last, limit), emit.equal(size, emit.index(0))));
+  auto both = [&](Value a, Value b) {
+    return emit.builder.createOrFold<arith::AndIOp>(emit.loc, a, b);
+  };
+  Value inside = either(
+      emit.equal(size, emit.index(0)),
+      both(emit.less(emit.index(0), size),
+           both(emit.less(emit.index(-1), offset), emit.less(last, limit))));
   if (!getConstantIntValue(inside).value_or(0))
     emit.create<cf::AssertOp>(inside, "the access is out of bounds");
 }
@@ -258,13 +262,27 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
       if (isSplit)
         checkBounds(emit, offsets[dim], sizes[dim], strides[dim],
                     shard.shape[dim]);
-      if (isSplit && isOneInteger(strides[dim]))
+      if (isSplit && op.getStaticStride(dim) <= 1) {
         cut.window = windowAt(emit, sizes[dim], offsets[dim]);
-      else
+        cut.window->scale = strides[dim];
+      } else {
         takeStrided(form, emit, shard, dim, offsets[dim], sizes[dim],
                     strides[dim]);
+      }
     }
-    form.setResult(0, emit.dropUnitDims(form.move(shard, wanted), dropped));
+    Value box = form.move(shard, wanted);
+    // A window holds its entries in their old order.
+    for (auto [dim, cut] : llvm::enumerate(wanted)) {
+      if (!cut.window || isOneInteger(cut.window->scale))
+        continue;
+      Shard span{box, emit.sizesOf(box), SmallVector<DimCut>(wanted.size())};
+      takeStrided(form, emit, span, dim,
+                  emit.clamp(emit.subtract(span.shape[dim], emit.index(1)),
+                             span.shape[dim]),
+                  form.getRange(sizes[dim], {cut.split}).length, strides[dim]);
+      box = span.local;
+    }
+    form.setResult(0, emit.dropUnitDims(box, dropped));
     return success();
   }
 };
@@ -399,7 +417,7 @@ struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
     rule.operands.push_back(rule.addParallelFactors(rankOf(op->getOperand(0))));
     for (Factor &factor : rule.factors)
       factor.kind = FactorKind::Shifted;
-    return success(!isInLoop(op));
+    return success(rule.factors.empty() || !isInLoop(op));
   }
 
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {

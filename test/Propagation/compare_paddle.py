@@ -139,14 +139,18 @@ def program(op, case, as_paddle):
         pin = f" {{serrate.sharding = {sharding(given['inputs'][i])}}}" if "inputs" in given else ""
         arguments.append(f"%{'in' if as_paddle else 'x'}{i}: {kind}{pin}")
         if as_paddle:
-            steps.append(f"%x{i} = serrate.reshard %in{i} : {kind} to {sharding(expect['inputs'][i])}")
+            steps.append(
+                f"%x{i} = serrate.reshard %in{i} : {kind} to {sharding(expect['inputs'][i])}"
+            )
     steps.append(body)
     if as_paddle:
         held = sharding(expect["output"], expect.get("output_partial", ()))
         steps.append(f"%held = serrate.reshard %y : {tensor(shape)} to {held}")
     pin = ""
     if "output" in given:
-        pin = f" {{serrate.sharding = {sharding(given['output'], given.get('output_partial', ()))}}}"
+        pin = (
+            f" {{serrate.sharding = {sharding(given['output'], given.get('output_partial', ()))}}}"
+        )
     axes = ", ".join(f"a{axis} = {size}" for axis, size in enumerate(case["mesh"]))
     lines = "\n".join(steps)
     return f"""serrate.mesh @mesh <{axes}>

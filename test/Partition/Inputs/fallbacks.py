@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 KINDS = ["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "permute", "exchange"]
 TARGETS = [[kind] for kind in KINDS if kind != "permute"] + [["reduce_scatter", "all_gather"]]
@@ -41,7 +42,7 @@ def collectives(text):
 
 
 assert collectives(run(reshards(), "serrate-opt", "--serrate-spmd")) == set(KINDS)
-for source in [reshards(), *(open(path).read() for path in sys.argv[1:])]:
+for source in [reshards(), *(Path(path).read_text() for path in sys.argv[1:])]:
     body = run(source, "serrate-opt", "--mlir-print-local-scope")
     for legal in TARGETS:
         print(legal, flush=True)
