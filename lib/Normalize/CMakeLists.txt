@@ -1,3 +1,4 @@
 serrate_add_library(SerrateNormalize
-  SOURCES Calls.cpp Lookups.cpp NormalizePass.cpp Padding.cpp Reductions.cpp Reshapes.cpp
+  SOURCES Calls.cpp Extracts.cpp NormalizePass.cpp Outliner.cpp Padding.cpp Reductions.cpp
+          Reshapes.cpp Scatter.cpp
   LINK SerrateIR)
