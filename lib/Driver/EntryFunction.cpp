@@ -38,7 +38,8 @@ InFlightDiagnostic reportUnsupported(Location location, StringRef kind,
          << ", but a program can take and return only scalars and tensors of "
             "up to "
          << SERRATE_MAX_RANK
-         << " dimensions, of f64, f32, f16, bf16, index, or integers of 1, 8, "
+         << " dimensions, of f64, f32, f16, bf16, f8, index, or integers of 1, "
+            "8, "
             "16, 32 or 64 bits";
 }
 
@@ -236,6 +237,9 @@ std::optional<SerrateElementType> serrate::getRuntimeType(Type element) {
     return SERRATE_F16;
   if (element.isBF16())
     return SERRATE_BF16;
+  // The lowering only moves these, so bytes stand for them.
+  if (isa<FloatType>(element) && element.getIntOrFloatBitWidth() == 8)
+    return SERRATE_I8;
   if (element.isIndex())
     return SERRATE_I64;
   if (element.isInteger(1))

@@ -121,7 +121,9 @@ bool isUsedAsOffsets(Value value) {
   while (!copies.empty()) {
     for (OpOperand &use : copies.pop_back_val().getUses()) {
       Operation *user = use.getOwner();
-      // The rule of a slice asks this very question.
+      // The rules of these two ask this very question.
+      if (isa<tensor::ExtractOp>(user))
+        continue;
       if (auto slice = dyn_cast<tensor::ExtractSliceOp>(user)) {
         if (matchKey(slice) && isUsedAsOffsets(slice))
           return true;
@@ -166,13 +168,16 @@ JaggedCut &JaggedCuts::add(StringAttr name, JaggedCut cut) {
 
 LogicalResult JaggedCuts::read(func::FuncOp op) {
   function = op;
+  // Propagation spells out each `within`, so then its absence means none.
+  auto stage = op->getParentOp()->getAttrOfType<StringAttr>(stageAttrName);
+  bool isDecided = stage && stage == "propagated";
   auto bind = [&](StringAttr name, StringAttr within, Value binder,
                   RowSource source) -> LogicalResult {
     if (cuts.contains(name))
       return emitError(binder.getLoc())
              << "the jagged cut " << name << " is bound twice";
     SplitAttr split = getWrittenSplit(binder);
-    if (!within && split && isa<BlockArgument>(binder))
+    if (!within && split && isa<BlockArgument>(binder) && !isDecided)
       within = split.getRows();
     add(name, {source, within, binder, true, !within});
     return success();

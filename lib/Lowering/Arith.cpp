@@ -256,7 +256,7 @@ Value emitConstant(Emitter &emitter, TypedAttr value) {
   Type type = registerType(value.getType());
   if (auto integer = dyn_cast<IntegerAttr>(value))
     return emitter.constant(IntegerAttr::get(type, integer.getValue()));
-  if (!isHalf(value.getType()))
+  if (type == value.getType())
     return emitter.constant(value);
   return emitter.constant(IntegerAttr::get(
       type, cast<FloatAttr>(value).getValue().bitcastToAPInt()));

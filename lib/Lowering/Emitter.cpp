@@ -20,7 +20,8 @@ Index Index::of(Value value) {
 Type registerType(Type type) {
   if (type.isF32() || type.isF64())
     return type;
-  if (!type.isIntOrIndex() && !isHalf(type))
+  bool isSmallFloat = isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8;
+  if (!type.isIntOrIndex() && !isHalf(type) && !isSmallFloat)
     return {};
   unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
   if (width == 0 || width > 64)

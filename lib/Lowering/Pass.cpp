@@ -1,5 +1,6 @@
 //===- Pass.cpp - --serrate-lower -----------------------------------------===//
 
+#include "IR/JaggedCuts.h"
 #include "Lowering/Jit.h"
 #include "Lowering/Lowering.h"
 
@@ -114,7 +115,33 @@ static LogicalResult checkType(Operation *op, Type type, bool needsRank) {
   return success();
 }
 
+/// Whether a slice takes a run of whole rows, such as one key's offsets.
+static bool isContiguous(tensor::ExtractSliceOp slice) {
+  return slice.hasUnitStride() &&
+         llvm::all_of(llvm::enumerate(slice.getMixedSizes()), [&](auto size) {
+           return size.index() == 0 ||
+                  isSizeOf(size.value(), slice.getSource(), size.index());
+         });
+}
+
+/// Floats of 8 bits can be moved, but there is no arithmetic on them.
+static bool computesOnSmallFloats(Operation *op) {
+  auto isSmall = [](Type type) {
+    auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+    return element && element.getWidth() == 8;
+  };
+  return (llvm::any_of(op->getOperandTypes(), isSmall) ||
+          llvm::any_of(op->getResultTypes(), isSmall)) &&
+         !isa<arith::ConstantOp, arith::SelectOp>(op) &&
+         (isa_and_present<arith::ArithDialect, math::MathDialect>(
+              op->getDialect()) ||
+          isa<SegmentReduceOp, ScanOp, ScatterOp, AllReduceOp, ReduceScatterOp,
+              linalg::SoftmaxOp>(op));
+}
+
 static bool runsOnCuda(Operation *op) {
+  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
+    return isContiguous(slice);
   if (isa<CumsumOp, CheckOffsetsOp, JaggedToPaddedOp, PaddedToJaggedOp,
           SegmentReduceOp, PositionsOp, JaggedSelectOp, JaggedConcatOp,
           ConstrainOp, ReshardOp, RowsOp, arith::ConstantOp, linalg::FillOp,
@@ -129,9 +156,11 @@ static bool runsOnCuda(Operation *op) {
 
 /// What the lowering takes for granted.
 static LogicalResult checkOp(Operation *op, Target target) {
+  if (computesOnSmallFloats(op))
+    return refuse(op) << ": floats of 8 bits can only be moved";
   if (target == Target::Cuda && !runsOnCuda(op))
-    return refuse(op) << " for CUDA, which runs only the jagged ops, reshapes "
-                         "and scalar arithmetic";
+    return refuse(op) << " for CUDA, which runs only the jagged ops, reshapes, "
+                         "slices of whole rows and scalar arithmetic";
   // A tensor's rank is known within a block, but an edge needs it declared.
   bool isEdge =
       isa_and_present<func::FuncDialect, scf::SCFDialect>(op->getDialect());

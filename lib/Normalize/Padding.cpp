@@ -1,11 +1,6 @@
 //===- Padding.cpp - Padded tensors that need not be built ----------------===//
-//
-// An elementwise function of padded tensors is the padding of that function of
-// their values. What reduces or unpads the result can then read those values.
-//
-//===----------------------------------------------------------------------===//
 
-#include "IR/JaggedCuts.h"
+#include "Normalize/PaddedExpression.h"
 #include "Normalize/Rewrites.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,25 +13,7 @@ using linalg::LinalgOp;
 
 namespace serrate {
 
-static bool isRanked(Value value) {
-  return isa<RankedTensorType>(value.getType());
-}
-
-static bool isUniform(Value input) {
-  return !isa<ShapedType>(input.getType()) ||
-         (isRanked(input) && getSplatValue(input));
-}
-
-static bool haveSameRows(Value offsets, Value other) {
-  return RowSource::of(offsets) == RowSource::of(other);
-}
-
-static bool haveSameLength(Value tensor, Value other) {
-  int64_t length = cast<ShapedType>(tensor.getType()).getDimSize(0);
-  return tensor == other ||
-         (ShapedType::isStatic(length) &&
-          length == cast<ShapedType>(other.getType()).getDimSize(0));
-}
+using namespace padding;
 
 /// The two forms in which an op takes a width or a total.
 static std::pair<Value, IntegerAttr> toOperand(Emitter &emit,
@@ -45,150 +22,6 @@ static std::pair<Value, IntegerAttr> toOperand(Emitter &emit,
     return {dyn_cast_if_present<Value>(size), {}};
   return {{}, emit.builder.getI64IntegerAttr(*getConstantIntValue(size))};
 }
-
-namespace {
-
-/// A padded tensor, before it is laid out.
-struct Jagged {
-  Value values;
-  Value filler;
-};
-
-/// Elementwise ops on constants and on tensors that are all padded alike.
-class PaddedExpression {
-public:
-  explicit PaddedExpression(Emitter &emit) : emit(emit) {}
-
-  bool match(Value value) {
-    if (auto other = value.getDefiningOp<JaggedToPaddedOp>())
-      return matchPadding(other);
-    auto op = value.getDefiningOp<LinalgOp>();
-    if (!op || --budget < 0 || op->getNumResults() != 1 ||
-        op.getNumReductionLoops() != 0 ||
-        op.payloadUsesValueFromOperand(op.getDpsInitOperand(0)))
-      return false;
-    // With another user, the op would run twice.
-    auto users = llvm::filter_to_vector(value.getUsers(), [](Operation *user) {
-      return !isa<tensor::DimOp>(user);
-    });
-    return llvm::all_equal(users) &&
-           matchInputs(op, op.getIndexingMapsArray().back());
-  }
-
-  /// `layout` orders all the op's loops: the rows, the widths and the others.
-  bool matchInputs(LinalgOp op, AffineMap layout) {
-    // The body will see values that the width cut off, and the filler.
-    if (!layout.isPermutation() || op.hasIndexSemantics() ||
-        !llvm::all_of(op.getBlock()->without_terminator(), [](Operation &step) {
-          return isPure(&step) && step.getNumRegions() == 0 &&
-                 llvm::none_of(step.getOperands(), isRanked);
-        }))
-      return false;
-    bool anyPadded = false;
-    for (OpOperand *input : op.getDpsInputOperands()) {
-      if (isUniform(input->get()))
-        continue;
-      AffineMap map = op.getMatchingIndexingMap(input);
-      if (!map.isProjectedPermutation() || !match(input->get()) ||
-          map.getResults().take_front(getLeadingRank()) !=
-              layout.getResults().take_front(getLeadingRank()))
-        return false;
-      anyPadded = true;
-    }
-    return anyPadded;
-  }
-
-  Jagged build(Value value) {
-    if (auto source = value.getDefiningOp<JaggedToPaddedOp>())
-      return {source.getValues(), source.getPadding()};
-    auto op = value.getDefiningOp<LinalgOp>();
-    return build(op, op.getIndexingMapsArray().back(),
-                 op.getBlock()->back().getOperand(0), nullptr);
-  }
-
-  /// Evaluates `term` by the op's body, without the step `skipped`.
-  Jagged build(LinalgOp op, AffineMap layout, Value term, Operation *skipped) {
-    ArrayRef<AffineExpr> loops = layout.getResults().drop_front(getLevels());
-    SmallVector<OpFoldResult> sizes(loops.size());
-    SmallVector<Value> inputs, arguments;
-    SmallVector<AffineMap> maps;
-    IRMapping fillers, elements;
-    for (OpOperand *input : op.getDpsInputOperands()) {
-      Value argument = op.getMatchingBlockArgument(input);
-      if (Value scalar = input->get(); isUniform(scalar)) {
-        if (isRanked(scalar))
-          scalar = emit.create<arith::ConstantOp>(getSplatValue(scalar));
-        fillers.map(argument, scalar);
-        elements.map(argument, scalar);
-        continue;
-      }
-      AffineMap map = op.getMatchingIndexingMap(input);
-      Jagged source = build(input->get());
-      if (term == argument && map == layout)
-        return source;
-      SmallVector<unsigned> positions{0};
-      for (AffineExpr loop : map.getResults().drop_front(getLeadingRank()))
-        positions.push_back(llvm::find(loops, loop) - loops.begin());
-      for (auto [position, size] :
-           llvm::zip_equal(positions, emit.sizesOf(source.values)))
-        sizes[position] = size;
-      fillers.map(argument, source.filler);
-      arguments.push_back(argument);
-      inputs.push_back(source.values);
-      maps.push_back(AffineMap::getMultiDimMapWithTargets(
-          loops.size(), positions, op.getContext()));
-    }
-    for (auto [dim, size] : llvm::enumerate(sizes))
-      if (!size)
-        size = emit.sizesOf(op.getDpsInits()[0])[dim + getLevels()];
-
-    auto evaluate = [&](OpBuilder &builder, IRMapping &mapping) {
-      for (Operation &step : op.getBlock()->without_terminator()) {
-        if (&step == skipped)
-          continue;
-        Operation *copy = builder.clone(step, mapping);
-        SmallVector<Value> folded;
-        if (failed(builder.tryFold(copy, folded)) || folded.empty())
-          continue;
-        mapping.map(step.getResults(), folded);
-        copy->erase();
-      }
-      return mapping.lookupOrDefault(term);
-    };
-    Value filler = evaluate(emit.builder, fillers);
-    return {emit.map(sizes, term.getType(), inputs, maps,
-                     [&](Emitter &inner, ValueRange entries) {
-                       elements.map(arguments, entries);
-                       return evaluate(inner.builder, elements);
-                     }),
-            filler};
-  }
-
-  unsigned getLevels() { return padding.getOffsets().size(); }
-  unsigned getLeadingRank() { return getLevels() + 1; }
-
-  /// The first of the paddings, whose offsets and widths are those of all.
-  JaggedToPaddedOp padding;
-
-private:
-  bool matchPadding(JaggedToPaddedOp other) {
-    if (!isRanked(other) || !isRanked(other.getValues()) ||
-        !llvm::all_of(other.getOffsets(), isRanked))
-      return false;
-    if (!padding)
-      padding = other;
-    return llvm::equal(padding.getOffsets(), other.getOffsets(),
-                       haveSameRows) &&
-           padding.getMixedWidths() == other.getMixedWidths() &&
-           haveSameLength(padding.getValues(), other.getValues());
-  }
-
-  Emitter &emit;
-  /// Bounds the ops that are followed, and so the depth of the recursion.
-  int budget = 64;
-};
-
-} // namespace
 
 /// Combines `count` times the filler into `value`.
 static Value addFillers(Emitter &emit, Combiner combiner, Value value,
@@ -262,32 +95,50 @@ static Value padLevel(Emitter &emit, Jagged jagged, Value offsets,
                                        jagged.filler);
 }
 
-/// A maximum that skips NaNs is the plain one once they are the identity.
-static Jagged dropNaNs(Emitter &emit, Jagged jagged, Combiner plain) {
-  auto drop = [&](Emitter &at, ValueRange entry) -> Value {
-    return at.builder.createOrFold<arith::SelectOp>(
-        at.loc,
-        at.builder.createOrFold<arith::CmpFOp>(
-            at.loc, arith::CmpFPredicate::UNO, entry[0], entry[0]),
-        at.identity(plain, entry[0].getType()), entry[0]);
-  };
-  return {emit.map(emit.sizesOf(jagged.values), jagged.filler.getType(),
-                   jagged.values, {}, drop),
-          drop(emit, jagged.filler)};
-}
-
 /// The combiner of `serrate.segment_reduce` that can stand in for `step`.
 static std::optional<Combiner> getSegmentCombiner(Operation *step, Value init) {
+  using enum Combiner;
   std::optional<Combiner> combiner = getCombiner(step);
-  if (combiner == Combiner::Sum || combiner == Combiner::Max ||
-      combiner == Combiner::Min)
+  if (!combiner || llvm::is_contained({Sum, Max, Min}, *combiner))
     return combiner;
   // A row of NaNs would give NaN only if the initial value were one too.
   auto initial = dyn_cast_or_null<FloatAttr>(getSplatValue(init));
-  if ((combiner != Combiner::MaxNum && combiner != Combiner::MinNum) ||
-      !initial || initial.getValue().isNaN())
-    return std::nullopt;
-  return combiner == Combiner::MaxNum ? Combiner::Max : Combiner::Min;
+  bool skipsNaNs = initial && !initial.getValue().isNaN();
+  bool isBit = getElementTypeOrSelf(init).isInteger(1);
+  if (combiner == UMax || (combiner == MaxNum && skipsNaNs) ||
+      (combiner == Or && isBit))
+    return Max;
+  if (combiner == UMin || (combiner == MinNum && skipsNaNs) ||
+      (combiner == And && isBit))
+    return Min;
+  return std::nullopt;
+}
+
+/// A term in the order that `plain` compares by: NaNs become its identity, bits
+/// become bytes, and unsigned numbers signed ones.
+static Value encode(Emitter &emit, Value term, Combiner plain) {
+  OpBuilder &builder = emit.builder;
+  Type type = term.getType();
+  if (isa<FloatType>(type))
+    return builder.createOrFold<arith::SelectOp>(
+        emit.loc,
+        builder.createOrFold<arith::CmpFOp>(emit.loc, arith::CmpFPredicate::UNO,
+                                            term, term),
+        emit.identity(plain, type), term);
+  if (type.isInteger(1))
+    return emit.create<arith::ExtUIOp>(builder.getI8Type(), term);
+  return builder.createOrFold<arith::XOrIOp>(
+      emit.loc, term, emit.identity(Combiner::Max, type));
+}
+
+static Value decode(Emitter &emit, Value reduced, Type type) {
+  if (isa<FloatType>(type))
+    return reduced;
+  if (!type.isInteger(1))
+    return encode(emit, reduced, Combiner::Max);
+  return emit.create<arith::CmpIOp>(
+      arith::CmpIPredicate::sgt, reduced,
+      emit.identity(Combiner::Sum, reduced.getType()));
 }
 
 static Value fuseReduction(LinalgOp op) {
@@ -324,8 +175,15 @@ static Value fuseReduction(LinalgOp op) {
 
   Value term = step->getOperand(step->getOperand(0) == accumulator ? 1 : 0);
   Jagged jagged = expression.build(op, *layout, term, step);
-  if (combiner != getCombiner(step))
-    jagged = dropNaNs(emit, jagged, *combiner);
+  bool isEncoded = combiner != getCombiner(step);
+  if (isEncoded) {
+    jagged.filler = encode(emit, jagged.filler, *combiner);
+    jagged.values =
+        emit.map(emit.sizesOf(jagged.values), jagged.filler.getType(),
+                 jagged.values, {}, [&](Emitter &inner, ValueRange entry) {
+                   return encode(inner, entry[0], *combiner);
+                 });
+  }
   SmallVector<OpFoldResult> widths = expression.padding.getMixedWidths();
   for (unsigned level = widths.size(); level-- > 0;) {
     Value offsets = expression.padding.getOffsets()[level];
@@ -337,7 +195,9 @@ static Value fuseReduction(LinalgOp op) {
   Value input = emit.addUnitDims(jagged.values, reduced);
   auto rest = [&](OpBuilder &nested, Location loc, ValueRange arguments) {
     IRMapping mapping;
-    mapping.map(term, arguments[0]);
+    Emitter inner(nested, loc);
+    mapping.map(term, isEncoded ? decode(inner, arguments[0], term.getType())
+                                : arguments[0]);
     mapping.map(accumulator, arguments[1]);
     linalg::YieldOp::create(nested, loc,
                             nested.clone(*step, mapping)->getResults());
@@ -376,6 +236,31 @@ struct Selection {
 
 } // namespace
 
+/// The `starts` that put past their ends the rows of `inner` that `outer`
+/// drops.
+static Value skipCutRows(Emitter &emit, const Selection &outer, Value inner) {
+  OpFoldResult rows = emit.subtract(emit.sizesOf(inner)[0], emit.index(1));
+  Type type = getElementTypeOrSelf(inner);
+  Value zero = emit.identity(Combiner::Sum, type);
+  auto module =
+      emit.builder.getBlock()->getParent()->getParentOfType<ModuleOp>();
+  if (!module.getOps<MeshOp>().empty())
+    return emit.map(rows, type, outer.mark(emit, rows, rows), {},
+                    [&](Emitter &at, ValueRange kept) {
+                      return at.create<arith::SelectOp>(
+                          kept[0], zero, at.identity(Combiner::Min, type));
+                    });
+  // On one device a cumsum needs no traffic, and CUDA has no linalg ops. The
+  // minimum of no entries is the largest number.
+  Value ones = emit.fill(rows, emit.identity(Combiner::Product, type));
+  Value kept = outer.copy(emit, ones, rows);
+  Value offsets = emit.create<CumsumOp>(inner.getType(), CumsumKind::Complete,
+                                        kept, Value(), ValueRange());
+  return emit.create<SegmentReduceOp>(kept.getType(), SegmentKind::Min,
+                                      emit.fill(rows, zero), offsets, Value(),
+                                      IntegerAttr());
+}
+
 static Value widen(Emitter &emit, Value offsets) {
   Type wide = emit.builder.getI64Type();
   if (getElementTypeOrSelf(offsets) == wide)
@@ -403,19 +288,11 @@ static Value fuseUnpadding(PaddedToJaggedOp op) {
   if (getElementTypeOrSelf(from) != getElementTypeOrSelf(into))
     std::tie(from, into) = std::pair(widen(emit, from), widen(emit, into));
 
-  // A row that an outer width cut off is made to start past its end.
   SmallVector<OpFoldResult> widths = expression.padding.getMixedWidths();
   Value starts;
   for (auto [outer, inner, width] :
-       llvm::zip(levels, levels.drop_front(), widths)) {
-    OpFoldResult rows = emit.subtract(emit.sizesOf(inner)[0], emit.index(1));
-    Value kept = Selection{outer, outer, starts, width}.mark(emit, rows, rows);
-    Type type = getElementTypeOrSelf(inner);
-    starts = emit.map(rows, type, kept, {}, [&](Emitter &at, ValueRange in) {
-      return at.create<arith::SelectOp>(in[0], at.identity(Combiner::Sum, type),
-                                        at.identity(Combiner::Min, type));
-    });
-  }
+       llvm::zip(levels, levels.drop_front(), widths))
+    starts = skipCutRows(emit, {outer, outer, starts, width}, inner);
   Jagged jagged = expression.build(op.getPadded());
   Selection selection{from, into, starts, widths.back()};
   Value result = selection.copy(emit, jagged.values, op.getMixedTotal());

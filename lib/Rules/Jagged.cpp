@@ -10,6 +10,8 @@
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -90,6 +92,35 @@ LogicalResult buildOffsetSlice(tensor::ExtractSliceOp op, DeviceForm &form) {
   return success();
 }
 
+bool isLastOffset(tensor::ExtractOp op) {
+  return op.getIndices().size() == 1 &&
+         (op.getType().isInteger(32) || op.getType().isInteger(64)) &&
+         isSizeOf(op.getIndices()[0], op.getTensor(), 0, -1) &&
+         isUsedAsOffsets(skipIdentities(op.getTensor()));
+}
+
+LogicalResult describeLastOffset(Rule &rule) {
+  rule.operands.push_back(offsetsOver(rule.addFactor()));
+  return success();
+}
+
+static Value combineAll(Emitter &emit, Value counts, Combiner combiner,
+                        Type type) {
+  Value combined =
+      emit.reduce(counts, 0, combiner, emit.builder.getI64Type(),
+                  [](Emitter &, ValueRange count) { return count[0]; });
+  Value scalar = emit.create<tensor::ExtractOp>(combined, ValueRange());
+  return emit.convert(scalar, type);
+}
+
+LogicalResult buildLastOffset(tensor::ExtractOp op, DeviceForm &form) {
+  Emitter emit(form.getBuilder(), op.getLoc());
+  form.setResult(0,
+                 combineAll(emit, form.getPieceSums(op.getTensor(), false).all,
+                            Combiner::Sum, op.getType()));
+  return success();
+}
+
 namespace {
 
 /// The two sides of padding, for an op whose offsets follow its first operand.
@@ -140,9 +171,15 @@ public:
   LogicalResult cloneWithTotal(Op op, Value offsets) {
     if (!isSplit)
       return clone();
-    check(offsets, op.getMixedTotal() ? getTotal(op) : OpFoldResult());
-    if (!op.getMixedTotal())
+    if (op.getMixedTotal()) {
+      check(offsets, getTotal(op));
+    } else if (int64_t size = shapeOf(op)[0]; ShapedType::isStatic(size)) {
+      check(offsets, emit.index(size));
+      requireSize(offsets, size);
+    } else {
+      check(offsets, {});
       form.setGlobalSize(op, 0, getLastOffset(offsets));
+    }
     Value total = emit.value(form.getRange(op, 0).length);
     auto local = cast<Op>(form.cloneOp());
     local.removeStaticTotalAttr();
@@ -168,11 +205,19 @@ private:
   Value getLastOffset(Value offsets) {
     Value ends = emit.create<ScanOp>(
         Combiner::Sum, form.getPieceSums(offsets, false).all, 0, false);
-    Value largest =
-        emit.reduce(ends, 0, Combiner::Max, emit.builder.getI64Type(),
-                    [](Emitter &, ValueRange end) { return end[0]; });
-    return emit.convert(emit.create<tensor::ExtractOp>(largest, ValueRange()),
-                        emit.builder.getIndexType());
+    return combineAll(emit, ends, Combiner::Max, emit.builder.getIndexType());
+  }
+
+  /// The last offset must fill a result that has no total but a static size.
+  /// The last device says so, since any other's error is the more exact.
+  void requireSize(Value offsets, int64_t size) {
+    ArrayRef<Axis> axes = form.getSplit(rowFactor).axes;
+    emit.create<cf::AssertOp>(
+        emit.create<arith::OrIOp>(
+            emit.less(form.getCoordinate(axes),
+                      emit.index(getGroupSize(axes) - 1)),
+            emit.equal(getLastOffset(offsets), emit.index(size))),
+        "the last offset is not the size of the result");
   }
 
   DeviceForm &form;

@@ -414,6 +414,8 @@ bool isInLoop(Operation *op) {
 
 struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
   LogicalResult describeRule(Operation *op, Rule &rule) const {
+    if (isLastOffset(cast<tensor::ExtractOp>(op)))
+      return describeLastOffset(rule);
     rule.operands.push_back(rule.addParallelFactors(rankOf(op->getOperand(0))));
     for (Factor &factor : rule.factors)
       factor.kind = FactorKind::Shifted;
@@ -423,6 +425,8 @@ struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::ExtractOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
+    if (isLastOffset(op))
+      return buildLastOffset(op, form);
     Emitter emit(form.getBuilder(), op.getLoc());
     Shard shard = locate(form, emit, op.getTensor());
     SmallVector<DimCut> wanted;

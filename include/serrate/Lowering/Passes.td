@@ -19,9 +19,8 @@ def SerrateLower : Pass<"serrate-lower", "::mlir::ModuleOp"> {
     assertions are run-time errors with a location.
 
     For `target=cuda`, tensors are in device memory, and the program may hold
-    `serrate.cumsum`, `serrate.jagged_to_padded` and `serrate.padded_to_jagged`,
-    with constants, reshapes and scalar arithmetic. Any other op is named in an
-    error.
+    the jagged ops, with constants, reshapes, slices of whole rows and scalar
+    arithmetic. Any other op is named in an error.
   }];
   let options = [
     Option<"target", "target", "::serrate::Target", "::serrate::Target::Cpu",

@@ -45,6 +45,25 @@ class Fusion(JaggedTest):
         p.result(p.reduce("arith.maxnumf", padded, [1], -np.inf))
         self.check(p)
 
+    def test_any_and_all(self):
+        p, offsets = self.start_program()
+        bits = p.argument(numbers(22, 3) > 0)
+        for padding in (False, True):
+            p.result(p.reduce("arith.ori", p.pad(bits, [offsets], [3], padding), [1], False))
+            p.result(p.reduce("arith.andi", p.pad(bits, [offsets], [3], padding), [1], True))
+        self.check(p)
+
+    def test_unsigned_extremes(self):
+        p, offsets = self.start_program()
+        values = p.argument(numbers(22, 3, dtype=np.int8))
+        for name, reduce, initial in (("maxsi", np.max, 0), ("minsi", np.min, -1)):
+            padded = p.pad(values, [offsets], [3], 5)
+            result = p.reduce(f"arith.{name}", padded, [1], initial)
+            p.lines[-1] = p.lines[-1].replace("si }", "ui }")
+            result.array = reduce(padded.array.view(np.uint8), axis=1).view(np.int8)
+            p.result(result)
+        self.check(p)
+
     def test_elementwise_ops_and_weights(self):
         p, offsets = self.start_program()
         values, weights = p.argument(numbers(22, 3)), p.argument(numbers(22))

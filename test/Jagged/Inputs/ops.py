@@ -31,6 +31,39 @@ class Ops(JaggedTest):
             p.result(p.unpad(padded, [offsets], 21))
         self.check(p, 1)
 
+    def test_floats_of_eight_bits_are_moved(self):
+        p = Program(self.mesh)
+        offsets = self.rows(p, LENGTHS)
+        values = p.argument(numbers(20, 3, dtype=np.int8))
+        p.result(p.pad(values, [offsets], [3], 0x38))
+        p.result(p.unpad(p.outputs[0], [offsets]))
+        text = p.text.replace("56 : i8", "1.0 : i8").replace("i8", "f8E4M3FN")
+        results = self.results(text, *self.flags, inputs=p.inputs)
+        self.same(results, [output.array for output in p.outputs])
+        p.result(p.segment_reduce("sum", values, offsets))
+        text = p.text.replace("56 : i8", "1.0 : i8").replace("i8", "f8E4M3FN")
+        self.refused("floats of 8 bits can only be moved", text, *self.flags, inputs=p.inputs)
+
+    def test_keys_of_one_tensor(self):
+        p = Program(self.mesh)
+        offsets = p.cumsum(p.argument(np.stack([OTHERS, LENGTHS]), self.mesh and "[{}, {data}]"))
+        values = p.argument(numbers(33, 2))
+        own = p.op(
+            f"tensor.extract_slice {values.name}[13, 0] [20, 2] [1, 1] : {values.type} to RESULT",
+            values.array[13:],
+        )
+        p.result(p.pad(own, [p.key(offsets, 1)], [3]))
+        p.result(p.key(offsets, 0), self.mesh and "[{data} fenceposts]")
+        self.run_program(p, *self.flags)
+
+    def test_a_round_trip_through_three_levels(self):
+        p = Program(self.mesh)
+        middle = offsets_of(np.arange(22, dtype=np.int32) % 3)
+        levels = [self.rows(p, LENGTHS), p.argument(middle)]
+        levels.append(p.argument(np.arange(24, dtype=np.int32) * 2))
+        p.result(p.unpad(p.pad(p.argument(numbers(46)), levels, [3, 1, 1], 5), levels))
+        self.check(p, 3)
+
     def test_segment_reductions(self):
         for dynamic in (False, True):
             p = Program(self.mesh, dynamic)

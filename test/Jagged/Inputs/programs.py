@@ -29,6 +29,8 @@ REDUCTIONS = {
     "arith.maxnumf": np.fmax,
     "arith.maxsi": np.maximum,
     "arith.minsi": np.minimum,
+    "arith.ori": np.bitwise_or,
+    "arith.andi": np.bitwise_and,
 }
 
 

@@ -170,6 +170,14 @@ class Cuts(JaggedTest):
         p.result(p.segment_reduce("sum", values, offsets), "[{data}, {}]")
         self.run_program(p, "--check", sends=8 + 5 * 32)
 
+    def test_offsets_used_as_an_inner_level_and_alone(self):
+        p = Program()
+        outer = p.argument(LENGTHS, "[{data}]", '"outer"')
+        inner = p.argument(np.arange(23, dtype=np.int32))
+        p.result(p.positions(inner), "[{data}]")
+        p.result(p.pad(p.argument(numbers(22)), [p.cumsum(outer), inner], [3, 1]))
+        self.run_program(p)
+
     def test_levels_chain(self):
         for count, dynamic in ((2, False), (3, True), (5, False)):
             with self.subTest(levels=count):
@@ -205,11 +213,21 @@ class OnDemand(JaggedTest):
     def test_true_offsets_and_lengths_take_no_more_traffic(self):
         for dynamic in (False, True):
             p = Program(dynamic=dynamic)
-            offsets = p.cumsum(p.argument(LENGTHS, "[{data}]"))
+            lengths = p.argument(LENGTHS, "[{data}]")
+            offsets = p.cumsum(lengths)
             p.result(p.positions(offsets))
             p.result(offsets, "[{data} fenceposts]")
             p.result(p.lengths(offsets), "[{data}]")
+            rows = p.dim(lengths, 0) if dynamic else p.emit("arith.constant 10 : index")
+            last = p.emit(f"tensor.extract {offsets.name}[{rows}] : {offsets.type}")
+            p.result(p.op(f"tensor.from_elements {last} : RESULT", np.int32(22)))
             self.run_program(p, sends=TOTALS)
+
+    def test_a_static_result_must_end_at_the_last_offset(self):
+        p = Program()
+        p.result(p.positions(p.cumsum(p.argument(LENGTHS, "[{data}]"))))
+        self.fails("entry 8 of the offsets passes the end: 25 exceeds 22", p, {0: LENGTHS + 1})
+        self.fails("last offset is not the size of the result", p, {0: LENGTHS // 2})
 
     def test_a_mean_over_all_tokens(self):
         p = Program(dynamic=True)
@@ -262,6 +280,26 @@ class KeyedFeatures(JaggedTest):
         self.run_program(p, sends=3 * TOTALS)
         self.assertEqual(self.tokens("arg1"), self.TOKENS[1])
         self.results(p.text, "--check")
+
+    def test_a_loop_over_the_keys(self):
+        p = Program()
+        offsets = p.cumsum(p.argument(self.LENGTHS, "[{}, {data}]"))
+        values = p.argument(numbers(22, 4))
+        q = Program()
+        sums = sum(q.segment_reduce("sum", values, q.key(offsets, key)).array for key in range(3))
+        bounds = [p.emit(f"arith.constant {number} : index") for number in (0, 3, 1)]
+        zeros = p.op("arith.constant dense<0.0> : RESULT", sums)
+        loop = f"""scf.for %key = {bounds[0]} to {bounds[1]} step {bounds[2]}
+            iter_args(%sums = {zeros.name}) -> RESULT {{
+          %own = tensor.extract_slice {offsets.name}[%key, 0] [1, 11] [1, 1]
+              : {offsets.type} to tensor<11xi32>
+          %pooled = serrate.segment_reduce sum {values.name} offsets [%own]
+              : {values.type}, tensor<11xi32> -> RESULT
+          %next = arith.addf %pooled, %sums : RESULT
+          scf.yield %next : RESULT
+        }}"""
+        p.result(p.op(loop, sums))
+        self.run_program(p, sends=6 * TOTALS)
 
     def test_keys_that_are_split_too(self):
         p = Program("data = 2, model = 2")
