@@ -54,6 +54,8 @@ Source::Source(raw_ostream &diagnostics)
   registerAllDialects(registry);
   registerDialects(registry);
   context.appendDialectRegistry(registry);
+  // Other compilers' ops can be planned, and their attributes are ignored.
+  context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(false);
 }
 

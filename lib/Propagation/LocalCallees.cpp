@@ -3,6 +3,7 @@
 #include "Propagation/LocalCallees.h"
 
 #include "IR/DeclaredRule.h"
+#include "serrate/IR/Ops.h"
 
 using namespace mlir;
 using func::CallOp;
@@ -51,6 +52,19 @@ LogicalResult LocalCallees::redirectCalls(Graph &graph) {
   return success();
 }
 
+/// They would spread each device's own shard over all the devices.
+static LogicalResult refuseAnnotations(FuncOp callee) {
+  auto refuse = [&](Operation *op) -> WalkResult {
+    if (!isa<ConstrainOp, ReshardOp>(op))
+      return success();
+    return emitError(op->getLoc())
+           << "@" << callee.getName()
+           << " runs on shards, by its serrate.rule, so it can't have "
+              "shardings of its own";
+  };
+  return failure(callee.walk(refuse).wasInterrupted());
+}
+
 LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
   auto call = cast<CallOp>(node.op);
   StringAttr name = call.getCalleeAttr().getAttr();
@@ -82,7 +96,7 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
          result.layout);
   // Dynamic sizes take any shard, so the function runs on them as it is.
   if (!splitsStatic)
-    return success();
+    return splitsDynamic ? refuseAnnotations(*callee.body) : success();
   if ((splitsDynamic || splitsRows) && !callee.body->isExternal())
     return call.emitOpError()
            << "passes shards whose sizes are not known, so the dimensions that "

@@ -1,4 +1,7 @@
-"""Runs every program of a corpus folder with a rank per device. Usage: MPIRUN FOLDER."""
+"""Runs every program of a corpus folder with a rank per device. Usage: MPIRUN FOLDER [ARRAYS].
+
+ARRAYS is a folder with JAX's results for the programs that have none beside them.
+"""
 
 import json
 import math
@@ -12,6 +15,8 @@ failed = []
 for program in programs:
     mesh = json.loads(program.with_suffix(".json").read_text())["mesh"]
     arrays = program.with_suffix(".npz")
+    if not arrays.exists() and len(sys.argv) > 3:
+        arrays = Path(sys.argv[3]) / arrays.name
     flags = ["--inputs", arrays, "--expect", arrays] if arrays.exists() else ["--check"]
     ranks = str(math.prod(axis["size"] for axis in mesh))
     if subprocess.call([mpirun, "-n", ranks, "serrate", "run", "--comm", "mpi", program, *flags]):
