@@ -12,7 +12,7 @@ cd "$scratch"
 build_example() {
   cp -r "$root/examples/embedding" toy
   cmake -S toy -B toy/build --log-level=NOTICE "$@"
-  cmake --build toy/build --parallel 2 --target toy-opt
+  cmake --build toy/build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-2}" --target toy-opt
   ctest --test-dir toy/build --output-on-failure --no-tests=error
 }
 
