@@ -213,16 +213,32 @@ Value Emitter::fill(Sizes sizes, Value scalar) {
       .getResult(0);
 }
 
-Value Emitter::slice(Value tensor, Sizes offsets, Sizes sizes, Sizes strides) {
-  SmallVector<Size> ones(sizes.size(), index(1));
-  // The verifier refuses a static offset at the end, even for an empty slice.
+/// The verifiers refuse a static offset at the end, even for an empty slice.
+static SmallVector<Size> hideEnds(Emitter &emit, Emitter::Sizes offsets,
+                                  Value tensor) {
   SmallVector<Size> begins(offsets);
   for (auto [begin, size] :
-       llvm::zip(begins, mlir::cast<ShapedType>(tensor.getType()).getShape()))
+       llvm::zip(begins, cast<ShapedType>(tensor.getType()).getShape()))
     if (getConstantIntValue(begin) == size)
-      begin = value(begin);
+      begin = emit.value(begin);
+  return begins;
+}
+
+Value Emitter::slice(Value tensor, Sizes offsets, Sizes sizes, Sizes strides) {
+  SmallVector<Size> ones(sizes.size(), index(1));
   return builder.createOrFold<tensor::ExtractSliceOp>(
-      loc, tensor, begins, sizes, strides.empty() ? Sizes(ones) : strides);
+      loc, tensor, hideEnds(*this, offsets, tensor), sizes,
+      strides.empty() ? Sizes(ones) : strides);
+}
+
+Value Emitter::insertSlice(Value part, Value tensor, Sizes offsets,
+                           Sizes strides) {
+  if (llvm::is_contained(mlir::cast<ShapedType>(part.getType()).getShape(), 0))
+    return tensor;
+  SmallVector<Size> ones(offsets.size(), index(1));
+  SmallVector<Size> begins = hideEnds(*this, offsets, tensor);
+  return create<tensor::InsertSliceOp>(part, tensor, begins, sizesOf(part),
+                                       strides.empty() ? Sizes(ones) : strides);
 }
 
 /// Groups each of `units` with the next other dimension, or the last one.

@@ -58,6 +58,8 @@ public:
   /// Unit strides unless given; never drops dimensions.
   mlir::Value slice(mlir::Value tensor, Sizes offsets, Sizes sizes,
                     Sizes strides = {});
+  mlir::Value insertSlice(mlir::Value part, mlir::Value tensor, Sizes offsets,
+                          Sizes strides = {});
   /// Inserts, or removes, the dimensions of size 1 at these positions.
   mlir::Value addUnitDims(mlir::Value tensor, llvm::ArrayRef<int64_t> dims);
   mlir::Value dropUnitDims(mlir::Value tensor, llvm::ArrayRef<int64_t> dims);

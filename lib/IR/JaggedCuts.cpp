@@ -166,6 +166,33 @@ JaggedCut &JaggedCuts::add(StringAttr name, JaggedCut cut) {
   return cuts[name] = cut;
 }
 
+/// An argument carries only one name, so those that the signature relies on
+/// come first.
+static SmallVector<RowsOp> listBinders(func::FuncOp function) {
+  SmallVector<RowsOp> binders;
+  walkOutsideBodies<RowsOp>(function,
+                            [&](RowsOp rows) { binders.push_back(rows); });
+  if (binders.size() < 2)
+    return binders;
+  llvm::SetVector<StringAttr> needed;
+  for (BlockArgument argument : function.getArguments()) {
+    needed.insert(function.getArgAttrOfType<StringAttr>(argument.getArgNumber(),
+                                                        withinAttrName));
+    if (ShardingAttr sharding = getSharding(argument))
+      for (SplitAttr split : sharding.getDims())
+        needed.insert(split.getRows());
+  }
+  for (size_t next = 0; next < needed.size(); ++next)
+    for (RowsOp rows : binders)
+      if (rows.getNameAttr() == needed[next])
+        needed.insert(rows.getWithinAttr());
+  SmallVector<RowsOp> first, rest;
+  for (RowsOp rows : binders)
+    (needed.contains(rows.getNameAttr()) ? first : rest).push_back(rows);
+  first.append(rest);
+  return first;
+}
+
 LogicalResult JaggedCuts::read(func::FuncOp op) {
   function = op;
   // Propagation spells out each `within`, so then its absence means none.
@@ -202,10 +229,7 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
       return failure();
     }
   }
-  SmallVector<RowsOp> binders;
-  walkOutsideBodies<RowsOp>(function,
-                            [&](RowsOp rows) { binders.push_back(rows); });
-  for (RowsOp rows : binders)
+  for (RowsOp rows : listBinders(function))
     if (failed(bind(rows.getNameAttr(), rows.getWithinAttr(), rows,
                     RowSource::of(rows))))
       return failure();
@@ -221,6 +245,9 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
                << "the jagged cut " << name << " lies within itself";
     }
   }
+  for (auto &[name, cut] : cuts)
+    if (!isa<BlockArgument>(cut.binder) && !isAvailable(cut.within, nullptr))
+      cut.isArgument = false;
   return success();
 }
 
@@ -229,23 +256,33 @@ const JaggedCut *JaggedCuts::find(StringAttr name) const {
   return found == cuts.end() ? nullptr : &found->second;
 }
 
+bool JaggedCuts::canLieWithin(StringAttr name, StringAttr within) {
+  const JaggedCut &cut = cuts[name];
+  for (StringAttr outer = within; outer; outer = cuts[outer].within)
+    if (outer == name)
+      return false;
+  // The name may be in use anywhere, so it must stay known in the same places.
+  Value root = cut.source.root;
+  Operation *first = root.getDefiningOp();
+  if (!first)
+    first = &root.getParentBlock()->front();
+  return isAvailable(within, cut.isArgument ? nullptr : first);
+}
+
 StringAttr JaggedCuts::getName(Value offsets, StringAttr within) {
   // A name on the offsets themselves goes before others for the same rows.
   RowSource source = RowSource::of(offsets);
   SmallVector<StringAttr> names(byRoot.lookup(source.root));
   if (auto rows = offsets.getDefiningOp<RowsOp>())
     names.insert(names.begin(), rows.getNameAttr());
-  auto liesWithin = [&](StringAttr inner, StringAttr name) {
-    while (inner && inner != name)
-      inner = cuts[inner].within;
-    return inner != nullptr;
-  };
   for (StringAttr name : names) {
     JaggedCut &cut = cuts[name];
     if (cut.source != source)
       continue;
-    if (std::exchange(cut.isOpen, false) && !liesWithin(within, name))
+    if (cut.isOpen && canLieWithin(name, within)) {
+      cut.isOpen = false;
       cut.within = within;
+    }
     if (cut.within == within)
       return name;
   }
@@ -253,7 +290,8 @@ StringAttr JaggedCuts::getName(Value offsets, StringAttr within) {
   do
     name = StringAttr::get(function.getContext(), "j" + Twine(nextNumber++));
   while (cuts.contains(name));
-  add(name, {source, within, offsets});
+  bool isKnownToCaller = isAvailable(within, nullptr);
+  add(name, {source, within, offsets}).isArgument &= isKnownToCaller;
   return name;
 }
 

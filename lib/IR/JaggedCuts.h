@@ -83,6 +83,7 @@ public:
 
 private:
   JaggedCut &add(mlir::StringAttr name, JaggedCut cut);
+  bool canLieWithin(mlir::StringAttr name, mlir::StringAttr within);
 
   mlir::func::FuncOp function;
   llvm::MapVector<mlir::StringAttr, JaggedCut> cuts;

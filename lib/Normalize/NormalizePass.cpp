@@ -111,6 +111,20 @@ static Value toGeneric(Operation *op) {
   return emit.cast(result, type);
 }
 
+static Value decompose(linalg::AggregatedOpInterface op) {
+  if (op->getNumResults() != 1)
+    return {};
+  OpBuilder builder(op);
+  Emitter emit(builder, op.getLoc());
+  // Upstream takes the output to have the very type of the input.
+  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(*op))
+    softmax.getOutputMutable().set(
+        emit.cast(softmax.getOutput(), softmax.getInput().getType()));
+  FailureOr<SmallVector<Value>> parts = op.decomposeOperation(builder);
+  return failed(parts) ? Value()
+                       : emit.cast(parts->front(), op->getResult(0).getType());
+}
+
 /// Front ends take one key's offsets or lengths by a slice and then a reshape.
 static Value joinKeySlice(Operation *op) {
   auto slice = op->getOperand(0).getDefiningOp<tensor::ExtractSliceOp>();
@@ -193,11 +207,7 @@ private:
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       replacement = raiseScatter(loop);
     } else if (auto aggregate = dyn_cast<linalg::AggregatedOpInterface>(op)) {
-      OpBuilder builder(op);
-      if (op->getNumResults() == 1)
-        if (auto parts = aggregate.decomposeOperation(builder);
-            succeeded(parts))
-          replacement = parts->front();
+      replacement = decompose(aggregate);
     } else if (op->getNumResults() == 1 &&
                (isa<tensor::GenerateOp>(op) ||
                 (op->getNumRegions() == 0 &&

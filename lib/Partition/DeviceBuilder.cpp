@@ -253,9 +253,7 @@ Value DeviceBuilder::surround(const Shard &shard, ArrayRef<DimCut> to,
     sizes.push_back(box.length);
   }
   Value neutral = identity(combiner, getElementTypeOrSelf(shard.local));
-  return create<tensor::InsertSliceOp>(
-      shard.local, fill(sizes, neutral), offsets, sizesOf(shard.local),
-      SmallVector<Size>(sizes.size(), index(1)));
+  return insertSlice(shard.local, fill(sizes, neutral), offsets);
 }
 
 Value DeviceBuilder::pickEntries(Value local, Size position) {

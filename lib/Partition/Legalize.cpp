@@ -194,13 +194,12 @@ private:
     // Adding -0.0 keeps the sign of either zero.
     if (isa<FloatType>(element) && combiner == Combiner::Sum)
       neutral = builder.getFloatAttr(element, -0.0);
-    SmallVector<Size> sizes = sizesOf(local), wholeSizes = sizes;
-    SmallVector<Size> offsets(sizes.size(), index(0));
+    SmallVector<Size> wholeSizes = sizesOf(local);
+    SmallVector<Size> offsets(wholeSizes.size(), index(0));
     wholeSizes[dim] = size;
     offsets[dim] = getRange(size, cut).begin;
-    Value placed = create<tensor::InsertSliceOp>(
-        local, fill(wholeSizes, create<arith::ConstantOp>(neutral)), offsets,
-        sizes, SmallVector<Size>(sizes.size(), index(1)));
+    Value placed = insertSlice(
+        local, fill(wholeSizes, create<arith::ConstantOp>(neutral)), offsets);
     return cut.split.isWhole() ? placed
                                : reduceOver(placed, cut.split.axes, combiner);
   }

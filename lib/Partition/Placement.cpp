@@ -128,6 +128,9 @@ StringAttr Placement::describeCut(const Split &split, const JaggedCut &cut) {
 DimCut Placement::getCut(const Split &split) {
   if (!split.rows)
     return {split};
+  if (Value counts = measured.lookup(emit.mesh.toAttr(split));
+      emit.isVisible(counts))
+    return {split, std::nullopt, counts};
   const JaggedCut &cut = *cuts.find(split.rows);
   Split rows{split.axes, getFirstName(cut.within)};
   // Whichever op comes first, it is the cut that needs the totals.
@@ -137,13 +140,35 @@ DimCut Placement::getCut(const Split &split) {
   return {split, std::nullopt, getPieceSums(cut.source, rows).all};
 }
 
+/// The caller may have cut some offsets by rows that can be worked out only
+/// from those very offsets. The sizes of their shards break that circle.
+void Placement::measureCuts(Value argument, const Sharding &wanted) {
+  for (auto [dim, split] : llvm::enumerate(getSharding(argument).dims)) {
+    if (!split.rows || split.rows == wanted.dims[dim].rows)
+      continue;
+    Value &counts = measured[emit.mesh.toAttr(split)];
+    if (emit.isVisible(counts))
+      continue;
+    OpFoldResult count =
+        emit.subtract(emit.sizesOf(locals.lookup(argument))[dim],
+                      emit.index(split.fenceposts ? 1 : 0));
+    counts = emit.gatherPieces(
+        emit.fill({},
+                  emit.convert(emit.value(count), emit.builder.getI64Type())),
+        split.axes);
+  }
+}
+
 PieceSums Placement::getPieceSums(RowSource source, Split rows) {
   Sharding sharding = Sharding::replicated(source.key ? 2 : 1);
   sharding.local = rows.fenceposts = !source.isLengths;
   sharding.dims.back() = rows;
-  PieceSums found = getPieceSums(
-      source, sharding, [&] { return reshard(source.root, sharding); },
-      source.isLengths);
+  auto getLocal = [&] {
+    if (isa<BlockArgument>(source.root))
+      measureCuts(source.root, sharding);
+    return reshard(source.root, sharding);
+  };
+  PieceSums found = getPieceSums(source, sharding, getLocal, source.isLengths);
   if (!source.key)
     return found;
   // One gather serves all keys. Ranges are remembered by the value of `all`.

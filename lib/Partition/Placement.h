@@ -61,6 +61,7 @@ private:
   /// Of the rows of `source`, were they split as `rows` is.
   PieceSums getPieceSums(RowSource source, Split rows);
   mlir::StringAttr describeCut(const Split &split, const JaggedCut &cut);
+  void measureCuts(mlir::Value argument, const Sharding &wanted);
   mlir::Value makeLocal(const Shard &shard);
 
   DeviceBuilder &emit;
@@ -71,6 +72,8 @@ private:
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::OpFoldResult> sizes;
   llvm::DenseMap<std::tuple<mlir::Value, int, mlir::Attribute>, PieceSums> sums;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, PieceSums> keySums;
+  /// The counts of the cuts that `measureCuts` has found.
+  llvm::DenseMap<mlir::Attribute, mlir::Value> measured;
   /// For a shard that was made `local` here, what was taken from it.
   llvm::DenseMap<mlir::Value, mlir::Value> knownBases;
 };

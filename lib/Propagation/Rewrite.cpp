@@ -4,7 +4,9 @@
 
 #include "IR/Stage.h"
 
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 
@@ -49,6 +51,8 @@ private:
 
   void rewriteUse(const Node &node, Use &use) {
     Tensor &tensor = graph.tensors[use.tensor];
+    if (use.isShapeOnly())
+      sizeReaders[node.op] = use.tensor;
     Layout need = use.isShapeOnly() ? tensor.layout : use.need;
     if (need == tensor.layout && tensor.deferredDepth == 0)
       return;
@@ -64,6 +68,26 @@ private:
     Value value = obtain(tensor, need, node.op, {node, use});
     if (value != use.operand->get())
       use.operand->set(value);
+    // An insert's sizes are compared with those of its destination.
+    auto target = dyn_cast<DestinationStyleOpInterface>(node.op);
+    if (isa<OffsetSizeAndStrideOpInterface>(node.op) &&
+        (!target || target.isDpsInit(use.operand)))
+      readSizesFrom(value, use.tensor, node.op);
+  }
+
+  /// A slice's rule depends on whether its sizes are those of its own operand.
+  void readSizesFrom(Value copy, int tensor, Operation *slice) {
+    builder.setInsertionPoint(slice);
+    for (OpOperand &size : slice->getOpOperands()) {
+      Operation *reader = size.get().getDefiningOp();
+      if (sizeReaders.lookup_or(reader, none) != tensor ||
+          reader->getOperand(0) == copy)
+        continue;
+      reader = builder.clone(*reader);
+      reader->setOperand(0, copy);
+      sizeReaders[reader] = tensor;
+      size.set(reader->getResult(0));
+    }
   }
 
   /// Where to make a copy for `user`: outside the loops that don't change it.
@@ -240,13 +264,18 @@ private:
   /// Binds the names that some layout uses.
   void writeBinders(MutableArrayRef<NamedAttrList> arguments) {
     DenseSet<StringAttr> used;
+    auto use = [&](StringAttr name) {
+      for (; name; name = graph.cuts.find(name)->within)
+        used.insert(name);
+    };
     for (auto [layout, attr] : attrs)
       for (const Split &split : layout->dims)
-        for (StringAttr name = split.rows; name;
-             name = graph.cuts.find(name)->within)
-          used.insert(name);
+        use(split.rows);
+    for (const auto &[name, cut] : graph.cuts)
+      if (cut.isBound)
+        use(name);
     for (const auto &[name, cut] : graph.cuts) {
-      if (!cut.isBound && !used.contains(name))
+      if (!used.contains(name))
         continue;
       auto rows = cut.isBound ? cut.binder.getDefiningOp<RowsOp>() : RowsOp();
       if (rows)
@@ -270,6 +299,8 @@ private:
   std::vector<bool> isPlaced;
   DenseMap<Layout, ShardingAttr> attrs;
   DenseMap<std::pair<DictionaryAttr, Layout>, DictionaryAttr> dictionaries;
+  /// The tensor that each op which reads only a shape was reading.
+  DenseMap<Operation *, int> sizeReaders;
   Operation *lastAnnotated = nullptr;
   SmallVector<Attribute> resultAttrs;
 };

@@ -125,8 +125,7 @@ struct Canvas {
                      sizes[dim]);
     }
     Value part = form.move(source, wanted);
-    return emit.create<tensor::InsertSliceOp>(part, box, at, emit.sizesOf(part),
-                                              strides);
+    return emit.insertSlice(part, box, at, strides);
   }
 
   Value insert(Value box, Value original, Sizes offsets) {

@@ -37,11 +37,32 @@ static Type join(Type declared, Type found) {
   return a.clone(shape);
 }
 
+/// Upstream's patterns may go on to drop another of its unit dimensions.
+static bool dropsDimensions(Operation *op) {
+  return isa<OffsetSizeAndStrideOpInterface>(op) && op->getNumResults() == 1 &&
+         cast<ShapedType>(op->getOperand(0).getType()).getRank() !=
+             cast<ShapedType>(op->getResult(0).getType()).getRank();
+}
+
 static bool isOwn(Operation *op) {
   return isa_and_nonnull<SerrateDialect>(op->getDialect());
 }
 
 namespace {
+
+/// Some upstream folds, such as that of an identity transpose, give a value
+/// whose type knows other sizes than the result that it replaces.
+struct TypeKeeper : RewriterBase::Listener {
+  using Listener::notifyOperationReplaced;
+  void notifyOperationReplaced(Operation *op, ValueRange values) override {
+    OpBuilder builder(op);
+    for (auto [result, value] : llvm::zip(op->getResults(), values))
+      if (value && value.getType() != result.getType() && !result.use_empty() &&
+          isa<TensorType>(value.getType()))
+        result.replaceAllUsesWith(tensor::CastOp::create(
+            builder, op->getLoc(), result.getType(), value));
+  }
+};
 
 class Refiner {
 public:
@@ -222,7 +243,7 @@ private:
     }
     ops.remove_if([](Operation *op) {
       return isOwn(op) || isa<RegionBranchOpInterface>(op) ||
-             op->hasTrait<OpTrait::IsTerminator>();
+             op->hasTrait<OpTrait::IsTerminator>() || dropsDimensions(op);
     });
     MLIRContext *context = function.getContext();
     RewritePatternSet patterns(context);
@@ -235,7 +256,9 @@ private:
         ->getCanonicalizationPatterns(patterns);
     context->getLoadedDialect<tensor::TensorDialect>()
         ->getCanonicalizationPatterns(patterns);
+    TypeKeeper keeper;
     GreedyRewriteConfig config;
+    config.setListener(&keeper);
     config.setStrictness(GreedyRewriteStrictness::ExistingAndNewOps);
     return applyOpPatternsGreedily(ops.getArrayRef(), std::move(patterns),
                                    config);
