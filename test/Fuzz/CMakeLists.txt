@@ -1,0 +1,31 @@
+serrate_add_plain_library(SerrateRandomPrograms
+  SOURCES
+    Programs/Builder.cpp
+    Programs/ControlFlow.cpp
+    Programs/Generate.cpp
+    Programs/Indexing.cpp
+    Programs/Jagged.cpp
+    Programs/Reshaping.cpp
+    Programs/Structured.cpp)
+target_include_directories(SerrateRandomPrograms PUBLIC "${PROJECT_SOURCE_DIR}/test")
+# Optimising it would take longer than it ever runs.
+target_compile_options(SerrateRandomPrograms PRIVATE -O0)
+
+serrate_add_tool(serrate-fuzz
+  SOURCES Check.cpp Main.cpp
+  LINK SerrateDriver SerrateRandomPrograms SerrateReport)
+set_target_properties(serrate-fuzz PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
+
+if(SERRATE_SANITIZERS MATCHES "address" AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  # Only the parsers report their coverage, so that the other tests run no slower.
+  set(parsers IR/Attributes.cpp IR/Notation.cpp IR/Sharding.cpp Layout/Placements.cpp
+              Driver/Npy.cpp)
+  list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/lib/")
+  set_property(SOURCE ${parsers} TARGET_DIRECTORY SerrateIR SerrateLayout SerrateArrays APPEND
+               PROPERTY COMPILE_OPTIONS -fsanitize-coverage=inline-8bit-counters,trace-cmp)
+  serrate_add_tool(serrate-fuzz-parsers SOURCES ParserFuzzer.cpp LINK SerrateArrays SerrateIR)
+  target_link_options(serrate-fuzz-parsers PRIVATE -fsanitize=fuzzer)
+  set_target_properties(serrate-fuzz-parsers PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
+endif()

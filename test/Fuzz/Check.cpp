@@ -1,0 +1,281 @@
+//===- Check.cpp - One program, sharded against unsharded -----------------===//
+
+#include "Fuzz/Check.h"
+
+#include "Driver/ArrayFile.h"
+#include "Driver/Executable.h"
+#include "Report/Plan.h"
+#include "serrate/IR/Ops.h"
+#include "serrate/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+
+namespace serrate::fuzz {
+
+using Module = OwningOpRef<ModuleOp>;
+
+static MLIRContext *getContext() {
+  static MLIRContext *context = [] {
+    DialectRegistry registry;
+    registerDialects(registry);
+    auto *created = new MLIRContext(registry, MLIRContext::Threading::DISABLED);
+    created->printOpOnDiagnostic(false);
+    created->loadAllAvailableDialects();
+    return created;
+  }();
+  return context;
+}
+
+static Module parse(StringRef text) {
+  return parseSourceString<ModuleOp>(text, getContext());
+}
+
+static std::string print(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(os);
+  return text;
+}
+
+static std::vector<Array> makeInputs(const Program &program) {
+  std::vector<Array> arrays;
+  for (const Input &input : program.inputs) {
+    auto element = llvm::StringSwitch<SerrateElementType>(input.element)
+                       .Case("f64", SERRATE_F64)
+                       .Case("f32", SERRATE_F32)
+                       .Case("f16", SERRATE_F16)
+                       .Case("bf16", SERRATE_BF16)
+                       .Case("i1", SERRATE_I1)
+                       .Case("i8", SERRATE_I8)
+                       .Case("i16", SERRATE_I16)
+                       .Case("i32", SERRATE_I32)
+                       .Default(SERRATE_I64);
+    arrays.push_back(cantFail(Array::allocate({element, input.shape})));
+    for (auto [position, value] : llvm::enumerate(input.values))
+      arrays.back().setNumber(static_cast<int64_t>(position), value);
+  }
+  return arrays;
+}
+
+Program optimizeUpstream(Program program) {
+  ScopedDiagnosticHandler silence(getContext(), [](Diagnostic &) {});
+  PassManager manager(getContext());
+  if (program.text.size() % 2 == 0)
+    manager.addPass(createLinalgGeneralizeNamedOpsPass());
+  manager.addPass(createCanonicalizerPass());
+  manager.addPass(createCSEPass());
+  if (program.text.size() % 3 == 0)
+    manager.addPass(createLinalgElementwiseOpFusionPass());
+  Module module = parse(program.text);
+  if (program.growsInLoop || !module || failed(manager.run(*module)))
+    return program;
+  // Offsets whose last use has gone would be read as lengths.
+  std::string text = print(*module);
+  if (StringRef(text).count("offsets [") ==
+      StringRef(program.text).count("offsets ["))
+    program.text = text;
+  return program;
+}
+
+/// The pass manager verifies each stage's output.
+static Verdict::Kind runStages(Module &module, bool roundTrips) {
+  std::unique_ptr<Pass> stages[] = {
+      createNormalizePass(), createInferShapesPass(), createPropagatePass(),
+      createPartitionPass()};
+  for (std::unique_ptr<Pass> &stage : stages) {
+    PassManager manager(getContext());
+    manager.addPass(std::move(stage));
+    if (failed(manager.run(*module)))
+      return Verdict::DoesNotCompile;
+    if (roundTrips && !(module = parse(print(*module))))
+      return Verdict::DoesNotRoundTrip;
+  }
+  return Verdict::Agrees;
+}
+
+static Verdict compareRuns(const Program &program, const Executable &sharded,
+                           const Executable &reference,
+                           report::Figure plannedBytes) {
+  MemoryArrays inputs(makeInputs(program));
+  RunOptions options{.threadsPerDevice = 1, .terms = runtime::Terms::Mixed};
+  Execution wanted, actual;
+  std::string unshardedError =
+      toString(execute(reference, inputs, options).moveInto(wanted));
+  std::string shardedError =
+      toString(execute(sharded, inputs, options).moveInto(actual));
+  if (!unshardedError.empty() || !shardedError.empty())
+    return {unshardedError.empty() || shardedError.empty()
+                ? Verdict::OnlyOneFails
+                : Verdict::BothFail,
+            shardedError.empty() ? "unsharded: " + unshardedError
+                                 : "sharded: " + shardedError};
+  MemoryArrays expected(wanted.results);
+  if (llvm::Error difference =
+          compareResults(sharded, actual.results, expected,
+                         program.isExact ? Tolerance{0, 0} : Tolerance{}))
+    return {Verdict::Differs, toString(std::move(difference))};
+  if (plannedBytes && std::abs(*plannedBytes - actual.bytesSent) > 1e-6)
+    return {Verdict::PlanDiffers,
+            llvm::formatv("the plan sends {0} bytes, but the run {1}",
+                          *plannedBytes, actual.bytesSent)};
+  return {};
+}
+
+Verdict check(const Program &program, CheckOptions options) {
+  std::string errors;
+  ScopedDiagnosticHandler handler(getContext(), [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error && errors.empty())
+      errors = diagnostic.str();
+  });
+  Module module = parse(program.text);
+  if (!module)
+    return {Verdict::Invalid, errors};
+  CompileOptions compiling{.codegen = {.optimize = options.optimizes}};
+  FailureOr<Executable> reference = compileReference(*module, compiling);
+  if (failed(reference))
+    return {Verdict::DoesNotCompile, "unsharded: " + errors};
+  if (Verdict::Kind kind = runStages(module, options.roundTrips))
+    return {kind, errors};
+  FailureOr<Executable> sharded = compileSharded(*module, compiling);
+  FailureOr<report::Plan> plan = report::makePlan(
+      module->lookupSymbol<func::FuncOp>("main"), Notation::Serrate);
+  if (failed(sharded) || failed(plan))
+    return {Verdict::DoesNotCompile, errors};
+  return compareRuns(program, *sharded, *reference, plan->bytesSent);
+}
+
+namespace {
+
+/// Applies the change with a given number, among all that could be made.
+class Simplifier {
+public:
+  Simplifier(func::FuncOp main, int64_t number) : main(main), left(number) {}
+
+  bool apply() {
+    return dropResult() || returnEarlierValue() || bypassOp() ||
+           dropAnnotation();
+  }
+
+private:
+  bool isChosen() { return left-- == 0; }
+
+  void setResults(ValueRange values, ArrayRef<DictionaryAttr> attrs) {
+    main.front().back().setOperands(values);
+    main.setType(FunctionType::get(getContext(), main.getArgumentTypes(),
+                                   values.getTypes()));
+    main.setAllResultAttrs(attrs);
+  }
+
+  bool dropResult() {
+    SmallVector<Value> values(main.front().back().getOperands());
+    SmallVector<DictionaryAttr> attrs;
+    main.getAllResultAttrs(attrs);
+    for (size_t i = 0; i < values.size() && values.size() > 1; ++i) {
+      if (!isChosen())
+        continue;
+      values.erase(values.begin() + i);
+      attrs.erase(attrs.begin() + i);
+      setResults(values, attrs);
+      return true;
+    }
+    return false;
+  }
+
+  /// Not the contents of `tensor.empty`, which are undefined.
+  static bool isComputed(Value value) {
+    return isa<TensorType>(value.getType()) &&
+           !isa_and_nonnull<tensor::EmptyOp>(value.getDefiningOp());
+  }
+
+  bool returnEarlierValue() {
+    Operation &exit = main.front().back();
+    for (Operation &op : main.front())
+      for (Value value : op.getResults())
+        if (isComputed(value) && !value.use_empty() &&
+            !llvm::is_contained(exit.getOperands(), value) && isChosen()) {
+          setResults(value, DictionaryAttr::get(getContext()));
+          return true;
+        }
+    return false;
+  }
+
+  bool bypassOp() {
+    auto bypass = [&](Operation *op) {
+      for (Value result : op->getResults())
+        for (Value operand : op->getOperands())
+          if (isComputed(operand) && operand.getType() == result.getType() &&
+              !result.use_empty() && isChosen()) {
+            result.replaceAllUsesWith(operand);
+            return WalkResult::interrupt();
+          }
+      return WalkResult::advance();
+    };
+    return main.walk(bypass).wasInterrupted();
+  }
+
+  bool dropAnnotation() {
+    auto name = StringAttr::get(getContext(), shardingAttrName);
+    for (unsigned i = 0; i < main.getNumResults(); ++i)
+      if (main.getResultAttr(i, name) && isChosen())
+        return main.removeResultAttr(i, name) != nullptr;
+    for (unsigned i = 0; i < main.getNumArguments(); ++i)
+      if (main.getArgAttr(i, name) && isChosen())
+        return main.removeArgAttr(i, name) != nullptr;
+    return false;
+  }
+
+  func::FuncOp main;
+  int64_t left;
+};
+
+} // namespace
+
+static void removeUnused(func::FuncOp main, std::vector<Input> &inputs) {
+  main.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->use_empty() && op->getNumResults() > 0 && !isa<RowsOp>(op))
+      op->erase();
+  });
+  for (unsigned i = main.getNumArguments(); i-- > 0;)
+    if (main.getArgument(i).use_empty() && !main.getArgAttr(i, rowsAttrName) &&
+        succeeded(main.eraseArgument(i)))
+      inputs.erase(inputs.begin() + i);
+}
+
+Program shrink(Program program,
+               function_ref<bool(const Program &)> stillFails) {
+  ScopedDiagnosticHandler silence(getContext(), [](Diagnostic &) {});
+  // Change -1 only removes what is unused.
+  for (int64_t change = -1;;) {
+    Module module = parse(program.text);
+    auto main = module ? module->lookupSymbol<func::FuncOp>("main") : nullptr;
+    if (!main || (change >= 0 && !Simplifier(main, change).apply()))
+      return program;
+    Program smaller = program;
+    removeUnused(main, smaller.inputs);
+    smaller.text = print(*module);
+    if (smaller.text != program.text && stillFails(smaller))
+      program = smaller;
+    else
+      ++change;
+  }
+}
+
+llvm::Error save(const Program &program, const std::string &stem) {
+  if (llvm::Error error =
+          llvm::writeToOutput(stem + ".mlir", [&](raw_ostream &os) {
+            os << program.text;
+            return llvm::Error::success();
+          }))
+    return error;
+  return writeArrayFile(stem + ".npz", "arg", makeInputs(program));
+}
+
+} // namespace serrate::fuzz

@@ -1,0 +1,154 @@
+//===- Generate.cpp - Annotations, and steps put together -----------------===//
+
+#include "Fuzz/Programs/Builder.h"
+
+#include <algorithm>
+
+namespace serrate::fuzz {
+
+static string axisName(int64_t axis) { return {static_cast<char>('x' + axis)}; }
+
+Strings Builder::shuffledAxes() {
+  Strings axes;
+  for (int64_t axis : iota(std::ssize(mesh))) {
+    int64_t size = mesh[axis];
+    if (size < 4 || size % 2 != 0 || chance(70)) {
+      axes.push_back(axisName(axis));
+      continue;
+    }
+    int64_t major = chance(50) ? 2 : size / 2;
+    axes.push_back(format("$0:(1)$1", {axisName(axis), major}));
+    axes.push_back(format("$0:($1)$2", {axisName(axis), major, size / major}));
+  }
+  return select(axes, shuffled(std::ssize(axes)));
+}
+
+string Builder::pendingKind(const string &element) {
+  return isFloat(element) && chance(12) ? "avg" : combiner(element).name;
+}
+
+string Builder::placements(const Tensor &tensor) {
+  Strings entries;
+  string kind = oneOf<string>({"sum", "sum", "max", "min", "product"});
+  for (size_t axis = 0; axis < mesh.size(); ++axis) {
+    if (tensor.rank() > 0 && chance(65))
+      entries.push_back(
+          format("Shard($0)", {between(-tensor.rank(), tensor.rank() - 1)}));
+    else
+      entries.push_back(chance(30) ? "Partial(" + kind + ")" : "Replicate()");
+  }
+  return format("#serrate.placements<@mesh, [$0]>", {entries});
+}
+
+string Builder::sharding(const Tensor &tensor, bool forArgument) {
+  if (chance(7))
+    return placements(tensor);
+  std::vector<Strings> axes(tensor.rank());
+  Strings pending, splits;
+  bool mayPend = chance(pendingPercent);
+  for (const string &axis : shuffledAxes()) {
+    if (mayPend && chance(60))
+      pending.push_back(axis);
+    else if (tensor.rank() > 0 && chance(78))
+      axes[between(0, tensor.rank() - 1)].push_back(axis);
+  }
+  bool mayBeOffsets = tensor.element == "i32" || tensor.element == "i64";
+  for (int64_t dim : iota(tensor.rank())) {
+    if (axes[dim].empty()) {
+      splits.emplace_back(chance(20) ? "?" : "{}");
+      continue;
+    }
+    string &split = splits.emplace_back(format("{$0}", {axes[dim]}));
+    int64_t size = tensor.shape[dim].size;
+    bool fenceposts =
+        size > 0 && chance(mayBeOffsets && tensor.rank() == 1 ? 25 : 3);
+    for (const Cut &cut : state.scope.cuts) {
+      if (cut.total == size - (fenceposts ? 1 : 0) &&
+          (cut.isArgument || !forArgument) && chance(60)) {
+        split += " by " + cut.name;
+        break;
+      }
+    }
+    split += fenceposts ? " fenceposts" : "";
+  }
+  string rest;
+  if (!pending.empty())
+    rest = format(", partial $0 {$1}", {pendingKind(tensor.element), pending});
+  else if (mayBeOffsets && !axes.empty() && !axes.back().empty() &&
+           chance(splits.back().ends_with("posts") ? 60 : 8))
+    rest = format(", local {$0}", {axes.back()});
+  return format("#serrate.sharding<@mesh, [$0]$1>", {splits, rest});
+}
+
+string Builder::annotation(const Tensor &tensor, bool forArgument) {
+  if (!chance(forArgument ? 72 : 50))
+    return "";
+  return " {serrate.sharding = " + sharding(tensor, forArgument) + "}";
+}
+
+void Builder::addSteps(int64_t count) {
+  static const std::vector<Steps> families = {
+      getStructuredSteps(), getStructuredSteps(), getStructuredSteps(),
+      getReshapingSteps(),  getReshapingSteps(),  getReshapingSteps(),
+      getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps()};
+  bool wasSound = isSound;
+  for (int64_t tries = 0; count > 0 && tries < 100; ++tries) {
+    State before = state;
+    isSound = true;
+    bool staysJagged = !state.scope.rows.empty() && chance(45);
+    oneOf(staysJagged ? getJaggedSteps() : oneOf(families))(*this);
+    if (isSound)
+      --count;
+    else
+      state = before;
+  }
+  isSound = wasSound;
+}
+
+static bool isUsed(const string &body, const string &name) {
+  for (size_t at = 0; (at = body.find(name, at)) != string::npos;) {
+    at += name.size();
+    if (!std::isdigit(body[at]) && body.compare(at, 2, " =") != 0)
+      return true;
+  }
+  return false;
+}
+
+Program Builder::finish() {
+  std::vector<Tensor> results = state.last;
+  for (const Tensor &tensor : state.scope.tensors)
+    if (!isUsed(state.body, tensor.name) || chance(6) ||
+        &tensor == &state.scope.tensors.back())
+      results.push_back(tensor);
+  Strings axes, names, types, annotated;
+  for (int64_t axis : iota(std::ssize(mesh)))
+    axes.push_back(format("$0 = $1", {axisName(axis), mesh[axis]}));
+  for (const Tensor &result : results) {
+    names.push_back(result.name);
+    types.push_back(result.type());
+    annotated.push_back(result.type() + annotation(result, false));
+  }
+  state.program.text =
+      format("serrate.mesh @mesh <$0>\n$1func.func @main($2) -> ($3) {\n$4"
+             "  return $5 : $6\n}\n",
+             {axes, state.functions, state.arguments, annotated, state.body,
+              names, types});
+  if (chance(10)) {
+    Strings all{R"("all_reduce")", R"("reduce_scatter")", R"("all_gather")",
+                R"("all_to_all")", R"("exchange")"};
+    Numbers allowed = shuffled(std::ssize(all));
+    allowed.resize(between(1, 3));
+    state.program.text = format(
+        "module attributes {serrate.target = {collectives = [$0]}} {\n$1}\n",
+        {select(all, allowed), state.program.text});
+  }
+  return state.program;
+}
+
+Program generate(uint64_t seed) {
+  Builder builder(seed);
+  builder.addSteps(builder.oneOf<int64_t>({1, 2, 2, 3, 3, 4, 5, 6, 9}));
+  return builder.finish();
+}
+
+} // namespace serrate::fuzz

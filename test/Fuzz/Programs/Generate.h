@@ -1,0 +1,31 @@
+//===- Generate.h - Random annotated programs, with inputs ------*- C++ -*-===//
+
+#ifndef SERRATE_TEST_FUZZ_PROGRAMS_GENERATE_H
+#define SERRATE_TEST_FUZZ_PROGRAMS_GENERATE_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace serrate::fuzz {
+
+struct Input {
+  std::string element;
+  std::vector<int64_t> shape;
+  std::vector<double> values;
+};
+
+struct Program {
+  std::string text;
+  std::vector<Input> inputs;
+  /// Every float is a small whole number, so no order of summing rounds.
+  bool isExact = true;
+  /// Upstream's canonicalization takes a loop to keep the sizes it starts with.
+  bool growsInLoop = false;
+};
+
+Program generate(uint64_t seed);
+
+} // namespace serrate::fuzz
+
+#endif // SERRATE_TEST_FUZZ_PROGRAMS_GENERATE_H
