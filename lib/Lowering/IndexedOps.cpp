@@ -121,7 +121,8 @@ static Tensor lowerGather(Lowering &lowering, GatherOp op) {
   Tensor table = lowering.tensor(op.getTable());
   ArrayRef<int64_t> dims = op.getDims();
   Indices sizes(op.getIndexDims().size() + llvm::count_if(dims, [&](int64_t d) {
- return d >= 0 && !llvm::is_contained(op.getIndexDims(), d); }));
+                  return d >= 0 && !llvm::is_contained(op.getIndexDims(), d);
+                }));
   for (auto [d, size] : llvm::zip_equal(dims, table.sizes))
     if (d >= 0)
       sizes[d] = size;

@@ -73,6 +73,8 @@ struct Node {
   Layout choice = nullptr;
   /// For a sum, a layout whose pending axes all its operands should get.
   Layout lift = nullptr;
+  /// For an argument, a start that is on trial.
+  Layout proposal = nullptr;
   int flow = none;
   int firstUse = 0, useCount = 0;
   int firstResult = 0, resultCount = 0;

@@ -114,6 +114,30 @@ bool proposeLifts(Graph &graph, bool enable) {
   return found;
 }
 
+bool proposeStarts(Graph &graph, bool enable) {
+  bool found = false;
+  for (Node &node : graph.nodes) {
+    if (node.kind != Node::Argument)
+      break;
+    Tensor &argument = graph.resultsOf(node)[0];
+    Layout wanted = argument.wish;
+    if (!wanted && !argument.copies.empty())
+      wanted = argument.copies.front();
+    node.proposal = nullptr;
+    if (!enable || !wanted || argument.layout == node.pin || !graph.cuts.isAvailable(*wanted, nullptr))
+      continue;
+    Sharding open = *argument.layout;
+    for (auto [split, pinned] : llvm::zip(open.dims, node.pin->dims))
+      split.undecided = pinned.undecided && split.isWhole();
+    Layout start = graph.layouts.fill(graph.layouts.get(open), wanted);
+    if (start != argument.layout) {
+      node.proposal = start;
+      found = true;
+    }
+  }
+  return found;
+}
+
 double countBytes(Graph &graph) {
   graph.listCopies();
   double bytes = 0;

@@ -17,7 +17,7 @@ namespace serrate {
 /// whether any changed.
 bool cutArgumentsByRows(Graph &graph);
 
-// A proposal returns whether it found anything. It is kept only if it saves
+// A proposal returns whether it found anything. It is kept unless it costs
 // bytes; called with `enable` false, it takes its hints back.
 
 /// A pending tensor that one use needs whole and another split is offered to
@@ -27,6 +27,10 @@ bool proposeLandings(Graph &graph, bool enable);
 /// In `(a + p) + q`, with p and q pending, a is made pending too, so that one
 /// collective resolves both.
 bool proposeLifts(Graph &graph, bool enable);
+
+/// An undecided argument that only some uses split starts out split, and the
+/// others follow it.
+bool proposeStarts(Graph &graph, bool enable);
 
 /// The estimated cost of the current decisions.
 double countBytes(Graph &graph);

@@ -25,12 +25,12 @@ public:
     for (Node &node : llvm::reverse(graph.nodes))
       passWishes(node);
     settle();
-    for (auto propose : {proposeLandings, proposeLifts}) {
+    for (auto propose : {proposeLandings, proposeLifts, proposeStarts}) {
       if (!propose(graph, true))
         continue;
       double before = countBytes(graph);
       settle();
-      if (countBytes(graph) < before)
+      if (countBytes(graph) <= before)
         continue;
       propose(graph, false);
       settle();
@@ -199,6 +199,8 @@ private:
   void decide(Node &node) {
     switch (node.kind) {
     case Node::Argument:
+      if (node.proposal)
+        return setLayout(node, node.proposal);
       return setLayout(
           node,
           layouts.fill(node.pin, node.choice

@@ -40,6 +40,15 @@ func.func @sharing(%a: tensor<64x8xf32> {serrate.sharding = #rows}, %w: tensor<8
   return %1, %zero : tensor<64x8xf32>, tensor<64x8xf32>
 }
 
+// An unannotated result follows the annotated one.
+// CHECK-LABEL: @one_of_two_results
+// CHECK-SAME: %arg0: tensor<8x4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x}, {}]>}
+// CHECK-NOT: serrate.reshard
+func.func @one_of_two_results(%a: tensor<8x4xf32>) -> (tensor<8x4xf32> {serrate.sharding = #rows}, tensor<4x8xf32>) {
+  %0 = serrate.transpose %a [1, 0] : tensor<8x4xf32> -> tensor<4x8xf32>
+  return %a, %0 : tensor<8x4xf32>, tensor<4x8xf32>
+}
+
 // CHECK-LABEL: @no_rule
 // CHECK: serrate.reshard %arg0 : tensor<8x4xf32> to <@mesh, [{}, {}]>
 func.func @no_rule(%a: tensor<8x4xf32> {serrate.sharding = #rows}) -> tensor<8x4xi32> {
