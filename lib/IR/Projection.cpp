@@ -131,6 +131,9 @@ Sharding project(const Rule &rule, const TensorRule &tensor,
     if (kind == FactorKind::Whole)
       continue;
     assignment.dims[factor].axes = split.axes;
+    // A cut of n entries does not fit the n - 1 rows between them.
+    if (dim.fenceposts && !split.fenceposts)
+      continue;
     if (split.rows && dim.rowsOf < 0 && takesJaggedCut(rule, factor))
       assignment.dims[factor].rows = split.rows;
     keepEven(rule.factors[factor], assignment.dims[factor]);
