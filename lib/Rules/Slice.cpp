@@ -205,7 +205,8 @@ Shard locate(DeviceForm &form, Emitter &emit, Value original) {
   auto slice = original.getDefiningOp<tensor::ExtractSliceOp>();
   if (!slice || !slice->hasOneUse() || slice.getDroppedDims().any() ||
       llvm::any_of(slice.getStaticStrides(),
-                   [](int64_t stride) { return stride < 1; }))
+                   [](int64_t stride) { return stride < 1; }) ||
+      isOffsetSlice(slice))
     return form.getShard(original);
   Shard shard = form.getShard(slice.getSource());
   auto offsets = getLocal(form, slice.getMixedOffsets());

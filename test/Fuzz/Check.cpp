@@ -239,7 +239,7 @@ private:
 } // namespace
 
 static void removeUnused(func::FuncOp main, std::vector<Input> &inputs) {
-  main.getBody().walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+  main->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (op->use_empty() && op->getNumResults() > 0 && !isa<RowsOp>(op))
       op->erase();
   });

@@ -154,12 +154,13 @@ static void pad(Builder &b) {
     indices.push_back(format("%i$0: index", {std::ssize(indices)}));
   }
   // A padding that varies has no rule.
+  string varying =
+      "%p = arith.constant $1 : $2\n%two = arith.constant 2 : index\n"
+      "%c = arith.cmpi ult, %i0, %two : index\n"
+      "%q = arith.select %c, %p, $0 : $2\ntensor.yield %q";
   string body = b.oneOf<string>(
       {"tensor.yield $0", "tensor.yield $0", "tensor.yield $0",
-       "%p = arith.constant $1 : $2\ntensor.yield %p",
-       "%p = arith.constant $1 : $2\n%two = arith.constant 2 : index\n"
-       "%c = arith.cmpi ult, %i0, %two : index\n"
-       "%q = arith.select %c, %p, $0 : $2\ntensor.yield %q"});
+       "%p = arith.constant $1 : $2\ntensor.yield %p", varying});
   body = format(body, {b.scalar(b.oneOf<int64_t>({0, 0, -1}), x.element),
                        literal(1, x.element), x.element});
   b.publish(b.define(
