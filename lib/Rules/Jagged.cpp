@@ -12,6 +12,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -260,9 +261,40 @@ struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
     local.getBasesMutable().assign(bases);
     local.getOriginMutable().assign(origin);
     unsigned last = rankOf(op) - 1;
-    if (op.getKind() == CumsumKind::Exclusive && !form.getSplit(last).isWhole())
-      form.setResult(0, emit.combineAlong(local, last, Combiner::Sum, bases));
+    if (op.getKind() != CumsumKind::Exclusive || form.getSplit(last).isWhole())
+      return success();
+    Value sums = local;
+    if (getElementTypeOrSelf(sums).isInteger(64))
+      sums = alsoCheckTotal(local, form.getGlobalSize(op, last), emit);
+    form.setResult(0, emit.combineAlong(sums, last, Combiner::Sum, bases));
     return success();
+  }
+
+  /// An exclusive sum's total is the next shard's base, which would wrap there
+  /// unseen. So it is computed here too, unless it lies past the whole row.
+  static Value alsoCheckTotal(CumsumOp local, OpFoldResult rowSize,
+                              Emitter &emit) {
+    OpBuilder::InsertionGuard guard(emit.builder);
+    emit.builder.setInsertionPoint(local);
+    SmallVector<OpFoldResult> sizes = emit.sizesOf(local.getInput());
+    Value end = emit.value(emit.subtract(emit.subtract(rowSize, emit.index(1)),
+                                         local.getOrigin().back()));
+    Type element = getElementTypeOrSelf(local.getType());
+    local.getInputMutable().assign(
+        emit.map(sizes, element, local.getInput(), {},
+                 [&](Emitter &inner, ValueRange entry) {
+                   Value here = inner.create<linalg::IndexOp>(sizes.size() - 1);
+                   return inner.create<arith::SelectOp>(
+                       inner.equal(here, end),
+                       inner.identity(Combiner::Sum, element), entry[0]);
+                 }));
+    SmallVector<int64_t> shape(shapeOf(local.getInput()));
+    shape.back() += ShapedType::isStatic(shape.back()) ? 1 : 0;
+    local.setKind(CumsumKind::Complete);
+    local.getResult().setType(local.getType().clone(shape));
+    emit.builder.setInsertionPointAfter(local);
+    return emit.slice(
+        local, SmallVector<OpFoldResult>(sizes.size(), emit.index(0)), sizes);
   }
 };
 
