@@ -129,6 +129,10 @@ bool isUsedAsOffsets(Value value) {
           return true;
         continue;
       }
+      // With `rows` it needs them whole, so its rule does not show it.
+      if (auto select = dyn_cast<JaggedSelectOp>(user);
+          select && &use == &select.getOffsetsMutable())
+        return true;
       Rule rule;
       if (isa<RowsOp>(user) || (succeeded(findRule(user, rule)) &&
                                 rule.operands[use.getOperandNumber()].local))

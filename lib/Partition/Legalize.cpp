@@ -12,6 +12,7 @@
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -182,18 +183,34 @@ private:
         collective(step, copies, cutsAlong(copies.cuts.size(), 0, axes)), 0);
   }
 
+  /// A fencepost counts only where a piece begins with it. Its two copies may
+  /// differ, as terms of a pending reduction.
+  Value hideSharedPost(Value local, unsigned dim, ArrayRef<Axis> axes,
+                       TypedAttr neutral) {
+    SmallVector<Size> sizes = sizesOf(local);
+    Value shared = create<arith::SelectOp>(
+        equal(getCoordinate(axes), index(getGroupSize(axes) - 1)),
+        value(index(-1)), value(subtract(sizes[dim], index(1))));
+    return map(sizes, neutral.getType(), local, {},
+               [&](Emitter &inner, ValueRange entry) {
+                 Value here = inner.create<linalg::IndexOp>(dim);
+                 return inner.create<arith::SelectOp>(
+                     inner.equal(here, shared),
+                     inner.create<arith::ConstantOp>(neutral), entry[0]);
+               });
+  }
+
   /// Joins the ranges of any cut: each device puts its own among values that
   /// the reduction ignores.
   Value gatherRanges(Value local, unsigned dim, Size size, const DimCut &cut) {
     Type element = getElementTypeOrSelf(local);
-    // Neighbours share a fencepost, which must not count twice.
-    Combiner combiner = cut.split.fenceposts ? Combiner::Max : Combiner::Sum;
-    if (element.isInteger(1))
-      combiner = Combiner::Or;
+    Combiner combiner = element.isInteger(1) ? Combiner::Or : Combiner::Sum;
     TypedAttr neutral = getIdentity(combiner, element);
     // Adding -0.0 keeps the sign of either zero.
-    if (isa<FloatType>(element) && combiner == Combiner::Sum)
+    if (isa<FloatType>(element))
       neutral = builder.getFloatAttr(element, -0.0);
+    if (cut.split.fenceposts)
+      local = hideSharedPost(local, dim, cut.split.axes, neutral);
     SmallVector<Size> wholeSizes = sizesOf(local);
     SmallVector<Size> offsets(wholeSizes.size(), index(0));
     wholeSizes[dim] = size;

@@ -261,9 +261,12 @@ Program shrink(Program program,
     Program smaller = program;
     removeUnused(main, smaller.inputs);
     smaller.text = print(*module);
-    if (smaller.text != program.text && stillFails(smaller))
+    // Each change must shorten the text, or two could undo each other for ever.
+    bool isKept = (change < 0 || smaller.text.size() < program.text.size()) &&
+                  stillFails(smaller);
+    if (isKept)
       program = smaller;
-    else
+    if (!isKept || change < 0)
       ++change;
   }
 }
