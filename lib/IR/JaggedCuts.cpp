@@ -208,7 +208,9 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
       return emitError(binder.getLoc())
              << "the jagged cut " << name << " is bound twice";
     SplitAttr split = getWrittenSplit(binder);
-    if (!within && split && isa<BlockArgument>(binder) && !isDecided)
+    // Only as fenceposts does a cut of offsets count their rows.
+    if (!within && split && isa<BlockArgument>(binder) && !isDecided &&
+        (source.isLengths || split.getFenceposts()))
       within = split.getRows();
     add(name, {source, within, binder, true, !within});
     return success();
