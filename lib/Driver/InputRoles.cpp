@@ -301,7 +301,8 @@ private:
                                            contraction.getIteratorTypesArray()))
       if (iterator == utils::IteratorType::reduction && size > 0)
         terms = llvm::SaturatingMultiply<uint32_t>(terms, size);
-    for (Value input : llvm::reverse(contraction.getDpsInputs())) {
+    SmallVector<Value> inputs = contraction.getDpsInputs();
+    for (Value input : llvm::reverse(inputs)) {
       if (InputRole *role = getRole(skipCopies(input))) {
         role->fanIn = role->fanIn > 1 ? role->fanIn : terms;
         return;

@@ -48,3 +48,8 @@ if(SERRATE_ENABLE_MPI AND MPI_C_FOUND)
   target_compile_definitions(serrate_mpi PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   set_target_properties(serrate_mpi PROPERTIES SOVERSION ${abi_version})
 endif()
+
+# This check reads the bytes before a function that it calls, and JIT code may start a page.
+if(SERRATE_SANITIZERS MATCHES "undefined" AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  target_compile_options(serrate_runtime PRIVATE -fno-sanitize=function)
+endif()
