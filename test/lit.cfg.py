@@ -40,7 +40,16 @@ if (shared / "oracles").is_dir():
 if config.has_runtime:
     config.available_features.add("runtime")
 else:
-    config.excludes += ["Corpus", "Docs", "Driver", "Fuzz", "Lowering", "Report", "Runtime", "Tools"]
+    config.excludes += [
+        "Corpus",
+        "Docs",
+        "Driver",
+        "Fuzz",
+        "Lowering",
+        "Report",
+        "Runtime",
+        "Tools",
+    ]
 if (build / "lib/libserrate_mpi.so").exists():
     config.available_features.add("mpi")
     config.substitutions.append(

@@ -124,7 +124,8 @@ bool proposeStarts(Graph &graph, bool enable) {
     if (!wanted && !argument.copies.empty())
       wanted = argument.copies.front();
     node.proposal = nullptr;
-    if (!enable || !wanted || argument.layout == node.pin || !graph.cuts.isAvailable(*wanted, nullptr))
+    if (!enable || !wanted || argument.layout == node.pin ||
+        !graph.cuts.isAvailable(*wanted, nullptr))
       continue;
     Sharding open = *argument.layout;
     for (auto [split, pinned] : llvm::zip(open.dims, node.pin->dims))
