@@ -147,6 +147,16 @@ static Value emitFloatBinary(Emitter &emitter, Operation *op, Value left,
   auto call = [&](StringRef name) {
     return [&, name](auto) { return emitter.intrinsic(name, {left, right}); };
   };
+  // LLVM 22 loses terms when it vectorises a reduction by llvm.minnum.
+  auto pickNumber = [&](LLVM::FCmpPredicate wins) {
+    return [&, wins](auto) {
+      Value best = emitter.select(emitter.make<LLVM::FCmpOp>(wins, left, right),
+                                  left, right);
+      return emitter.select(
+          emitter.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::uno, right, right),
+          left, best);
+    };
+  };
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](arith::AddFOp) {
         return emitter.make<LLVM::FAddOp>(left, right);
@@ -165,8 +175,8 @@ static Value emitFloatBinary(Emitter &emitter, Operation *op, Value left,
       })
       .Case<arith::MaximumFOp>(call("maximum"))
       .Case<arith::MinimumFOp>(call("minimum"))
-      .Case<arith::MaxNumFOp>(call("maxnum"))
-      .Case<arith::MinNumFOp>(call("minnum"))
+      .Case<arith::MaxNumFOp>(pickNumber(LLVM::FCmpPredicate::ogt))
+      .Case<arith::MinNumFOp>(pickNumber(LLVM::FCmpPredicate::olt))
       .Case([&](arith::CmpFOp comparison) {
         // The two dialects number their predicates alike.
         return emitter.make<LLVM::FCmpOp>(
