@@ -14,16 +14,29 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <charconv>
 #include <condition_variable>
 #include <limits>
 #include <mutex>
 
 using namespace serrate::runtime;
 
+/// OpenBLAS has two work buffers for each of the MAX_THREADS that it was built
+/// for, and each thread of its own pool holds one, even while it is idle. A
+/// build that names no such number may have no locks either.
+int64_t serrate::runtime::countBlasPermits(std::string_view config,
+                                           int64_t cores) {
+  constexpr std::string_view key = "MAX_THREADS=";
+  int64_t room = 1;
+  if (size_t at = config.find(key); at != std::string_view::npos)
+    std::from_chars(config.data() + at + key.size(),
+                    config.data() + config.size(), room);
+  return std::min(room, std::max<int64_t>(2 * cores, 4));
+}
+
 namespace {
 
-/// OpenBLAS has a fixed number of work buffers, and ends the process when more
-/// threads than that are inside it.
+/// When OpenBLAS runs out of work buffers it warns, or ends the process.
 class BlasPermit {
 public:
   BlasPermit() {
@@ -42,7 +55,8 @@ private:
     Permits() { openblas_set_num_threads(1); }
     std::mutex mutex;
     std::condition_variable returned;
-    int64_t available = std::clamp<int64_t>(2 * getThreadsPerDevice(1), 4, 96);
+    int64_t available =
+        countBlasPermits(openblas_get_config(), getThreadsPerDevice(1));
   };
   static Permits &getPermits() {
     static Permits shared;

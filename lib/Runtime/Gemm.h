@@ -5,6 +5,8 @@
 
 #include "serrate/Runtime/Runtime.h"
 
+#include <string_view>
+
 namespace serrate::runtime {
 
 /// serrate_cpu_gemm, giving BLAS no size or stride above `blasLimit`.
@@ -13,6 +15,10 @@ SERRATE_EXPORT SerrateStatus gemm(SerrateContext &context,
                                   const int64_t *descriptor, const void *a,
                                   const void *b, void *c, bool accumulate,
                                   int64_t blasLimit);
+
+/// How many threads may be in OpenBLAS at once, in a process with so many
+/// cores. `config` is what openblas_get_config returns.
+SERRATE_EXPORT int64_t countBlasPermits(std::string_view config, int64_t cores);
 
 } // namespace serrate::runtime
 

@@ -26,17 +26,23 @@ if(TARGET serrate_mpi)
   add_dependencies(unit-tests MpiTests)
   set(mpi_tests "${CMAKE_CURRENT_SOURCE_DIR}/Comm/local-mpirun" -n 6 $<TARGET_FILE:MpiTests>
       --gtest_brief=1)
-  add_test(NAME MpiTests COMMAND ${mpi_tests} --gtest_filter=-*Exchange*)
+  add_test(NAME MpiTests COMMAND ${mpi_tests} --gtest_filter=-*Exchange*:Nccl*)
   # With counts of at most 3, small messages take the path of those past 2^31 bytes.
   add_test(NAME MpiTestsWithSmallCounts COMMAND ${mpi_tests} --small-counts --gtest_filter=Coll*)
-  set_tests_properties(MpiTests MpiTestsWithSmallCounts PROPERTIES LABELS unit TIMEOUT 900)
   if(TARGET serrate_cuda_shim)
     # With a GPU each the ranks use NCCL, and otherwise host memory.
     foreach(gpus 6 2)
       add_test(NAME MpiTestsOn${gpus}Gpus
                COMMAND ${mpi_tests} --cuda --gtest_filter=Coll*:*Gpus*:-*Exchange*)
-      set_tests_properties(MpiTestsOn${gpus}Gpus PROPERTIES LABELS unit TIMEOUT 900
-                           ENVIRONMENT SERRATE_SHIM_GPUS=${gpus})
+      set_tests_properties(MpiTestsOn${gpus}Gpus PROPERTIES ENVIRONMENT SERRATE_SHIM_GPUS=${gpus})
     endforeach()
+    target_sources(MpiTests PRIVATE Cuda/RanksTest.cpp)
+    add_test(NAME MpiTestsOfNccl COMMAND ${mpi_tests} --cuda --gtest_filter=Nccl*)
+    set_tests_properties(MpiTestsOfNccl PROPERTIES ENVIRONMENT SERRATE_SHIM_GPUS=6)
   endif()
+  # GoogleTest passes if its filter matches nothing.
+  get_directory_property(tests TESTS)
+  list(FILTER tests INCLUDE REGEX ^MpiTests)
+  set_tests_properties(${tests} PROPERTIES LABELS unit TIMEOUT 900
+                       FAIL_REGULAR_EXPRESSION "PASSED  . 0 tests")
 endif()

@@ -64,6 +64,11 @@ struct GemmCase {
       a.strides[I] = 0;
     if (random() % 10 == 0)
       b.strides[S] = 0;
+    // Either operand, or both, may be broadcast along a batch.
+    if (random() % 4 == 0)
+      a.strides[R] = 0;
+    if (random() % 10 == 0)
+      b.strides[R] = 0;
     if (!accumulate)
       forEachIndex({sizes[P], 1, sizes[I], sizes[J], 1, sizes[R], 1},
                    [&](PerLoop index) {

@@ -43,6 +43,16 @@ TEST(Gemm, SharedAmongThreads) {
   check<double>({7, 1, 65, 64, 200, 1, 1}, random, INT32_MAX, 3);
 }
 
+TEST(Gemm, NoMoreCallsAtOnceThanOpenBlasHasRoomFor) {
+  using serrate::runtime::countBlasPermits;
+  const char *debians = "OpenBLAS 0.3.21 NO_AFFINITY Zen MAX_THREADS=64";
+  EXPECT_EQ(countBlasPermits(debians, 1), 4);
+  EXPECT_EQ(countBlasPermits(debians, 16), 32);
+  EXPECT_EQ(countBlasPermits(debians, 192), 64);
+  EXPECT_EQ(countBlasPermits("OpenBLAS 0.3.30 MAX_THREADS=256", 192), 256);
+  EXPECT_EQ(countBlasPermits("OpenBLAS 0.3.21 Zen SINGLE_THREADED", 192), 1);
+}
+
 TEST(Gemm, HundredsOfDevicesAtOnce) {
   constexpr int64_t n = 128;
   std::vector<float> ones(n * n, 1);

@@ -23,6 +23,10 @@ extern "C" {
 
 enum { SERRATE_CUDA_ANY_GPU = -1 };
 
+/// Fails unless there is a driver and a GPU. It uses no GPU, so the context can
+/// still be attached to any.
+SERRATE_EXPORT SerrateStatus serrate_cuda_probe(SerrateContext *context);
+
 /// Gives the context a GPU, and a stream of its own unless one has been set.
 /// This must be its first use of CUDA. From then on every call makes that GPU
 /// the thread's current one. SERRATE_CUDA_ANY_GPU deals out the visible GPUs in
@@ -32,9 +36,8 @@ SERRATE_EXPORT SerrateStatus serrate_cuda_attach(SerrateContext *context,
 
 /// Allocates the kernels' workspace on the current CUDA device, which must be
 /// current in every later call, unless the context is attached. The first use
-/// of CUDA does this too, so call it only to test for a GPU, or before
-/// capturing a graph. A context's kernels share the workspace: synchronise
-/// before changing its stream.
+/// of CUDA does this too, so call it only before capturing a graph. A context's
+/// kernels share the workspace: synchronise before changing its stream.
 SERRATE_EXPORT SerrateStatus serrate_cuda_initialize(SerrateContext *context);
 
 /// Allocates device memory from the context's pool. Zero bytes give a null

@@ -110,6 +110,10 @@ public:
   virtual void abandon(const std::string &why) = 0;
   virtual bool isAbandoned() const = 0;
 
+  /// Moves on any messages that this device has begun to send or receive. A
+  /// device that waits for another by other means must keep calling this.
+  virtual void makeProgress() {}
+
   /// Waits for every device to end the call, and returns to each the outcome of
   /// the lowest priority and, among those, of the lowest device.
   virtual Outcome finishCall(const Outcome &own) = 0;

@@ -18,6 +18,8 @@
 #include "Runtime/Elements.h"
 #include "Runtime/StridedCopy.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -182,6 +184,13 @@ public:
   }
   bool isAbandoned() const override { return false; }
 
+  /// Any call lets MPI progress, and this one changes nothing.
+  void makeProgress() override {
+    int hasMessage = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &hasMessage,
+               MPI_STATUS_IGNORE);
+  }
+
   Outcome finishCall(const Outcome &own) override {
     Answers answers;
     do
@@ -333,16 +342,40 @@ private:
   std::vector<Group> groups;
 };
 
-/// This rank's index among those of its machine, and their number.
-std::pair<int, int> locateOnMachine(MPI_Comm ranks) {
+/// This rank's share of its machine. A launcher may have bound it to cores of
+/// its own, to a socket or to nothing, so each core is divided only among the
+/// `neighbours` that may run on it.
+int64_t shareOutCores(MPI_Comm neighbours) {
+  cpu_set_t allowed;
+  bool isKnown = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  std::vector<int> users(CPU_SETSIZE);
+  for (int core = 0; isKnown && core < CPU_SETSIZE; ++core)
+    users[core] = CPU_ISSET(core, &allowed) ? 1 : 0;
+  MPI_Allreduce(MPI_IN_PLACE, users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM,
+                neighbours);
+  if (!isKnown) {
+    int count = 1;
+    MPI_Comm_size(neighbours, &count);
+    return getThreadsPerDevice(count);
+  }
+  // It starts above 0, lest six sixths come to just under one core.
+  double share = 1e-6;
+  for (int core = 0; core < CPU_SETSIZE; ++core)
+    if (CPU_ISSET(core, &allowed))
+      share += 1.0 / users[core];
+  return std::max<int64_t>(1, static_cast<int64_t>(share));
+}
+
+/// This rank's index among those of its machine, and its share of the cores.
+std::pair<int, int64_t> locateOnMachine(MPI_Comm ranks) {
   MPI_Comm neighbours;
   MPI_Comm_split_type(ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
                       &neighbours);
-  int index = 0, count = 1;
+  int index = 0;
   MPI_Comm_rank(neighbours, &index);
-  MPI_Comm_size(neighbours, &count);
+  int64_t share = shareOutCores(neighbours);
   MPI_Comm_free(&neighbours);
-  return {index, count};
+  return {index, share};
 }
 
 } // namespace
@@ -358,8 +391,7 @@ SerrateStatus serrate_create_mpi_context(MPI_Comm ranks,
     return SERRATE_INVALID_ARGUMENT;
   MPI_Comm_rank(ranks, &rank);
   MPI_Comm_size(ranks, &size);
-  auto [indexOnMachine, neighbours] = locateOnMachine(ranks);
-  int64_t share = getThreadsPerDevice(neighbours);
+  auto [indexOnMachine, share] = locateOnMachine(ranks);
   int threadSupport = MPI_THREAD_SINGLE;
   MPI_Query_thread(&threadSupport);
   if (threadsPerDevice == 0)

@@ -17,6 +17,7 @@ public:
     SerrateElementType type;
     bool isTransposed;
     int64_t leadingDimension;
+    /// The manual forbids 0, so a batch can't share a matrix.
     int64_t batchStride;
   };
   /// c, which is m x n and not transposed, is a times b.
@@ -34,6 +35,10 @@ public:
   /// The most for a size or a leading dimension, which are `int`s. Half their
   /// range leaves room for rounding up.
   int64_t limit = INT32_MAX / 2;
+  /// The most products in a call. The manual sets no limit, but some releases
+  /// fail past 65,535, the most blocks along a grid's last dimension. This is a
+  /// round number, so that each call's matrices are aligned like the first's.
+  static constexpr int64_t kMaxBatch = int64_t{63} * 1024;
   /// Rather than loop over more calls than this, operands are rearranged.
   int64_t maxCalls = 32;
 

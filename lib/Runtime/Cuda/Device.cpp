@@ -23,7 +23,7 @@ Device *Device::of(SerrateContext &context) {
     return known->select() ? nullptr : known;
   auto device = std::make_shared<Device>(context);
   int count = 0;
-  if (device->countGpus(count) ||
+  if (countGpus(context, count) || device->loadDriver() ||
       device->check("find its device", cudaGetDevice(&device->ordinal)) ||
       device->initialize())
     return nullptr;
@@ -37,7 +37,9 @@ SerrateStatus Device::attach(SerrateContext &context, int64_t gpu) {
                         "cannot attach a context that has used CUDA already");
   auto device = std::make_shared<Device>(context);
   int count = 0;
-  if (SerrateStatus status = device->countGpus(count))
+  if (SerrateStatus status = countGpus(context, count))
+    return status;
+  if (SerrateStatus status = device->loadDriver())
     return status;
   if (gpu == SERRATE_CUDA_ANY_GPU)
     gpu = context.indexOnMachine % count;
@@ -99,7 +101,15 @@ SerrateStatus Device::select() {
   return isAttached ? makeCurrent() : SerrateStatus{SERRATE_OK};
 }
 
-SerrateStatus Device::countGpus(int &count) {
+SerrateStatus Device::loadDriver() {
+  std::string error;
+  driver = DriverApi::load(error);
+  return driver ? SerrateStatus{SERRATE_OK}
+                : context.fail(SERRATE_DEVICE_ERROR,
+                               "cannot run on CUDA: " + error);
+}
+
+SerrateStatus Device::countGpus(SerrateContext &context, int &count) {
   cudaError_t found = cudaGetDeviceCount(&count);
   if (found == cudaSuccess && count > 0)
     return SERRATE_OK;
@@ -151,12 +161,15 @@ SerrateStatus Device::initialize() {
 Device::~Device() {
   if (!workspace && !ownStream)
     return;
-  int callersOrdinal = ordinal;
-  cudaError_t error = cudaGetDevice(&callersOrdinal);
+  // The thread gets back what it had, which may be no GPU at all. Only the
+  // driver can tell: the runtime would say GPU 0, and selecting that would make
+  // a CUDA context there, which takes memory and may be refused.
+  void *callersContext = nullptr;
+  bool isKnown = driver->getCurrentContext(&callersContext) == kSucceeded;
+  cudaError_t error = cudaSetDevice(ordinal);
   // As the process exits, CUDA may have released everything already.
   hasFailed |= error == cudaErrorCudartUnloading;
   checkRelease(error);
-  checkRelease(cudaSetDevice(ordinal));
   // The caller may have destroyed the stream already.
   checkRelease(cudaDeviceSynchronize());
   collectives.reset();
@@ -172,7 +185,9 @@ Device::~Device() {
     if (context.stream == ownStream)
       context.stream = nullptr;
   }
-  checkRelease(cudaSetDevice(callersOrdinal));
+  if (isKnown)
+    checkRelease("CUDA",
+                 driver->describe(driver->setCurrentContext(callersContext)));
 }
 
 SerrateStatus Device::allocate(int64_t bytes, void **memory) {

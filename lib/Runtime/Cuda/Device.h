@@ -74,12 +74,15 @@ struct Launch {
 class Blas;
 class Collectives;
 class Modules;
+struct DriverApi;
 
 class Device final : public Accelerator {
 public:
   /// The context's device, or null once the context has been told why not.
   static Device *of(SerrateContext &context);
   static SerrateStatus attach(SerrateContext &context, int64_t gpu);
+  /// Fails the context unless there is a GPU, and leaves every GPU alone.
+  static SerrateStatus countGpus(SerrateContext &context, int &count);
 
   explicit Device(SerrateContext &context);
   Device(const Device &) = delete;
@@ -135,6 +138,7 @@ public:
   }
 
   SerrateContext &context;
+  const DriverApi *driver = nullptr;
   int ordinal = 0;
   Workspace *workspace = nullptr;
   /// Enough blocks to keep every multiprocessor busy.
@@ -151,7 +155,7 @@ private:
 
   /// Makes the GPU current, unless that is left to the caller.
   SerrateStatus select();
-  SerrateStatus countGpus(int &count);
+  SerrateStatus loadDriver();
   SerrateStatus initialize();
   SerrateStatus report(const Faults &faults);
 

@@ -37,6 +37,11 @@ static SerrateStatus onDevice(Collective collective, SerrateContext *context,
   });
 }
 
+SerrateStatus serrate_cuda_probe(SerrateContext *context) {
+  int count = 0;
+  return Device::countGpus(*context, count);
+}
+
 SerrateStatus serrate_cuda_attach(SerrateContext *context, int64_t gpu) {
   return Device::attach(*context, gpu);
 }

@@ -4,6 +4,9 @@
 // side. Loops that are adjacent in every operand merge; the host runs those
 // that remain, if they are short. Otherwise operands are copied to dense ones.
 //
+// A call can't broadcast an operand along its batch. Such a dimension is more
+// rows or columns instead: [8, 5, 3] times [3, 2] is [40, 3] times [3, 2].
+//
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Cuda/Blas.h"
@@ -162,48 +165,77 @@ private:
     return longest;
   }
 
-  SerrateStatus rearrange(bool accumulate) {
+  /// Takes out of `kept` the loops along which `side` is broadcast.
+  Loops takeBroadcasts(Side side) {
+    auto isBroadcast = [&](const Loop &loop) {
+      return loop.strides[side] == 0;
+    };
+    Loops loops;
+    std::ranges::copy_if(kept, std::back_inserter(loops), isBroadcast);
+    std::erase_if(kept, isBroadcast);
+    return loops;
+  }
+
+  void absorbIntoMatrices() {
+    absorb(rows, moreRows);
+    absorb(columns, moreColumns);
     absorb(depth, summed);
+  }
+
+  SerrateStatus rearrange(bool accumulate) {
     std::ranges::sort(kept, std::greater(),
                       [](const Loop &loop) { return loop.strides[C]; });
+    moreRows = takeBroadcasts(B);
+    moreColumns = takeBroadcasts(A);
+    absorbIntoMatrices();
     Loops onHost = kept;
     takeBatch(onHost);
     int64_t maxCalls = device.blas->maxCalls;
     // A narrow result would be rounded after each term.
     bool joinsSums = countTrips(summed) > (bytesOf(C) == 2 ? 1 : maxCalls);
-    bool joinsBatches = countTrips(onHost) > maxCalls;
+    bool joinsKept =
+        countTrips(onHost) * countTrips(moreRows) * countTrips(moreColumns) >
+        maxCalls;
     for (Side side : {A, B, C}) {
-      bool expands = joinsBatches && !areAdjacent(kept, side);
-      if (!expands && suitsBlas(side) && (!joinsSums || side == C))
+      bool isApart = !areAdjacent(kept, side) ||
+                     (side != B && !moreRows.empty()) ||
+                     (side != A && !moreColumns.empty());
+      if (!(joinsKept && isApart) && suitsBlas(side) &&
+          (!joinsSums || side == C))
         continue;
       if (SerrateStatus status =
-              pack(side, expands, joinsSums, side != C || accumulate))
+              pack(side, joinsKept, joinsSums, side != C || accumulate))
         return status;
     }
-    absorb(depth, summed);
+    absorbIntoMatrices();
     batch = takeBatch(kept);
+    kept.insert(kept.end(), moreRows.begin(), moreRows.end());
+    kept.insert(kept.end(), moreColumns.begin(), moreColumns.end());
     return SERRATE_OK;
   }
 
-  /// Replaces an operand by a dense one. Along a batch dimension on which it is
-  /// broadcast it stays so, unless that kind of dimension is to be expanded.
-  SerrateStatus pack(Side side, bool expandsKept, bool expandsSummed,
-                     bool isRead) {
+  /// Replaces an operand by a dense one. Along a dimension on which it is
+  /// broadcast it stays so, unless that dimension is to join its matrices.
+  SerrateStatus pack(Side side, bool joinsKept, bool joinsSums, bool isRead) {
     std::vector<Loop *> order;
     auto append = [&](Loops &loops, bool expands) {
       for (Loop &loop : loops)
         if (expands || loop.strides[side] != 0)
           order.push_back(&loop);
     };
-    append(kept, expandsKept);
-    if (side != B)
+    append(kept, false);
+    if (side != B) {
+      append(moreRows, joinsKept);
       order.push_back(&rows);
+    }
     if (side != C) {
-      append(summed, expandsSummed);
+      append(summed, joinsSums);
       order.push_back(&depth);
     }
-    if (side != A)
+    if (side != A) {
+      append(moreColumns, false);
       order.push_back(&columns);
+    }
 
     std::vector<CopyDimension> loops(order.size());
     int64_t bytes = bytesOf(side);
@@ -241,7 +273,8 @@ private:
       return std::ranges::max(loop.strides) > limit ? 1 : limit;
     };
     std::array loops{depth, rows, columns, batch};
-    std::array steps{tileOf(depth), tileOf(rows), tileOf(columns), limit};
+    std::array steps{tileOf(depth), tileOf(rows), tileOf(columns),
+                     std::min(limit, Blas::kMaxBatch)};
     std::array<int64_t, 4> first{};
     for (size_t level = 0; level < loops.size();) {
       std::array tile = loops;
@@ -265,10 +298,13 @@ private:
                          bool accumulate) {
     auto describe = [&](Side side, const Loop &down, const Loop &across) {
       std::optional<int64_t> plain = findLeadingDimension(down, across, side);
-      return Blas::Matrices{
-          data[side] + offsets[side] * bytesOf(side), types[side], !plain,
-          plain ? *plain : *findLeadingDimension(across, down, side),
-          tile[3].strides[side]};
+      int64_t leading =
+          plain ? *plain : *findLeadingDimension(across, down, side);
+      // A lone product has no batch stride of its own, so it gets a dense one.
+      int64_t stride = batch.size > 1 ? batch.strides[side]
+                                      : leading * (plain ? across : down).size;
+      return Blas::Matrices{data[side] + offsets[side] * bytesOf(side),
+                            types[side], !plain, leading, stride};
     };
     const auto &[l, i, j, p] = tile;
     if (findLeadingDimension(i, j, C))
@@ -288,6 +324,8 @@ private:
   Loop rows, columns, depth, batch;
   /// Batch dimensions that c has, and that it lacks.
   Loops kept, summed;
+  /// While operands are rearranged, the kept ones that b lacks and a lacks.
+  Loops moreRows, moreColumns;
   std::vector<CopyDimension> resultPacking;
 };
 

@@ -56,6 +56,8 @@ const DriverApi *DriverApi::load(std::string &error) {
   return loadOnce<DriverApi>(
       "libcuda.so.1", error, [](Library &library, DriverApi &api) {
         library.find(api.getErrorString, "cuGetErrorString");
+        library.find(api.getCurrentContext, "cuCtxGetCurrent");
+        library.find(api.setCurrentContext, "cuCtxSetCurrent");
         library.find(api.moduleLoadData, "cuModuleLoadData");
         library.find(api.moduleUnload, "cuModuleUnload");
         library.find(api.moduleGetFunction, "cuModuleGetFunction");
@@ -81,7 +83,7 @@ const NcclApi *NcclApi::load(std::string &error) {
       "libnccl.so.2", error, [](Library &library, NcclApi &api) {
         library.find(api.getErrorString, "ncclGetErrorString");
         library.find(api.getUniqueId, "ncclGetUniqueId");
-        library.find(api.commInitRank, "ncclCommInitRank");
+        library.find(api.commInitRankConfig, "ncclCommInitRankConfig");
         library.find(api.commGetAsyncError, "ncclCommGetAsyncError");
         library.find(api.commDestroy, "ncclCommDestroy");
         library.find(api.commAbort, "ncclCommAbort");

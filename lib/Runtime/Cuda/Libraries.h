@@ -11,6 +11,7 @@
 
 #include <cuda_runtime.h>
 
+#include <climits>
 #include <string>
 
 namespace serrate::runtime::cuda {
@@ -24,7 +25,17 @@ struct DriverApi {
 
   static constexpr int kOutOfMemory = 2;
 
+  /// Null for success.
+  const char *describe(int status) const {
+    const char *text = nullptr;
+    if (status != kSucceeded && getErrorString(status, &text) != kSucceeded)
+      return "an unknown error";
+    return text;
+  }
+
   int (*getErrorString)(int status, const char **text);
+  int (*getCurrentContext)(void **context);
+  int (*setCurrentContext)(void *context);
   int (*moduleLoadData)(void **module, const void *image);
   int (*moduleUnload)(void *module);
   int (*moduleGetFunction)(void **function, void *module, const char *name);
@@ -64,6 +75,18 @@ struct NcclApi {
   struct UniqueId {
     char bytes[128];
   };
+  /// The first version of ncclConfig_t. Later releases read only `size` bytes,
+  /// and give their newer fields the defaults.
+  struct Config {
+    size_t size = sizeof(Config);
+    unsigned magic = 0xcafebeef;
+    unsigned version = 21400;
+    int isBlocking = 1;
+    /// This is where release 2.17 put its next field; INT_MIN leaves it unset.
+    int padding = INT_MIN;
+  };
+  /// A call on a communicator that doesn't block is still at work.
+  static constexpr int kInProgress = 7;
   /// Each unsigned type follows its signed one.
   static constexpr int kI8 = 0, kU8 = 1, kI32 = 2, kU32 = 3, kI64 = 4, kU64 = 5,
                        kF32 = 7, kF64 = 8;
@@ -71,7 +94,8 @@ struct NcclApi {
 
   const char *(*getErrorString)(int status);
   int (*getUniqueId)(UniqueId *id);
-  int (*commInitRank)(void **communicator, int ranks, UniqueId id, int rank);
+  int (*commInitRankConfig)(void **communicator, int ranks, UniqueId id,
+                            int rank, Config *config);
   int (*commGetAsyncError)(void *communicator, int *status);
   int (*commDestroy)(void *communicator);
   int (*commAbort)(void *communicator);

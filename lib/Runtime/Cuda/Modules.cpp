@@ -9,22 +9,46 @@
 
 #include "Runtime/Cuda/Collectives.h"
 
+#include <cstring>
+
 namespace serrate::runtime::cuda {
+
+std::string_view findPtxInFatbin(const void *image) {
+  constexpr std::string_view kMagic = "\x50\xed\x55\xba";
+  const auto *bytes = static_cast<const char *>(image);
+  if (std::strncmp(bytes, kMagic.data(), kMagic.size()) != 0)
+    return {};
+  struct {
+    uint32_t magic;
+    uint16_t version, headerBytes;
+    uint64_t payloadBytes;
+  } header;
+  std::memcpy(&header, image, sizeof header);
+  std::string_view payload(bytes + header.headerBytes, header.payloadBytes);
+  size_t start = payload.find("\n.version ");
+  if (start == std::string_view::npos)
+    return {};
+  return payload.substr(start, payload.find('\0', start) - start);
+}
 
 Modules::~Modules() {
   for (auto &[image, module] : modules)
     if (module.handle)
-      device.checkRelease("CUDA",
-                          describe(driver->moduleUnload(module.handle)));
+      device.checkRelease(
+          "CUDA",
+          device.driver->describe(device.driver->moduleUnload(module.handle)));
 }
 
-/// Null for success.
-const char *Modules::describe(int status) const {
-  const char *text = nullptr;
-  if (status != kSucceeded &&
-      driver->getErrorString(status, &text) != kSucceeded)
-    return "an unknown error";
-  return text;
+/// A cubin needs a driver of the major release of the toolkit that made it, and
+/// that toolkit may be newer than the runtime's. The PTX is of a version that
+/// every driver for CUDA 12 can compile.
+int Modules::load(void **module, const void *image) const {
+  int status = device.driver->moduleLoadData(module, image);
+  if (status == kSucceeded)
+    return status;
+  std::string ptx(findPtxInFatbin(image));
+  return ptx.empty() ? status
+                     : device.driver->moduleLoadData(module, ptx.c_str());
 }
 
 SerrateStatus Modules::check(const char *action, const char *name, int status) {
@@ -34,7 +58,7 @@ SerrateStatus Modules::check(const char *action, const char *name, int status) {
       status == DriverApi::kOutOfMemory ? SERRATE_OUT_OF_MEMORY
                                         : SERRATE_DEVICE_ERROR,
       std::string("CUDA could not ") + action + " the kernel " + name + ": " +
-          describe(status));
+          device.driver->describe(status));
 }
 
 SerrateStatus Modules::findConstant(Contents contents, int64_t bytes,
@@ -64,22 +88,17 @@ SerrateStatus Modules::findKernel(Contents image, const char *name,
     kernel = known->second;
     return SERRATE_OK;
   }
-  std::string error;
-  if (!driver && !(driver = DriverApi::load(error)))
-    return device.context.fail(SERRATE_DEVICE_ERROR,
-                               "cannot run on CUDA: " + error);
   // Loading may wait for the GPU, where nobody could tell it of a failure.
   if (SerrateStatus status = device.collectives->drain())
     return status;
   if (void *loaded = module.handle; !loaded) {
-    if (SerrateStatus status =
-            check("load", name, driver->moduleLoadData(&loaded, image.data)))
+    if (SerrateStatus status = check("load", name, load(&loaded, image.data)))
       return status;
     module.handle = loaded;
   }
   if (SerrateStatus status =
           check("find", name,
-                driver->moduleGetFunction(&kernel, module.handle, name)))
+                device.driver->moduleGetFunction(&kernel, module.handle, name)))
     return status;
   module.kernels.emplace(name, kernel);
   return SERRATE_OK;
@@ -107,11 +126,11 @@ SerrateStatus Modules::launch(Contents image, const char *name, int64_t blocks,
   parameters.assign(1, static_cast<void *>(&fault));
   for (const int64_t &argument : arguments)
     parameters.push_back(const_cast<int64_t *>(&argument));
-  return check("launch", name,
-               driver->launchKernel(kernel, static_cast<unsigned>(blocks), 1, 1,
-                                    static_cast<unsigned>(blockThreads), 1, 1,
-                                    0, device.stream(), parameters.data(),
-                                    nullptr));
+  return check(
+      "launch", name,
+      device.driver->launchKernel(kernel, static_cast<unsigned>(blocks), 1, 1,
+                                  static_cast<unsigned>(blockThreads), 1, 1, 0,
+                                  device.stream(), parameters.data(), nullptr));
 }
 
 } // namespace serrate::runtime::cuda

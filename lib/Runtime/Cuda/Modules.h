@@ -7,8 +7,13 @@
 #include "Runtime/Cuda/Libraries.h"
 
 #include <span>
+#include <string_view>
 
 namespace serrate::runtime::cuda {
+
+/// The PTX that `serrate compile` puts in a fatbin, beside the cubins. It is
+/// empty if `image` is no such fatbin.
+std::string_view findPtxInFatbin(const void *image);
 
 /// Puts each on the GPU when it is first used, and keeps it there.
 class Modules {
@@ -36,11 +41,10 @@ private:
   };
 
   SerrateStatus findKernel(Contents image, const char *name, void *&kernel);
-  const char *describe(int status) const;
+  int load(void **module, const void *image) const;
   SerrateStatus check(const char *action, const char *name, int status);
 
   Device &device;
-  const DriverApi *driver = nullptr;
   std::map<Contents, Module> modules;
   std::map<Contents, void *> constants;
   std::vector<void *> parameters;

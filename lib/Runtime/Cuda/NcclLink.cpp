@@ -4,6 +4,10 @@
 // after a roll call has shown that all will. If NCCL or a GPU fails even so,
 // everybody aborts their communicators, which ends those kernels.
 //
+// NCCL also waits for the peers on the host, whenever it connects them. Its
+// communicators are therefore of the kind that doesn't block: a call returns at
+// once, and the device polls for its end, where it can hear of a failure.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Cuda/Libraries.h"
@@ -81,34 +85,32 @@ public:
     if (SerrateStatus status = callRoll(context, axes, shipment))
       return status;
     isBusy = true;
-    if (SerrateStatus status =
-            check("communicate", enqueue(group, axes, shipment)))
+    if (SerrateStatus status = enqueue(group, axes, shipment))
       return status;
-    // A thread that went on might wait for its GPU while it holds a lock of
-    // CUDA's, which another needs to launch the kernel that this GPU waits for.
-    return context.communicator->isOneProcess() ? sumOnHost(context, axes, {})
-                                                : SERRATE_OK;
+    // After this meeting every member has launched its kernel, so the kernels
+    // end whatever the hosts do next. Any call of CUDA's may wait for the GPU.
+    // A thread would then hold a lock that another needs for its launch, and a
+    // rank might keep back a message that another awaits in the roll call.
+    return sumOnHost(context, axes, {});
   }
 
   SerrateStatus drain() override {
     while (isBusy) {
       cudaError_t state = cudaStreamQuery(device.stream());
-      if (state == cudaSuccess) {
-        isBusy = false;
-        // Aborting also ends kernels, but with their work undone.
-        return context.communicator->isAbandoned() ? giveUpForPeer()
-                                                   : checkGroups();
-      }
-      if (state != cudaErrorNotReady) {
+      if (state != cudaSuccess && state != cudaErrorNotReady) {
         SerrateStatus status = device.check("finish its work", state);
         giveUp();
         return status;
       }
+      // Aborting also ends kernels, but with their work undone.
       if (context.communicator->isAbandoned())
         return giveUpForPeer();
-      if (SerrateStatus status = checkGroups())
-        return status;
-      std::this_thread::yield();
+      for (const auto &[axes, group] : groups)
+        if (int status = getState(group))
+          return check("communicate", status);
+      isBusy = state == cudaErrorNotReady;
+      if (isBusy)
+        letOthersWork();
     }
     return SERRATE_OK;
   }
@@ -123,14 +125,29 @@ private:
     return SERRATE_DEVICE_ERROR;
   }
 
-  SerrateStatus checkGroups() {
-    for (const auto &[axes, group] : groups) {
-      int error = kSucceeded;
-      int status = api.commGetAsyncError(group, &error);
-      if (status != kSucceeded || error != kSucceeded)
-        return check("communicate", status != kSucceeded ? status : error);
+  int getState(void *group) const {
+    int state = kSucceeded;
+    int status = api.commGetAsyncError(group, &state);
+    return status != kSucceeded ? status : state;
+  }
+
+  /// Some MPI libraries move a message only during calls on its sender, and the
+  /// device that this one waits for may be waiting for that message.
+  void letOthersWork() const {
+    context.communicator->makeProgress();
+    std::this_thread::yield();
+  }
+
+  /// Waits for the end of a call on `group` that has returned `status`. Until
+  /// then its kernel is not in the stream, and the group takes no other call.
+  SerrateStatus await(const char *action, void *group, int status) {
+    while (status == NcclApi::kInProgress) {
+      if (context.communicator->isAbandoned())
+        return giveUpForPeer();
+      letOthersWork();
+      status = getState(group);
     }
-    return SERRATE_OK;
+    return check(action, status);
   }
 
   void release(int (*how)(void *)) {
@@ -173,25 +190,31 @@ private:
     auto words = std::bit_cast<std::array<uint64_t, sizeof id / 8>>(id);
     if (SerrateStatus status = sumOnHost(context, axes, words))
       return status;
-    if (SerrateStatus status =
-            check("connect the devices",
-                  api.commInitRank(&group, static_cast<int>(groupSize(axes)),
-                                   std::bit_cast<NcclApi::UniqueId>(words),
-                                   static_cast<int>(rank))))
-      return status;
-    groups.emplace_back(Axes(axes.begin(), axes.end()), group);
-    return SERRATE_OK;
+    NcclApi::Config config{.isBlocking = 0};
+    int status =
+        api.commInitRankConfig(&group, static_cast<int>(groupSize(axes)),
+                               std::bit_cast<NcclApi::UniqueId>(words),
+                               static_cast<int>(rank), &config);
+    // One that is not connected yet must be aborted too.
+    if (group)
+      groups.emplace_back(Axes(axes.begin(), axes.end()), group);
+    return await("connect the devices", group,
+                 status == kSucceeded ? getState(group) : status);
+  }
+
+  static bool hasFailed(int status) {
+    return status != kSucceeded && status != NcclApi::kInProgress;
   }
 
   /// Makes the calls of `body`, which returns a status, progress together.
   template <typename Body>
-  int asOneGroup(Body body) const {
-    if (int status = api.groupStart())
+  SerrateStatus asOneGroup(void *group, Body body) {
+    if (SerrateStatus status = check("communicate", api.groupStart()))
       return status;
     int status = body();
     // A group that is left open would swallow this thread's later calls.
     int ended = api.groupEnd();
-    return status != kSucceeded ? status : ended;
+    return await("communicate", group, hasFailed(status) ? status : ended);
   }
 
   int enqueue(void *group, const NativeCall &call) const {
@@ -206,10 +229,10 @@ private:
                   device.stream());
   }
 
-  int enqueue(void *group, AxesRef axes, const Shipment &shipment) const {
+  SerrateStatus enqueue(void *group, AxesRef axes, const Shipment &shipment) {
     auto enqueueCalls = [&] {
       for (const NativeCall &call : shipment.calls)
-        if (int status = enqueue(group, call))
+        if (int status = enqueue(group, call); hasFailed(status))
           return status;
       return kSucceeded;
     };
@@ -218,13 +241,14 @@ private:
         if (int status =
                 direction(parcel.data, parcel.bytes, NcclApi::kU8,
                           static_cast<int>(indexInGroup(axes, parcel.peer)),
-                          group, device.stream()))
+                          group, device.stream());
+            hasFailed(status))
           return status;
       return kSucceeded;
     };
-    if (int status = asOneGroup(enqueueCalls))
+    if (SerrateStatus status = asOneGroup(group, enqueueCalls))
       return status;
-    return asOneGroup([&] {
+    return asOneGroup(group, [&] {
       int status = post(api.send, shipment.sends);
       return status != kSucceeded ? status
                                   : post(api.receive, shipment.receives);

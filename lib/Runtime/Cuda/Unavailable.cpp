@@ -38,6 +38,9 @@ SerrateStatus run(SerrateContext &context, const JaggedConcat &) {
 
 } // namespace serrate::runtime::cuda
 
+SerrateStatus serrate_cuda_probe(SerrateContext *context) {
+  return refuse(*context);
+}
 SerrateStatus serrate_cuda_attach(SerrateContext *context, int64_t) {
   return refuse(*context);
 }

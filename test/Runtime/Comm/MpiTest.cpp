@@ -5,16 +5,33 @@
 #include "Runtime/Comm/MpiDatatype.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <optional>
 
 using namespace serrate::layout;
 using namespace serrate::test;
 using serrate::runtime::mpiCountLimit;
 
 static SerrateContext *rank = nullptr;
+static std::optional<Range> pretendedCores;
+
+/// This takes the place of the C library's, so that a small machine can pretend
+/// to be a large one.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+int sched_getaffinity(pid_t process, size_t bytes, cpu_set_t *cores) noexcept {
+  CPU_ZERO_S(bytes, cores);
+  if (!pretendedCores)
+    return syscall(SYS_sched_getaffinity, process, bytes, cores) < 0 ? -1 : 0;
+  for (int64_t core = pretendedCores->begin; core < pretendedCores->end; ++core)
+    CPU_SET_S(core, bytes, cores);
+  return 0;
+}
 
 void serrate::test::runOnDevices(int64_t count, const DeviceBody &body) {
   ASSERT_EQ(count, rank->deviceCount);
@@ -78,6 +95,24 @@ TEST(Mpi, AFailedRankReleasesTheGpusOfTheOthers) {
   EXPECT_EQ(value[0], 36);
 }
 
+TEST(Mpi, ACoreIsSharedOnlyByTheRanksThatAreBoundToIt) {
+  auto countThreads = [](int64_t firstCore, int64_t cores) {
+    pretendedCores = {firstCore, firstCore + cores};
+    SerrateContext *context = nullptr;
+    serrate_create_mpi_context(MPI_COMM_WORLD, 0, &context);
+    pretendedCores.reset();
+    int64_t threads = serrate_thread_count(context);
+    serrate_destroy_context(context);
+    return threads;
+  };
+  int64_t device = rank->deviceIndex;
+  EXPECT_EQ(countThreads(0, 24), 4) << "unbound";
+  EXPECT_EQ(countThreads(0, 2), 1) << "oversubscribed";
+  EXPECT_EQ(countThreads(4 * device, 4), 4) << "bound to cores";
+  EXPECT_EQ(countThreads(device % 2 * 12, 12), 4) << "bound to sockets";
+  EXPECT_EQ(countThreads(device < 2 ? 0 : 12, 12), device < 2 ? 6 : 3);
+}
+
 TEST(Mpi, AllReduceOfSeveralSlabs) {
   std::vector<int64_t> values((int64_t{1} << 21) + 5);
   std::iota(values.begin(), values.end(), rank->deviceIndex % 3);
@@ -110,7 +145,8 @@ TEST(Mpi, DISABLED_AMessagePastTwoGigabytes) {
 } // namespace
 
 int main(int argc, char **argv) {
-  MPI_Init(&argc, &argv);
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
   testing::InitGoogleTest(&argc, argv);
   if (argc > 1 && std::strcmp(argv[1], "--small-counts") == 0)
     mpiCountLimit = 3;

@@ -80,6 +80,19 @@ TEST(GpuFailures, ACrashEndsTheKernelsThatWaitForIt) {
             "more; create new ones");
 }
 
+TEST(GpuFailures, ADeviceThatCannotConnectReleasesTheOthers) {
+  for (int gpu : {0, 1}) {
+    listGpuCounts(2);
+    shim::failNcclSetUp(gpu);
+    GpuDevices devices(2, 2);
+    devices.run(useEverything);
+    for (SerrateContext *context : devices.contexts)
+      EXPECT_EQ(context->message,
+                "NCCL could not connect the devices: unhandled system error");
+  }
+  shim::failNcclSetUp(-1);
+}
+
 TEST(GpuFailures, MissingLibraries) {
   listGpuCounts(2);
   shim::hasNccl = false;
@@ -96,8 +109,10 @@ TEST(GpuFailures, MissingLibraries) {
   shim::hasBlas = true;
 
   shim::setGpuCount(0);
-  SerrateContext context;
+  SerrateContext context, probe;
   serrate_cuda_attach(&context, SERRATE_CUDA_ANY_GPU);
+  serrate_cuda_probe(&probe);
+  EXPECT_EQ(probe.message, context.message);
   EXPECT_EQ(context.message,
             "cannot run on CUDA: no CUDA-capable device is detected");
   listGpuCounts(2);
@@ -120,6 +135,28 @@ TEST(GpuCalls, ARepeatedCallOnlyEnqueuesWork) {
     EXPECT_EQ(counts.ncclCollectives, gpus == 2 ? 2 : 0);
     EXPECT_EQ(counts.ncclSends, gpus == 2 ? 4 : 0);
   }
+}
+
+TEST(GpuCalls, OnlyTheChosenGpusAreUsed) {
+  listGpuCounts(2);
+  // Each step is on a new thread, which has chosen no GPU.
+  auto onNewThread = [](auto step) { std::thread(step).join(); };
+  auto context = std::make_unique<SerrateContext>();
+  onNewThread([&] { EXPECT_EQ(serrate_cuda_probe(context.get()), 0); });
+  onNewThread([&] { EXPECT_EQ(serrate_cuda_attach(context.get(), 3), 0); });
+  onNewThread([&] { context.reset(); });
+  EXPECT_EQ(shim::listGpusInUse(), std::vector{3});
+}
+
+TEST(GpuCalls, DestroyingAContextKeepsTheThreadsGpu) {
+  listGpuCounts(2);
+  {
+    GpuDevices devices(2, 2);
+    cudaSetDevice(5);
+  }
+  int gpu = 0;
+  cudaGetDevice(&gpu);
+  EXPECT_EQ(gpu, 5);
 }
 
 TEST(GpuCalls, AnArgumentOnAnotherGpuIsRefused) {
@@ -146,6 +183,27 @@ TEST(GpuCalls, AttentionIsOneCallOfCublasForEachSequence) {
                     operand, result, 0);
   EXPECT_EQ(shim::counts.blasCalls, 2);
   EXPECT_EQ(shim::counts.launches, 0);
+}
+
+TEST(GpuCalls, ABroadcastWeightIsNeitherCopiedNorLoopedOver) {
+  listGpuCounts(1);
+  GpuDevices devices(1);
+  SerrateContext *context = devices.contexts[0];
+  // [100, 5, 3] times [3, 2].
+  std::vector<float> inputs(1500), weights(6), outputs(1000);
+  int64_t descriptor[] = {5, 2, 3, 3, 1, 2, 1, 2, 1, 1, 100, 15, 0, 10};
+  Placed a(context, inputs), b(context, weights), c(context, outputs);
+  shim::counts = {};
+  serrate_cuda_gemm(context, SERRATE_F32, SERRATE_F32, descriptor, a, b, c, 0);
+  EXPECT_EQ(shim::counts.blasCalls, 1);
+  EXPECT_EQ(shim::counts.launches, 0);
+
+  // [2, 3] times [100, 3, 5] needs b and c copied, but takes one call too.
+  int64_t mirrored[] = {2, 5, 3, 3, 1, 5, 1, 5, 1, 1, 100, 0, 15, 10};
+  serrate_cuda_gemm(context, SERRATE_F32, SERRATE_F32, mirrored, b, a, c, 0);
+  EXPECT_EQ(shim::counts.blasCalls, 2);
+  EXPECT_EQ(shim::counts.launches, 2);
+  EXPECT_EQ(context->message, "");
 }
 
 } // namespace

@@ -99,6 +99,12 @@ TEST_F(GpuGemm, ManyBatchesThatDoNotMerge) {
   check({{1, 9, 2, 2, 2, 1, 9}, random}, SERRATE_F32, SERRATE_F32);
 }
 
+TEST_F(GpuGemm, ABatchLongerThanAGridsLastDimension) {
+  // Every operand has the first batch, and b is broadcast along the second.
+  check({{1, 1, 1, 2, 2, 65537, 1}, random}, SERRATE_F32, SERRATE_F32);
+  check({{65537, 1, 2, 1, 2, 1, 1}, random}, SERRATE_F16, SERRATE_F32);
+}
+
 TEST_F(GpuGemm, RefusesOtherTypes) {
   int64_t descriptor[10] = {};
   for (auto [type, resultType] : {std::pair(SERRATE_I32, SERRATE_I32),

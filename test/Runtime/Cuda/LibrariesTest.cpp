@@ -44,6 +44,8 @@ constexpr auto getPassing(Result (*)(Parameters...)) {
                 getPassing(decltype (&function)()))
 
 ASSERT_DECLARES(DriverApi::getErrorString, cuGetErrorString);
+ASSERT_DECLARES(DriverApi::getCurrentContext, cuCtxGetCurrent);
+ASSERT_DECLARES(DriverApi::setCurrentContext, cuCtxSetCurrent);
 ASSERT_DECLARES(DriverApi::moduleLoadData, cuModuleLoadData);
 ASSERT_DECLARES(DriverApi::moduleUnload, cuModuleUnload);
 ASSERT_DECLARES(DriverApi::moduleGetFunction, cuModuleGetFunction);
@@ -92,7 +94,7 @@ TEST(Libraries, CublasLoads) {
 #ifdef NCCL_VERSION_CODE
 ASSERT_DECLARES(NcclApi::getErrorString, ncclGetErrorString);
 ASSERT_DECLARES(NcclApi::getUniqueId, ncclGetUniqueId);
-ASSERT_DECLARES(NcclApi::commInitRank, ncclCommInitRank);
+ASSERT_DECLARES(NcclApi::commInitRankConfig, ncclCommInitRankConfig);
 ASSERT_DECLARES(NcclApi::commGetAsyncError, ncclCommGetAsyncError);
 ASSERT_DECLARES(NcclApi::commDestroy, ncclCommDestroy);
 ASSERT_DECLARES(NcclApi::commAbort, ncclCommAbort);
@@ -109,7 +111,15 @@ static_assert(kSucceeded == ncclSuccess && NcclApi::kI8 == ncclInt8 &&
               NcclApi::kU64 == ncclUint64 && NcclApi::kF32 == ncclFloat32 &&
               NcclApi::kF64 == ncclFloat64 && NcclApi::kSum == ncclSum &&
               NcclApi::kProduct == ncclProd && NcclApi::kMax == ncclMax &&
-              NcclApi::kMin == ncclMin);
+              NcclApi::kMin == ncclMin &&
+              NcclApi::kInProgress == ncclInProgress);
+static_assert(
+    offsetof(NcclApi::Config, magic) == offsetof(ncclConfig_t, magic) &&
+    offsetof(NcclApi::Config, version) == offsetof(ncclConfig_t, version) &&
+    offsetof(NcclApi::Config, isBlocking) == offsetof(ncclConfig_t, blocking));
+constexpr ncclConfig_t kDefaultConfig = NCCL_CONFIG_INITIALIZER;
+static_assert(NcclApi::Config().magic == kDefaultConfig.magic &&
+              NcclApi::Config().version == NCCL_VERSION(2, 14, 0));
 
 TEST(Libraries, NcclLoads) {
   std::string error;

@@ -1,7 +1,7 @@
 //===- Blas.cpp - A stand-in for cuBLAS -----------------------------------===//
 //
-// It refuses what cuBLAS's documentation forbids, and also a mode in which sums
-// could lose precision.
+// It refuses what cuBLAS's documentation forbids, a mode in which sums could
+// lose precision, and a batch that some releases can't launch.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,6 +37,7 @@ struct Matrices {
   bool isValid() const {
     return (operation == BlasApi::kPlain ||
             operation == BlasApi::kTransposed) &&
+           batchStride > 0 &&
            leadingDimension >=
                std::max(1, operation == BlasApi::kPlain ? rows : columns);
   }
@@ -46,17 +47,23 @@ struct Matrices {
                                         : column + row * leadingDimension;
   }
 
+  /// Finds the storage of the whole batch.
+  void access(Work &work, int batchCount, bool isWrite) {
+    int64_t bytes = getElementBytes(toElementType(type));
+    if (std::bit_cast<uintptr_t>(data) % bytes != 0)
+      die("cuBLAS was given a misaligned matrix");
+    int64_t last =
+        (batchCount - 1) * batchStride + locate(rows - 1, columns - 1);
+    storage = work.access(data, (last + 1) * bytes, isWrite);
+  }
+
   /// Calls `visit` with the element type, each stored element of one matrix,
   /// and its column-major position.
   template <typename Visit>
-  void forEach(Work &work, int64_t batch, bool isWrite, Visit visit) const {
+  void forEach(int64_t batch, Visit visit) const {
     visitElement(toElementType(type), [&]<typename Element>(Element element) {
       using Stored = typename Element::Stored;
-      if (std::bit_cast<uintptr_t>(data) % sizeof(Stored) != 0)
-        die("cuBLAS was given a misaligned matrix");
-      auto *stored = reinterpret_cast<Stored *>(work.access(
-          static_cast<const Stored *>(data) + batch * batchStride,
-          (locate(rows - 1, columns - 1) + 1) * sizeof(Stored), isWrite));
+      auto *stored = reinterpret_cast<Stored *>(storage) + batch * batchStride;
       for (int64_t column = 0; column < columns; ++column)
         for (int64_t row = 0; row < rows; ++row)
           visit(element, stored[locate(row, column)], row + column * rows);
@@ -64,9 +71,9 @@ struct Matrices {
   }
 
   template <typename T>
-  std::vector<T> read(Work &work, int64_t batch) const {
+  std::vector<T> read(int64_t batch) const {
     std::vector<T> values(int64_t{rows} * columns);
-    forEach(work, batch, false, [&](auto element, auto stored, int64_t at) {
+    forEach(batch, [&](auto element, auto stored, int64_t at) {
       values[at] = static_cast<T>(element.load(stored));
     });
     return values;
@@ -78,22 +85,25 @@ struct Matrices {
   int rows, columns;
   int leadingDimension;
   int64_t batchStride;
+  char *storage = nullptr;
 };
 
 template <typename T>
-void multiply(Work &work, const Matrices &a, const Matrices &b,
-              const Matrices &c, T alpha, T beta, int batchCount) {
+void multiply(Work &work, Matrices a, Matrices b, Matrices c, T alpha, T beta,
+              int batchCount) {
+  a.access(work, batchCount, false);
+  b.access(work, batchCount, false);
+  c.access(work, batchCount, true);
   int64_t m = c.rows, k = a.columns;
   std::vector<const void *> written;
   for (int batch = 0; batch < batchCount; ++batch) {
-    std::vector<T> left = a.read<T>(work, batch),
-                   right = b.read<T>(work, batch);
+    std::vector<T> left = a.read<T>(batch), right = b.read<T>(batch);
     std::vector<T> sums(m * c.columns);
     for (int64_t j = 0; j < c.columns; ++j)
       for (int64_t l = 0; l < k; ++l)
         for (int64_t i = 0; i < m; ++i)
           sums[i + j * m] += left[i + l * m] * right[l + j * k];
-    c.forEach(work, batch, true, [&](auto element, auto &stored, int64_t at) {
+    c.forEach(batch, [&](auto element, auto &stored, int64_t at) {
       T value = alpha * sums[at];
       if (beta != 0)
         value += beta * static_cast<T>(element.load(stored));
@@ -128,6 +138,8 @@ int gemm(void *opaque, int aOperation, int bOperation, int m, int n, int k,
       (cType != aType && (isWide || cType != BlasApi::kF32)) ||
       computeType != (isWide ? BlasApi::kComputeF64 : BlasApi::kComputeF32))
     return kNotSupported;
+  if (batchCount > 65535)
+    return kExecutionFailed;
   if (handle.gpu != currentGpu)
     die("a cuBLAS handle is used while another GPU is current");
   if (handle.mode != BlasApi::kNoNarrowReductions)

@@ -5,6 +5,9 @@
 
 #include "cuda_runtime.h"
 
+#include <functional>
+#include <vector>
+
 namespace shim {
 
 /// What the host has asked of the devices. With SERRATE_SHIM_STATS set, this is
@@ -32,6 +35,13 @@ void setGpuCount(int count);
 /// At first NCCL is installed unless SERRATE_SHIM_NO_NCCL is set.
 extern bool hasNccl;
 extern bool hasBlas;
+/// A driver that is older than the toolkit refuses a fatbin's cubins. At first
+/// it is older if SERRATE_SHIM_OLD_DRIVER is set.
+extern bool hasOldDriver;
+
+/// The GPUs on which this process has made a CUDA context since their count was
+/// set. Selecting a GPU makes one, and so does using it.
+std::vector<int> listGpusInUse();
 
 /// Has this thread's `number`th call from now fail, be it to CUDA, cuBLAS or
 /// NCCL; 0 is none. Returns how many calls the last such failure was away.
@@ -39,6 +49,11 @@ int failCall(int number);
 /// Has the stream's GPU meet an illegal address, before the work of the next
 /// call to NCCL. All later calls on that GPU fail.
 void crashInNccl(cudaStream_t stream);
+/// Has NCCL fail to connect the rank on this GPU, before that rank has told the
+/// others anything. -1 is no GPU.
+void failNcclSetUp(int gpu);
+/// Holds up the stream's later work until `isReleased`.
+void holdStream(cudaStream_t stream, std::function<bool()> isReleased);
 
 /// Device memory on the current GPU whose storage is the caller's, until
 /// cudaFree.

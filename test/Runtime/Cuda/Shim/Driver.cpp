@@ -1,7 +1,7 @@
 //===- Driver.cpp - A stand-in for the driver's modules -------------------===//
 
 #include "Ptx.h"
-#include "Runtime/Cuda/Libraries.h"
+#include "Runtime/Cuda/Modules.h"
 
 using serrate::runtime::cuda::DriverApi;
 
@@ -21,25 +21,31 @@ struct Module {
   std::deque<Function> functions;
 };
 
-/// The text of PTX, or of that which a fatbin holds uncompressed.
+/// The text of PTX, or of that which a fatbin holds uncompressed. It is empty
+/// if the driver would refuse the image.
 std::string_view findPtx(const void *image) {
-  constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
-  const auto *text = static_cast<const char *>(image);
-  if (std::strncmp(text, kFatbinMagic.data(), kFatbinMagic.size()) != 0)
+  std::string_view ptx = serrate::runtime::cuda::findPtxInFatbin(image);
+  if (ptx.empty()) {
+    const auto *text = static_cast<const char *>(image);
     return std::strstr(text, ".version") ? text : "";
-  struct {
-    uint32_t magic;
-    uint16_t version, headerBytes;
-    uint64_t payloadBytes;
-  } header;
-  std::memcpy(&header, image, sizeof header);
+  }
   if (std::bit_cast<uintptr_t>(image) % 8 != 0)
     die("a fatbin is not aligned to 8 bytes");
-  std::string_view payload(text + header.headerBytes, header.payloadBytes);
-  size_t start = payload.find("\n.version ");
-  if (start == std::string_view::npos)
-    die("the fatbin has no uncompressed PTX, which is all that can run here");
-  return payload.substr(start, payload.find('\0', start) - start);
+  return hasOldDriver ? "" : ptx;
+}
+
+/// A context's handle is its GPU's flag.
+int getCurrentContext(void **context) {
+  *context = isThreadBound ? &Machine::get().hasContext[currentGpu] : nullptr;
+  return 0;
+}
+
+int setCurrentContext(void *context) {
+  isThreadBound = context != nullptr;
+  currentGpu = context ? static_cast<int>(static_cast<bool *>(context) -
+                                          Machine::get().hasContext)
+                       : 0;
+  return 0;
 }
 
 int loadModule(void **module, const void *image) {
@@ -103,6 +109,8 @@ constexpr DriverApi kApi{
                       : cudaGetErrorString(static_cast<cudaError_t>(status));
           return 0;
         },
+    .getCurrentContext = getCurrentContext,
+    .setCurrentContext = setCurrentContext,
     .moduleLoadData = loadModule,
     .moduleUnload =
         [](void *module) {

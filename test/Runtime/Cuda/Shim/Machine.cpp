@@ -16,7 +16,9 @@ namespace shim {
 Counts counts;
 bool hasNccl = !std::getenv("SERRATE_SHIM_NO_NCCL");
 bool hasBlas = true;
+bool hasOldDriver = std::getenv("SERRATE_SHIM_OLD_DRIVER") != nullptr;
 thread_local int currentGpu = 0;
+thread_local bool isThreadBound = false;
 
 static constexpr uint64_t kFirstAddress = 0xffffd00000000000;
 static constexpr uint64_t kAddressCount = uint64_t{1} << 44;
@@ -40,9 +42,9 @@ static void printCounts() {
   std::fprintf(
       stderr,
       "CUDA stand-in: %d launches, %d uploads, %d downloads, %d cuBLAS "
-      "calls, %d NCCL collectives, %d NCCL sends\n",
+      "calls, %d NCCL collectives, %d NCCL sends, %zu GPUs in use\n",
       counts.launches, counts.uploads, counts.downloads, counts.blasCalls,
-      counts.ncclCollectives, counts.ncclSends);
+      counts.ncclCollectives, counts.ncclSends, listGpusInUse().size());
 }
 
 uint64_t &Clock::operator[](size_t stream) {
@@ -125,6 +127,8 @@ Machine &Machine::get() {
   return *machine;
 }
 
+void Machine::bindThread() { hasContext[currentGpu] = isThreadBound = true; }
+
 Stream &Machine::createStream(int gpu) {
   // Using a slot again keeps clocks short.
   for (Stream &stream : streams) {
@@ -139,6 +143,7 @@ Stream &Machine::createStream(int gpu) {
 }
 
 Stream &Machine::resolve(cudaStream_t stream) {
+  bindThread();
   if (!stream)
     return streams[currentGpu];
   if (stream->isDestroyed)
@@ -180,6 +185,7 @@ bool Machine::hasFinished(Stream &stream) {
 }
 
 Allocation &Machine::allocate(uint64_t bytes, void *storage) {
+  bindThread();
   bool ownsStorage = !storage;
   if (ownsStorage) {
     // Exactly `bytes`, so that ASan sees any overrun, and full of NaNs.
@@ -254,6 +260,16 @@ void setGpuCount(int count) {
   Call call;
   call.machine.gpuCount = count;
   std::ranges::fill(call.machine.hasCrashed, false);
+  std::ranges::fill(call.machine.hasContext, false);
+}
+
+std::vector<int> listGpusInUse() {
+  Call call;
+  std::vector<int> gpus;
+  for (int gpu = 0; gpu < Machine::kMaxGpus; ++gpu)
+    if (call.machine.hasContext[gpu])
+      gpus.push_back(gpu);
+  return gpus;
 }
 
 int failCall(int number) { return std::exchange(callsUntilFailure, number); }
@@ -261,6 +277,13 @@ int failCall(int number) { return std::exchange(callsUntilFailure, number); }
 void crashInNccl(cudaStream_t stream) {
   Call call;
   call.machine.resolve(stream).crashesInNccl = true;
+}
+
+void holdStream(cudaStream_t stream, std::function<bool()> isReleased) {
+  Call call;
+  call.machine.enqueue(
+      call.machine.resolve(stream), "a hold",
+      [isReleased = std::move(isReleased)](Work &) { return isReleased(); });
 }
 
 void *mapToDevice(void *storage, size_t bytes) {

@@ -133,7 +133,11 @@ public:
   Allocation *lookUp(uint64_t address);
   static bool isDeviceAddress(const void *address);
 
+  /// Makes a CUDA context on the current GPU, and binds the thread to it.
+  void bindThread();
+
   int gpuCount;
+  bool hasContext[kMaxGpus] = {};
   bool hasCrashed[kMaxGpus] = {};
   std::deque<Stream> streams;
   std::map<uint64_t, Allocation> allocations;
@@ -145,7 +149,9 @@ private:
   uint64_t nextAddress;
 };
 
+/// As in CUDA's runtime, this is 0 on a thread that is bound to no GPU.
 extern thread_local int currentGpu;
+extern thread_local bool isThreadBound;
 
 /// A call into the stand-in, of which one runs at a time.
 class Call {

@@ -4,6 +4,9 @@
 // until each send has met its receive, or the communicator is aborted. Ranks
 // whose calls don't match, which NCCL leaves undefined, end the process.
 //
+// Only communicators that don't block are modelled, since nothing could get a
+// thread out of the others. Their calls take effect only when they are polled.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Mailbox.h"
@@ -30,11 +33,17 @@ struct Rank {
            std::to_string(messageCounts[{from, to}]++);
   }
 
+  std::string nameGreeting(int from, int to) const {
+    return id + "-" + std::to_string(from) + "-greets-" + std::to_string(to);
+  }
+
   std::string id;
   int count, index, gpu;
   Mailbox mailbox{true};
   std::map<std::pair<int, int>, int64_t> messageCounts;
   bool isAborted = false;
+  /// Does more of the call that is in progress, and returns its state.
+  std::function<int(Call &)> resume;
 };
 /// Work in a stream outlives the handle.
 using Handle = std::shared_ptr<Rank>;
@@ -91,6 +100,7 @@ struct Operation {
   bool isPosted = false;
 };
 
+int gpuThatCannotConnect = -1;
 thread_local int groupDepth = 0;
 thread_local std::vector<Operation> grouped;
 
@@ -166,16 +176,25 @@ int endGroup() {
     return 0;
   Call call;
   Stream &stream = call.machine.resolve(operations.front().stream);
-  call.machine.enqueue(stream, "NCCL",
-                       [&stream, operations](Work &work) mutable {
-                         if (stream.crashesInNccl)
-                           return Machine::get().hasCrashed[stream.gpu] = true;
-                         std::erase_if(operations, [&](Operation &operation) {
-                           return operation.advance(work);
-                         });
-                         return operations.empty();
-                       });
-  return 0;
+  auto run = [&stream, operations](Work &work) mutable {
+    if (stream.crashesInNccl)
+      return Machine::get().hasCrashed[stream.gpu] = true;
+    std::erase_if(operations, [&](Operation &operation) {
+      return operation.advance(work);
+    });
+    return operations.empty();
+  };
+  operations.front().rank->resume =
+      [&stream, run, polls = 0,
+       tick = stream.clock[stream.index]](Call &polling) mutable {
+        if (++polls < 2)
+          return NcclApi::kInProgress;
+        if (stream.clock[stream.index] != tick)
+          die("a stream was given work before NCCL had launched its own");
+        polling.machine.enqueue(stream, "NCCL", run);
+        return 0;
+      };
+  return NcclApi::kInProgress;
 }
 
 /// `describe` fills in the messages of a call on `count` elements each.
@@ -187,6 +206,8 @@ int submit(const std::string &kind, void *handle, cudaStream_t stream,
   const Handle &rank = *static_cast<Handle *>(handle);
   if (rank->gpu != currentGpu)
     die("a NCCL communicator is used while another GPU is current");
+  if (rank->resume)
+    die("a NCCL communicator is used while a call is in progress");
   if (count == 0)
     die("NCCL was given an empty buffer");
   Operation operation{
@@ -255,40 +276,66 @@ int getUniqueId(NcclApi::UniqueId *id) {
   return Call::isFailing() ? kSystemError : 0;
 }
 
-/// Waits for all ranks, which tell each other their GPUs and processes.
-int initRank(void **handle, int count, NcclApi::UniqueId id, int index) {
+/// The ranks tell each other their GPUs and processes.
+int initRank(void **handle, int count, NcclApi::UniqueId id, int index,
+             NcclApi::Config *config) {
   if (index < 0 || index >= count ||
       !std::string_view(id.bytes, sizeof id).starts_with("serrate-nccl-"))
     return kInvalidArgument;
-  Call call;
-  Rank rank{id.bytes, count, index, currentGpu};
-  for (int peer = 0; peer < count; ++peer)
-    rank.mailbox.put(rank.id + "-" + std::to_string(index) + "-greets-" +
-                         std::to_string(peer),
-                     static_cast<char>(currentGpu) + std::to_string(getpid()));
-  std::set<std::string> gpus, processes;
-  for (int peer = 0; peer < count; ++peer) {
-    std::string name = rank.id + "-" + std::to_string(peer) + "-greets-" +
-                       std::to_string(index);
-    call.waitUntil("NCCL's other ranks",
-                   [&] { return rank.mailbox.has(name); });
-    std::string greeting = *rank.mailbox.take(name);
-    gpus.insert(greeting.substr(0, 1));
-    processes.insert(greeting.substr(1));
-  }
-  if (std::ssize(gpus) < count)
-    return kInvalidUsage;
+  if (config->isBlocking != 0)
+    die("a blocking NCCL communicator would hang if a peer failed to connect");
   if (Call::isFailing())
     return kSystemError;
-  rank.mailbox = Mailbox(processes.size() > 1);
-  *handle = new Handle(std::make_shared<Rank>(std::move(rank)));
+  Call call;
+  auto *owner = new Handle(new Rank{id.bytes, count, index, currentGpu});
+  *handle = owner;
+  Rank &rank = **owner;
+  if (rank.gpu == gpuThatCannotConnect) {
+    rank.resume = [](Call &) { return kSystemError; };
+    return NcclApi::kInProgress;
+  }
+  for (int peer = 0; peer < count; ++peer)
+    rank.mailbox.put(rank.nameGreeting(index, peer),
+                     static_cast<char>(currentGpu) + std::to_string(getpid()));
+  rank.resume = [&rank](Call &) {
+    for (int peer = 0; peer < rank.count; ++peer)
+      if (!rank.mailbox.has(rank.nameGreeting(peer, rank.index)))
+        return NcclApi::kInProgress;
+    std::set<std::string> gpus, processes;
+    for (int peer = 0; peer < rank.count; ++peer) {
+      std::string greeting =
+          *rank.mailbox.take(rank.nameGreeting(peer, rank.index));
+      gpus.insert(greeting.substr(0, 1));
+      processes.insert(greeting.substr(1));
+    }
+    rank.mailbox = Mailbox(processes.size() > 1);
+    return std::ssize(gpus) < rank.count ? kInvalidUsage : 0;
+  };
+  return NcclApi::kInProgress;
+}
+
+int getState(void *handle, int *state) {
+  Call call;
+  Rank &rank = **static_cast<Handle *>(handle);
+  *state = Call::isFailing() ? kSystemError
+           : rank.resume     ? rank.resume(call)
+                             : 0;
+  if (*state == 0)
+    rank.resume = nullptr;
   return 0;
 }
 
 int release(void *opaque, bool aborts) {
   Call call;
   std::unique_ptr<Handle> handle(static_cast<Handle *>(opaque));
-  (*handle)->isAborted = aborts;
+  Rank &rank = **handle;
+  rank.isAborted = aborts;
+  if (std::exchange(rank.resume, nullptr)) {
+    if (!aborts)
+      die("a NCCL communicator is destroyed while a call is in progress");
+    for (int peer = 0; peer < rank.count; ++peer)
+      rank.mailbox.take(rank.nameGreeting(rank.index, peer));
+  }
   call.machine.advance();
   if (!aborts && handle->use_count() > 1)
     die("a NCCL communicator is destroyed while it has work");
@@ -302,12 +349,8 @@ constexpr NcclApi kApi{
                                         : "invalid usage";
         },
     .getUniqueId = getUniqueId,
-    .commInitRank = initRank,
-    .commGetAsyncError =
-        [](void *, int *status) {
-          *status = Call::isFailing() ? kSystemError : 0;
-          return 0;
-        },
+    .commInitRankConfig = initRank,
+    .commGetAsyncError = getState,
     .commDestroy = [](void *handle) { return release(handle, false); },
     .commAbort = [](void *handle) { return release(handle, true); },
     .groupStart =
@@ -342,6 +385,12 @@ constexpr NcclApi kApi{
         }};
 
 } // namespace
+
+void failNcclSetUp(int gpu) {
+  Call call;
+  gpuThatCannotConnect = gpu;
+}
+
 } // namespace shim
 
 const NcclApi *NcclApi::load(std::string &error) {

@@ -76,6 +76,7 @@ cudaError_t cudaSetDevice(int gpu) {
   if (gpu < 0 || gpu >= call.machine.gpuCount)
     return cudaErrorInvalidValue;
   currentGpu = gpu;
+  call.machine.bindThread();
   return cudaSuccess;
 }
 
@@ -93,6 +94,7 @@ cudaError_t cudaDeviceCanAccessPeer(int *can, int gpu, int peer) {
 }
 
 static void synchronizeGpu(Call &call) {
+  call.machine.bindThread();
   for (size_t index = 0; index < call.machine.streams.size(); ++index)
     if (Stream &stream = call.machine.streams[index]; stream.gpu == currentGpu)
       call.synchronize(stream);
