@@ -2,7 +2,8 @@
 //
 // Backward, annotations travel as wishes. Forward, each op takes the cheapest
 // sharding that its operands and its wish suggest. Backward again, a slice that
-// all uses of a tensor take moves up into the op that makes it.
+// all uses of a tensor take moves up into the op that makes it. Ops that only
+// check a tensor have no say in that, and follow it afterwards.
 //
 //===----------------------------------------------------------------------===//
 
@@ -54,7 +55,11 @@ private:
       for (Node &node : graph.nodes)
         decide(node);
       for (Node &node : llvm::reverse(graph.nodes))
-        refine(node);
+        if (!onlyChecks(node))
+          refine(node);
+      for (Node &node : graph.nodes)
+        if (onlyChecks(node))
+          decide(node);
       if (!graph.cuts.empty())
         startsChanged |= cutArgumentsByRows(graph);
     }
@@ -321,6 +326,21 @@ private:
         refined.partial.empty() && refined.dims == demand->dims)
       refined.local = true;
     setLayout(node, layouts.get(refined));
+  }
+
+  /// Whether nothing but assertions depends on the op's results. A broadcast
+  /// operand does not show where its source has moved, so can't be followed.
+  bool onlyChecks(const Node &node) {
+    if (node.kind != Node::Ruled || node.resultCount == 0 ||
+        graph.isDeferred(node))
+      return false;
+    auto isDemanded = [](const Tensor &result) { return result.demand; };
+    return llvm::none_of(graph.resultsOf(node), isDemanded) &&
+           llvm::none_of(graph.usesOf(node), [&](const Use &use) {
+             const Tensor &operand = graph.tensors[use.tensor];
+             return operand.deferredDepth > 0 && !operand.isConstant &&
+                    !use.isShapeOnly();
+           });
   }
 
   void refine(Node &node) {

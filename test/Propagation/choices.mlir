@@ -73,6 +73,21 @@ func.func @no_rule(%a: tensor<8x4xf32> {serrate.sharding = #rows}) -> tensor<8x4
   return %0 : tensor<8x4xi32>
 }
 
+// The result's split moves up to the argument, and the check of that follows.
+// CHECK-LABEL: @checks_follow
+// CHECK-SAME: %arg0: tensor<8xi1> {serrate.sharding = #serrate.sharding<@mesh, [{x}]>
+// CHECK-NOT: serrate.reshard
+// CHECK: return
+func.func @checks_follow(%a: tensor<8xi1>) -> (tensor<8xi1> {serrate.sharding = #serrate.sharding<@mesh, [{x}]>}) {
+  %e = tensor.empty() : tensor<8xi1>
+  %checked = linalg.map ins(%a : tensor<8xi1>) outs(%e : tensor<8xi1>) (%holds: i1, %old: i1) {
+    cf.assert %holds, "an element is false"
+    linalg.yield %holds : i1
+  }
+  %copy = linalg.copy ins(%a : tensor<8xi1>) outs(%e : tensor<8xi1>) -> tensor<8xi1>
+  return %copy : tensor<8xi1>
+}
+
 // -----
 serrate.mesh @a <x = 2>
 serrate.mesh @b <x = 2>
