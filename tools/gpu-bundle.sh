@@ -36,14 +36,15 @@ chmod 755 "$staging"
 mkdir "$staging"/{serrate,benchmark}
 cp "$root"/benchmarks/kernels/{gpu.py,serrate_kernels.py,CubScan.cu} "$staging/benchmark"
 (cd "$root" && cp -R --parents CMakeLists.txt LICENSE cmake include/serrate/Runtime \
-  {lib,test,tools}/CMakeLists.txt lib/{Layout,Runtime} test/{Layout,Runtime} tools/gpu/RunCorpus.cpp \
-  "$staging/serrate")
+  {lib,test,tools}/CMakeLists.txt lib/{Layout,Runtime} test/{Layout,Runtime} \
+  tools/gpu/{Bundle.cmake,RunCorpus.cpp} "$staging/serrate")
 shopt -s nullglob
 programs=("${@:2}")
 # The second folder, where there is one, has JAX's arrays for the larger programs too.
 ((${#programs[@]})) || programs=("$root"/test/Corpus/Inputs/*.mlir "$shared"/corpus/small/*.mlir)
 "$python" "$root/tools/gpu/compile_corpus.py" "$serrate" "$staging/corpus" "${programs[@]}"
 cp -RL "$googletest" "$staging/googletest"
+rm -rf "$staging"/googletest/{googlemock,googletest/{test,samples}}
 cp "$root/tools/gpu/run.sh" "$staging/run.sh"
 cp "$root/docs/gpu.md" "$staging/README.md"
 touch "$staging/.serrate-gpu-bundle"

@@ -1,6 +1,7 @@
 """Times the CUDA kernels against PyTorch's jagged ops, CUB and a copy. The GPU bundle runs this.
 
-Each call is captured in a CUDA graph and replayed, so no contender pays for Python.
+Each call is captured in a CUDA graph and replayed, so no contender pays for Python. torch.compile
+takes longer than all the rest, so it has a second table: a run that is cut short keeps the first.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -19,7 +20,7 @@ Call = Callable[[], torch.Tensor]
 # A case's name, Serrate's call, the peers' calls, and the bytes that must be read and written.
 Case = tuple[str, Call, dict[str, Call], int]
 
-PEERS = ["PyTorch", "PyTorch compiled", "CUB", "torch.cumsum"]
+EAGER_PEERS = ["PyTorch", "CUB", "torch.cumsum"]
 # Rows, width, inner size, type, and the power that skews the lengths.
 PADDED_SHAPES = {
     "wide, 4096 x 128 x 256 f32": (4096, 128, 256, torch.float32, 1),
@@ -58,15 +59,16 @@ def pytorch(operator: str, tensor: torch.Tensor, *arguments: object) -> dict[str
     def eager(operand: torch.Tensor) -> torch.Tensor:
         return getattr(torch.ops.aten, operator)(operand, *arguments)
 
-    peers: dict[str, Call] = {"PyTorch": partial(eager, tensor)}
-    if tensor.is_cuda:
+    @cache
+    def compiled() -> Callable[[torch.Tensor], torch.Tensor]:
         torch.compiler.reset()
-        peers["PyTorch compiled"] = partial(torch.compile(eager, dynamic=False), tensor)
-    return peers
+        return torch.compile(eager, dynamic=False)
+
+    return {"PyTorch": partial(eager, tensor), "PyTorch compiled": lambda: compiled()(tensor)}
 
 
 def cub(build: Path, lengths: torch.Tensor) -> Call:
-    scan_rows = ctypes.CDLL(str(build / "libCubScan.so")).scanRows
+    scan_rows = ctypes.CDLL(str(build / "lib/libCubScan.so")).scanRows
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     scan_rows.argtypes = [pointer, number, number, pointer, pointer, pointer]
     scan_rows.restype = number
@@ -110,24 +112,21 @@ def cases(kernels: Kernels, build: Path) -> Iterator[Case]:
         yield "cumsum {} x {} i32".format(*shape), scan, peers, 2 * lengths.nbytes
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, help="the build folder, with libCubScan.so in it")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu: a dry run")
-    options = parser.parse_args()
-    device = options.device
+def print_table(kernels: Kernels, build: Path, columns: list[str]) -> bool:
+    """Compares with the peers in `columns`. Returns whether all of them ran."""
+    device = kernels.device
     torch.manual_seed(1)
-    kernels = Kernels(options.build, device)
-
-    print(torch.cuda.get_device_name() if device == "cuda" else "CPU", "with", torch.__version__)
-    print(f"\n| Case | Time (µs) | Share of copy bandwidth | {' | '.join(PEERS)} |")
-    print("| --- |" + " --: |" * (2 + len(PEERS)))
-    speedups: dict[str, list[float]] = {peer: [] for peer in PEERS}
-    for name, ours, peers, moved_bytes in cases(kernels, options.build):
+    print(f"\n| Case | Time (µs) | Share of copy bandwidth | {' | '.join(columns)} |")
+    print("| --- |" + " --: |" * (2 + len(columns)))
+    speedups: dict[str, list[float]] = {peer: [] for peer in columns}
+    have_all_run = True
+    for name, ours, peers, moved_bytes in cases(kernels, build):
+        if peers.keys().isdisjoint(columns):
+            continue
         taken = microseconds(ours, device)
         half = torch.ones(moved_bytes // 2, dtype=torch.uint8, device=device)
         cells = [name, f"{taken:.1f}", f"{microseconds(half.clone, device) / taken:.0%}"]
-        for peer in PEERS:
+        for peer in columns:
             cells.append("")
             if peer not in peers:
                 continue
@@ -137,6 +136,7 @@ def main() -> None:
             except RuntimeError as error:
                 print(f"{peer} failed on {name}: {error}", file=sys.stderr)
                 cells[-1] = "failed"
+                have_all_run = False
                 continue
             # torch.cumsum has no leading zero.
             if not torch.equal(ours()[..., -theirs.shape[-1] :], theirs):
@@ -144,7 +144,24 @@ def main() -> None:
             cells[-1] = f"{speedups[peer][-1]:.2f}"
         print(f"| {' | '.join(cells)} |", flush=True)
     means = [f"{statistics.geometric_mean(s):.2f}" if s else "" for s in speedups.values()]
-    print(f"| Geometric mean | | | {' | '.join(means)} |")
+    print(f"| Geometric mean | | | {' | '.join(means)} |", flush=True)
+    return have_all_run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the build folder, with lib/libCubScan.so")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu: a dry run")
+    options = parser.parse_args()
+    kernels = Kernels(options.build, options.device)
+    is_on_gpu = options.device == "cuda"
+    print(torch.cuda.get_device_name() if is_on_gpu else "CPU", "with", torch.__version__)
+    # These peers are also the check of the results, so one that fails fails the benchmark.
+    is_checked = print_table(kernels, options.build, EAGER_PEERS)
+    if is_on_gpu:
+        print_table(kernels, options.build, ["PyTorch compiled"])
+    if not is_checked:
+        sys.exit("a peer failed, so some results were not compared")
 
 
 if __name__ == "__main__":

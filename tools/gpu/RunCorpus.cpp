@@ -1,11 +1,12 @@
-//===- RunCorpus.cpp - Checks and times compiled programs on GPUs ---------===//
+//===- RunCorpus.cpp - Checks and times a compiled program on GPUs --------===//
 //
-// Usage: serrate-gpu-corpus REPEATS FOLDER...
+// Usage: serrate-gpu-corpus REPEATS FOLDER REPORT
 //
-// compile_corpus.py writes the folders. Each holds libprogram.so, and in
+// compile_corpus.py writes the folder. It holds libprogram.so, and in
 // `arrays` its arguments and then its expected results: for each, as int64_t,
 // whether it is a scalar, its rank and its shape, and then its elements, padded
-// to 8 bytes. This prints a row of a Markdown table for each folder.
+// to 8 bytes. The file REPORT gets the cells of a row of run.sh's table, apart
+// from whatever the libraries and the sanitizers print.
 //
 //===----------------------------------------------------------------------===//
 
@@ -124,13 +125,13 @@ public:
     return first == errors.end() ? "" : *first;
   }
 
-  void printFigures() {
+  void printFigures(std::FILE *report) {
     // All devices end a call together, so one's times stand for all.
     std::vector<double> &times = seconds.front();
     std::sort(times.begin() + 1, times.end());
-    std::printf("%d | %.0f | %.1f | %.3f",
-                static_cast<int>(program->deviceCount), bytesSent,
-                1e3 * times[0], 1e3 * times[times.size() / 2]);
+    std::fprintf(report, "matches | %d | %.0f | %.1f | %.3f",
+                 static_cast<int>(program->deviceCount), bytesSent,
+                 1e3 * times[0], 1e3 * times[times.size() / 2]);
   }
 
 private:
@@ -234,31 +235,23 @@ private:
 } // namespace
 
 int main(int argc, char **argv) {
-  int repeats = argc > 2 ? std::atoi(argv[1]) : 0;
+  int repeats = argc == 4 ? std::atoi(argv[1]) : 0;
   if (repeats < 1) {
-    std::fprintf(stderr, "usage: %s REPEATS FOLDER...\n", argv[0]);
+    std::fprintf(stderr, "usage: %s REPEATS FOLDER REPORT\n", argv[0]);
     return 1;
   }
-  std::puts("| Program | Check | Devices | Bytes sent | First call, ms | "
-            "Median, ms |\n"
-            "| --- | --- | ---: | ---: | ---: | ---: |");
-  int failures = 0;
-  for (std::filesystem::path folder : std::span(argv + 2, argv + argc)) {
-    std::printf("| `%s` | ", folder.filename().c_str());
-    // Should it crash or hang, this shows where.
-    std::fflush(stdout);
-    Case program;
-    std::string error = program.load(folder);
-    if (error.empty())
-      error = program.run(repeats);
-    if (error.empty()) {
-      std::printf("matches | ");
-      program.printFigures();
-    } else {
-      std::printf("FAILED: %s | | | |", error.c_str());
-      ++failures;
-    }
-    std::puts(" |");
+  Case program;
+  std::string error = program.load(argv[2]);
+  if (error.empty())
+    error = program.run(repeats);
+  std::FILE *report = std::fopen(argv[3], "w");
+  if (!report) {
+    std::perror(argv[3]);
+    return 1;
   }
-  return failures == 0 ? 0 : 1;
+  if (error.empty())
+    program.printFigures(report);
+  else
+    std::fprintf(report, "FAILED: %s | | | |", error.c_str());
+  return std::fclose(report) == 0 && error.empty() ? 0 : 1;
 }

@@ -1,96 +1,262 @@
 #!/usr/bin/env bash
-# Builds Serrate's runtime, and checks and times it on this machine's GPUs. README.md says what it
-# needs. A step that fails doesn't stop the later ones.
+# Builds Serrate's runtime, and checks and times it on this machine's GPUs, before a deadline.
+# README.md says what it needs. A step that fails doesn't stop the later ones.
 set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")"
+shopt -s nullglob
+
+usage() {
+  cat <<'EOF'
+Usage: run.sh [OPTION...] [STEP...]
+
+Steps, which run in the order given; by default the first three:
+  kernels        Test the cumsum and padding kernels
+  benchmark      Time them against PyTorch and CUB
+  corpus         Check and time each compiled program on one GPU
+  all-kernels    Test every jagged kernel, also on tensors of 6 GiB
+  runtime        Test collectives, matrix products and launches
+  all-gpus       The corpus on every visible GPU, which uses NCCL
+  memcheck, racecheck, synccheck, initcheck
+                 The kernel tests and the corpus under that tool of compute-sanitizer
+
+Options:
+  --output DIR         Where the results go; by default results/ beside this script
+  --build DIR          Where the build goes; by default build/ beside this script
+  --seconds N          The deadline for everything, the build included; by default 450
+  --program-seconds N  The limit for one program of the corpus; by default 20
+  --build-only         Only build what the steps need, which takes no GPU
+  --stand-in           Rehearse the tests and the corpus without a GPU; needs Boost.Context
+EOF
+}
 
 die() {
   echo "run.sh: $*" >&2
   exit 1
 }
 
-mode=$*
-case $mode in
-  "" | --build-only) build=build/serrate cuda=ON shim=OFF ;;
-  --stand-in) build=build/stand-in cuda=OFF shim=ON ;;
-  *) die "the only options are --build-only and --stand-in" ;;
-esac
-PATH=$PATH:/usr/local/cuda/bin
-command -v cmake >/dev/null || die "cmake was not found"
-[[ $cuda == OFF ]] || command -v nvcc >/dev/null || die "nvcc was not found"
-export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+bundle=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+output=$bundle/results build=$bundle/build deadline=450 program_seconds=20
+builds_only=false stands_in=false steps=()
+readonly FIRST_KERNELS='*Cumsum*:*Pad*:*Unpad*' HUGE='*Huge*'
+readonly LOGS=(summary.txt build.log tests.log benchmark.md corpus.md sanitizer.log errors.log)
 
-cmake -S googletest -B build/googletest -DCMAKE_INSTALL_PREFIX="$PWD/build/prefix" -DBUILD_GMOCK=OFF
-cmake --build build/googletest --target install
-cmake -S serrate -B $build -DCMAKE_PREFIX_PATH="$PWD/build/prefix" -DSERRATE_ENABLE_COMPILER=OFF \
-  -DCMAKE_CUDA_COMPILER="$(command -v nvcc)" -DSERRATE_ENABLE_BLAS=OFF -DSERRATE_ENABLE_MPI=OFF \
-  -DSERRATE_ENABLE_CUDA=$cuda -DSERRATE_ENABLE_SHIM=$shim --no-warn-unused-cli
-bin=$build/test/bin
-if [[ $shim == ON ]]; then
-  cmake --build $build --target KernelTests CudaTests serrate-gpu-corpus
-  kernel_tests=("$bin/KernelTests") runtime_tests=("$bin/CudaTests")
-  corpus=(env LD_PRELOAD="$PWD/$build/lib/libserrate_cuda_shim.so" "$bin/serrate-gpu-corpus")
-  gpus=8 repeats=1 one_gpu=SERRATE_SHIM_GPUS=1 all_gpus=SERRATE_SHIM_GPUS=8
-else
-  cmake --build $build --target GpuKernelTests GpuTests serrate-gpu-corpus
-  nvcc -O2 -std=c++17 -shared -Xcompiler -fPIC -gencode arch=compute_80,code=sm_80 \
-    -gencode 'arch=compute_90,code=[sm_90,compute_90]' benchmark/CubScan.cu -o $build/libCubScan.so
-  [[ $mode != --build-only ]] || exit 0
-  kernel_tests=("$bin/GpuKernelTests") runtime_tests=("$bin/GpuTests")
-  corpus=("$bin/serrate-gpu-corpus")
-  # Without this the tests are skipped where there is no GPU.
-  export SERRATE_REQUIRE_GPU=1
-  "${kernel_tests[@]}" --gtest_brief=1 --gtest_filter='*.CumsumHasThreeModes/Gpu' ||
-    die "the first kernel did not run"
-  gpus=$({ nvidia-smi -L || true; } | grep -c '^GPU' || true) repeats=100
-  visible=${CUDA_VISIBLE_DEVICES:-0}
-  one_gpu=CUDA_VISIBLE_DEVICES=${visible%%,*} all_gpus=NCCL_DEBUG=${NCCL_DEBUG:-WARN}
-fi
-
-rm -rf results
-mkdir results
-summary=() status=0
-
-# step FILE COMMAND...: keeps the output in results/FILE.
-step() {
-  local file=$1 outcome=passed
+while (($#)); do
+  case $1 in
+    --output | --build)
+      [[ -n ${2-} ]] || die "$1 takes a folder"
+      if [[ $1 == --output ]]; then output=$2; else build=$2; fi
+      shift
+      ;;
+    --seconds | --program-seconds)
+      [[ ${2-} =~ ^[1-9][0-9]{0,6}$ ]] || die "$1 takes a whole number of seconds, not '${2-}'"
+      if [[ $1 == --seconds ]]; then deadline=$2; else program_seconds=$2; fi
+      shift
+      ;;
+    --build-only) builds_only=true ;;
+    --stand-in) stands_in=true ;;
+    kernels | benchmark | corpus | all-kernels | runtime | all-gpus) steps+=("$1") ;;
+    memcheck | racecheck | synccheck | initcheck) steps+=("$1") ;;
+    -h | --help) usage && exit ;;
+    *) die "'$1' is neither an option nor a step; --help lists them" ;;
+  esac
   shift
-  echo "=== $file"
-  timeout "${SERRATE_STEP_SECONDS:-1800}" "$@" 2>&1 | tee "results/$file" || outcome=FAILED status=1
-  summary+=("$outcome  $file")
+done
+((${#steps[@]})) || steps=(kernels benchmark corpus)
+
+PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+command -v cmake >/dev/null || die "cmake was not found"
+$stands_in || command -v nvcc >/dev/null || die "nvcc was not found; add its folder to PATH"
+mkdir -p -- "$output" || die "cannot write $output"
+output=$(realpath -- "$output") build=$(realpath -m -- "$build")
+cd "$output"
+rm -f "${LOGS[@]}"
+scratch=$(mktemp)
+trap 'rm -f "$scratch"' EXIT
+
+note() { printf '%4d s  %s\n' $SECONDS "$*" | tee -a summary.txt; }
+
+child=""
+stop_child() { [[ -z $child ]] || kill -KILL -- "-$child" 2>/dev/null || true; }
+# Ninja passes a signal on to its compilers, so it gets a moment for that.
+trap '[[ -z $child ]] || { kill "$child"; wait "$child"; } || true
+  stop_child; note "stopped by a signal"; exit 1' INT TERM HUP
+
+# run_until SECOND COMMAND...: ends the command, and all that it has started, at that second of this
+# script. If the command fails, `problem` says how.
+run_until() {
+  local limit=$(($1 - SECONDS)) end=$1 status=0
+  shift
+  problem="no time was left"
+  ((limit > 0)) || return 1
+  timeout --kill-after=2 $limit "$@" </dev/null &
+  child=$!
+  wait $child 2>/dev/null || status=$?
+  stop_child
+  child=""
+  problem="exit code $status"
+  ((status != 124 && (status != 137 || SECONDS < end))) || problem="stopped at its limit of $limit s"
+  return $status
 }
 
-skip() { summary+=("skipped $*"); }
+earlier() { echo $(($1 < $2 ? $1 : $2)); }
 
-step kernel-tests.log "${kernel_tests[@]}" --gtest_brief=1
-step runtime-tests.log "${runtime_tests[@]}" --gtest_brief=1
-step corpus-on-one-gpu.md env "$one_gpu" "${corpus[@]}" $repeats corpus/*
-if ((gpus > 1)); then
-  step corpus-on-all-gpus.md env "$all_gpus" "${corpus[@]}" $repeats corpus/*
-else
-  skip "NCCL: there is one GPU"
-fi
+# Prints what a command says about this machine, or nothing: even nvidia-smi hangs on a bad GPU.
+ask() { timeout --signal=KILL "$(earlier 10 $((deadline / 10 + 1)))" "$@" 2>/dev/null || true; }
 
-if [[ $shim == ON ]]; then
-  skip "compute-sanitizer and the benchmark: they need a real GPU"
+if $stands_in; then
+  build=$build/stand-in kernel_tests=KernelTests runtime_tests=CudaTests
+  options=(-DSERRATE_ENABLE_CUDA=OFF -DSERRATE_ENABLE_SHIM=ON)
+  preload=LD_PRELOAD=$build/lib/libserrate_cuda_shim.so
+  one_gpu=("$preload" SERRATE_SHIM_GPUS=1) all_gpus=("$preload" SERRATE_SHIM_GPUS=8) repeats=1
+  note "on the stand-in for a GPU"
 else
-  if command -v compute-sanitizer >/dev/null; then
-    for tool in memcheck racecheck synccheck initcheck; do
-      sanitize=(env "$one_gpu" compute-sanitizer --tool "$tool" --error-exitcode 1)
-      step "$tool-kernels.log" "${sanitize[@]}" "${kernel_tests[@]}" --gtest_brief=1 \
-        --gtest_filter='-*Huge*'
-      step "$tool-corpus.log" "${sanitize[@]}" "${corpus[@]}" 1 corpus/*
+  build=$build/serrate kernel_tests=GpuKernelTests runtime_tests=GpuTests
+  gpus=$(ask nvidia-smi --query-gpu=compute_cap,name,driver_version --format=csv,noheader)
+  # Compiling only for the GPUs that are here halves nvcc's time.
+  chips=$(sed -nE 's/^([0-9]+)\.([0-9]),.*/\1\2-real/p' <<<"$gpus" | sort -u | paste -sd';')
+  chips=${CUDAARCHS:-$chips}
+  options=(-DSERRATE_ENABLE_CUDA=ON -DSERRATE_ENABLE_SHIM=OFF
+    -DCMAKE_CUDA_COMPILER="$(command -v nvcc)" ${chips:+"-DCMAKE_CUDA_ARCHITECTURES=$chips"})
+  visible=${CUDA_VISIBLE_DEVICES:-0}
+  one_gpu=("CUDA_VISIBLE_DEVICES=${visible%%,*}") all_gpus=("NCCL_DEBUG=${NCCL_DEBUG:-WARN}")
+  repeats=20
+  # Without this the tests are skipped where there is no GPU.
+  export SERRATE_REQUIRE_GPU=1
+  # pip puts cuBLAS and NCCL where the loader doesn't look.
+  while read -r package; do
+    for library in "$package"/*/lib/lib{cublas,nccl}.so.*; do
+      export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${library%/*}
     done
-  else
-    skip "compute-sanitizer, which comes with the CUDA toolkit: it was not found"
-  fi
-  if python3 -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
-    step benchmark.md python3 benchmark/gpu.py $build
-  else
-    skip "the benchmark: python3 has no PyTorch with CUDA"
-  fi
+  done < <(ask python3 -c 'import nvidia; print(*nvidia.__path__, sep="\n")')
+  note "GPUs (compute capability, name, driver): $(paste -sd';' <<<"${gpus:-none found}")"
+  note "nvcc: $(ask nvcc --version | grep -o 'release.*')"
 fi
+note "steps, within $deadline s: ${steps[*]}"
+bin=$build/test/bin
 
-echo "=== summary"
-printf '%s\n' "${summary[@]}" | tee results/summary.txt
-exit $status
+configure() {
+  ! command -v ninja >/dev/null || export CMAKE_GENERATOR=Ninja
+  export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+  run_until "$deadline" cmake -S "$bundle/serrate" -B "$build" "${options[@]}" \
+    -DCMAKE_PROJECT_Serrate_INCLUDE="$bundle/serrate/tools/gpu/Bundle.cmake" >>build.log 2>&1
+}
+
+# Each step builds only what it needs, so the first results come early, and a benchmark that doesn't
+# compile costs no test.
+build_step() {
+  local targets
+  case $1 in
+    kernels | all-kernels) targets=("$kernel_tests") ;;
+    benchmark) targets=(serrate_runtime CubScan) ;;
+    corpus | all-gpus) targets=(serrate-gpu-corpus) ;;
+    runtime) targets=("$runtime_tests") ;;
+    *) targets=("$kernel_tests" serrate-gpu-corpus) ;;
+  esac
+  ! $stands_in || targets+=(serrate_cuda_shim)
+  run_until "$deadline" cmake --build "$build" --target "${targets[@]}" >>build.log 2>&1
+}
+
+# Each of the next three runs until `step_end`, and describes what it has found in `outcome`.
+
+# run_tests LOG COMMAND...
+run_tests() {
+  local log=$1 lines status=0
+  shift
+  echo "=== $*" >>"$log"
+  lines=$(wc -l <"$log")
+  run_until "$step_end" "$@" >>"$log" 2>&1 || status=1
+  count() { tail -n "+$lines" "$log" | grep -c "^\[ *$1 *\] .* ms)$" || true; }
+  outcome="$(count OK) tests passed, $(count FAILED) failed, $(count SKIPPED) skipped"
+  ((status == 0)) || outcome+="; $problem"
+  outcome+=" ($log)"
+  # GoogleTest also succeeds if its filter matches nothing.
+  ((status == 0 && $(count OK) > 0))
+}
+
+# run_corpus LOG SECONDS_EACH REPEATS PREFIX...: the prefix comes before each program's command.
+run_corpus() {
+  local log=$1 seconds=$2 calls=$3 folder cells matched=0 failed=0 left_out=0
+  shift 3
+  printf '%s\n' "## $step" "" \
+    "| Program | Check | Devices | Bytes sent | First call, ms | Median, ms |" \
+    "| --- | --- | ---: | ---: | ---: | ---: |" >>"$log"
+  for folder in "$bundle"/corpus/*; do
+    if ((SECONDS >= step_end)); then
+      cells="not run: no time was left | | | |" left_out=$((left_out + 1))
+    else
+      echo "=== $step: ${folder##*/}" >>errors.log
+      : >"$scratch"
+      if run_until "$(earlier $((SECONDS + seconds)) "$step_end")" \
+        "$@" "$bin/serrate-gpu-corpus" "$calls" "$folder" "$scratch" >>errors.log 2>&1; then
+        cells=$(<"$scratch") matched=$((matched + 1))
+      else
+        cells="FAILED: $problem | | | |" failed=$((failed + 1))
+        [[ $(<"$scratch") != FAILED* ]] || cells=$(<"$scratch")
+      fi
+    fi
+    echo "| \`${folder##*/}\` | $cells |" >>"$log"
+  done
+  echo >>"$log"
+  outcome="$matched programs match, $failed failed, $left_out not run ($log)"
+  ((matched > 0 && failed + left_out == 0))
+}
+
+run_step() {
+  case $step in
+    kernels) run_tests tests.log "$bin/$kernel_tests" "--gtest_filter=$FIRST_KERNELS-$HUGE" ;;
+    all-kernels) run_tests tests.log "$bin/$kernel_tests" ;;
+    runtime) run_tests tests.log "$bin/$runtime_tests" ;;
+    corpus) run_corpus corpus.md "$program_seconds" $repeats env "${one_gpu[@]}" ;;
+    all-gpus) run_corpus corpus.md "$program_seconds" $repeats env "${all_gpus[@]}" ;;
+    benchmark)
+      local status=0
+      echo "=== $step" >>errors.log
+      run_until "$step_end" python3 -u "$bundle/benchmark/gpu.py" "$build" \
+        >>benchmark.md 2>>errors.log || status=1
+      outcome="$(grep -c '^| \(pad\|unpad\|cumsum\) ' benchmark.md || true) rows (benchmark.md)"
+      ((status == 0)) || outcome+="; $problem (errors.log)"
+      return $status
+      ;;
+    *)
+      local sanitize=(env "${one_gpu[@]}" compute-sanitizer --tool "$step" --error-exitcode 1)
+      local status=0 end=$step_end of_tests
+      step_end=$(((SECONDS + end) / 2))
+      run_tests sanitizer.log "${sanitize[@]}" "$bin/$kernel_tests" "--gtest_filter=-$HUGE" ||
+        status=1
+      step_end=$end of_tests=$outcome
+      run_corpus sanitizer.log $((5 * program_seconds)) 1 "${sanitize[@]}" || status=1
+      outcome="$of_tests; $outcome"
+      return $status
+      ;;
+  esac
+}
+
+if ! configure; then
+  note "FAILED   configuring the build: $problem (build.log)"
+  exit 1
+fi
+failures=0 steps_left=${#steps[@]}
+for step in "${steps[@]}"; do
+  if $stands_in && [[ $step == benchmark || $step == *check ]]; then
+    note "skipped  $step: it needs a real GPU"
+  elif ! build_step "$step"; then
+    note "FAILED   $step: not built: $problem (build.log)"
+    failures=$((failures + 1))
+  elif $builds_only; then
+    note "built    $step"
+  else
+    # A step that hangs takes only its share of the time, and one that ends early passes it on.
+    step_end=$((SECONDS + (deadline - SECONDS) / steps_left))
+    note "started  $step, which may run until $step_end s"
+    if run_step; then
+      note "passed   $step: $outcome"
+    else
+      note "FAILED   $step: $outcome"
+      failures=$((failures + 1))
+    fi
+  fi
+  steps_left=$((steps_left - 1))
+  # A failing kernel can print without end, and the results must stay small enough to carry.
+  truncate --no-create --size='<8M' "${LOGS[@]}"
+done
+note "finished: $failures of ${#steps[@]} steps failed"
+((failures == 0))

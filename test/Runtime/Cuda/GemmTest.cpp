@@ -100,9 +100,20 @@ TEST_F(GpuGemm, ManyBatchesThatDoNotMerge) {
 }
 
 TEST_F(GpuGemm, ABatchLongerThanAGridsLastDimension) {
-  // Every operand has the first batch, and b is broadcast along the second.
-  check({{1, 1, 1, 2, 2, 65537, 1}, random}, SERRATE_F32, SERRATE_F32);
-  check({{65537, 1, 2, 1, 2, 1, 1}, random}, SERRATE_F16, SERRATE_F32);
+  // Product i is [i, 1] times [2, i] or, where b is broadcast, times [2, 0].
+  constexpr int64_t n = 65537;
+  std::vector<float> a(2 * n, 1), b(2 * n, 2), c(n);
+  for (int64_t i = 0; i < n; ++i)
+    a[2 * i] = b[2 * i + 1] = static_cast<float>(i);
+  for (int64_t bStride : {2, 0}) {
+    int64_t descriptor[] = {1, 1, 2, 2, 1, 1, 1, 1, 1, 1, n, 2, bStride, 1};
+    serrate_cuda_gemm(context, SERRATE_F32, SERRATE_F32, descriptor,
+                      Placed(context, a), Placed(context, b),
+                      Placed(context, c), 0);
+    ASSERT_EQ(context->message, "");
+    for (int64_t i = 0; i < n; ++i)
+      ASSERT_EQ(c[i], static_cast<float>((bStride == 0 ? 2 : 3) * i));
+  }
 }
 
 TEST_F(GpuGemm, RefusesOtherTypes) {
