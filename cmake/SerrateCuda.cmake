@@ -7,7 +7,7 @@ if(NOT SERRATE_ENABLE_CUDA)
 endif()
 
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(SERRATE_NVCC nvcc PATHS /usr/local/cuda/bin)
+  find_program(SERRATE_NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
   if(NOT SERRATE_NVCC)
     message(STATUS "nvcc was not found: building without CUDA")
     return()

@@ -1,6 +1,7 @@
 """Runs every .mlir and .test file under test/, except those in folders named Inputs."""
 
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -56,7 +57,7 @@ if (build / "lib/libserrate_mpi.so").exists():
     config.substitutions.append(
         ("%mpirun", shlex.quote(str(root / "test/Runtime/Comm/local-mpirun")))
     )
-if shutil.which("chromium") or os.environ.get("SERRATE_REQUIRE_CHROMIUM"):
+if shutil.which("chromium"):
     config.available_features.add("chromium")
 # A library that is built with sanitizers can't be preloaded into Python.
 stand_in = build / "lib/libserrate_cuda_shim.so"
@@ -67,5 +68,24 @@ toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
 if (toolkit / "bin/ptxas").exists():
     config.available_features.add("cuda-toolkit")
     config.environment["CUDA_HOME"] = str(toolkit)
+# GpuTests exists if nvcc built the runtime, and tests a library only if it had that one's header.
+headers = (toolkit / "include" / name for name in ("cublas_v2.h", "nccl.h"))
+if (build / "test/bin/GpuTests").exists() and all(header.exists() for header in headers):
+    config.available_features.add("cuda-libraries")
 if config.sanitizers:
     config.available_features.add("sanitizers")
+
+# In CI a missing tool, or a misspelt feature, must not turn a test off in silence. The sanitizers'
+# build has other features by design, and the reference data is not for CI to install.
+if os.environ.get("SERRATE_SKIP_NO_TESTS") and not config.sanitizers:
+    required = {
+        feature
+        for suffix in config.suffixes
+        for path in (root / "test").rglob(f"*{suffix}")
+        for line in re.findall(r"^(?:// )?REQUIRES:(.*)", path.read_text("latin-1"), re.MULTILINE)
+        for feature in re.findall(r"[\w-]+", line)
+    }
+    if missing := required - config.available_features - {"sanitizers", "shared"}:
+        lit_config.fatal(f"tests would be skipped for lack of: {', '.join(sorted(missing))}")
+    if "shared" not in config.available_features:
+        lit_config.warning(f"{shared} has no oracles/: nothing is compared with Paddle or DTensor")
