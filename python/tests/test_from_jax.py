@@ -141,6 +141,11 @@ def test_everything_unsupported_is_reported():
     assert "shard_map;" in str(raised.value)
 
 
+def test_random_numbers_without_a_key_are_refused():
+    with pytest.raises(serrate.Error, match="rng_uniform, which has no key"):
+        serrate.from_jax(lambda x: x + lax.rng_uniform(0.0, 1.0, x.shape), (X,), MESH, None)
+
+
 @pytest.mark.parametrize(
     ("arguments", "specs", "message"),
     [

@@ -159,6 +159,11 @@ def test_floats():
     check_split(functions, ODD, X)
 
 
+def test_a_product_is_rounded_only_at_its_end():
+    """Neither operand fits f16, but their product does."""
+    check_split(lambda a, b: lax.dot(a, b, preferred_element_type=np.float16), X * 1e6, X.T / 1e6)
+
+
 def test_empty_tensors():
     def empties(x):
         return x[:0].sum(0), x.sum(()), x[:, :0] @ x[:, :0].T, jnp.sort(x[:0]), x[:0] * 2
@@ -197,6 +202,11 @@ def test_pooling(op, initial):
 
     # Rounding makes ties.
     check_split(with_gradients(pool), IMAGES.round())
+
+
+@pytest.mark.parametrize("op", [lax.add, lax.mul])
+def test_the_initial_value_counts_once_in_a_padded_window(op):
+    check_split(lambda x: lax.reduce_window(x, 1.5, op, (2, 3), (1, 2), "SAME"), X)
 
 
 def random_indexing(rng):

@@ -63,14 +63,20 @@ class Copier:
         self._current = outer
         return [self.copies[value] for value in terminator.operands]
 
-    def copy_op(self, op: ir.Operation, operands: Values, **changes: ir.Attribute | None) -> Values:
-        """`changes` sets attributes, or with None drops them."""
+    def copy_op(
+        self,
+        op: ir.Operation,
+        operands: Values,
+        types: Sequence[ir.Type] | None = None,
+        **changes: ir.Attribute | None,
+    ) -> Values:
+        """`types` are new ones for the results. `changes` sets attributes, and None drops one."""
         for value in (*operands, *op.results):
             _check_type(value.type)
         attributes = {name: op.attributes[name] for name in op.attributes} | changes
         attributes = {name: value for name, value in attributes.items() if value is not None}
         new = ir.Operation.create(
-            op.name, op.results.types, operands, attributes, regions=len(op.regions)
+            op.name, types or op.results.types, operands, attributes, regions=len(op.regions)
         )
         for old, region in zip(op.regions, new.regions, strict=True):
             block = region.blocks.append(*old.blocks[0].arguments.types)
@@ -84,7 +90,11 @@ class Copier:
         try:
             rewrite = self._rewrites.get(op.name)
             results = rewrite(self, op, operands) if rewrite else None
-            return self.copy_op(op, operands) if results is None else results
+            if results is None:
+                return self.copy_op(op, operands)
+            if [value.type for value in results] != list(op.results.types):
+                raise Unsupported("{primitive}, whose results would have other types than JAX's")
+            return results
         except Unsupported as problem:
             primitive = self._current.primitive or op.name
             self._problems.add(str(problem).replace("{primitive}", primitive), self._current)

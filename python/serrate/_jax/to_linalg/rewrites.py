@@ -123,6 +123,17 @@ def _scatter(copier: Copier, op: ir.Operation, operands: Values) -> Values:
 
 
 def _reduce_window(copier: Copier, op: ir.Operation, operands: Values) -> Values | None:
+    """jaxlib pads with the initial value, which XLA counts only once in each sum or product."""
+    combiner = _combiner(op.regions[0])
+    if combiner not in (_SUM, _PRODUCT) or _is_identity(op.operands[1], combiner):
+        return _as_scan(copier, op, operands)
+    x, initial = operands
+    identity = _expand(copier, jnp.zeros_like if combiner == _SUM else jnp.ones_like, [initial])
+    windows = copier.copy_op(op, [x, *identity])
+    return _expand(copier, jnp.add if combiner == _SUM else jnp.multiply, [*windows, initial])
+
+
+def _as_scan(copier: Copier, op: ir.Operation, operands: Values) -> Values | None:
     """A cumulative sum or the like is a window as long as its dimension, with that much padding."""
     window, padding = _integers(op, "window_dimensions", 1), _padding(op)
     wide = [d for d, size in enumerate(window) if size > 1 or padding[d] != (0, 0)]
@@ -154,8 +165,15 @@ def _is_identity(value: ir.Value, combiner: int) -> bool:
 
 
 def _contraction(copier: Copier, op: ir.Operation, operands: Values) -> Values:
-    """jaxlib would widen unsigned operands as signed ones, and refuse any `algorithm`."""
+    """jaxlib would widen unsigned operands as signed ones, round float operands to the type of
+    a narrower result before it multiplies them, and refuse any `algorithm`.
+    """
     element = op.result.type.element_type
+    types = [element, *(value.type.element_type for value in operands)]
+    if all(isinstance(type, ir.FloatType) for type in types):
+        widest = ir.RankedTensorType.get(op.result.type.shape, max(types, key=lambda t: t.width))
+        (result,) = copier.copy_op(op, operands, [widest], algorithm=None)
+        return [result if widest == op.result.type else stablehlo.convert(op.result.type, result)]
     widened = [
         stablehlo.convert(ir.RankedTensorType.get(value.type.shape, element), value)
         if isinstance(value.type.element_type, ir.IntegerType)
@@ -235,6 +253,8 @@ REWRITES: dict[str, Rewrite] = {
     "stablehlo.select_and_scatter": _select_and_scatter,
     "stablehlo.sort": _sort,
     "stablehlo.fft": _refusing("{primitive}"),
+    # jaxlib would give the same few numbers on every call.
+    "stablehlo.rng": _refusing("{primitive}, which has no key; use jax.random"),
     "chlo.top_k": _top_k,
     "sdy.sharding_constraint": _constraint,
     "sdy.reshard": _constraint,
