@@ -1,6 +1,7 @@
 """Replaces the ops that have no translation, one at a time, by PyTorch's own decompositions."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 
+from .checks import trace_check
 from .ops import find_translation, functional_name
+from .precision import in_f32, loses_precision
 from .recorder import Recorder
 from .trace import Branch, Step, leaves, same_as
 
@@ -50,16 +53,23 @@ class Decomposer:
                     branch.steps = list(self.run(branch.steps))
             is_op = hasattr(step.op, "_schema")
             is_wanted = is_op and not find_translation(step.op) and step.op not in within
-            parts = self._parts(step) if is_wanted else None
-            yield from [step] if parts is None else self.run(parts, (*within, step.op))
+            parts = self._decompose(step, (*within, step.op)) if is_wanted else None
+            yield from [step] if parts is None else parts
 
-    def _parts(self, step: Step) -> list[Step] | None:
+    def _decompose(self, step: Step, within: tuple[Any, ...]) -> list[Step] | None:
         decomposition = _find_decomposition(step.op)
-        if decomposition is None:
-            return None
+        parts = decomposition and self._parts(step, decomposition, within)
+        # Eager itself runs a composite op as its parts, and rounds after each.
+        is_one_kernel = decomposition is decomposition_table.get(step.op)
+        if parts and is_one_kernel and loses_precision(step, parts):
+            return self._parts(step, in_f32(decomposition, step.result), within)
+        return parts
+
+    def _parts(self, step: Step, decomposition: Any, within: tuple[Any, ...]) -> list[Step] | None:
         recorder = Recorder(self._to_fake, lambda: step.location)
         try:
             with torch.no_grad(), self._fake_mode, enable_python_dispatcher(), recorder:
+                trace_check(step.op, step.args, step.kwargs)
                 result = decomposition(*step.args, **step.kwargs)
         except Exception:
             # It is reported as an op without a translation.
@@ -69,8 +79,8 @@ class Decomposer:
         for position, part in enumerate(recorder.steps):
             part.written_as, part.is_in_backward = step.written_as or step.op, step.is_in_backward
             part.stream = None if step.stream is None else step.stream + position
-        return recorder.steps + [
+        return [*self.run(recorder.steps, within)] + [
             Step(same_as, [new], {}, old, step.location, step.written_as or step.op)
-            for new, old in zip(leaves(result), leaves(step.result), strict=False)
+            for new, old in itertools.zip_longest(leaves(result), leaves(step.result))
             if new is not old and old is not None
         ]

@@ -17,6 +17,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, Stateles
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import _disable_current_modes
 
+from .checks import CompositeChecker
 from .gradients import GradientFollower
 from .recorder import Locator, Recorder
 from .state import groups_with_plain_rates
@@ -113,6 +114,7 @@ def record(
             # Only symbolic sizes need the slower kernels that are written in Python.
             enable_python_dispatcher() if any(dynamic) else contextlib.nullcontext(),
             recorder,
+            CompositeChecker(),
             follower,
         ):
             outputs = function(*inputs)

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from .._errors import Error
 from .ir.builder import Location
+from .precision import with_eager_statistics
 from .trace import CHANGES_ITS_SHAPE, Step, is_model_code, leaves
 
 _LIFTS = (torch.ops.aten.lift_fresh.default, torch.ops.aten.lift_fresh_copy.default)
@@ -38,7 +39,7 @@ class Recorder(TorchDispatchMode):
             traced = args
             if torch.Tag.inplace_view in op.tags:
                 args = [self._keep_old_view(args[0]), *args[1:]]
-            result = op(*traced, **kwargs)
+            result = with_eager_statistics(op, args, op(*traced, **kwargs))
         if op.namespace != "prim":
             step = Step(op, args, kwargs, result, self._locate())
             step.is_in_backward = torch._C._current_autograd_node() is not None

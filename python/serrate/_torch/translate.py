@@ -5,14 +5,15 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import sympy
 import torch
 
 from .._errors import Error
 from .aliases import Slot
-from .ir.builder import Builder, Location, Value
-from .ir.elements import Unsupported, is_supported
+from .ir.builder import Builder, Location, Value, tensor_type
+from .ir.elements import Unsupported, is_supported, widened
 from .ir.loops import cast, compute, reshape, store, unpack
-from .ir.sizes import SYMBOLIC_TYPES, is_static, plain, shape_of
+from .ir.sizes import SYMBOLIC_TYPES, Size, is_static, plain, same, shape_of
 from .ir.symbols import type_of
 from .ir.views import Tensor, constant, retype, view
 from .ops import Call, find_translation
@@ -101,11 +102,9 @@ class Translator:
                 self.ir.symbols.bind(number, self.ir.symbols.scalar(plain(source), type_of(number)))
         elif isinstance(target, torch.Tensor):
             x = self.read(source)
-            is_alike = source.dtype == target.dtype and source.dim() == target.dim()
-            self._slots[id(target)] = (
-                self._slots[id(source)] if is_alike else Slot(self._fit(x, target))
-            )
-            self._bind_sizes(shape_of(target), lambda: store(x))
+            traced = self._as_traced(x, target)
+            is_alike = x.dtype == target.dtype
+            self._slots[id(target)] = self._slots[id(source)] if is_alike else Slot(traced)
 
     def _bind_sizes(self, shape: Sequence[Any], value: Callable[[], Value]) -> None:
         for axis, size in enumerate(shape):
@@ -136,41 +135,61 @@ class Translator:
             return
         if torch.Tag.inplace_view in step.op.tags:
             return self._change_view(written[0], fakes[0], translated)
-        for fake, x, target in itertools.zip_longest(fakes, leaves(translated), written):
+        results = list(leaves(translated))
+        if len(results) != len(fakes):
+            raise Unsupported(f"with {len(fakes)} results, of which Serrate makes {len(results)}")
+        for fake, x, target in itertools.zip_longest(fakes, results, written):
             if not isinstance(fake, torch.Tensor):
                 continue
-            if x is None:
-                self._slots[id(fake)] = Slot(self._stand_in(step, "for a further result", fake))
-            elif target is not None:
-                self._slots[id(target)].write(self._fit(x, fake))
+            if target is not None:
+                self._slots[id(target)].write(self._as_traced(x, fake))
                 self._slots[id(fake)] = self._slots[id(target)]
-            else:
-                base = next((a for a in leaves(positional) if _shares_memory(a, fake)), None)
-                self._hold(fake, self._fit(x, fake), base)
+                continue
+            base = next((a for a in leaves(positional) if _shares_memory(a, fake)), None)
+            try:
+                self._hold(fake, self._as_traced(x, fake), base)
+            except Unsupported as reason:
+                self._slots[id(fake)] = Slot(self._stand_in(step, str(reason), fake))
 
     def _change_view(self, target: Any, result: Any, x: Tensor) -> None:
         """An op such as `squeeze_` makes a tensor another view of the same memory."""
         if id(target) in self._defined and x is not self.read(target):
             raise Error(f"{self.ir.location}: {CHANGES_ITS_SHAPE}")
-        self._hold(result, x, target)
+        self._hold(result, self._as_traced(x, result), target)
         self._slots[id(target)] = self._slots[id(result)]
 
     def _hold(self, fake: torch.Tensor, x: Tensor, base: torch.Tensor | None) -> None:
         slot = None if base is None else self._slots[id(base)]
         self._slots[id(fake)] = slot if slot and slot.read() is x else Slot(x, slot)
 
-    def _fit(self, x: Tensor, fake: torch.Tensor) -> Tensor:
+    def _as_traced(self, x: Tensor | None, fake: torch.Tensor) -> Tensor:
+        """Holds a result to PyTorch's shape and type, and rounds one that was left in f32."""
+        if x is None:
+            raise Unsupported("for a further result")
         shape = shape_of(fake)
-        if x.rank != len(shape):
-            dims = iter(dim for dim in x.dims if dim)
-            x = Tensor(x.value, tuple(() if size == 1 else next(dims, ()) for size in shape))
+        if (
+            x.dtype not in (fake.dtype, widened(fake.dtype))
+            or x.rank != len(shape)
+            or not all(map(self._is_size, x.shape, shape))
+        ):
+            ours, theirs = tensor_type(x.shape, x.dtype), tensor_type(shape, fake.dtype)
+            raise Unsupported(f"with a result of {theirs}, which would come out as {ours}")
+        # A size may be known to be 1 on one side only.
         if [size == 1 for size in x.shape] != [size == 1 for size in shape]:
             x = reshape(x, shape)
-        for held, traced in zip(x.shape, shape, strict=True):
-            if is_static(held) and is_static(traced) and held != traced:
-                raise Unsupported(f"with a result of shape {list(shape)}")
         self._bind_sizes(shape, lambda: store(x))
         return cast(x, fake.dtype)
+
+    def _is_size(self, held: Size, traced: Size) -> bool:
+        """Sizes that depend on data are compared when the program runs."""
+        symbols = self.ir.symbols
+        if held == traced or symbols.unknowns(traced) or same(held, traced):
+            return True
+        is_equal = plain(sympy.Eq(held, traced))
+        if (holds := symbols.example(is_equal)) is not None:
+            return bool(holds) and symbols.assume(is_equal)
+        symbols.require(is_equal, "a size that depends on the data does not fit its use")
+        return True
 
     def _branch(self, step: Step) -> None:
         condition, *sides = step.args
@@ -232,7 +251,9 @@ class Translator:
             elif isinstance(fake, SYMBOLIC_TYPES):
                 for symbol in self.ir.symbols.unknowns(plain(fake)):
                     self.ir.symbols.bind(symbol, self._note(step, reason))
-        if not results and not written and reason:
+        # An op that has no results is there to check something.
+        takes_data = any(isinstance(x, torch.Tensor) for x in leaves(list(step.args)))
+        if not results and not written and (reason or takes_data):
             self.ir.emit(f"unsupported {self._note(step, reason)}", results=0)
 
     def report_unsupported(self) -> None:

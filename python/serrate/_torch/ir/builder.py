@@ -14,6 +14,7 @@ from .sizes import Number, Size, is_static
 from .symbols import Symbols
 
 _NAME = re.compile(r"%\d+")
+_ASSERTION = re.compile(r"^ *cf\.assert ", re.MULTILINE)
 
 
 class Location(NamedTuple):
@@ -69,6 +70,8 @@ class _Op(NamedTuple):
     name: str
     text: str
     location: str
+    # It has no result, or its regions check the data, so it stays even if nothing reads it.
+    is_kept: bool
 
 
 class Builder:
@@ -80,7 +83,6 @@ class Builder:
         self._ops: list[_Op] = []
         self._known: ChainMap[str, str] = ChainMap()
         self._count = 0
-        self._kept: set[str] = set()
         # The names that what has been written so far depends on.
         self.live: set[str] = set()
 
@@ -93,15 +95,16 @@ class Builder:
         return f"loc({self._aliases.setdefault(self.location, f'#l{len(self._aliases)}')})"
 
     def emit(self, text: str, results: int = 1) -> str:
-        """Adds an op unless it is there already. One without results is always kept."""
+        """Adds an op unless it is there already."""
         key = text.replace(self.here, "")
+        is_kept = not results or bool(_ASSERTION.search(text))
         # What a checkpoint computes again must not be kept from the forward pass.
-        if self.is_in_backward and text.startswith("linalg.generic"):
+        if self.is_in_backward and text.startswith("linalg.generic") and not is_kept:
             key += " again"
         if key not in self._known:
             name = self._known[key] = self.new_name() if results else ""
             prefix = f"{name}:{results} = " if results > 1 else f"{name} = " * results
-            self._ops.append(_Op(name, prefix + text, self.here))
+            self._ops.append(_Op(name, prefix + text, self.here, is_kept))
         return self._known[key]
 
     def value(self, text: str, shape: Sequence[Size], dtype: torch.dtype) -> Value:
@@ -125,10 +128,6 @@ class Builder:
     def require(self, condition: str, message: str) -> None:
         self.emit(f"cf.assert {condition}, {quote(message)}", results=0)
 
-    def keep(self, name: str) -> None:
-        """Keeps an op that checks its operands, even if nothing reads its result."""
-        self._kept.add(name)
-
     def finish_block(self, terminator: str, values: Iterable[Value]) -> str:
         """The ops that `values` or an effect depends on, and the op that hands them on."""
         values = list(values)
@@ -137,7 +136,7 @@ class Builder:
         lines = [f"{terminator} {names} : {types} {self.here}" if values else terminator]
         live = {value.name.partition("#")[0] for value in values}
         for op in reversed(self._ops):
-            if not op.name or op.name in live or op.name in self._kept:
+            if op.is_kept or op.name in live:
                 live.update(_NAME.findall(op.text))
                 lines.append(f"{op.text} {op.location}")
         self.live = live

@@ -40,9 +40,13 @@ def is_unsigned(dtype: torch.dtype) -> bool:
     return dtype in (torch.uint8, torch.bool)
 
 
+def is_half(dtype: object) -> bool:
+    return dtype in (torch.float16, torch.bfloat16)
+
+
 def widened(dtype: torch.dtype) -> torch.dtype:
     """The type in which PyTorch computes on elements of `dtype`."""
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+    return torch.float32 if is_half(dtype) else dtype
 
 
 def lowest(dtype: torch.dtype) -> Number:

@@ -321,6 +321,11 @@ def reduce(
     return _loop_over(term, operands, dtype or tensors[0].dtype, reduced, combiner)
 
 
+def sum_products(dims: Collection[int], a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    """A contraction in `dtype`. Narrower operands are extended as they are read, not stored."""
+    return reduce(SUM, dims, a, b, term=lambda a, b: a.to(dtype) * b, dtype=dtype)
+
+
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     if x.dtype == dtype:
         return x

@@ -197,9 +197,7 @@ def require_all(test: Callable[..., Scalar], message: str, *tensors: Tensor) -> 
         test(*elements).require(message)
         return elements[0]
 
-    checked = compute(check, *tensors)
-    checked.ir.keep(checked.value.name)
-    return checked
+    return compute(check, *tensors)
 
 
 def on_every_device(x: Tensor, dim: int) -> Tensor:

@@ -11,7 +11,7 @@ A dimension of size 1 has no parts, and a view's value has no axis of size 1.
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -184,6 +184,12 @@ def place(x: Tensor, dims: Sequence[int], rank: int) -> Tensor:
 def as_column(x: Tensor) -> Tensor:
     """With a last dimension of size 1."""
     return Tensor(x.value, (*x.dims, ()))
+
+
+def without(x: Tensor, dims: Iterable[int]) -> Tensor:
+    """Drops dimensions of size 1. A longer one stays, so that the wrong shape is noticed."""
+    dropped = {dim % x.rank for dim in dims}
+    return Tensor(x.value, tuple(p for dim, p in enumerate(x.dims) if p or dim not in dropped))
 
 
 def broadcast(x: Tensor, shape: Sequence[Size]) -> Tensor:

@@ -9,11 +9,11 @@ import torch
 
 from ..ir.elements import highest, lowest, widened
 from ..ir.lookups import scatter
-from ..ir.loops import MAX, MIN, SUM, cast, compute, iota, reduce, reshape, unpack
+from ..ir.loops import MAX, MIN, SUM, cast, compute, iota, reduce, reshape, sum_products, unpack
 from ..ir.scalars import Scalar
 from ..ir.sizes import Number, Size, divided, is_static, plain, product
 from ..ir.slices import overwrite, pad, reverse, windows
-from ..ir.views import Tensor, constant, place, swap, view
+from ..ir.views import Tensor, constant, place, swap, view, without
 from .registry import Call, translates
 
 
@@ -66,17 +66,27 @@ def _patches(x: Tensor, groups: Size, slides: Sequence[_Slide], counts: Sequence
 
 
 def _convolve(
-    x: Tensor, weight: Tensor, groups: Size, slides: Sequence[_Slide], counts: Sequence[Size]
+    x: Tensor,
+    weight: Tensor,
+    groups: Size,
+    slides: Sequence[_Slide],
+    counts: Sequence[Size],
+    dtype: torch.dtype,
 ) -> Tensor:
     rank = len(slides)
     window = range(4 + rank, 4 + 2 * rank)
     kernel = place(_grouped(weight, 0, groups, rank), [1, 2, 3, *window], 4 + 2 * rank)
-    y = reduce(SUM, [3, *window], _patches(x, groups, slides, counts), kernel, term=operator.mul)
+    y = sum_products([3, *window], _patches(x, groups, slides, counts), kernel, dtype)
     return Tensor(y.value, (y.dims[0], y.dims[1] + y.dims[2], *y.dims[4 : 4 + rank]))
 
 
 def _convolve_transposed(
-    x: Tensor, weight: Tensor, groups: Size, slides: Sequence[_Slide], counts: Sequence[Size]
+    x: Tensor,
+    weight: Tensor,
+    groups: Size,
+    slides: Sequence[_Slide],
+    counts: Sequence[Size],
+    dtype: torch.dtype,
 ) -> Tensor:
     """Spreads `x` out by the strides, and convolves it with the mirrored kernel."""
     for dim, slide in enumerate(slides, 2):
@@ -88,7 +98,7 @@ def _convolve_transposed(
     weight = swap(_grouped(weight, 0, groups, 0), 1, 2)
     weight = Tensor(weight.value, (weight.dims[0] + weight.dims[1], *weight.dims[2:]))
     back = [_Slide(s.width, 1, s.span - 1 - s.padding, s.dilation) for s in slides]
-    return _convolve(x, weight, groups, back, counts)
+    return _convolve(x, weight, groups, back, counts, dtype)
 
 
 def _kernel_gradient(x: Tensor, gradient: Tensor, groups: Size, slides: Sequence[_Slide]) -> Tensor:
@@ -96,7 +106,7 @@ def _kernel_gradient(x: Tensor, gradient: Tensor, groups: Size, slides: Sequence
     positions = range(4, 4 + rank)
     patches = _patches(x, groups, slides, gradient.shape[2:])
     gradient = place(_grouped(gradient, 1, groups, rank), [0, 1, 2, *positions], 4 + 2 * rank)
-    y = reduce(SUM, [0, *positions], gradient, patches, term=operator.mul)
+    y = sum_products([0, *positions], gradient, patches, gradient.dtype)
     return Tensor(y.value, (y.dims[1] + y.dims[2], y.dims[3], *y.dims[4 + rank :]))
 
 
@@ -116,8 +126,11 @@ def convolution(
 ) -> Tensor:
     slides = _slides(x.rank - 2, weight.shape[2:], stride, padding, dilation)
     convolve = _convolve_transposed if is_transposed else _convolve
-    y = convolve(cast(x, call.dtype), cast(weight, call.dtype), groups, slides, call.shape[2:])
-    return y if bias is None else compute(operator.add, y, place(bias, [1], y.rank))
+    operands = cast(x, call.dtype), cast(weight, call.dtype), groups, slides, call.shape[2:]
+    if bias is None:
+        return convolve(*operands, call.dtype)
+    y = convolve(*operands, widened(call.dtype))
+    return compute(operator.add, y, place(cast(bias, call.dtype), [1], y.rank))
 
 
 @translates("convolution_backward")
@@ -138,10 +151,11 @@ def convolution_backward(
     slides = _slides(x.rank - 2, weight.shape[2:], stride, padding, dilation)
     back = _convolve if is_transposed else _convolve_transposed
     wide, narrow = (gradient, x) if is_transposed else (x, gradient)
+    others = [0, *range(2, x.rank)]
     return (
-        back(gradient, weight, groups, slides, x.shape[2:]),
+        back(gradient, weight, groups, slides, x.shape[2:], x.dtype),
         _kernel_gradient(wide, narrow, groups, slides),
-        reduce(SUM, [0, *range(2, x.rank)], gradient, dtype=widened(x.dtype)),
+        without(reduce(SUM, others, gradient, dtype=widened(x.dtype)), others),
     )
 
 
@@ -156,7 +170,8 @@ def _max_pool(call: Call, rank: int, x: Tensor, width: Any, stride: Any, *rest: 
     def position_if_peak(i: Scalar, x: Scalar, peak: Scalar) -> Scalar:
         return (x.equals(peak) | x.differs(x)).choose(i, beyond)
 
-    return peaks, reduce(MIN, window, positions, entries, peaks, term=position_if_peak)
+    firsts = reduce(MIN, window, positions, entries, peaks, term=position_if_peak)
+    return without(peaks, window), without(firsts, window)
 
 
 def _max_pool_backward(call: Call, rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
@@ -185,23 +200,27 @@ def _average_pool(call: Call, rank: int, x: Tensor, width: Any, stride: Any, *re
     slides, counts = _slides(rank, width, stride or width, rest[0], [1]), call.shape[-rank:]
     window = range(x.rank, x.rank + rank)
     totals = reduce(SUM, window, _windows(x, slides, counts, 0), dtype=widened(x.dtype))
-    totals = Tensor(totals.value, totals.dims[: x.rank])
-    return compute(operator.truediv, totals, _divisors(x, slides, counts, *rest[2:]))
+    return compute(
+        operator.truediv, without(totals, window), _divisors(x, slides, counts, *rest[2:])
+    )
 
 
 def _average_pool_backward(
     call: Call, rank: int, gradient: Tensor, x: Tensor, width: Any, stride: Any, *rest: Any
 ) -> Tensor:
     slides, counts = _slides(rank, width, stride or width, rest[0], [1]), gradient.shape[-rank:]
+    gradient = cast(gradient, widened(x.dtype))
     shares = compute(operator.truediv, gradient, _divisors(x, slides, counts, *rest[2:]))
     shares = reshape(shares, [product(x.shape[:-rank]), 1, *counts])
-    ones = constant(x.ir, 1, x.dtype, [1, 1, *(slide.width for slide in slides)])
-    return reshape(_convolve_transposed(shares, ones, 1, slides, x.shape[-rank:]), x.shape)
+    ones = constant(x.ir, 1, shares.dtype, [1, 1, *(slide.width for slide in slides)])
+    spread = _convolve_transposed(shares, ones, 1, slides, x.shape[-rank:], shares.dtype)
+    return reshape(spread, x.shape)
 
 
 for _rank in (2, 3):
     for _names, _pool in {
-        "max_pool{0}d max_pool{0}d_with_indices": _max_pool,
+        "max_pool{0}d": lambda *arguments: _max_pool(*arguments)[0],
+        "max_pool{0}d_with_indices": _max_pool,
         "max_pool{0}d_with_indices_backward": _max_pool_backward,
         "avg_pool{0}d": _average_pool,
         "avg_pool{0}d_backward": _average_pool_backward,

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from ..ir.elements import Unsupported
-from ..ir.loops import compute, iota
+from ..ir.loops import cast, compute, iota
 from ..ir.sizes import SYMBOLIC_TYPES, is_static, plain
 from ..ir.slices import read_into, require_all
 from ..ir.views import Tensor, constant
@@ -33,7 +33,7 @@ def full(call: Call, *arguments: Any) -> Tensor:
 def _sequence(call: Call, start: Any, step: Any) -> Tensor:
     positions = iota(call.ir, call.shape[0])
     if start == 0 and step == 1:
-        return positions
+        return cast(positions, call.dtype)
     dtype = torch.float64 if call.dtype.is_floating_point else torch.int64
     return compute(lambda i: i.to(dtype) * step + start, positions, dtype=call.dtype)
 

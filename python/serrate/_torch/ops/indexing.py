@@ -12,7 +12,7 @@ from ..ir.loops import MAX, MIN, PRODUCT, SUM, cast, compute, iota, reduce, resh
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, is_static, plain, product
 from ..ir.slices import concat, narrow, on_every_device, read_into, require_all, scan
-from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place
+from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place, without
 from .registry import Call, translates
 
 _COMBINERS = {"sum": SUM, "add": SUM, "mean": SUM, "prod": PRODUCT, "multiply": PRODUCT}
@@ -57,6 +57,11 @@ def _at_least_vector(x: Tensor) -> Tensor:
     return x if x.rank else Tensor(x.value, ((),))
 
 
+def _with_rank_of_result(call: Call, x: Tensor) -> Tensor:
+    """Undoes `_at_least_vector`."""
+    return x if call.shape else without(x, [0])
+
+
 @translates("embedding")
 def embedding(call: Call, table: Tensor, ids: Tensor, *_: Any) -> Tensor:
     return gather(table, _along(table, 0, ids), [*ids.shape, *table.shape[1:]])
@@ -68,7 +73,8 @@ def index_select(call: Call, x: Tensor, dim: int, positions: Tensor) -> Tensor:
     if positions.value.is_row_numbers:
         # To gather the rows sends less than to sum up their repeats.
         x = on_every_device(x, dim % x.rank)
-    return gather(x, _along(x, dim % x.rank, _at_least_vector(positions)), call.shape or [1])
+    selectors = _along(x, dim % x.rank, _at_least_vector(positions))
+    return _with_rank_of_result(call, gather(x, selectors, call.shape or [1]))
 
 
 @translates("embedding_dense_backward")
@@ -77,12 +83,13 @@ def embedding_backward(
 ) -> Tensor:
     ids = as_column(ids)
     if by_frequency:
-        ones = constant(call.ir, 1, call.dtype, ids.shape)
-        uses = scatter(SUM, constant(call.ir, 0, call.dtype, [count]), [ids], ones)
+        gradient = cast(gradient, widened(call.dtype))
+        ones = constant(call.ir, 1, torch.int64, ids.shape)
+        uses = scatter(SUM, constant(call.ir, 0, torch.int64, [count]), [ids], ones)
         gradient = compute(lambda g, n: g / n, gradient, gather(uses, [ids], ids.shape))
     if padding != -1:
         gradient = compute(lambda g, i: i.equals(padding).choose(0, g), gradient, ids)
-    table = constant(call.ir, 0, call.dtype, call.shape)
+    table = constant(call.ir, 0, gradient.dtype, call.shape)
     return scatter(SUM, table, [ids, gradient.rank - 1], gradient)
 
 
@@ -90,8 +97,10 @@ def embedding_backward(
 def index_add(call: Call, x: Tensor, dim: int, positions: Tensor, updates: Tensor) -> Tensor:
     x, updates, alpha = _at_least_vector(x), _at_least_vector(updates), call.options["alpha"]
     if alpha != 1:
-        updates = compute(lambda update: update * alpha, updates)
-    return scatter(SUM, x, _along(x, dim % x.rank, _at_least_vector(positions)), updates)
+        x = cast(x, widened(x.dtype))
+        updates = compute(lambda update: update * alpha, cast(updates, x.dtype))
+    selectors = _along(x, dim % x.rank, _at_least_vector(positions))
+    return _with_rank_of_result(call, scatter(SUM, x, selectors, updates))
 
 
 def _element_selectors(x: Tensor, dim: int, positions: Tensor) -> list[Selector]:
@@ -108,16 +117,18 @@ def _element_selectors(x: Tensor, dim: int, positions: Tensor) -> list[Selector]
 @translates("gather.default")
 def gather_op(call: Call, x: Tensor, dim: int, positions: Tensor) -> Tensor:
     x, positions = _at_least_vector(x), _at_least_vector(positions)
-    return gather(x, _element_selectors(x, dim, positions), positions.shape)
+    entries = gather(x, _element_selectors(x, dim, positions), positions.shape)
+    return _with_rank_of_result(call, entries)
 
 
 def _scatter_elements(
     call: Call, x: Tensor, dim: int, positions: Tensor, source: Any, how: str | None
 ) -> Tensor:
-    x, positions = _at_least_vector(x), _at_least_vector(positions)
     if 0 in positions.shape:
         return x
-    updates = call.tensor(source)
+    if x.rank == 0:
+        return without(_scatter_elements(call, as_column(x), dim, positions, source, how), [0])
+    positions, updates = _at_least_vector(positions), call.tensor(source)
     for d in range(updates.rank):
         if not call.ir.symbols.assume_equal(updates.shape[d], positions.shape[d]):
             updates = narrow(updates, d, 0, positions.shape[d])
@@ -128,14 +139,14 @@ def _scatter_elements(
     if not counts_old:
         identity = constant(call.ir, combiner.identity(x.dtype), x.dtype, positions.shape)
         x = assign(x, selectors, identity)
-    result = scatter(combiner, x, selectors, updates)
     if how != "mean":
-        return result
+        return scatter(combiner, x, selectors, updates)
     if not x.dtype.is_floating_point:
         raise Unsupported("as a mean of integers")
     olds = constant(call.ir, int(counts_old), torch.int64, x.shape)
     counts = scatter(SUM, olds, selectors, constant(call.ir, 1, torch.int64, positions.shape))
-    return compute(lambda total, count: total / count.maximum(1), result, counts)
+    totals = scatter(SUM, cast(x, widened(x.dtype)), selectors, updates)
+    return compute(lambda total, count: total / count.maximum(1), totals, counts)
 
 
 @translates("scatter")
@@ -254,7 +265,7 @@ def rows_of_entries(call: Call, lengths: Tensor) -> Tensor:
         read_into(plain(total), summed)
     else:
         require_all(lambda n: n.equals(total), "output_size is not the sum of the repeats", summed)
-    return rows_by_ends(scan(SUM, lengths, 0), total)
+    return cast(rows_by_ends(scan(SUM, lengths, 0), total), call.dtype)
 
 
 def rows_by_ends(ends: Tensor, total: Size) -> Tensor:
@@ -286,7 +297,7 @@ def histogram(call: Call, x: Tensor, bins: Size, low: Any, high: Any) -> Tensor:
         return ((x >= low) & (x <= high)).choose(found, -1)
 
     zeros, ones = (constant(call.ir, n, torch.int64, s) for n, s in ((0, [bins]), (1, x.shape)))
-    return scatter(SUM, zeros, [compute(bin_of, x, dtype=torch.int64)], ones)
+    return cast(scatter(SUM, zeros, [compute(bin_of, x, dtype=torch.int64)], ones), call.dtype)
 
 
 @translates("bincount")

@@ -1,16 +1,17 @@
 """FBGEMM's and ATen's ops on values and offsets, as Serrate's."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from ..ir.builder import Value
-from ..ir.elements import Unsupported
-from ..ir.loops import SUM, cast, compute, reduce, reshape, scalar, store, unpack
+from ..ir.elements import Unsupported, widened
+from ..ir.loops import cast, compute, iota, reshape, scalar, store, sum_products, unpack
+from ..ir.scalars import Scalar
 from ..ir.sizes import Number, Size, product
-from ..ir.slices import concat, cumsum, pad
+from ..ir.slices import concat, cumsum, narrow, pad, require_all
 from ..ir.views import Tensor, constant, swap, view
 from .contractions import matmul
 from .reductions import softmax
@@ -31,6 +32,25 @@ def _listed(offsets: Tensor | Sequence[Tensor]) -> tuple[list[Value], str, str]:
 def _total(call: Call, total: Size) -> str:
     """Nothing for a size that only the last offset can give."""
     return "" if call.ir.symbols.unknowns(total) else f" total {call.ir.mixed(total)}"
+
+
+def starts_and_ends(offsets: Tensor) -> list[Tensor]:
+    return [narrow(offsets, 0, first, offsets.shape[0] - 1) for first in (0, 1)]
+
+
+def require_of_rows(test: Callable[..., Scalar], message: str, offsets: Tensor) -> None:
+    """Fails the run unless `test` holds of each row's start, end and number.
+
+    A device that has some of the rows has both of their ends, so this sends nothing.
+    """
+    (level,), _, _ = _listed(offsets)
+    starts, ends = starts_and_ends(view(level))
+    require_all(test, message, starts, ends, iota(offsets.ir, ends.shape[0]))
+
+
+def require_total(offsets: Tensor, total: Size, message: str) -> None:
+    last = offsets.shape[0] - 2
+    require_of_rows(lambda _, end, row: row.differs(last) | end.equals(total), message, offsets)
 
 
 def _cumsum(kind: str, lengths: Tensor) -> Tensor:
@@ -85,11 +105,21 @@ def unpadded(call: Call, padded: Tensor, offsets: Any, total: Size) -> Tensor:
 
 
 @translates(
-    "fbgemm::dense_to_jagged_forward fbgemm::jagged_to_padded_dense_backward "
-    "fbgemm::dense_to_jagged _padded_dense_to_jagged_forward"
+    "fbgemm::dense_to_jagged",
+    first_result="fbgemm::dense_to_jagged_forward fbgemm::jagged_to_padded_dense_backward",
 )
 def to_jagged(call: Call, padded: Tensor, offsets: Sequence[Tensor], _: Any) -> Any:
     return unpadded(call, padded, offsets, call.shape[0]), offsets
+
+
+@translates("_padded_dense_to_jagged_forward")
+def to_whole_rows(call: Call, padded: Tensor, offsets: Sequence[Tensor], total: Any) -> Tensor:
+    """Unlike FBGEMM's op, ATen's refuses to leave any of its result without a source."""
+    width, message = padded.shape[len(offsets)], "a row is longer than the padded tensor is wide"
+    require_of_rows(lambda start, end, _: end - start <= width, message, offsets[-1])
+    if total is not None:
+        require_total(offsets[-1], total, "the last offset is not total_L")
+    return unpadded(call, padded, offsets, call.shape[0])
 
 
 def segment_reduce(call: Call, kind: str, values: Tensor, offsets: Tensor) -> Tensor:
@@ -102,12 +132,12 @@ def segment_reduce(call: Call, kind: str, values: Tensor, offsets: Tensor) -> Te
 
 @translates("fbgemm::segment_sum_csr")
 def segment_sum(call: Call, batch_size: Size, offsets: Tensor, values: Tensor) -> Tensor:
-    """The offsets count groups of `batch_size` values."""
+    """The offsets count groups of `batch_size` values, which are read flat whatever their shape."""
     if batch_size != 1:
         offsets = compute(
             lambda offset: offset.to(torch.int64) * batch_size, offsets, dtype=torch.int64
         )
-    return segment_reduce(call, "sum", values, offsets)
+    return segment_reduce(call, "sum", reshape(values, [product(values.shape)]), offsets)
 
 
 def closed(starts: Tensor, total: Size) -> Tensor:
@@ -118,7 +148,7 @@ def closed(starts: Tensor, total: Size) -> Tensor:
 def _positions(call: Call, offsets: Tensor) -> Tensor:
     (value,), name, offsets_type = _listed(offsets)
     text = f"serrate.positions offsets [{name}]{_total(call, call.shape[0])} : {offsets_type} -> "
-    return view(call.ir.value(text, call.shape, value.dtype))
+    return cast(view(call.ir.value(text, call.shape, value.dtype)), call.dtype)
 
 
 @translates("fbgemm::offsets_range")
@@ -132,17 +162,16 @@ def lengths_range(call: Call, lengths: Tensor, *_: Any) -> Tensor:
 
 
 def _register_with_dense(name: str, body: Any) -> None:
-    @translates(f"fbgemm::{name}")
+    @translates(f"fbgemm::{name}", first_result=f"fbgemm::{name}_forward")
     def translate(call: Call, values: Tensor, offsets: Sequence[Tensor], *dense: Tensor) -> Any:
         for operand in dense:
             values = compute(body, values, unpadded(call, operand, offsets, values.shape[0]))
         return values, offsets
 
 
-for _suffix in ("", "_forward"):
-    _register_with_dense(f"jagged_dense_elementwise_mul{_suffix}", operator.mul)
-    _register_with_dense(f"jagged_dense_elementwise_add_jagged_output{_suffix}", operator.add)
-    _register_with_dense(f"jagged_dense_dense_elementwise_add_jagged_output{_suffix}", operator.add)
+_register_with_dense("jagged_dense_elementwise_mul", operator.mul)
+_register_with_dense("jagged_dense_elementwise_add_jagged_output", operator.add)
+_register_with_dense("jagged_dense_dense_elementwise_add_jagged_output", operator.add)
 
 
 @translates("fbgemm::jagged_dense_elementwise_add")
@@ -162,9 +191,9 @@ def multiply_backward(
     )
 
 
-@translates("fbgemm::jagged_softmax fbgemm::jagged_softmax_forward")
+@translates("fbgemm::jagged_softmax", first_result="fbgemm::jagged_softmax_forward")
 def row_softmax(call: Call, values: Tensor, offsets: Tensor, width: Size) -> Any:
-    weights = softmax(to_padded(call, values, offsets, width, -torch.inf), 1)
+    weights = softmax(to_padded(call, values, offsets, width, -torch.inf), 1).weights
     return unpadded(call, weights, offsets, values.shape[0]), offsets
 
 
@@ -173,13 +202,12 @@ def row_softmax_backward(
     call: Call, gradient: Tensor, weights: Tensor, offsets: Tensor, width: Size
 ) -> Tensor:
     g, w = (to_padded(call, x, offsets, width) for x in (gradient, weights))
-    padded = compute(
-        lambda g, w, mean: (g - mean) * w, g, w, reduce(SUM, [1], g, w, term=operator.mul)
-    )
+    mean = sum_products([1], g, w, widened(call.dtype))
+    padded = compute(lambda g, w, mean: (mean.like(g) - mean) * w, g, w, mean)
     return unpadded(call, padded, offsets, gradient.shape[0])
 
 
-@translates("fbgemm::jagged_dense_bmm fbgemm::jagged_dense_bmm_forward")
+@translates("fbgemm::jagged_dense_bmm", first_result="fbgemm::jagged_dense_bmm_forward")
 def rows_times_dense(
     call: Call, values: Tensor, offsets: Tensor, dense: Tensor, width: Size
 ) -> Any:

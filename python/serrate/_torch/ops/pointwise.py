@@ -12,7 +12,8 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from ..ir.elements import widened
 from ..ir.loops import cast, compute
 from ..ir.scalars import Scalar
-from ..ir.sizes import is_static
+from ..ir.sizes import is_static, product
+from ..ir.slices import require_all
 from ..ir.views import Tensor, broadcast
 from .registry import Call, translates
 
@@ -105,9 +106,6 @@ for _name, _body in {
     "silu": lambda x: x / (1 + (-x).math("exp")),
     "relu": lambda x: x.maximum(0),
     "mul": operator.mul,
-    "fmod": operator.mod,
-    "remainder": _remainder,
-    "floor_divide": _floor_divide,
     "maximum max.other clamp_min": Scalar.maximum,
     "minimum min.other clamp_max": Scalar.minimum,
     "fmax": lambda a, b: a.apply("arith.maxnumf", b) if a.is_float else a.maximum(b),
@@ -128,7 +126,7 @@ def _scaled(call: Call, body: Body, a: Any, b: Any, alpha: Any) -> Tensor:
         return arithmetic(call, lambda a, b, alpha: body(a, b * alpha), a, b, alpha)
     # Masks add an offset of 0 to their positions, which must still be known as an iota.
     if isinstance(b, int) and b == 0 and isinstance(a, Tensor) and a.value.is_iota:
-        return a
+        return cast(a, call.dtype)
     return arithmetic(call, body, a, b)
 
 
@@ -147,6 +145,28 @@ def subtract_from(call: Call, a: Any, b: Any, alpha: Any = 1) -> Tensor:
     return _scaled(call, operator.sub, b, a, alpha)
 
 
+def _division(body: Body, call: Call, a: Any, b: Any) -> Tensor:
+    """An integer divisor of zero fails the run, whether or not its quotient is read."""
+    number = b.value.number if isinstance(b, Tensor) else b
+    is_safe = number is not None and (number != 0 if is_static(number) else number.is_positive)
+    if not call.dtype.is_floating_point and not is_safe:
+        b = require_all(
+            lambda b, count: b.differs(0) | count.equals(0),
+            "integer division by zero",
+            call.tensor(b, torch.int64),
+            call.tensor(product(call.shape), torch.int64),
+        )
+    return arithmetic(call, body, a, b)
+
+
+for _names, _body in {
+    "fmod prims::fmod": operator.mod,
+    "remainder prims::remainder": _remainder,
+    "floor_divide": _floor_divide,
+}.items():
+    translates(_names)(functools.partial(_division, _body))
+
+
 @translates("div true_divide prims::div")
 def divide(call: Call, a: Any, b: Any) -> Tensor:
     bodies: dict[str | None, Body] = {
@@ -154,7 +174,7 @@ def divide(call: Call, a: Any, b: Any) -> Tensor:
         "trunc": lambda a, b: _rounding("trunc")(a / b),
         "floor": _floor_divide,
     }
-    return arithmetic(call, bodies[call.options.get("rounding_mode")], a, b)
+    return _division(bodies[call.options.get("rounding_mode")], call, a, b)
 
 
 @translates("pow prims::pow")

@@ -10,6 +10,7 @@ from ..ir.elements import Unsupported, widened
 from ..ir.loops import compute, iota
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size
+from ..ir.slices import require_all
 from ..ir.views import Tensor, broadcast, constant
 from .registry import Call, translates
 
@@ -77,8 +78,11 @@ def normal(call: Call, _: Any, mean: float, deviation: float) -> Tensor:
 @translates("bernoulli")
 def bernoulli(call: Call, x: Tensor, chance: Any = None) -> Tensor:
     chances = x if chance is None else call.tensor(chance, torch.float32)
+    if not isinstance(chance, float) or not 0 <= chance <= 1:
+        message = "a probability is not between 0 and 1"
+        chances = require_all(lambda p: (p >= 0) & (p <= 1), message, chances)
     return _draw(
-        call, lambda b, p: _fraction(b, torch.float32) < p, call.shape, torch.bool, chances
+        call, lambda b, p: _fraction(b, torch.float32) < p, call.shape, call.dtype, chances
     )
 
 

@@ -1,7 +1,7 @@
 """Reductions, scans, and the normalizations that are built from them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -9,14 +9,23 @@ from ..ir.elements import widened
 from ..ir.loops import MAX, MIN, PRODUCT, SUM, Combiner, cast, compute, iota, reduce
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, product
-from ..ir.slices import scan
-from ..ir.views import Tensor, as_column
+from ..ir.slices import require_all, scan
+from ..ir.views import Tensor, as_column, constant, without
 from .registry import Call, translates
 
 
 def _dims(x: Tensor, dims: int | Sequence[int] | None) -> Sequence[int]:
     listed = [dims] if isinstance(dims, int) else dims
     return listed if x.rank and listed else range(x.rank)
+
+
+def _reduced(call: Call, x: Tensor, dims: Sequence[int]) -> Tensor:
+    """Drops the dimensions that were reduced, unless the op keeps them."""
+    return x if x.rank == len(call.shape) else without(x, dims)
+
+
+def _positions(x: Tensor, dim: int) -> Tensor:
+    return iota(x.ir, x.shape[dim], dim, x.rank) if x.rank else constant(x.ir, 0, torch.int64)
 
 
 def _count(x: Tensor, dims: Sequence[int]) -> Size:
@@ -29,7 +38,8 @@ def _mean(x: Tensor, dims: Sequence[int], dtype: torch.dtype) -> Tensor:
 
 def _register(names: str, combiner: Combiner) -> None:
     def translate(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
-        return reduce(combiner, _dims(x, dims), cast(x, call.dtype), dtype=widened(call.dtype))
+        x, dims = cast(x, call.dtype), _dims(x, dims)
+        return _reduced(call, reduce(combiner, dims, x, dtype=widened(call.dtype)), dims)
 
     translates(names)(translate)
 
@@ -40,19 +50,21 @@ _register("amax max.default prims::amax", MAX)
 _register("amin min.default prims::amin", MIN)
 
 
-@translates("any")
-def any_(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
-    return reduce(MAX, [] if dims == [] else _dims(x, dims), x, dtype=torch.bool)
+def _register_truth(name: str, combiner: Combiner) -> None:
+    @translates(name)
+    def translate(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
+        dims = [] if dims == [] else _dims(x, dims)
+        return cast(_reduced(call, reduce(combiner, dims, x, dtype=torch.bool), dims), call.dtype)
 
 
-@translates("all")
-def all_(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
-    return reduce(MIN, [] if dims == [] else _dims(x, dims), x, dtype=torch.bool)
+_register_truth("any", MAX)
+_register_truth("all", MIN)
 
 
 @translates("mean")
 def mean(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
-    return _mean(x, _dims(x, dims), widened(call.dtype))
+    dims = _dims(x, dims)
+    return _reduced(call, _mean(x, dims, widened(call.dtype)), dims)
 
 
 def _moments(x: Tensor, dims: Sequence[int], correction: Any = 0) -> tuple[Tensor, Tensor]:
@@ -69,13 +81,14 @@ def _moments(x: Tensor, dims: Sequence[int], correction: Any = 0) -> tuple[Tenso
     return compute(lambda s: s / (s.like(count) - correction).maximum(0), squares), centre
 
 
-@translates("var.correction var_mean.correction prims::var")
+@translates("var_mean.correction", first_result="var.correction prims::var")
 def variance(call: Call, x: Tensor, dims: Any, correction: Any = None) -> Any:
-    correction = call.options.get("correction", correction)
-    return _moments(x, _dims(x, dims), 1 if correction is None else correction)
+    dims, correction = _dims(x, dims), call.options.get("correction", correction)
+    moments = _moments(x, dims, 1 if correction is None else correction)
+    return [_reduced(call, moment, dims) for moment in moments]
 
 
-def find_extreme(combiner: Combiner, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+def _find_extreme(combiner: Combiner, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """The extreme along a dimension, and its first position. A NaN is the most extreme."""
     dims = _dims(x, dim)
     extreme = reduce(combiner, dims, x)
@@ -84,18 +97,21 @@ def find_extreme(combiner: Combiner, x: Tensor, dim: int) -> tuple[Tensor, Tenso
     def position_if_extreme(i: Scalar, x: Scalar, extreme: Scalar) -> Scalar:
         return (x.equals(extreme) | x.differs(x)).choose(i, size)
 
-    positions = iota(x.ir, size, dim, max(1, x.rank))
-    return extreme, reduce(MIN, dims, positions, x, extreme, term=position_if_extreme)
+    return extreme, reduce(MIN, dims, _positions(x, dim), x, extreme, term=position_if_extreme)
 
 
 def _register_extremes(name: str, combiner: Combiner) -> None:
-    def position(call: Call, x: Tensor, dim: int | None, *_: Any) -> Tensor:
-        if dim is None:
-            x = Tensor(x.value, (sum(x.dims, ()),))
-        return find_extreme(combiner, x, dim or 0)[1]
+    @translates(f"{name}.dim")
+    def extreme(call: Call, x: Tensor, dim: int, *_: Any) -> list[Tensor]:
+        return [_reduced(call, found, [dim]) for found in _find_extreme(combiner, x, dim)]
 
-    translates(f"arg{name}")(position)
-    translates(f"{name}.dim")(lambda call, x, dim, *_: find_extreme(combiner, x, dim))
+    @translates(f"arg{name}")
+    def position(call: Call, x: Tensor, dim: int | None, *_: Any) -> Tensor:
+        if dim is not None:
+            return extreme(call, x, dim)[1]
+        # The first dimension takes all the entries, and the others have size 1.
+        x = Tensor(x.value, (sum(x.dims, ()), *[()] * (x.rank - 1)))
+        return _reduced(call, _find_extreme(combiner, x, 0)[1], range(x.rank))
 
 
 _register_extremes("max", MAX)
@@ -120,15 +136,23 @@ def _register_running_extreme(name: str, combiner: Combiner) -> None:
     def translate(call: Call, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         dim %= max(1, x.rank)
         extremes = scan(combiner, x, dim)
-        positions = iota(call.ir, _count(x, _dims(x, dim)), dim, max(1, x.rank))
-        return extremes, scan(MAX, compute(position_if_extreme, positions, x, extremes), dim)
+        positions = compute(position_if_extreme, _positions(x, dim), x, extremes)
+        return extremes, scan(MAX, positions, dim)
 
 
 _register_running_extreme("cummax", MAX)
 _register_running_extreme("cummin", MIN)
 
 
-def softmax(x: Tensor, dim: int, zeroes_masked_rows: bool = False) -> Tensor:
+class Softmax(NamedTuple):
+    """The weights are `exp(x - peak) / total`."""
+
+    weights: Tensor
+    peak: Tensor
+    total: Tensor
+
+
+def softmax(x: Tensor, dim: int, zeroes_masked_rows: bool = False) -> Softmax:
     x, dims = cast(x, widened(x.dtype)), _dims(x, dim)
     peak = reduce(MAX, dims, x)
     if zeroes_masked_rows:
@@ -137,17 +161,17 @@ def softmax(x: Tensor, dim: int, zeroes_masked_rows: bool = False) -> Tensor:
     total = reduce(SUM, dims, weights)
     if zeroes_masked_rows:
         total = compute(lambda total: total.equals(0).choose(1, total), total)
-    return compute(lambda weight, total: weight / total, weights, total)
+    return Softmax(compute(lambda weight, total: weight / total, weights, total), peak, total)
 
 
 @translates("softmax _softmax")
 def softmax_op(call: Call, x: Tensor, dim: int, *_: Any) -> Tensor:
-    return softmax(cast(x, call.dtype), dim)
+    return softmax(cast(x, call.dtype), dim).weights
 
 
 @translates("_safe_softmax")
 def safe_softmax(call: Call, x: Tensor, dim: int, *_: Any) -> Tensor:
-    return softmax(cast(x, call.dtype), dim, zeroes_masked_rows=True)
+    return softmax(cast(x, call.dtype), dim, zeroes_masked_rows=True).weights
 
 
 @translates("log_softmax _log_softmax")
@@ -158,7 +182,7 @@ def log_softmax(call: Call, x: Tensor, dim: int, *_: Any) -> Tensor:
     return compute(lambda x, log: x - log, shifted, compute(lambda t: t.math("log"), total))
 
 
-@translates("layer_norm native_layer_norm")
+@translates("native_layer_norm", first_result="layer_norm")
 def layer_norm(
     call: Call, x: Tensor, sizes: Sequence[Size], weight: Any, bias: Any, epsilon: float, *_: Any
 ) -> Any:
@@ -184,14 +208,21 @@ def nll_loss_backward(
     total_weight: Tensor,
 ) -> Tensor:
     """By comparison, where PyTorch's decomposition would scatter."""
+    gradient, classes = cast(gradient, widened(call.dtype)), x.shape[-1]
     is_mean = reduction == 1
     if is_mean:
         gradient = compute(lambda g, total: g / total, gradient, total_weight)
-    target, gradient = (as_column(t) for t in (target, gradient))
+    target = require_all(
+        lambda label: label.equals(ignored) | ((label >= 0) & (label < classes)),
+        "a label is out of range",
+        cast(target, torch.int64),
+    )
+    # A single sample's label may be a vector of one entry.
+    target, gradient = (t if t.rank == x.rank else as_column(t) for t in (target, gradient))
     return compute(
         lambda g, target, i, w: (i.equals(target) & i.differs(ignored)).choose(-g * w, 0),
         gradient,
         target,
-        iota(call.ir, x.shape[-1]),
+        iota(call.ir, classes),
         call.tensor(1 if weight is None else weight),
     )

@@ -19,8 +19,8 @@ _TRANSLATIONS: dict[str, Callable[..., Any]] = {}
 class Call:
     """A translation gets this, then all of the op's positional arguments, defaults included.
 
-    Its results need the right values only: unit dimensions and element types are adjusted, and
-    results that the op does not have are dropped.
+    It gives each of the op's results in PyTorch's shape and type, or None for one that it can't
+    compute. An f16 or bf16 result may be left in f32, and is then rounded once, as in eager.
     """
 
     ir: Builder
@@ -51,12 +51,17 @@ class Call:
         return constant(self.ir, operand, dtype or self.dtype)
 
 
-def translates(names: str) -> Callable[[Translation], Translation]:
-    """Each name is `op` or `op.overload`, after `namespace::` unless that is `aten`."""
+def translates(names: str, first_result: str = "") -> Callable[[Translation], Translation]:
+    """Each name is `op` or `op.overload`, after `namespace::` unless that is `aten`.
+
+    The ops in `first_result` have only the first of the translation's results.
+    """
 
     def register(translation: Translation) -> Translation:
         for name in names.split():
             _TRANSLATIONS[name if "::" in name else f"aten::{name}"] = translation
+        if first_result:
+            translates(first_result)(lambda *arguments: translation(*arguments)[0])
         return translation
 
     return register

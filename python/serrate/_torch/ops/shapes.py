@@ -103,17 +103,26 @@ def slice_(call: Call, x: Tensor, dim: int, start: Any, end: Any, step: Size) ->
     return slices.narrow(x, dim, start, size, step)
 
 
+def _start(call: Call, index: Size, length: Size, size: Size) -> Size:
+    """Where a slice begins. PyTorch has checked that it fits, unless that depends on data."""
+    start = position(call, index, size)
+    fits = plain(sympy.And(start >= 0, start + length <= size))
+    if call.ir.symbols.example(fits) is None:
+        call.ir.symbols.require(fits, "an index is out of range")
+    return start
+
+
 @translates("narrow.default narrow_copy")
 def narrow(call: Call, x: Tensor, dim: int, start: Size, length: Size) -> Tensor:
     dim %= x.rank
     size = _length(call, call.shape[dim], length)
-    return slices.narrow(x, dim, position(call, start, x.shape[dim]), size)
+    return slices.narrow(x, dim, _start(call, start, size, x.shape[dim]), size)
 
 
 @translates("select.int select_copy")
 def select(call: Call, x: Tensor, dim: int, index: Size) -> Tensor:
     dim %= x.rank
-    return reshape(slices.narrow(x, dim, position(call, index, x.shape[dim]), 1), call.shape)
+    return reshape(slices.narrow(x, dim, _start(call, index, 1, x.shape[dim]), 1), call.shape)
 
 
 @translates(

@@ -10,7 +10,8 @@ from ..ir.loops import MAX, MIN, SUM, compute, iota, reduce
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, is_static
 from ..ir.slices import concat
-from ..ir.views import Tensor, as_column, broadcast, constant, swap
+from ..ir.views import Tensor, as_column, broadcast, constant, swap, without
+from .indexing import checked
 from .registry import Call, translates
 
 # Up to here, a pass over the entries for each result beats comparing all pairs.
@@ -38,7 +39,7 @@ def _order_by_counting(x: Tensor, count: Size, descending: bool) -> Tensor:
         term=lambda a, i, b, j: _precedes(a, i, b, j, descending),
         dtype=torch.int64,
     )
-    selectors: list[Selector] = [*range(x.rank - 1), Tensor(places.value, places.dims[:-1])]
+    selectors: list[Selector] = [*range(x.rank - 1), without(places, [-1])]
     order = constant(ir, 0, torch.int64, [*x.shape[:-1], count])
     return scatter(SUM, order, selectors, broadcast(iota(ir, size), x.shape))
 
@@ -93,16 +94,18 @@ def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False) -> Any:
 @translates("searchsorted.Tensor")
 def search_sorted(call: Call, bounds: Tensor, values: Tensor) -> Tensor:
     if call.options["sorter"] is not None:
-        bounds = gather(bounds, [*range(bounds.rank - 1), call.options["sorter"]], bounds.shape)
+        order = checked(call.options["sorter"], bounds.shape[-1])
+        bounds = gather(bounds, [*range(bounds.rank - 1), order], bounds.shape)
     after_equals = call.options["right"] or call.options["side"] == "right"
     dtype = torch.promote_types(bounds.dtype, values.dtype)
 
     def is_passed(bound: Scalar, value: Scalar) -> Scalar:
         return ~(bound.to(dtype) > value if after_equals else bound.to(dtype) >= value)
 
-    bounds = Tensor(bounds.value, (*bounds.dims[:-1], (), bounds.dims[-1]))
-    values = as_column(values)
-    return reduce(SUM, [-1], bounds, values, term=is_passed, dtype=call.dtype)
+    if bounds.rank > 1:
+        bounds = Tensor(bounds.value, (*bounds.dims[:-1], (), bounds.dims[-1]))
+    passed = reduce(SUM, [-1], bounds, as_column(values), term=is_passed, dtype=call.dtype)
+    return without(passed, [-1])
 
 
 @translates("bucketize.Tensor")
