@@ -31,7 +31,10 @@ struct GpuDevices : ThreadDevices {
 class OnGpu : public testing::Test {
 protected:
   void SetUp() override {
-    if (listGpuCounts(1).empty())
+    bool hasGpu = !listGpuCounts(1).empty();
+    // After a failure, only a fatal one keeps the test's body from running.
+    ASSERT_FALSE(HasFailure());
+    if (!hasGpu)
       GTEST_SKIP();
     context = devices.emplace(1).contexts[0];
   }
