@@ -88,3 +88,33 @@ def test_a_norm_with_f32_weights_keeps_f32_statistics(norm):
     program = serrate.from_torch(step, (x, torch.ones(4), factors), MESH, {"x": "S(0), R"})
     exact = step(x.float(), torch.ones(4), factors.float())
     assert_close(program(x, torch.ones(4), factors), exact, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (torch.optim.Adam, {"amsgrad": True}),
+        (torch.optim.AdamW, {}),
+        (torch.optim.Adagrad, {"lr_decay": 0.5}),
+        (torch.optim.SGD, {"momentum": 0.9}),
+    ],
+)
+def test_a_fused_optimizer_computes_in_f32(kind, options):
+    """In f16, the square of the gradient and the epsilon beside it would both be 0."""
+
+    def make_step():
+        weight = full(1, 3).requires_grad_()
+        optimizer = kind([weight], lr=0.1, fused=True, **options)
+
+        def step(x):
+            optimizer.zero_grad()
+            (weight * x).sum().backward()
+            optimizer.step()
+            return weight.detach() + 0
+
+        return step
+
+    x = torch.tensor([1e-4, 0, -2]).half()
+    program, step = serrate.from_torch(make_step(), (x,), MESH, {"x": "S(0), R"}), make_step()
+    for _ in range(3):
+        assert_close(program(x), step(x))

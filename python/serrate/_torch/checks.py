@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+Check = Callable[..., None]
+
 
 def _require(holds: Tensor, message: str) -> None:
     # Its translation tests each element where it lies, whereas `all()` would need a collective.
@@ -38,7 +40,9 @@ def _max_unpool(input: Tensor, indices: Tensor, sizes: Sequence[Any], *_: Any, *
     _require_below(indices, math.prod(sizes))
 
 
-def _multilabel_margin_loss(input: Tensor, target: Tensor, *_: Any, **__: Any) -> None:
+def _multilabel_margin_loss(input: Tensor, target: Tensor, reduction: Any = 1, **_: Any) -> None:
+    if input.dim() < 2 and reduction in (0, "none"):
+        raise NotImplementedError("it gives the unreduced loss of a single sample the wrong shape")
     _require_below(target, input.shape[-1] if input.dim() else 1, lowest=-1)
 
 
@@ -53,20 +57,20 @@ def _quantile(input: Tensor, q: Any, *_: Any, **__: Any) -> None:
 
 
 # PyTorch takes these apart before a recorder sees them.
-_OF_COMPOSITES: dict[str, Callable[..., None]] = {
+_OF_COMPOSITES: dict[str, Check] = {
     "multilabel_margin_loss": _multilabel_margin_loss,
     "one_hot": _one_hot,
     "quantile": _quantile,
     "nanquantile": _quantile,
 }
-_CHECKS: dict[str, Callable[..., None]] = {
-    **_OF_COMPOSITES,
+_CHECKS: dict[str, Check] = {
     "binary_cross_entropy": _binary_cross_entropy,
     "index_copy": _index_copy,
     "max_unpool2d": _max_unpool,
     "max_unpool3d": _max_unpool,
     "multilabel_margin_loss_forward": _multilabel_margin_loss,
 }
+_CHECKS.update(_OF_COMPOSITES)
 
 
 def trace_check(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import Error
 from .ir.builder import Location
+from .precision import with_eager_statistics
 from .structure import Flat, FlatFunction, Outcome, Parameters
 from .trace import Branch, Step, Trace, Weight, is_model_code, same_as
 
@@ -115,7 +116,8 @@ def _read_graph(module: Any, arguments: Sequence[Any], steps: list[Step]) -> Seq
                 side.results = _read_graph(graph, args[3], side.steps)
             steps.append(Step(node.target, [args[0], *sides], {}, result, location))
         elif isinstance(node.target, torch._ops.OperatorBase) or isinstance(result, torch.Tensor):
-            steps.append(Step(node.target, args, kwargs, result, location))
+            values[node] = with_eager_statistics(node.target, args, result)
+            steps.append(Step(node.target, args, kwargs, values[node], location))
     raise Error("the exported graph has no output")
 
 

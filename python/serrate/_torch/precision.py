@@ -18,6 +18,7 @@ _NORMS = {
     *("aten::native_layer_norm", "aten::native_group_norm", "aten::native_batch_norm"),
     *("aten::_native_batch_norm_legit", "aten::_batch_norm_with_update"),
 }
+_WEIGHT_NORM = "aten::_weight_norm_interface"
 # Pointwise ops that only copy or choose. Rounding their results loses nothing.
 _EXACT = {"clone", "where", "masked_fill", "neg", "abs", "clamp", "clamp_min", "clamp_max"}
 # The ops that round, other than those that PyTorch tags as pointwise.
@@ -66,13 +67,13 @@ def in_f32(decomposition: Callable[..., Any], traced: Any) -> Callable[..., Any]
 
 
 def with_eager_statistics(op: Any, args: Sequence[Any], result: Any) -> Any:
-    """A norm of halves with f32 weights, as under autocast, keeps f32 statistics for its gradient.
+    """Gives a norm the f32 statistics that it has in eager, where its fake ones are halves.
 
-    On fake tensors PyTorch would give it halves.
+    That is a weight norm of halves, or another norm of halves with f32 weights, as under autocast.
     """
-    if op._schema.name not in _NORMS or not _is_half_tensor(args[0]):
+    name = op._schema.name if hasattr(op, "_schema") else ""
+    if name not in (*_NORMS, _WEIGHT_NORM) or not _is_half_tensor(args[0]):
         return result
-    if all(_is_half_tensor(x) for x in args if isinstance(x, torch.Tensor)):
+    if name in _NORMS and all(_is_half_tensor(x) for x in args if isinstance(x, torch.Tensor)):
         return result
-    output, mean, scale, *rest = result
-    return output, mean.float(), scale.float(), *rest
+    return result[0], *(x.float() for x in result[1:3]), *result[3:]

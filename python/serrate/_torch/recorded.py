@@ -19,6 +19,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .checks import CompositeChecker
 from .gradients import GradientFollower
+from .ir.elements import is_half
+from .optimizers import FusedStepsInF32
 from .recorder import Locator, Recorder
 from .state import groups_with_plain_rates
 from .structure import FlatFunction
@@ -66,8 +68,10 @@ def _rate_as_tensor(weights: Weights, group: dict[str, Any]) -> Iterator[None]:
 
     tensor = fetch()
     weights.all[id(tensor)] = Weight(tensor, [], [], fetch, lambda x: group.update(lr=x.item()))
-    # The plain loop gives the same numbers, from ops that can be imported.
-    options = {"lr": tensor} | {name: False for name in ("fused", "foreach") if name in group}
+    # The plain loop gives the same numbers from ops that can be imported, except on halves.
+    has_halves = any(is_half(weight.dtype) for weight in group["params"])
+    unwanted = ["foreach"] if has_halves else ["fused", "foreach"]
+    options = {"lr": tensor} | {name: False for name in unwanted if name in group}
     saved = {name: group[name] for name in options}
     group.update(options)
     try:
@@ -115,6 +119,7 @@ def record(
             enable_python_dispatcher() if any(dynamic) else contextlib.nullcontext(),
             recorder,
             CompositeChecker(),
+            FusedStepsInF32(),
             follower,
         ):
             outputs = function(*inputs)

@@ -137,7 +137,7 @@ class Translator:
             return self._change_view(written[0], fakes[0], translated)
         results = list(leaves(translated))
         if len(results) != len(fakes):
-            raise Unsupported(f"with {len(fakes)} results, of which Serrate makes {len(results)}")
+            raise Unsupported(f"whose translation has {len(results)} results, not {len(fakes)}")
         for fake, x, target in itertools.zip_longest(fakes, results, written):
             if not isinstance(fake, torch.Tensor):
                 continue

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._prims_common import is_contiguous_or_false
 
 from ..ir.builder import Value
 from ..ir.elements import Unsupported, widened
@@ -133,6 +134,8 @@ def segment_reduce(call: Call, kind: str, values: Tensor, offsets: Tensor) -> Te
 @translates("fbgemm::segment_sum_csr")
 def segment_sum(call: Call, batch_size: Size, offsets: Tensor, values: Tensor) -> Tensor:
     """The offsets count groups of `batch_size` values, which are read flat whatever their shape."""
+    if values.rank > 1 and not is_contiguous_or_false(call.examples[2]):
+        raise Unsupported("on values that are not contiguous")
     if batch_size != 1:
         offsets = compute(
             lambda offset: offset.to(torch.int64) * batch_size, offsets, dtype=torch.int64
