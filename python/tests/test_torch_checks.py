@@ -52,6 +52,7 @@ DIFFERENTIABLE = {
 }
 OTHERS = {
     "lengths": (sums, T([2, 0, 1]), T([1, 0, 1]), T([2, 1, 1]), T([2, -1, 2])),
+    "starts of bags": (lambda x, o: F.embedding_bag(IDS, x, o), T([0, 1, 1]), IDS, T([0, 1, -1])),
     "padded_dense_to_jagged": (unpadded, OFFSETS, T([0, 1, 1, 2]), T([0, 0, 0, 3])),
     "floor_divide": (lambda x, n: x[:, 0].long() // n, IDS + 1, IDS),
     "remainder": (lambda x, n: 7 % n, IDS + 1, IDS),

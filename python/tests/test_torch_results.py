@@ -46,6 +46,7 @@ def test_all_results(name):
     [
         (lambda x, i: aten._embedding_bag(x, i, i)[1], "_embedding_bag.* for a further result"),
         (lambda x, i: torch.ops.fbgemm.segment_sum_csr(1, i, x.t()), "not contiguous"),
+        (lambda x, i: i.clone().geometric_(0.5), "geometric.* on torch.int64"),
         (lambda x, i: aten.multilabel_margin_loss(x[:2, 0], i, 0), "multilabel_margin_loss"),
     ],
 )

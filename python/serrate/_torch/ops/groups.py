@@ -44,7 +44,8 @@ def _check_bags(ids: Tensor, offsets: Tensor, count: Size) -> None:
     message = "the offsets must start at 0, and neither decrease nor pass the end of the ids"
 
     def fits(start: Scalar, end: Scalar, bag: Scalar) -> Scalar:
-        return (bag.differs(0) | start.equals(0)) & (start <= end) & (end <= ids.shape[0])
+        is_inside = (start >= 0) & (start <= end) & (end <= ids.shape[0])
+        return is_inside & (bag.differs(0) | start.equals(0))
 
     if offsets.ir.symbols.assume_equal(offsets.shape[0], count + 1):
         require_of_rows(fits, message, offsets)

@@ -43,6 +43,8 @@ def _draw(
 
 def _fraction(bits: Scalar, dtype: torch.dtype) -> Scalar:
     """Uniform in [0, 1), with no more digits than `dtype` holds."""
+    if not dtype.is_floating_point:
+        raise Unsupported(f"on {dtype}")
     digits = 1 - int(math.log2(torch.finfo(dtype).eps))
     return bits.apply("arith.shrui", 64 - digits).to(widened(dtype)) * 0.5**digits
 
