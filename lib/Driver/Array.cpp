@@ -26,6 +26,38 @@ std::string serrate::getDtypeName(SerrateElementType element, bool isUnsigned) {
   return kind + std::to_string(8 * runtime::getElementBytes(element));
 }
 
+ArrayRef<Float8Format> Float8Format::getAll() {
+  static constexpr Float8Format formats[] = {
+      {APFloat::S_Float8E3M4, "float8_e3m4", ""},
+      {APFloat::S_Float8E4M3, "float8_e4m3", ""},
+      {APFloat::S_Float8E4M3B11FNUZ, "float8_e4m3b11fnuz", ""},
+      {APFloat::S_Float8E4M3FN, "float8_e4m3fn", "F8_E4M3"},
+      {APFloat::S_Float8E4M3FNUZ, "float8_e4m3fnuz", "F8_E4M3FNUZ"},
+      {APFloat::S_Float8E5M2, "float8_e5m2", "F8_E5M2"},
+      {APFloat::S_Float8E5M2FNUZ, "float8_e5m2fnuz", "F8_E5M2FNUZ"},
+      {APFloat::S_Float8E8M0FNU, "float8_e8m0fnu", "F8_E8M0"}};
+  return formats;
+}
+
+const Float8Format *Float8Format::of(const fltSemantics &semantics) {
+  for (const Float8Format &format : getAll())
+    if (format.semantics == APFloat::SemanticsToEnum(semantics))
+      return &format;
+  return nullptr;
+}
+
+const Float8Format *Float8Format::named(StringRef name) {
+  for (const Float8Format &format : getAll())
+    if (format.name == name)
+      return &format;
+  return nullptr;
+}
+
+std::string ArrayType::getDtypeName() const {
+  return float8 ? float8->name.str()
+                : serrate::getDtypeName(element, isUnsigned);
+}
+
 int64_t ArrayType::getElementBytes() const {
   return runtime::getElementBytes(element);
 }
@@ -47,14 +79,14 @@ layout::Box ArrayType::getBox() const {
 }
 
 ArrayType ArrayType::withShapeOf(const layout::Box &box) const {
-  ArrayType type{element, {}, isUnsigned};
+  ArrayType type{element, {}, isUnsigned, float8};
   for (layout::Range range : box)
     type.shape.push_back(range.size());
   return type;
 }
 
 std::string ArrayType::toString() const {
-  return getDtypeName(element, isUnsigned) + runtime::formatShape(shape);
+  return getDtypeName() + runtime::formatShape(shape);
 }
 
 Expected<Array> Array::allocate(ArrayType type) {
@@ -105,17 +137,26 @@ void Array::setNumber(int64_t position, double value) const {
   });
 }
 
+static std::string formatShortest(auto value) {
+  char text[32];
+  return std::string(text, std::to_chars(text, std::end(text), value).ptr);
+}
+
 std::string Array::formatElement(int64_t position) const {
   if (type.element == SERRATE_I1)
     return getData()[position] != 0 ? "true" : "false";
+  if (type.float8)
+    return formatShortest(
+        APFloat(APFloat::EnumToSemantics(type.float8->semantics),
+                APInt(8, static_cast<uint8_t>(getData()[position])))
+            .convertToFloat());
   return runtime::visitElement(type.element, [&]<typename Element>(Element) {
     using Value = typename Element::Value;
     Value value = Element::load(at<Element>(*this, position));
     if constexpr (std::is_integral_v<Value>)
       if (type.isUnsigned)
         return std::to_string(static_cast<std::make_unsigned_t<Value>>(value));
-    char text[32];
-    return std::string(text, std::to_chars(text, std::end(text), value).ptr);
+    return formatShortest(value);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "Layout/Cut.h"
 #include "serrate/Runtime/Runtime.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -23,12 +24,36 @@ llvm::Error makeError(const char *format, Values &&...values) {
 /// NumPy's name, such as "float32".
 std::string getDtypeName(SerrateElementType element, bool isUnsigned = false);
 
+/// A format of 8-bit floats. Programs only move these, so they travel as i8.
+struct Float8Format {
+  static llvm::ArrayRef<Float8Format> getAll();
+  /// These give null for any other type.
+  static const Float8Format *of(const llvm::fltSemantics &semantics);
+  static const Float8Format *named(llvm::StringRef name);
+
+  llvm::APFloat::Semantics semantics;
+  /// As NumPy's ml_dtypes, PyTorch and JAX call it.
+  llvm::StringLiteral name;
+  /// Empty if that format has no such type.
+  llvm::StringLiteral safetensorsName;
+};
+
 struct ArrayType {
   SerrateElementType element = SERRATE_F32;
   std::vector<int64_t> shape;
   /// Affects only how integers are printed and saved.
   bool isUnsigned = false;
+  /// Set if bytes are known to hold floats.
+  const Float8Format *float8 = nullptr;
 
+  /// Whether the elements can stand for those of `declared`. Plain bytes can
+  /// for any 8-bit floats, as their bits.
+  bool hasElementsOf(const ArrayType &declared) const {
+    return element == declared.element &&
+           (!float8 || float8 == declared.float8);
+  }
+
+  std::string getDtypeName() const;
   int64_t getElementBytes() const;
   /// None if it doesn't fit in 63 bits.
   std::optional<int64_t> getBytes() const;

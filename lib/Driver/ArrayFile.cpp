@@ -1,98 +1,46 @@
-//===- ArrayFile.cpp - .npz and .npy files --------------------------------===//
+//===- ArrayFile.cpp - The arrays of a program, in a file -----------------===//
 
 #include "Driver/ArrayFile.h"
 
-#include "Driver/Npy.h"
+#include "Driver/Archive.h"
+#include "Support/Files.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Process.h"
-#include "llvm/Support/Signals.h"
-
-#include <zip.h>
+#include "llvm/ADT/StringMap.h"
 
 using namespace llvm;
 using namespace serrate;
 
 namespace {
 
-template <auto Release>
-struct Releaser {
-  void operator()(auto *handle) const { Release(handle); }
-};
-using ZipArchive = std::unique_ptr<zip_t, Releaser<zip_discard>>;
-using ZipEntry = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
-using ZipSource = std::unique_ptr<zip_source_t, Releaser<zip_source_free>>;
+constexpr StringLiteral numpyPrefix = "arr_";
 
-struct ZipError : zip_error_t {
-  ZipError() { zip_error_init(this); }
-  ~ZipError() { zip_error_fini(this); }
-};
-
-Error takeError(zip_error_t *error) {
-  return makeError("{0}", zip_error_strerror(error));
+bool isNumbered(StringRef name, StringRef prefix) {
+  return name.consume_front(prefix) && !name.empty() && all_of(name, isDigit);
 }
 
-/// The archive holds a reference of its own to the source.
-Expected<ZipArchive> openArchive(const ZipSource &source, int flags) {
-  ZipError error;
-  ZipArchive archive(zip_open_from_source(source.get(), flags, &error));
-  if (!archive)
-    return takeError(&error);
-  zip_source_keep(source.get());
-  return archive;
-}
-
-/// Reads an entry from front to back, which lets libzip verify its checksum.
-class EntryReader {
+/// An .npy file, whose one array has no name of its own.
+class SingleArray final : public Archive {
 public:
-  explicit EntryReader(ZipEntry entry) : entry(std::move(entry)) {}
-
-  Error operator()(int64_t offset, MutableArrayRef<char> output) {
-    assert(offset >= bufferOffset && "an entry can't be read backwards");
-    while (!output.empty()) {
-      int64_t skipped = offset - bufferOffset;
-      if (skipped >= buffered) {
-        if (Error error = refill())
-          return error;
-        if (buffered == 0)
-          return makeError("it is shorter than the archive says");
-        continue;
-      }
-      int64_t count = std::min(buffered - skipped, std::ssize(output));
-      std::copy_n(buffer.data() + skipped, count, output.data());
-      output = output.drop_front(count);
-      offset += count;
-    }
-    return Error::success();
+  SingleArray(StringRef bytes, std::string name) : bytes(bytes) {
+    names.push_back(std::move(name));
   }
 
-  Error finish() {
-    do {
-      if (Error error = refill())
-        return error;
-    } while (buffered > 0);
-    return Error::success();
+  Error visit(size_t, bool, Visitor visitor) override {
+    auto read = readFromMemory(bytes);
+    Expected<NpyHeader> header = readNpyHeader(read, std::ssize(bytes));
+    return header ? visitor(read, *header) : header.takeError();
   }
 
 private:
-  Error refill() {
-    bufferOffset += buffered;
-    buffered = zip_fread(entry.get(), buffer.data(), buffer.size());
-    return buffered < 0 ? takeError(zip_file_get_error(entry.get()))
-                        : Error::success();
-  }
-
-  ZipEntry entry;
-  std::vector<char> buffer = std::vector<char>(64 << 10);
-  int64_t bufferOffset = 0;
-  int64_t buffered = 0;
+  StringRef bytes;
 };
 
 class ArrayFile final : public ArraySource {
 public:
-  ArrayFile(StringRef path, StringRef prefix) : path(path), prefix(prefix) {}
+  ArrayFile(StringRef path, const ArrayNames &names)
+      : path(path), names(names), found(names.own.size()) {}
 
   Error open() {
     // This maps a regular file, and reads only what can't seek.
@@ -101,29 +49,29 @@ public:
     if (!opened)
       return errorCodeToError(opened.getError());
     contents = std::move(*opened);
-    StringRef bytes = contents->getBuffer();
-    if (bytes.starts_with(npyMagic))
-      return Error::success();
-    if (!bytes.starts_with("PK"))
-      return makeError("it is not an .npz or .npy file");
+    if (Error error = openArchive(contents->getBuffer()).moveInto(archive))
+      return error;
+    for (auto [entry, name] : enumerate(archive->getNames()))
+      entriesByName[name].push_back(entry);
+    for (std::string &name : names.own) {
+      // `%arg1` may well be the first argument, but `arg1` is the second array.
+      if (isNumbered(name, names.prefix) || isNumbered(name, numpyPrefix))
+        name.clear();
+      ++ownerCounts[name];
+    }
 
-    // Reading through the mapping would leave the whole file resident.
-    ZipError error;
-    ZipSource source(
-        path != "-" && sys::fs::is_regular_file(path)
-            ? zip_source_file_create(path.c_str(), 0, -1, &error)
-            : zip_source_buffer_create(bytes.data(), bytes.size(), 0, &error));
-    if (!source)
-      return takeError(&error);
-    if (Error damage = openArchive(source, ZIP_RDONLY).moveInto(archive))
-      return makeError("its zip archive is cut short or damaged ({0})",
-                       toString(std::move(damage)));
+    takesUnnamed = names.unnamed == ArrayNames::Unnamed::AreThese ||
+                   (names.unnamed == ArrayNames::Unnamed::MayBeOthers &&
+                    !entriesByName.contains(names.prefix + "0"));
     return Error::success();
   }
 
   Expected<ArrayType> getType(size_t index) override {
+    Expected<size_t> entry = find(index);
+    if (!entry)
+      return entry.takeError();
     ArrayType type;
-    if (Error error = visit(index, false, [&](ByteReader, auto &header) {
+    if (Error error = visit(*entry, false, [&](ByteReader, auto &header) {
           type = header.type;
           return Error::success();
         }))
@@ -132,202 +80,169 @@ public:
   }
 
   Error readBox(size_t index, const layout::Box &box, void *output) override {
-    return visit(index, true, [&](ByteReader read, const NpyHeader &header) {
+    Expected<size_t> entry = find(index);
+    if (!entry)
+      return entry.takeError();
+    return visit(*entry, true, [&](ByteReader read, const NpyHeader &header) {
       return readNpyBox(read, header, box, output);
     });
   }
 
   std::string getName(size_t index) const override {
-    return formatv("{0}{1} of '{2}'", prefix, index, path);
+    return found[index] ? describe(*found[index])
+                        : formatv("{0}{1} of '{2}'", names.prefix, index, path);
   }
 
 private:
-  using Visitor = function_ref<Error(ByteReader, const NpyHeader &)>;
+  Expected<std::unique_ptr<Archive>> openArchive(StringRef bytes) const {
+    if (bytes.starts_with(npyMagic))
+      return std::make_unique<SingleArray>(bytes, names.prefix + "0");
+    // The length that such a file starts with may happen to spell "PK".
+    bool isZip = bytes.starts_with("PK") && !looksLikeSafetensors(bytes);
+    if (isZip)
+      return openNpz(path, bytes);
+    if (looksLikeSafetensors(bytes) ||
+        StringRef(path).ends_with_insensitive(".safetensors"))
+      return openSafetensors(bytes);
+    return makeError("it is not an .npz or .npy file, nor a .safetensors one");
+  }
 
-  Error visit(size_t index, bool verifies, Visitor visitor) {
-    std::string name = prefix + std::to_string(index);
-    zip_stat_t status;
-    if (!archive && index > 0)
+  std::string getEntryName(size_t entry) const {
+    return escape(archive->getNames()[entry]);
+  }
+
+  std::string describe(size_t entry) const {
+    return formatv("{0} of '{1}'", getEntryName(entry), path);
+  }
+
+  Error visit(size_t entry, bool verifies, Archive::Visitor visitor) {
+    if (Error error = archive->visit(entry, verifies, visitor))
+      return makeError("cannot read {0}: {1}", describe(entry),
+                       toString(std::move(error)));
+    return Error::success();
+  }
+
+  Expected<size_t> find(size_t index) {
+    if (!found[index])
+      if (Error error = search(index).moveInto(found[index]))
+        return error;
+    return *found[index];
+  }
+
+  Expected<size_t> search(size_t index) {
+    std::string numbered = names.prefix + std::to_string(index);
+    SmallVector<size_t> entries = entriesByName.lookup(numbered);
+    if (takesUnnamed) {
+      SmallVector<size_t> unnamed =
+          entriesByName.lookup(numpyPrefix.str() + std::to_string(index));
+      std::string surplus = numpyPrefix.str() + std::to_string(found.size());
+      if (entries.empty() && !unnamed.empty() &&
+          entriesByName.contains(surplus))
+        return makeError("'{0}' has more arrays without a name than the {1} "
+                         "needed, so it is not clear which is which; name "
+                         "them: numpy.savez(file, {2}0=...)",
+                         path, found.size(), names.prefix);
+      entries.append(unnamed);
+    }
+    if (const std::string &own = names.own[index]; !own.empty()) {
+      if (ownerCounts[own] == 1)
+        entries.append(entriesByName.lookup(own));
+      else if (entries.empty() && entriesByName.contains(own))
+        return makeError("{0} arguments are named '{1}', so it is not clear "
+                         "which of them '{2}' holds; call this one {3}",
+                         ownerCounts[own], escape(own), path, numbered);
+    }
+    if (entries.empty())
+      return reportMissing(index);
+    for (size_t other : drop_begin(entries))
+      if (Error error = checkEqual(entries.front(), other, numbered))
+        return error;
+    return entries.front();
+  }
+
+  /// Two arrays may answer to one argument if it doesn't matter which is read.
+  Error checkEqual(size_t first, size_t second, StringRef wanted) {
+    Array a, b;
+    for (auto [entry, array] : {std::pair(first, &a), {second, &b}})
+      if (Error error =
+              visit(entry, true, [&](ByteReader read, const NpyHeader &header) {
+                return readNpyArray(read, header).moveInto(*array);
+              }))
+        return error;
+    if (a.getType().toString() == b.getType().toString() &&
+        std::equal(a.getData(), a.getData() + a.getBytes(), b.getData()))
+      return Error::success();
+    return makeError("in '{0}', both {1} and {2} could be {3}, and they "
+                     "differ; keep only one of them",
+                     path, getEntryName(first), getEntryName(second), wanted);
+  }
+
+  Error reportMissing(size_t index) const {
+    std::string wanted = names.prefix + std::to_string(index);
+    if (contents->getBuffer().starts_with(npyMagic))
       return makeError("'{0}' holds one array, so {1} is missing; save the "
                        "arrays with numpy.savez(file, {2}0=..., {2}1=...)",
-                       path, name, prefix);
-    if (archive &&
-        zip_stat(archive.get(), (name + ".npy").c_str(), 0, &status) != 0)
-      return makeError("'{0}' has no array named {1}; it holds {2}", path, name,
-                       listArrays());
-    Error error = archive ? visitEntry(status, verifies, visitor)
-                          : visitBytes(readFromMemory(contents->getBuffer()),
-                                       contents->getBufferSize(), visitor);
-    if (!error)
-      return error;
-    return makeError("cannot read {0}: {1}", getName(index),
-                     toString(std::move(error)));
-  }
+                       path, wanted, names.prefix);
+    if (!names.own[index].empty())
+      wanted += " or " + escape(names.own[index]);
 
-  Error visitEntry(const zip_stat_t &status, bool verifies, Visitor visitor) {
-    ZipEntry entry(zip_fopen_index(archive.get(), status.index, 0));
-    if (!entry)
-      return takeError(zip_get_error(archive.get()));
-    EntryReader reader(std::move(entry));
-    if (Error error = visitBytes(reader, status.size, visitor))
-      return error;
-    return verifies ? reader.finish() : Error::success();
-  }
-
-  static Error visitBytes(ByteReader read, uint64_t size, Visitor visitor) {
-    Expected<NpyHeader> header =
-        readNpyHeader(read, std::min<uint64_t>(size, INT64_MAX));
-    return header ? visitor(read, *header) : header.takeError();
-  }
-
-  std::string listArrays() const {
-    constexpr int64_t shown = 8;
-    int64_t count = zip_get_num_entries(archive.get(), 0);
+    constexpr size_t shown = 8;
+    size_t count = archive->getNames().size();
     std::string list = count == 0 ? "none" : "";
-    raw_string_ostream os(list);
     ListSeparator comma;
-    for (int64_t index = 0; index < std::min(count, shown); ++index) {
-      StringRef name = zip_get_name(archive.get(), index, 0);
-      name.consume_back(".npy");
-      printEscapedString(name.take_front(60), os << comma);
-    }
+    for (size_t entry : seq(std::min(count, shown)))
+      list += StringRef(comma).str() + getEntryName(entry);
     if (count > shown)
-      os << " and " << count - shown << " more";
-    if (list.starts_with("arr_0"))
-      os << ". Name them: numpy.savez(file, " << prefix << "0=...)";
-    return list;
+      list += formatv(" and {0} more", count - shown);
+    return makeError("'{0}' has no array named {1}; it holds {2}", path, wanted,
+                     list);
   }
 
   std::string path;
-  std::string prefix;
+  ArrayNames names;
   std::unique_ptr<MemoryBuffer> contents;
-  /// Null for an .npy file.
-  ZipArchive archive;
+  std::unique_ptr<Archive> archive;
+  StringMap<SmallVector<size_t>> entriesByName;
+  /// How many arguments have each name.
+  StringMap<size_t> ownerCounts;
+  bool takesUnnamed = false;
+  /// For each array that has been asked for, its entry in the archive.
+  std::vector<std::optional<size_t>> found;
 };
 
-Error addEntry(zip_t *archive, const std::string &name, std::string &header,
-               const Array &array) {
-  zip_buffer_fragment_t fragments[] = {
-      {reinterpret_cast<uint8_t *>(header.data()), header.size()},
-      {reinterpret_cast<uint8_t *>(array.getData()),
-       static_cast<uint64_t>(array.getBytes())}};
-  zip_source_t *source = zip_source_buffer_fragment(
-      archive, fragments, array.getBytes() > 0 ? 2 : 1, 0);
-  int64_t index = source ? zip_file_add(archive, name.c_str(), source, 0) : -1;
-  if (index < 0)
-    zip_source_free(source);
-  // With a fixed date, 1980-01-01, equal results make equal files.
-  if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) ||
-      zip_file_set_dostime(archive, index, 0, (1 << 5) | 1, 0))
-    return takeError(zip_get_error(archive));
-  return Error::success();
-}
-
-/// The archive is made in memory, since libzip would otherwise rename a file of
-/// its own over the path, even if that is a device.
-Error writeNpz(raw_ostream &os, StringRef prefix, ArrayRef<Array> arrays) {
-  if (arrays.empty()) {
-    // libzip writes no empty archive. It is the end record alone.
-    (os << "PK\x05\x06").write_zeros(18);
+Error writeArrays(raw_ostream &os, StringRef path, StringRef prefix,
+                  ArrayRef<Array> arrays) {
+  if (path.ends_with_insensitive(".safetensors")) {
+    writeSafetensors(os, prefix, arrays);
     return Error::success();
   }
-  ZipError error;
-  ZipSource memory(zip_source_buffer_create(nullptr, 0, 0, &error));
-  if (!memory)
-    return takeError(&error);
-  std::vector<std::string> headers(arrays.size());
-  ZipArchive archive;
-  if (Error failure = openArchive(memory, ZIP_TRUNCATE).moveInto(archive))
-    return failure;
-  for (auto [index, array] : enumerate(arrays)) {
-    headers[index] = formatNpyHeader(array.getType());
-    if (Error failure =
-            addEntry(archive.get(), formatv("{0}{1}.npy", prefix, index),
-                     headers[index], array))
-      return failure;
-  }
-  if (zip_close(archive.get()) != 0)
-    return takeError(zip_get_error(archive.get()));
-  std::ignore = archive.release();
-
-  if (zip_source_open(memory.get()) != 0)
-    return takeError(zip_source_error(memory.get()));
-  std::vector<char> buffer(1 << 20);
-  while (int64_t count =
-             zip_source_read(memory.get(), buffer.data(), buffer.size())) {
-    if (count < 0)
-      return takeError(zip_source_error(memory.get()));
-    os.write(buffer.data(), count);
-  }
+  if (!path.ends_with_insensitive(".npy"))
+    return writeNpz(os, prefix, arrays);
+  if (arrays.size() != 1)
+    return makeError("an .npy file holds one array, not {0}; use .npz",
+                     arrays.size());
+  os << formatNpyHeader(arrays.front().getType());
+  os.write(arrays.front().getData(), arrays.front().getBytes());
   return Error::success();
-}
-
-Error writeAndFlush(raw_fd_ostream &os,
-                    function_ref<Error(raw_ostream &)> write) {
-  Error error = write(os);
-  os.flush();
-  std::error_code code = os.error();
-  os.clear_error();
-  return joinErrors(std::move(error), errorCodeToError(code));
-}
-
-Error writeFile(StringRef path, function_ref<Error(raw_ostream &)> write) {
-  if (path == "-" ||
-      (sys::fs::exists(path) && !sys::fs::is_regular_file(path))) {
-    std::error_code code;
-    raw_fd_ostream os(path, code);
-    return code ? errorCodeToError(code) : writeAndFlush(os, write);
-  }
-  SmallString<256> target;
-  if (sys::fs::real_path(path, target))
-    target = path;
-  // Not LLVM's TempFile, which would replace each '%' of the path.
-  SmallString<256> temporary(target);
-  temporary +=
-      formatv(".{0:x-}.partial", sys::Process::GetRandomNumber()).str();
-  std::error_code code;
-  raw_fd_ostream os(temporary, code, sys::fs::CD_CreateNew);
-  if (code)
-    return errorCodeToError(code);
-  sys::RemoveFileOnSignal(temporary);
-  Error error = writeAndFlush(os, write);
-  if (!error)
-    error = errorCodeToError(sys::fs::rename(temporary, target));
-  if (error)
-    std::ignore = sys::fs::remove(temporary);
-  sys::DontRemoveFileOnSignal(temporary);
-  return error;
 }
 
 } // namespace
 
 Expected<std::unique_ptr<ArraySource>>
-serrate::openArrayFile(StringRef path, StringRef prefix) {
-  auto file = std::make_unique<ArrayFile>(path, prefix);
+serrate::openArrayFile(StringRef path, const ArrayNames &names) {
+  auto file = std::make_unique<ArrayFile>(path, names);
   if (Error error = file->open())
     return makeError("cannot read '{0}': {1}", path,
                      toString(std::move(error)));
   return file;
 }
 
-Error serrate::writeAtomically(StringRef path,
-                               function_ref<Error(raw_ostream &)> write) {
-  if (Error error = writeFile(path, write))
-    return makeError("cannot write '{0}': {1}", path,
-                     toString(std::move(error)));
-  return Error::success();
-}
-
 Error serrate::writeArrayFile(StringRef path, StringRef prefix,
                               ArrayRef<Array> arrays) {
-  return writeAtomically(path, [&](raw_ostream &os) -> Error {
-    if (!path.ends_with(".npy"))
-      return writeNpz(os, prefix, arrays);
-    if (arrays.size() != 1)
-      return makeError("an .npy file holds one array, not {0}; use .npz",
-                       arrays.size());
-    os << formatNpyHeader(arrays.front().getType());
-    os.write(arrays.front().getData(), arrays.front().getBytes());
-    return Error::success();
-  });
+  OutputFiles files;
+  if (Error error = files.add(path, [&](raw_ostream &os) {
+        return writeArrays(os, path, prefix, arrays);
+      }))
+    return error;
+  return files.commit();
 }

@@ -1,28 +1,38 @@
-//===- ArrayFile.h - .npz and .npy files ------------------------*- C++ -*-===//
+//===- ArrayFile.h - The arrays of a program, in a file ---------*- C++ -*-===//
 
 #ifndef SERRATE_LIB_DRIVER_ARRAYFILE_H
 #define SERRATE_LIB_DRIVER_ARRAYFILE_H
 
 #include "Driver/Array.h"
 
-#include "llvm/ADT/STLFunctionalExtras.h"
-
 namespace serrate {
 
-/// The arrays named `prefix` followed by 0, 1, ... of an .npz file, or the one
-/// array of an .npy file. Other arrays are never looked at.
-llvm::Expected<std::unique_ptr<ArraySource>>
-openArrayFile(llvm::StringRef path, llvm::StringRef prefix);
+/// What a file may call the arguments, or the results, of a program.
+struct ArrayNames {
+  /// Whose are the arrays that NumPy has numbered `arr_0`, `arr_1`, ...
+  enum class Unnamed : uint8_t {
+    AreThese,
+    /// They count only in a file with no array of `prefix`.
+    MayBeOthers,
+    AreOthers
+  };
 
-/// Writes an .npz file, or an .npy file if `path` ends in that.
+  /// "arg" for `arg0`, `arg1`, ...
+  std::string prefix;
+  /// One for each array: its own name, or an empty one.
+  std::vector<std::string> own;
+  Unnamed unnamed = Unnamed::AreThese;
+};
+
+/// Those arrays of an .npz or .safetensors file, or the one array of an .npy
+/// file. Other arrays are never looked at.
+llvm::Expected<std::unique_ptr<ArraySource>>
+openArrayFile(llvm::StringRef path, const ArrayNames &names);
+
+/// Writes an .npy or a .safetensors file if `path` ends in that, and otherwise
+/// an .npz file. It appears whole or not at all.
 llvm::Error writeArrayFile(llvm::StringRef path, llvm::StringRef prefix,
                            llvm::ArrayRef<Array> arrays);
-
-/// A regular file appears whole or not at all. A link is followed, and a pipe
-/// or a device is written to as it is.
-llvm::Error
-writeAtomically(llvm::StringRef path,
-                llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write);
 
 } // namespace serrate
 

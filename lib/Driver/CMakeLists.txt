@@ -3,13 +3,13 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(SerrateZip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 
 serrate_add_library(SerrateArrays
-  SOURCES Array.cpp ArrayFile.cpp Compare.cpp Join.cpp Npy.cpp
-  LINK SerrateLayout serrate_runtime)
+  SOURCES Array.cpp ArrayFile.cpp Compare.cpp Join.cpp Npy.cpp Npz.cpp Safetensors.cpp
+  LINK SerrateLayout SerrateSupport serrate_runtime)
 target_link_libraries(SerrateArrays PRIVATE PkgConfig::SerrateZip)
 
 serrate_add_library(SerrateSource
-  SOURCES Planner.cpp Progress.cpp Source.cpp
-  LINK SerratePipeline SerrateReport)
+  SOURCES EntryChoice.cpp Planner.cpp Progress.cpp Source.cpp
+  LINK SerratePipeline SerrateReport SerrateSupport)
 
 serrate_add_library(SerrateDriver
   SOURCES

@@ -75,7 +75,7 @@ SerrateElementType serrate::getLessPrecise(SerrateElementType a,
 Error serrate::compareArrays(const Array &actual, const Array &expected,
                              const Tolerance &tolerance) {
   const ArrayType &type = actual.getType();
-  if (type.element != expected.getType().element ||
+  if (!expected.getType().hasElementsOf(type) ||
       type.shape != expected.getType().shape)
     return makeError("is {0}, but {1} was expected", type.toString(),
                      expected.getType().toString());

@@ -31,7 +31,11 @@ static FailureOr<Interface> lower(ModuleOp module, Target target,
   FailureOr<Interface> interface = describeMain(module);
   if (failed(interface))
     return failure();
-  findMain(module)->setPublic();
+  func::FuncOp entry = *findMain(module);
+  // The name becomes a symbol of the machine code, and of the C that links it.
+  if (entry.getName() != "main" &&
+      failed(SymbolTable(module).rename(entry, "main")))
+    return entry.emitError("cannot rename the entry function");
   Progress::setStage("Lowering");
   if (failed(lowerToLlvm(module, target, profiles)))
     return failure();
@@ -42,12 +46,7 @@ static FailureOr<Interface> lower(ModuleOp module, Target target,
 
 FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target,
                                            bool profiles) {
-  FailureOr<func::FuncOp> main = findMain(module);
-  if (failed(main))
-    return failure();
-  // A private function that nothing calls would be dropped.
-  main->setPublic();
-  if (failed(partitionModule(module)))
+  if (failed(findMain(module)) || failed(partitionModule(module)))
     return failure();
   return lower(module, target, profiles);
 }

@@ -1,8 +1,9 @@
-//===- EntryFunction.cpp - What @main takes and gives ---------------------===//
+//===- EntryFunction.cpp - What a program takes and gives -----------------===//
 
 #include "Driver/EntryFunction.h"
 
 #include "Driver/Source.h"
+#include "IR/ExampleShape.h"
 #include "IR/LayoutBridge.h"
 #include "Runtime/Comm/Combine.h"
 #include "Runtime/Elements.h"
@@ -31,10 +32,16 @@ bool isSupported(Type type) {
          (!tensor || tensor.getRank() <= SERRATE_MAX_RANK);
 }
 
-InFlightDiagnostic reportUnsupported(Location location, StringRef kind,
-                                     size_t index, Type type) {
+const Float8Format *getFloat8Format(Type type) {
+  auto element = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  return element ? Float8Format::of(element.getFloatSemantics()) : nullptr;
+}
+
+InFlightDiagnostic reportUnsupported(func::FuncOp main, Location location,
+                                     StringRef kind, size_t index, Type type) {
   return emitError(location)
-         << kind << " " << index << " of @main is " << type
+         << kind << " " << index << " of " << describeFunction(main) << " is "
+         << type
          << ", but a program can take and return only scalars and tensors of "
             "up to "
          << SERRATE_MAX_RANK
@@ -51,6 +58,7 @@ public:
       : main(main), mesh(mesh), isPartitioned(isPartitioned) {}
 
   FailureOr<Interface> read() {
+    interface.function = describeFunction(main);
     signature.deviceCount = mesh.getDeviceCount();
     size_t given = getGlobalArgumentTypes(main).size();
     for (size_t index = 0; index < given; ++index) {
@@ -83,7 +91,8 @@ private:
   InFlightDiagnostic emitError(bool isResult, size_t index) {
     return mlir::emitError(isResult ? main.getLoc()
                                     : main.getArgument(index).getLoc())
-           << (isResult ? "result " : "argument ") << index << " of @main ";
+           << (isResult ? "result " : "argument ") << index << " of "
+           << interface.function << " ";
   }
 
   LogicalResult readPort(bool isResult, size_t index) {
@@ -93,8 +102,8 @@ private:
         (isResult ? main.getResultTypes() : main.getArgumentTypes())[index];
     Type global = getGlobalType(local, attributes);
     if (!isSupported(global))
-      return reportUnsupported(main.getLoc(), isResult ? "result" : "argument",
-                               index, global);
+      return reportUnsupported(main, main.getLoc(),
+                               isResult ? "result" : "argument", index, global);
     if (isa<UnrankedTensorType>(global) || isa<UnrankedTensorType>(local))
       return emitError(isResult, index) << "has no known rank";
 
@@ -107,6 +116,7 @@ private:
         (isResult ? interface.results : interface.arguments).emplace_back();
     details.isScalar = !tensor;
     details.isUnsigned = element.isUnsignedInteger() && port.type != SERRATE_I1;
+    details.float8 = getFloat8Format(element);
     llvm::raw_string_ostream(details.text) << global;
     if (!tensor)
       return success();
@@ -216,6 +226,8 @@ void refineArguments(func::FuncOp main,
     if (!refined || refined == type)
       continue;
     argument.setType(refined);
+    // The example need not be a shape of the narrower type.
+    main.removeArgAttr(argument.getArgNumber(), exampleShapeAttrName);
     auto cast =
         tensor::CastOp::create(builder, argument.getLoc(), type, argument);
     argument.replaceAllUsesExcept(cast, cast);
@@ -251,14 +263,14 @@ std::optional<SerrateElementType> serrate::getRuntimeType(Type element) {
 }
 
 FailureOr<func::FuncOp> serrate::findMain(ModuleOp module) {
-  FailureOr<func::FuncOp> found = findMainBody(module);
+  FailureOr<func::FuncOp> found = findEntry(module);
   if (failed(found))
     return failure();
   func::FuncOp main = *found;
   for (auto [index, type] : llvm::enumerate(main.getArgumentTypes()))
     if (!isSupported(type))
-      return reportUnsupported(main.getArgument(index).getLoc(), "argument",
-                               index, type);
+      return reportUnsupported(main, main.getArgument(index).getLoc(),
+                               "argument", index, type);
   return main;
 }
 
@@ -294,17 +306,20 @@ serrate::matchInputs(func::FuncOp main, ArraySource &inputs) {
     llvm::Expected<ArrayType> given = inputs.getType(index);
     if (!given)
       return given.takeError();
-    auto element = getRuntimeType(getElementTypeOrSelf(type));
+    if (!isSupported(type))
+      return makeError("no array can hold argument {0}, {1}", index, type);
     auto tensor = dyn_cast<RankedTensorType>(type);
     bool fits =
         tensor
             ? succeeded(verifyCompatibleShape(tensor.getShape(), given->shape))
             : isa<UnrankedTensorType>(type) || given->shape.empty();
-    if (!fits || element != given->element)
-      return makeError(
-          "{0} is {1}, but argument {2} of @main is {3}{4}",
-          inputs.getName(index), given->toString(), index, type,
-          fits && element ? "; convert it to " + getDtypeName(*element) : "");
+    ArrayType wanted{.element = *getRuntimeType(getElementTypeOrSelf(type)),
+                     .float8 = getFloat8Format(type)};
+    if (!fits || !given->hasElementsOf(wanted))
+      return makeError("{0} is {1}, but argument {2} of {3} is {4}{5}",
+                       inputs.getName(index), given->toString(), index,
+                       describeFunction(main), type,
+                       fits ? "; convert it to " + wanted.getDtypeName() : "");
     types.push_back(*given);
   }
   return types;

@@ -1,4 +1,4 @@
-//===- EntryFunction.h - What @main takes and gives -------------*- C++ -*-===//
+//===- EntryFunction.h - What a program takes and gives ---------*- C++ -*-===//
 //
 // Failures are reported as diagnostics.
 //
@@ -28,18 +28,28 @@ struct JaggedDimension {
 struct PortDetails {
   bool isScalar = false;
   bool isUnsigned = false;
+  const Float8Format *float8 = nullptr;
   /// Its type and sharding, as the IR writes them.
   std::string text;
 };
 
+/// An array of this shape, with the elements of an argument or a result.
+inline ArrayType getArrayType(const runtime::Port &port,
+                              const PortDetails &details,
+                              std::vector<int64_t> shape = {}) {
+  return {port.type, std::move(shape), details.isUnsigned, details.float8};
+}
+
 struct Interface {
+  /// The entry function, as in `@main`.
+  std::string function;
   runtime::Signature signature;
   std::vector<PortDetails> arguments;
   std::vector<PortDetails> results;
   std::vector<JaggedDimension> jaggedDimensions;
 };
 
-/// Also checks that arrays can hold its arguments.
+/// The entry function, after a check that arrays can hold its arguments.
 mlir::FailureOr<mlir::func::FuncOp> findMain(mlir::ModuleOp module);
 bool isPartitioned(mlir::ModuleOp module);
 

@@ -38,15 +38,16 @@ struct Executable {
   JitProgram program;
 };
 
-/// Partitions and lowers `module` itself, and describes what @main then is.
+/// Partitions and lowers `module` itself, and describes what its entry then is.
 mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module, Target target,
                                         bool profiles = false);
 
-/// Compiles @main for every device of its mesh.
+/// Compiles the entry function for every device of its mesh.
 mlir::FailureOr<Executable> compileSharded(mlir::ModuleOp module,
                                            const CompileOptions &options = {});
 
-/// Compiles @main for one device, with none of the sharding passes.
+/// Compiles the entry function for one device, with none of the sharding
+/// passes.
 mlir::FailureOr<Executable>
 compileReference(mlir::ModuleOp module, const CompileOptions &options = {});
 

@@ -226,9 +226,9 @@ private:
 
   void fetchResults() {
     for (auto [index, result] : enumerate(results)) {
-      ArrayType type{interface.signature.results[index].type,
-                     {result.shape, result.shape + result.rank},
-                     interface.results[index].isUnsigned};
+      ArrayType type = getArrayType(interface.signature.results[index],
+                                    interface.results[index],
+                                    {result.shape, result.shape + result.rank});
       void *data = result.data;
       if (isOnGpu(interface.results, index)) {
         data = serrate_allocate(context, *type.getBytes());

@@ -18,14 +18,8 @@ using Limit = std::optional<int64_t>;
 
 namespace {
 
-Limit getSize(Value tensor, int64_t dim = 0) {
-  auto type = dyn_cast<RankedTensorType>(tensor.getType());
-  if (!type || dim >= type.getRank())
-    return std::nullopt;
-  if (!type.isDynamicDim(dim))
-    return type.getDimSize(dim);
-  auto cast = tensor.getDefiningOp<tensor::CastOp>();
-  return cast ? getSize(cast.getSource(), dim) : std::nullopt;
+Limit toLimit(int64_t size) {
+  return ShapedType::isDynamic(size) ? std::nullopt : Limit(size);
 }
 
 void tighten(Limit &limit, Limit other) {
@@ -53,6 +47,8 @@ SmallVector<Value> getIngredients(Value value) {
           tensor::ReshapeOp, tensor::PadOp, GatherOp, JaggedToPaddedOp,
           PaddedToJaggedOp, SegmentReduceOp, JaggedSelectOp>(op))
     return {op->getOperand(0)};
+  if (isa<CollectiveOpInterface>(op))
+    return {op->getOperand(cast<OpResult>(value).getResultNumber())};
   if (isa<arith::SelectOp>(op))
     return op->getOperands().drop_front();
   if (op->getNumRegions() == 0)
@@ -73,8 +69,8 @@ bool reduces(Operation *op) {
 
 class RoleFinder {
 public:
-  explicit RoleFinder(func::FuncOp main)
-      : main(main), roles(main.getNumArguments()) {}
+  RoleFinder(func::FuncOp main, ArrayRef<ArrayType> inputs)
+      : main(main), inputs(inputs), roles(main.getNumArguments()) {}
 
   std::vector<InputRole> find() {
     main.walk([&](Operation *op) {
@@ -92,10 +88,10 @@ public:
         if (role.kind == Kind::Indices)
           tighten(role.limit, bound);
       });
+    measureCuts();
     for (auto [index, role] : llvm::enumerate(roles)) {
-      if (!role.holdsRows() && main.getArgAttr(index, rowsAttrName))
-        role = {main.getArgAttr(index, lengthsAttrName) ? Kind::Lengths
-                                                        : Kind::Offsets};
+      if (Attribute names = main.getArgAttr(index, rowsAttrName))
+        noteNamedRows(index, names);
       if (role.holdsRows() && !role.limit && looseLimits.contains(&role))
         role.limit = looseLimits[&role];
     }
@@ -108,6 +104,70 @@ private:
     return argument && argument.getOwner() == &main.front()
                ? &roles[argument.getArgNumber()]
                : nullptr;
+  }
+
+  /// An argument of a partitioned program is a shard, but it is seeded whole.
+  Limit getSize(Value tensor, int64_t dim = 0) {
+    auto type = dyn_cast<RankedTensorType>(tensor.getType());
+    if (!type || dim >= type.getRank())
+      return std::nullopt;
+    if (getRole(tensor))
+      return getWholeSize(cast<BlockArgument>(tensor).getArgNumber(), dim);
+    if (auto transpose = tensor.getDefiningOp<linalg::TransposeOp>())
+      return getSize(transpose.getInput(), transpose.getPermutation()[dim]);
+    if (!type.isDynamicDim(dim))
+      return type.getDimSize(dim);
+    auto cast = tensor.getDefiningOp<tensor::CastOp>();
+    return cast ? getSize(cast.getSource(), dim) : std::nullopt;
+  }
+
+  Limit getWholeSize(size_t argument, size_t dim) const {
+    if (argument >= inputs.size() || dim >= inputs[argument].shape.size())
+      return std::nullopt;
+    return toLimit(inputs[argument].shape[dim]);
+  }
+
+  /// Finds how many values each named cut has room for. After partitioning,
+  /// the signature is all that still says so of a jagged tensor.
+  void measureCuts() {
+    auto measure = [&](Attribute attr, ArrayRef<int64_t> shape) {
+      auto sharding = dyn_cast_or_null<ShardingAttr>(attr);
+      if (!sharding)
+        return;
+      for (auto [split, size] : llvm::zip(sharding.getDims(), shape))
+        if (split.getRows() && ShapedType::isStatic(size))
+          tighten(cutSizes[split.getRows()],
+                  size - (split.getFenceposts() ? 1 : 0));
+    };
+    for (auto [index, input] : llvm::enumerate(inputs))
+      measure(main.getArgAttr(index, shardingAttrName), input.shape);
+    for (unsigned index : llvm::seq(main.getNumResults()))
+      if (auto global =
+              main.getResultAttrOfType<TypeAttr>(index, globalTypeAttrName))
+        measure(main.getResultAttr(index, shardingAttrName),
+                cast<ShapedType>(global.getValue()).getShape());
+  }
+
+  /// `names` is one cut's name, or a list with one for each key.
+  void noteNamedRows(size_t index, Attribute names) {
+    InputRole &role = roles[index];
+    auto keys = dyn_cast<ArrayAttr>(names);
+    // Partitioning marks all lengths. Before it, what is neither written nor
+    // used as offsets is taken for lengths.
+    auto sharding =
+        main.getArgAttrOfType<ShardingAttr>(index, shardingAttrName);
+    bool areOffsets = main.getArgAttr(index, globalTypeAttrName) ||
+                      role.kind == Kind::Offsets ||
+                      (sharding && !sharding.getDims().empty() &&
+                       sharding.getDims().back().getFenceposts());
+    if (!role.holdsRows())
+      role = {};
+    role.kind = areOffsets && !main.getArgAttr(index, lengthsAttrName)
+                    ? Kind::Offsets
+                    : Kind::Lengths;
+    role.isKeyed |= keys != nullptr;
+    for (Attribute name : keys ? keys.getValue() : ArrayRef(names))
+      tighten(role.limit, cutSizes.lookup(name));
   }
 
   /// Goes back through ops that keep integers integers and floats floats.
@@ -184,12 +244,20 @@ private:
       return size;
     if (!op.getTotal())
       return op.getStaticTotal();
-    Value total = skipCopies(op.getTotal());
+    return getCount(op.getTotal());
+  }
+
+  /// The value of a scalar that counts values.
+  Limit getCount(Value count) {
+    Value total = skipCopies(count);
     if (InputRole *role = getRole(total)) {
+      if (auto of = main.getArgAttrOfType<DenseI64ArrayAttr>(
+              cast<BlockArgument>(total).getArgNumber(), sizeOfAttrName))
+        return getWholeSize(of[0], of[1]);
       role->kind = Kind::Total;
       return seededTotal;
     }
-    if (auto dim = total.template getDefiningOp<tensor::DimOp>())
+    if (auto dim = total.getDefiningOp<tensor::DimOp>())
       return getSize(dim.getSource(), dim.getConstantIndex().value_or(0));
     return getConstantIntValue(total);
   }
@@ -214,6 +282,10 @@ private:
           addRows(op.getOffsets(), getSize(op.getValues()));
         })
         .Case([&](PositionsOp op) { addRows(op.getOffsets(), getRoom(op)); })
+        .Case([&](CheckOffsetsOp op) {
+          addRows(op.getOffsets(),
+                  op.getLimit() ? getCount(op.getLimit()) : std::nullopt);
+        })
         .Case([&](RowsOp op) { addRows(op.getInput(), std::nullopt); })
         .Case([&](JaggedSelectOp op) {
           addRows(op.getOffsets(), getSize(op.getValues()));
@@ -296,9 +368,18 @@ private:
     auto contraction = dyn_cast<linalg::LinalgOp>(op);
     if (!reduces(op) || contraction.getNumDpsInputs() != 2)
       return;
+    // A device of a partitioned program sums only its share of the terms.
+    SmallVector<int64_t> ranges = contraction.getStaticLoopRanges();
+    for (OpOperand *input : contraction.getDpsInputOperands())
+      for (auto [dim, index] : llvm::enumerate(
+               contraction.getMatchingIndexingMap(input).getResults()))
+        if (auto loop = dyn_cast<AffineDimExpr>(index))
+          ranges[loop.getPosition()] =
+              std::max(ranges[loop.getPosition()],
+                       getSize(input->get(), dim).value_or(0));
     int64_t terms = 1;
-    for (auto [size, iterator] : llvm::zip(contraction.getStaticLoopRanges(),
-                                           contraction.getIteratorTypesArray()))
+    for (auto [size, iterator] :
+         llvm::zip(ranges, contraction.getIteratorTypesArray()))
       if (iterator == utils::IteratorType::reduction && size > 0)
         terms = llvm::SaturatingMultiply<uint32_t>(terms, size);
     SmallVector<Value> inputs = contraction.getDpsInputs();
@@ -311,7 +392,9 @@ private:
   }
 
   func::FuncOp main;
+  ArrayRef<ArrayType> inputs;
   std::vector<InputRole> roles;
+  DenseMap<Attribute, Limit> cutSizes;
   DenseMap<InputRole *, Limit> looseLimits;
   SmallVector<std::pair<int64_t, Value>> indexUses;
   DenseSet<Value> positives;
@@ -319,6 +402,7 @@ private:
 
 } // namespace
 
-std::vector<InputRole> serrate::findInputRoles(func::FuncOp main) {
-  return RoleFinder(main).find();
+std::vector<InputRole> serrate::findInputRoles(func::FuncOp main,
+                                               ArrayRef<ArrayType> inputs) {
+  return RoleFinder(main, inputs).find();
 }

@@ -3,6 +3,8 @@
 #ifndef SERRATE_LIB_DRIVER_INPUTROLES_H
 #define SERRATE_LIB_DRIVER_INPUTROLES_H
 
+#include "Driver/Array.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace serrate {
@@ -32,8 +34,10 @@ struct InputRole {
 };
 
 /// One role per argument, found by following operands back to the arguments.
-/// Limits come from static types, and gathers must have been raised.
-std::vector<InputRole> findInputRoles(mlir::func::FuncOp main);
+/// Limits come from static types and from `inputs`, the types of the whole
+/// arrays as far as they are known. Gathers must have been raised.
+std::vector<InputRole> findInputRoles(mlir::func::FuncOp main,
+                                      llvm::ArrayRef<ArrayType> inputs);
 
 } // namespace serrate
 

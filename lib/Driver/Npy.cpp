@@ -35,13 +35,6 @@ constexpr char nativeOrder =
     endianness::native == endianness::little ? '<' : '>';
 constexpr int64_t maxHeaderBytes = 1 << 20;
 
-std::string escape(StringRef text) {
-  std::string escaped;
-  raw_string_ostream os(escaped);
-  printEscapedString(text.take_front(40), os);
-  return escaped;
-}
-
 /// Reads the Python literal `{'descr': '<f4', 'fortran_order': False, 'shape':
 /// (2, 3), }`.
 class HeaderParser {
@@ -103,6 +96,10 @@ private:
       header.type.isUnsigned = dtype.isUnsigned;
       return Error::success();
     }
+    if (code == "V1" || code == "f1")
+      return makeError("NumPy does not save which format 8-bit floats have; "
+                       "save their bits with .view('uint8'), or use a "
+                       ".safetensors file");
     if (code == "O")
       return makeError("it holds pickled Python objects, not numbers");
     return makeError("its dtype '{0}' is not bool, an integer, or a float of "
@@ -195,6 +192,13 @@ Error readRowMajor(ByteReader read, const NpyHeader &header,
 
 } // namespace
 
+std::string serrate::escape(StringRef text) {
+  std::string escaped;
+  raw_string_ostream os(escaped);
+  printEscapedString(text.take_front(60), os);
+  return escaped;
+}
+
 Expected<NpyHeader> serrate::readNpyHeader(ByteReader read, int64_t fileBytes) {
   int64_t offset = 0;
   std::string bytes;
@@ -267,17 +271,22 @@ Error serrate::readNpyBox(ByteReader read, const NpyHeader &header,
   return Error::success();
 }
 
+Expected<Array> serrate::readNpyArray(ByteReader read,
+                                      const NpyHeader &header) {
+  Expected<Array> array = Array::allocate(header.type);
+  if (array)
+    if (Error error =
+            readNpyBox(read, header, header.type.getBox(), array->getData()))
+      return error;
+  return array;
+}
+
 Expected<Array> serrate::parseNpy(StringRef bytes) {
   auto read = readFromMemory(bytes);
   Expected<NpyHeader> header = readNpyHeader(read, std::ssize(bytes));
   if (!header)
     return header.takeError();
-  Expected<Array> array = Array::allocate(header->type);
-  if (array)
-    if (Error error =
-            readNpyBox(read, *header, header->type.getBox(), array->getData()))
-      return error;
-  return array;
+  return readNpyArray(read, *header);
 }
 
 std::string serrate::formatNpyHeader(const ArrayType &type) {

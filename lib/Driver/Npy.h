@@ -15,6 +15,10 @@ namespace serrate {
 
 inline constexpr llvm::StringLiteral npyMagic = "\x93NUMPY";
 
+/// The start of some text from a file, made safe to show in a message.
+std::string escape(llvm::StringRef text);
+
+/// How the elements of an array lie in a file.
 struct NpyHeader {
   ArrayType type;
   bool isFortranOrder = false;
@@ -33,6 +37,8 @@ llvm::Expected<NpyHeader> readNpyHeader(ByteReader read, int64_t fileBytes);
 /// Reads a box of the array, in row-major order and this machine's byte order.
 llvm::Error readNpyBox(ByteReader read, const NpyHeader &header,
                        const layout::Box &box, void *output);
+
+llvm::Expected<Array> readNpyArray(ByteReader read, const NpyHeader &header);
 
 /// Reads from `bytes`, which must outlive the result.
 inline auto readFromMemory(llvm::StringRef bytes) {

@@ -13,7 +13,7 @@ namespace serrate {
 LogicalResult Planner::recordStages() {
   if (failed(inferShapes(module)))
     return failure();
-  FailureOr<func::FuncOp> main = findMainBody(module);
+  FailureOr<func::FuncOp> main = findEntry(module);
   if (failed(main))
     return failure();
   provenance.noteAnnotations(*main);
@@ -48,7 +48,7 @@ FailureOr<report::Plan> Planner::plan(const PlanOptions &options) {
     return failure();
   Progress::setStage("Counting bytes");
   FailureOr<report::Plan> plan =
-      report::makePlan(*findMainBody(module), options.notation,
+      report::makePlan(*findEntry(module), options.notation,
                        options.isDetailed ? &provenance : nullptr);
   if (succeeded(plan))
     plan->remarks = remarks;

@@ -24,7 +24,7 @@ public:
   /// diagnostics to the context's handlers.
   mlir::LogicalResult partition();
 
-  /// Plans @main, after partitioning if that has not been done.
+  /// Plans the entry function, after partitioning if that has not been done.
   mlir::FailureOr<report::Plan> plan(const PlanOptions &options = {});
 
 private:

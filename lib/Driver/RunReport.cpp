@@ -83,7 +83,8 @@ static void writeProfile(raw_ostream &os, ArrayRef<OpTime> profile) {
 
 void RunReport::writeText(raw_ostream &os) const {
   int64_t devices = interface.signature.deviceCount;
-  os << "Ran @main on " << devices << (devices == 1 ? " device" : " devices");
+  os << "Ran " << interface.function << " on " << devices
+     << (devices == 1 ? " device" : " devices");
   if (seed && !interface.arguments.empty())
     os << ", with inputs from seed " << *seed;
   os << ".\n";

@@ -5,6 +5,7 @@
 #include "Driver/EntryFunction.h"
 #include "Driver/InputRoles.h"
 #include "Driver/Source.h"
+#include "IR/ExampleShape.h"
 #include "Runtime/Elements.h"
 #include "Runtime/StridedCopy.h"
 #include "Shapes/ShapeAnalysis.h"
@@ -215,7 +216,8 @@ OwningOpRef<ModuleOp> chooseSizes(ModuleOp module, ArrayRef<InputRole> roles,
                                   MutableArrayRef<ArrayType> types) {
   constexpr int carefulRounds = 8;
   ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
-  OwningOpRef<ModuleOp> sized = module.clone();
+  OwningOpRef<ModuleOp> sized =
+      isPartitioned(module) ? module.clone() : specialize(module, types);
   for (int round = 0; sized && llvm::any_of(types, countDynamic); ++round) {
     settleSizes(*sized, roles, size, round < carefulRounds ? 1 : SIZE_MAX,
                 types);
@@ -225,6 +227,14 @@ OwningOpRef<ModuleOp> chooseSizes(ModuleOp module, ArrayRef<InputRole> roles,
   return sized;
 }
 
+std::vector<ArrayType> withExampleShapes(func::FuncOp main,
+                                         std::vector<ArrayType> types) {
+  for (auto [index, type] : llvm::enumerate(types))
+    if (DenseI64ArrayAttr example = getExampleShape(main, index))
+      type.shape = example.asArrayRef();
+  return types;
+}
+
 } // namespace
 
 std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
@@ -232,7 +242,6 @@ std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
   if (failed(findMain(module)))
     return nullptr;
   OwningOpRef<ModuleOp> inferred = module.clone();
-  findMain(*inferred)->setPublic();
   if (failed(inferShapes(*inferred)))
     return nullptr;
   func::FuncOp main = *findMain(*inferred);
@@ -242,8 +251,8 @@ std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
   for (auto [index, type] : llvm::enumerate(getGlobalArgumentTypes(main))) {
     if (isa<UnrankedTensorType>(type)) {
       emitError(main.getArgument(index).getLoc())
-          << "argument " << index
-          << " of @main has no rank, so it can't be seeded; give --inputs";
+          << "argument " << index << " of " << describeFunction(main)
+          << " has no rank, so it can't be seeded; give --inputs";
       return nullptr;
     }
     declared.push_back({*getRuntimeType(getElementTypeOrSelf(type))});
@@ -251,19 +260,25 @@ std::unique_ptr<ArraySource> serrate::makeSeededInputs(ModuleOp module,
       declared.back().shape = tensor.getShape();
     mostDynamic = std::max(mostDynamic, countDynamic(declared.back()));
   }
-  std::vector<InputRole> roles = findInputRoles(main);
+  std::vector<InputRole> roles = findInputRoles(main, declared);
   if (mostDynamic == 0)
     return std::make_unique<SeededInputs>(declared, roles, seed);
 
   // A prime, which no mesh divides, or else a number that reshapes can. They
   // shrink as more of them multiply.
   constexpr int64_t sizes[][2] = {{101, 960}, {29, 48}, {11, 12}, {3, 4}};
-  for (int64_t size : sizes[std::min<size_t>(mostDynamic, 4) - 1]) {
-    std::vector<ArrayType> types = declared;
-    if (OwningOpRef<ModuleOp> sized =
-            chooseSizes(*inferred, roles, size, types))
-      return std::make_unique<SeededInputs>(
-          types, findInputRoles(*findMain(*sized)), seed);
+  // Examples come first, since they also pass whatever the program asserts.
+  SmallVector<std::vector<ArrayType>, 2> starts{declared};
+  if (hasExampleShapes(main))
+    starts.insert(starts.begin(), withExampleShapes(main, declared));
+  for (const std::vector<ArrayType> &start : starts) {
+    for (int64_t size : sizes[std::min<size_t>(mostDynamic, 4) - 1]) {
+      std::vector<ArrayType> types = start;
+      if (OwningOpRef<ModuleOp> sized =
+              chooseSizes(*inferred, roles, size, types))
+        return std::make_unique<SeededInputs>(
+            types, findInputRoles(*findMain(*sized), types), seed);
+    }
   }
   emitError(main.getLoc(), "found no dynamic sizes that fit each other, to "
                            "seed the arguments with; give --inputs");

@@ -9,10 +9,10 @@
 
 namespace serrate {
 
-/// Inputs for @main: rows that fill their values, indices within their tables,
-/// and weights that keep activations near 1. An element depends only on the
-/// seed and its position, so a device can make its own shard alone. Null after
-/// a diagnostic.
+/// Inputs for a program: rows that fill their values, indices within their
+/// tables, and weights that keep activations near 1. An element depends only on
+/// the seed and its position, so a device can make its own shard alone. Null
+/// after a diagnostic.
 std::unique_ptr<ArraySource> makeSeededInputs(mlir::ModuleOp module,
                                               uint64_t seed);
 

@@ -105,14 +105,12 @@ Session::~Session() = default;
 Error Session::bind(size_t index, StridedArray whole) {
   unbind(index);
   const Port &port = executable->interface.signature.arguments[index];
-  if (whole.type.element != port.type || !port.accepts(whole.type.shape) ||
+  ArrayType wanted = getArrayType(port, executable->interface.arguments[index]);
+  if (!whole.type.hasElementsOf(wanted) || !port.accepts(whole.type.shape) ||
       !whole.type.getBytes())
-    return makeError(
-        "{0} is {1}, but the program takes {2}{3}", arguments[index].name,
-        whole.type.toString(),
-        getDtypeName(port.type,
-                     executable->interface.arguments[index].isUnsigned),
-        runtime::formatShape(port));
+    return makeError("{0} is {1}, but the program takes {2}{3}",
+                     arguments[index].name, whole.type.toString(),
+                     wanted.getDtypeName(), runtime::formatShape(port));
   arguments[index].whole = std::move(whole);
   return Error::success();
 }
@@ -211,9 +209,8 @@ Session::join(ArrayRef<std::vector<SerrateTensor>> results) const {
     Joiner joiner(port);
     for (auto [device, own] : enumerate(results)) {
       const SerrateTensor &shard = own[index];
-      ArrayType type{port.type,
-                     {shard.shape, shard.shape + shard.rank},
-                     interface.results[index].isUnsigned};
+      ArrayType type = getArrayType(port, interface.results[index],
+                                    {shard.shape, shard.shape + shard.rank});
       std::shared_ptr<void> borrowed(std::shared_ptr<void>(), shard.data);
       if (Error error = joiner.add(device, Array(type, borrowed)))
         return error;

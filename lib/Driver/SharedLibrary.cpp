@@ -2,8 +2,6 @@
 
 #include "Driver/SharedLibrary.h"
 
-#include "Driver/ArrayFile.h"
-
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
@@ -111,13 +109,6 @@ const struct {{
                  signature.arguments.size(), signature.results.size());
 }
 
-static Error writeBytes(StringRef path, StringRef bytes) {
-  return writeAtomically(path, [&](raw_ostream &os) {
-    os << bytes;
-    return Error::success();
-  });
-}
-
 /// The runtime that this process has loaded.
 static std::string findRuntime() {
   Dl_info found{};
@@ -144,11 +135,14 @@ link(const runtime::Signature &signature, StringRef object,
 
   // With one exported symbol, a process can load any number of programs.
   std::string exports = "{ global: " + options.name + "_program; local: *; };";
-  if (Error error =
-          joinErrors(joinErrors(writeBytes(inFolder("main.o"), object),
-                                writeBytes(inFolder("exports"), exports)),
-                     writeBytes(inFolder("program.c"),
-                                formatDefinition(signature, options.name))))
+  std::string definition = formatDefinition(signature, options.name);
+  OutputFiles sources;
+  for (auto [name, contents] : {std::pair("main.o", object),
+                                {"exports", exports},
+                                {"program.c", definition}})
+    if (Error error = sources.add(inFolder(name), contents))
+      return error;
+  if (Error error = sources.commit())
     return error;
 
   // The runtime is looked for beside the library, then where it is now.
@@ -183,21 +177,12 @@ link(const runtime::Signature &signature, StringRef object,
 }
 
 Error serrate::writeLibrary(const Interface &interface, StringRef object,
-                            const LibraryOptions &options) {
+                            const LibraryOptions &options, OutputFiles &files) {
   auto library = link(interface.signature, object, options);
   if (!library)
     return library.takeError();
-  // The header takes its place only once the library has taken its own.
-  Error libraryError = Error::success();
-  Error headerError = writeAtomically(options.headerPath, [&](raw_ostream &os) {
-    (os << formatHeader(interface, options.name)).flush();
-    libraryError =
-        joinErrors(std::move(libraryError),
-                   writeBytes(options.libraryPath, (*library)->getBuffer()));
-    return libraryError ? makeError("no library") : Error::success();
-  });
-  if (!libraryError)
-    return headerError;
-  consumeError(std::move(headerError));
-  return libraryError;
+  if (Error error =
+          files.add(options.headerPath, formatHeader(interface, options.name)))
+    return error;
+  return files.add(options.libraryPath, (*library)->getBuffer());
 }

@@ -4,6 +4,7 @@
 #define SERRATE_LIB_DRIVER_SHAREDLIBRARY_H
 
 #include "Driver/EntryFunction.h"
+#include "Support/Files.h"
 
 namespace serrate {
 
@@ -22,10 +23,10 @@ std::string getDefaultHeaderPath(llvm::StringRef libraryPath);
 std::string getDefaultName(llvm::StringRef libraryPath);
 bool isValidName(llvm::StringRef name);
 
-/// Links `object`, which defines the entry point of @main, and writes its
-/// header. After an error, neither file has changed.
+/// Links `object`, which defines `serrate_entry_main`, and adds the library and
+/// its header to `files`.
 llvm::Error writeLibrary(const Interface &interface, llvm::StringRef object,
-                         const LibraryOptions &options);
+                         const LibraryOptions &options, OutputFiles &files);
 
 } // namespace serrate
 

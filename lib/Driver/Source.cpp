@@ -3,7 +3,10 @@
 #include "Driver/Source.h"
 
 #include "Driver/Progress.h"
-#include "IR/Nesting.h"
+#include "IR/ForeignAnnotations.h"
+#include "IR/Locations.h"
+#include "Support/Files.h"
+#include "Support/Nesting.h"
 #include "serrate/IR/Attributes.h"
 #include "serrate/Passes.h"
 
@@ -12,7 +15,6 @@
 #include "mlir/IR/Verifier.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
 
@@ -35,18 +37,17 @@ static Operation *findDeepOp(ModuleOp module) {
   return nullptr;
 }
 
-/// Editors and shells on Windows mark their text, or write UTF-16.
-static std::unique_ptr<MemoryBuffer>
-dropByteOrderMark(std::unique_ptr<MemoryBuffer> file) {
-  StringRef text = file->getBuffer();
-  ArrayRef<char> bytes(text.data(), text.size());
-  std::string converted;
-  if (llvm::hasUTF16ByteOrderMark(bytes) &&
-      llvm::convertUTF16ToUTF8String(bytes, converted))
-    text = converted;
-  else if (!text.consume_front("\xef\xbb\xbf"))
-    return file;
-  return MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
+/// MLIR can't read the custom syntax of a dialect that it lacks, and would
+/// advise only to register the dialect.
+static LogicalResult adviseOnForeignOp(Diagnostic &diagnostic) {
+  std::string message = diagnostic.str();
+  StringRef name = StringRef(message).split("not found for custom op '").second;
+  name = name.split('\'').first;
+  if (isForeignAnnotation(name))
+    diagnostic.attachNote()
+        << "Serrate can't read '" << name << "', another system's annotation; "
+        << getReplacementAdvice(name);
+  return failure();
 }
 
 Source::Source(raw_ostream &diagnostics)
@@ -56,7 +57,7 @@ Source::Source(raw_ostream &diagnostics)
   registerAllDialects(registry);
   registerDialects(registry);
   context.appendDialectRegistry(registry);
-  // Other compilers' ops can be planned, and their attributes are ignored.
+  // Other compilers' ops can be planned.
   context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(false);
 }
@@ -71,6 +72,7 @@ LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
     return emitError(FileLineColLoc::get(&context, name, line, column))
            << "brackets nest more than " << maxNesting << " deep";
   }
+  ScopedDiagnosticHandler advice(&context, adviseOnForeignOp);
   module = parseSourceFile<ModuleOp>(
       files, ParserConfig(&context, /*verifyAfterParse=*/false));
   if (!module)
@@ -78,7 +80,7 @@ LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
   if (Operation *op = findDeepOp(*module))
     return emitError(op->getLoc())
            << "regions nest more than " << maxNesting << " deep";
-  if (failed(verify(*module)))
+  if (failed(refuseForeignAnnotations(*module)) || failed(verify(*module)))
     return failure();
   // Conversions such as TOSA's leave constants of their own dialect behind.
   module->walk([](Operation *op) {
@@ -100,7 +102,8 @@ static StringRef findMistake(StringRef path, StringRef contents) {
   return "";
 }
 
-std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics) {
+std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics,
+                                     std::optional<StringRef> entry) {
   Progress::setStage("Reading");
   auto file = MemoryBuffer::getFileOrSTDIN(path);
   std::string problem = file ? findMistake(path, (*file)->getBuffer()).str()
@@ -110,30 +113,46 @@ std::unique_ptr<Source> Source::load(StringRef path, raw_ostream &diagnostics) {
         << "cannot read '" << path << "': " << problem << "\n";
     return nullptr;
   }
-  return load(std::move(*file), diagnostics);
+  return load(std::move(*file), diagnostics, entry);
 }
 
 std::unique_ptr<Source> Source::load(std::unique_ptr<MemoryBuffer> file,
-                                     raw_ostream &diagnostics) {
+                                     raw_ostream &diagnostics,
+                                     std::optional<StringRef> entry) {
   std::unique_ptr<Source> source(new Source(diagnostics));
-  if (failed(source->parse(dropByteOrderMark(std::move(file)))))
+  if (failed(source->parse(dropByteOrderMark(std::move(file)))) ||
+      failed(chooseEntry(source->getModule(), entry)))
     return nullptr;
   return source;
 }
 
-FailureOr<func::FuncOp> serrate::findMainBody(ModuleOp module) {
-  auto main = module.lookupSymbol<func::FuncOp>("main");
-  if (main && !main.isExternal())
-    return main;
-  InFlightDiagnostic error =
-      emitError(module.getLoc(), "there is no function @main with a body");
-  for (auto other : module.getOps<func::FuncOp>()) {
-    if (!other.isPublic())
-      continue;
-    error.attachNote(other.getLoc()) << "to run this one, name it @main";
-    break;
+/// The rest of the program's text from a place in it; empty for other places.
+StringRef Source::getTextAt(Location location) {
+  auto place = dyn_cast<FileLineColLoc>(location);
+  const MemoryBuffer &file = *files.getMemoryBuffer(files.getMainFileID());
+  if (!place || place.getFilename() != file.getBufferIdentifier() ||
+      place.getColumn() == 0 || isBytecode(file))
+    return "";
+  SMLoc line =
+      files.FindLocForLineAndColumn(files.getMainFileID(), place.getLine(), 1);
+  if (!line.isValid())
+    return "";
+  return file.getBuffer().substr(line.getPointer() - file.getBufferStart() +
+                                 place.getColumn() - 1);
+}
+
+std::vector<std::string> Source::getArgumentNames() {
+  std::vector<std::string> names;
+  for (BlockArgument argument : getEntry().getArguments()) {
+    StringRef name = nameOf(argument.getLoc());
+    if (StringRef text = getTextAt(argument.getLoc()); text.consume_front("%"))
+      name = text.take_while([](char character) {
+        return llvm::isAlnum(character) ||
+               StringRef("$._-").contains(character);
+      });
+    names.push_back(name.str());
   }
-  return error;
+  return names;
 }
 
 LogicalResult serrate::runStages(ModuleOp module, size_t count) {

@@ -3,8 +3,8 @@
 #ifndef SERRATE_LIB_DRIVER_SOURCE_H
 #define SERRATE_LIB_DRIVER_SOURCE_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
+#include "Driver/EntryChoice.h"
+
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/SourceMgr.h"
@@ -12,9 +12,6 @@
 #include <memory>
 
 namespace serrate {
-
-/// @main, or an error if it is missing or has no body.
-mlir::FailureOr<mlir::func::FuncOp> findMainBody(mlir::ModuleOp module);
 
 /// Runs those of the first `count` sharding stages that `module` has not been
 /// through.
@@ -30,20 +27,28 @@ mlir::LogicalResult partitionModule(mlir::ModuleOp module);
 /// are printed with the lines that they point at.
 class Source {
 public:
-  /// Reads text or bytecode; "-" is standard input. Null after an error.
-  static std::unique_ptr<Source>
-  load(llvm::StringRef path, llvm::raw_ostream &diagnostics = llvm::errs());
+  /// Reads text or bytecode; "-" is standard input. `entry` is as for
+  /// `chooseEntry`. Null after an error.
+  static std::unique_ptr<Source> load(llvm::StringRef path,
+                                      llvm::raw_ostream &diagnostics,
+                                      std::optional<llvm::StringRef> entry);
   static std::unique_ptr<Source> load(std::unique_ptr<llvm::MemoryBuffer> file,
-                                      llvm::raw_ostream &diagnostics);
+                                      llvm::raw_ostream &diagnostics,
+                                      std::optional<llvm::StringRef> entry);
 
   mlir::MLIRContext &getContext() { return context; }
   mlir::ModuleOp getModule() { return *module; }
-  mlir::LogicalResult partition() { return partitionModule(*module); }
+  mlir::func::FuncOp getEntry() { return *findEntry(*module); }
+
+  /// For each argument of the entry, the name in its location, or else the `x`
+  /// of `%x` in the text. It is empty if there is neither.
+  std::vector<std::string> getArgumentNames();
 
 private:
   explicit Source(llvm::raw_ostream &diagnostics);
 
   mlir::LogicalResult parse(std::unique_ptr<llvm::MemoryBuffer> file);
+  llvm::StringRef getTextAt(mlir::Location location);
 
   mlir::MLIRContext context;
   llvm::SourceMgr files;

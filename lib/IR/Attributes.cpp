@@ -2,6 +2,7 @@
 
 #include "IR/Syntax.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -36,6 +37,10 @@ static ParseResult parseAxis(AsmParser &parser, AxisAttr &axis) {
   StringAttr name;
   int64_t preSize = 1;
   int64_t size = 0;
+  if (succeeded(parser.parseOptionalQuestion()))
+    return parser.emitError(loc)
+           << "an open dimension such as {data, ?} is not supported yet; list "
+              "all of its axes, or leave it to propagation with '?' alone";
   if (parseName(parser, name, "a mesh axis"))
     return failure();
   if (succeeded(parser.parseOptionalColon())) {
@@ -78,6 +83,10 @@ ParseResult parseSplit(AsmParser &parser, SplitAttr &split) {
   if (!undecided) {
     if (parseAxisList(parser, axes))
       return failure();
+    const char *next = parser.getCurrentLocation().getPointer();
+    if (next[0] == 'p' && llvm::isDigit(next[1]))
+      return parser.emitError(parser.getCurrentLocation())
+             << "a priority such as {model}p1 is not supported yet";
     fenceposts = succeeded(parser.parseOptionalKeyword("fenceposts"));
     if (succeeded(parser.parseOptionalKeyword("by")) &&
         parseName(parser, rows, "a jagged cut"))
@@ -104,72 +113,22 @@ void printSplit(raw_ostream &os, SplitAttr split) {
     os << " fenceposts";
 }
 
-static ParseResult parseCombiner(AsmParser &parser, Combiner &combiner) {
-  SMLoc loc = parser.getCurrentLocation();
-  std::string name;
-  std::optional<Combiner> found;
-  if (succeeded(parser.parseOptionalKeywordOrString(&name)))
-    found = symbolizeCombiner(name);
+ParseResult toCombiner(AsmParser &parser, SMLoc loc, StringRef name,
+                       Combiner &combiner) {
+  std::optional<Combiner> found = symbolizeCombiner(name.lower());
   if (!found)
     return parser.emitError(loc)
            << "expected a reduction such as sum, avg, max, min or product"
-           << (name.empty() ? "" : ", but got '" + name + "'");
+           << (name.empty() ? "" : ", but got '" + name.str() + "'");
   combiner = *found;
   return success();
 }
 
-/// Skips `name =`, as in a Python call.
-static ParseResult parseOptionalLabel(AsmParser &parser,
-                                      ArrayRef<StringRef> names) {
-  StringRef name;
-  if (parser.parseOptionalKeyword(&name, names))
-    return success();
-  return parser.parseEqual();
-}
-
-static ParseResult parsePlacement(AsmParser &parser, StringRef kind, SMLoc loc,
-                                  PlacementAttr &placement) {
-  std::optional<int64_t> dim;
-  int64_t splitFactor = 1;
-  std::optional<Combiner> partial;
-  bool strided = kind == "_StridedShard" || kind == "_S";
-  if (strided || kind == "Shard" || kind == "S") {
-    if (parser.parseLParen() || parseOptionalLabel(parser, {"dim"}) ||
-        parser.parseInteger(dim.emplace()))
-      return failure();
-    if (strided && (parser.parseComma() ||
-                    parseOptionalLabel(parser, {"sf", "split_factor"}) ||
-                    parser.parseInteger(splitFactor)))
-      return failure();
-    if (parser.parseRParen())
-      return failure();
-  } else if (kind == "Replicate" || kind == "R") {
-    if (succeeded(parser.parseOptionalLParen()) && parser.parseRParen())
-      return failure();
-  } else if (kind == "Partial" || kind == "P") {
-    partial = Combiner::Sum;
-    if (succeeded(parser.parseOptionalLParen()) &&
-        failed(parser.parseOptionalRParen()) &&
-        (parseOptionalLabel(parser, {"reduce_op"}) ||
-         parseCombiner(parser, *partial) || parser.parseRParen()))
-      return failure();
-  } else {
-    return parser.emitError(loc)
-           << "unknown placement '" << kind
-           << "'; expected Shard, Replicate, Partial or _StridedShard";
-  }
-  placement =
-      PlacementAttr::get(parser.getContext(), dim, splitFactor, partial);
-  return success();
-}
-
-static ParseResult parsePlacement(AsmParser &parser, PlacementAttr &placement) {
+static ParseResult parseCombiner(AsmParser &parser, Combiner &combiner) {
   SMLoc loc = parser.getCurrentLocation();
-  StringRef kind;
-  if (parser.parseOptionalKeyword(&kind))
-    return parser.emitError(loc) << "expected a placement, such as Shard(0), "
-                                    "Replicate() or Partial(sum)";
-  return parsePlacement(parser, kind, loc, placement);
+  std::string name;
+  std::ignore = parser.parseOptionalKeywordOrString(&name);
+  return toCombiner(parser, loc, name, combiner);
 }
 
 void printPlacement(raw_ostream &os, PlacementAttr placement) {
@@ -192,6 +151,10 @@ static Attribute parsePendingStates(AsmParser &parser, FlatSymbolRefAttr mesh,
   SmallVector<AxisAttr> partial, local;
   while (succeeded(parser.parseOptionalComma())) {
     SMLoc loc = parser.getCurrentLocation();
+    if (succeeded(parser.parseOptionalKeyword("replicated"))) {
+      parser.emitError(loc) << "'replicated' axes are not supported yet";
+      return {};
+    }
     bool isPartial = succeeded(parser.parseOptionalKeyword("partial"));
     if (!isPartial && parser.parseOptionalKeyword("local")) {
       parser.emitError(loc) << "expected 'partial' or 'local'";
@@ -225,27 +188,119 @@ static ParseResult parseMeshName(AsmParser &parser, FlatSymbolRefAttr &mesh) {
   return success();
 }
 
-Attribute parseShardingOrPlacements(AsmParser &parser) {
+/// `[]` has no dimensions in a sharding, but no mesh axes in placements.
+enum class EmptyList : uint8_t { Dimensions, Placements };
+
+static Attribute parseAnyNotation(AsmParser &parser, EmptyList empty) {
   FlatSymbolRefAttr mesh;
+  if (parseMeshName(parser, mesh))
+    return {};
+  bool isInList = succeeded(parser.parseOptionalLSquare());
+  char next = *parser.getCurrentLocation().getPointer();
+  bool holdsSplits = next == '{' || next == '?' ||
+                     (next == ']' && empty == EmptyList::Dimensions);
+  if (!isInList || !holdsSplits)
+    return parsePythonNotation(parser, mesh, isInList);
   SmallVector<SplitAttr> dims;
-  SmallVector<PlacementAttr> placements;
-  auto parseEntry = [&]() -> ParseResult {
-    if (!placements.empty())
-      return parsePlacement(parser, placements.emplace_back());
-    SMLoc loc = parser.getCurrentLocation();
-    StringRef kind;
-    if (dims.empty() && succeeded(parser.parseOptionalKeyword(&kind)))
-      return parsePlacement(parser, kind, loc, placements.emplace_back());
-    return parseSplit(parser, dims.emplace_back());
-  };
-  if (parseMeshName(parser, mesh) ||
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseEntry))
+  auto parseEntry = [&] { return parseSplit(parser, dims.emplace_back()); };
+  if ((next != ']' && parser.parseCommaSeparatedList(parseEntry)) ||
+      parser.parseRSquare())
     return {};
-  if (placements.empty())
-    return parsePendingStates(parser, mesh, dims);
-  if (parser.parseGreater())
+  return parsePendingStates(parser, mesh, dims);
+}
+
+namespace {
+
+/// The text of `<...>`, with Python's single quotes as the double ones that
+/// MLIR's lexer takes.
+struct Requoted {
+  /// The text at `start` ends in a null character, as every source buffer does.
+  explicit Requoted(const char *start) : end(start) {
+    while (*end && !text.ends_with('>')) {
+      if (end[0] == '/' && end[1] == '/')
+        end += std::strcspn(end, "\n");
+      else if (*end == '"' || *end == '\'')
+        copyString();
+      else
+        text += *end++;
+    }
+  }
+
+  void copyString() {
+    char quote = *end++;
+    hasChanged |= quote == '\'';
+    text += '"';
+    for (; *end && *end != '\n' && *end != quote; text += *end++) {
+      if (*end == '"')
+        text += '\\';
+      else if (*end == '\\' && end[1] == '\'')
+        ++end;
+      else if (*end == '\\' && end[1])
+        text += *end++;
+    }
+    if (*end == quote) {
+      text += '"';
+      ++end;
+    }
+  }
+
+  std::string text;
+  const char *end;
+  bool hasChanged = false;
+};
+
+} // namespace
+
+/// Reads text that is in no file, and reports a fault through `emitError`.
+static Attribute parseDetached(StringRef body, EmptyList empty,
+                               MLIRContext *context, ErrorEmitter emitError) {
+  StringRef kind = empty == EmptyList::Placements ? "placements" : "sharding";
+  std::string cause;
+  {
+    ScopedDiagnosticHandler handler(context, [&](Diagnostic &diagnostic) {
+      if (cause.empty())
+        cause = diagnostic.str();
+    });
+    if (Attribute attr =
+            parseAttribute(("#serrate." + kind + body).str(), context))
+      return attr;
+  }
+  emitError() << cause;
+  return {};
+}
+
+/// MLIR has found the end of an attribute before it asks for it to be parsed,
+/// so this need not consume the tokens.
+static Attribute parseAttributeBody(AsmParser &parser, EmptyList empty) {
+  SMLoc loc = parser.getCurrentLocation();
+  Requoted body(loc.getPointer());
+  if (!body.hasChanged)
+    return parseAnyNotation(parser, empty);
+  return parseDetached(body.text, empty, parser.getContext(),
+                       [&] { return parser.emitError(loc); });
+}
+
+Attribute parseShardingOrPlacements(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (*loc.getPointer() == '<' && Requoted(loc.getPointer()).hasChanged) {
+    parser.emitError(loc) << "MLIR takes no single quotes here; use double "
+                             "ones, or write #serrate.placements<...> in full";
     return {};
-  return PlacementsAttr::get(parser.getContext(), mesh, placements);
+  }
+  return parseAnyNotation(parser, EmptyList::Dimensions);
+}
+
+Attribute parseShardingText(StringRef text, MLIRContext *context,
+                            ErrorEmitter emitError) {
+  // The text may have come from a file with a byte-order mark.
+  text.consume_front("\xef\xbb\xbf");
+  std::string source = ("<@mesh, " + text + "\n>").str();
+  Requoted body(source.c_str());
+  if (body.end != source.data() + source.size()) {
+    emitError() << "unexpected character";
+    return {};
+  }
+  return parseDetached(body.text, EmptyList::Dimensions, context, emitError);
 }
 
 void printShardingBody(raw_ostream &os, ShardingAttr sharding) {
@@ -262,14 +317,7 @@ void printShardingBody(raw_ostream &os, ShardingAttr sharding) {
 }
 
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {
-  FlatSymbolRefAttr mesh;
-  SmallVector<SplitAttr> dims;
-  if (parseMeshName(parser, mesh) ||
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-        return parseSplit(parser, dims.emplace_back());
-      }))
-    return {};
-  return parsePendingStates(parser, mesh, dims);
+  return parseAttributeBody(parser, EmptyList::Dimensions);
 }
 
 void ShardingAttr::print(AsmPrinter &printer) const {
@@ -279,17 +327,7 @@ void ShardingAttr::print(AsmPrinter &printer) const {
 }
 
 Attribute PlacementsAttr::parse(AsmParser &parser, Type) {
-  FlatSymbolRefAttr mesh;
-  SmallVector<PlacementAttr> placements;
-  auto parseEntry = [&] {
-    return parsePlacement(parser, placements.emplace_back());
-  };
-  if (parseMeshName(parser, mesh) ||
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
-                                     parseEntry) ||
-      parser.parseGreater())
-    return {};
-  return get(parser.getContext(), mesh, placements);
+  return parseAttributeBody(parser, EmptyList::Placements);
 }
 
 void PlacementsAttr::print(AsmPrinter &printer) const {
@@ -298,6 +336,16 @@ void PlacementsAttr::print(AsmPrinter &printer) const {
     printPlacement(printer.getStream(), placement);
   });
   printer << "]>";
+}
+
+Attribute SpecAttr::parse(AsmParser &parser, Type) {
+  return parseAttributeBody(parser, EmptyList::Dimensions);
+}
+
+void SpecAttr::print(AsmPrinter &printer) const {
+  printer << '<' << getMesh() << ", ";
+  printSpec(printer.getStream(), *this);
+  printer << '>';
 }
 
 template <typename Attr>

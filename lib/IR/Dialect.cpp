@@ -3,6 +3,8 @@
 #include "IR/DeclaredRule.h"
 #include "IR/ExampleShape.h"
 #include "IR/Stage.h"
+#include "IR/Symbols.h"
+#include "IR/Syntax.h"
 #include "IR/TargetInfo.h"
 #include "IR/Verify.h"
 
@@ -77,7 +79,7 @@ FailureOr<Mesh> serrate::requireMesh(Operation *user, FlatSymbolRefAttr name,
                                      ErrorEmitter emitError) {
   if (std::optional<Mesh> mesh = Mesh::lookup(user, name))
     return *mesh;
-  auto op = SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, name);
+  auto op = lookupSymbolFrom<MeshOp>(user, name);
   if (op && failed(op->getName().verifyInvariants(op)))
     return failure();
   return emitError() << "unknown mesh " << name
@@ -102,8 +104,8 @@ LogicalResult serrate::verifyCombiner(Combiner combiner, Type element,
 LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
                                       Type type, ErrorEmitter emitError) {
   auto written = dyn_cast<ShardingAttr>(attr);
-  auto placements = dyn_cast<PlacementsAttr>(attr);
-  if (!written && !placements)
+  FlatSymbolRefAttr meshName = getMeshName(attr);
+  if (!meshName)
     return emitError()
            << "expected #serrate.sharding or #serrate.placements, but got "
            << attr;
@@ -111,12 +113,11 @@ LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
   if (!tensor)
     return emitError() << "only tensors have shardings, but the type is "
                        << type;
-  FailureOr<Mesh> mesh = requireMesh(
-      user, written ? written.getMesh() : placements.getMesh(), emitError);
+  FailureOr<Mesh> mesh = requireMesh(user, meshName, emitError);
   if (failed(mesh))
     return failure();
-  // Placements are checked once shape inference has found the rank.
-  if (!tensor.hasRank() && placements)
+  // Other notations are checked once shape inference has found the rank.
+  if (!tensor.hasRank() && !written)
     return success();
   int64_t rank = tensor.hasRank()
                      ? tensor.getRank()

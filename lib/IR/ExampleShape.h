@@ -8,7 +8,7 @@
 namespace serrate {
 
 /// On an argument with dynamic sizes: a global shape that it may have. Only
-/// plans read it.
+/// plans and seeded inputs read it.
 inline constexpr llvm::StringLiteral exampleShapeAttrName =
     "serrate.example_shape";
 

@@ -5,7 +5,6 @@
 #include "IR/Syntax.h"
 #include "Layout/Placements.h"
 
-#include "mlir/AsmParser/AsmParser.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -143,26 +142,16 @@ std::string toString(ArrayRef<Axis> axes, const Mesh &mesh) {
 
 FailureOr<Sharding> parsePlacements(StringRef text, const Mesh &mesh,
                                     int64_t rank, ErrorEmitter emitError) {
-  // Python prints tuples and lists, `(Shard(dim=0),)` among them.
   text = text.trim();
-  if ((text.starts_with("[") && text.ends_with("]")) ||
-      (text.starts_with("(") && text.ends_with(")")))
-    text = text.drop_front().drop_back().trim();
-  text.consume_back(",");
-  std::string source = ("#serrate.placements<@mesh, [" + text + "]>").str();
-  llvm::replace(source, '\'', '"');
-
-  MLIRContext *context = mesh.getName().getContext();
-  std::string cause = "unexpected text";
-  Attribute attr;
-  {
-    ScopedDiagnosticHandler handler(
-        context, [&](Diagnostic &diagnostic) { cause = diagnostic.str(); });
-    attr = parseAttribute(source, context);
-  }
-  if (!isa_and_nonnull<PlacementsAttr>(attr))
-    return emitError() << "can't read the placements '" << text
-                       << "': " << cause;
+  if (text.equals_insensitive("P()") && mesh.getAxisSizes().size() == 1)
+    return emitError() << "'" << text
+                       << "' is ambiguous; write Partial() for DTensor's "
+                          "pending sum, or PartitionSpec() for JAX's replicas";
+  Attribute attr = parseShardingText(text, mesh.getName().getContext(), [&] {
+    return emitError() << "can't read '" << text << "': ";
+  });
+  if (!attr)
+    return failure();
   return mesh.resolve(attr, rank, emitError);
 }
 

@@ -1,6 +1,8 @@
 //===- Sharding.cpp - Shardings, resolved against their mesh --------------===//
 
 #include "IR/LayoutBridge.h"
+#include "IR/Symbols.h"
+#include "IR/Syntax.h"
 #include "Layout/Placements.h"
 #include "serrate/IR/Ops.h"
 
@@ -83,14 +85,16 @@ static std::optional<Mesh> readMesh(MeshOp op) {
 }
 
 std::optional<Mesh> Mesh::lookup(Operation *user, FlatSymbolRefAttr name) {
-  return readMesh(SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, name));
+  return readMesh(lookupSymbolFrom<MeshOp>(user, name));
 }
 
-static FlatSymbolRefAttr getMeshName(Attribute attr) {
+FlatSymbolRefAttr getMeshName(Attribute attr) {
   if (auto sharding = dyn_cast_or_null<ShardingAttr>(attr))
     return sharding.getMesh();
   if (auto placements = dyn_cast_or_null<PlacementsAttr>(attr))
     return placements.getMesh();
+  if (auto spec = dyn_cast_or_null<SpecAttr>(attr))
+    return spec.getMesh();
   return {};
 }
 
@@ -194,6 +198,46 @@ static FailureOr<Sharding> resolvePlacements(const Mesh &mesh,
   return sharding;
 }
 
+static FailureOr<Sharding> resolveSpec(const Mesh &mesh, SpecAttr spec,
+                                       int64_t rank, ErrorEmitter emitError) {
+  MLIRContext *context = spec.getContext();
+  ArrayRef<StringAttr> names = mesh.getAxisNames();
+  auto toAxes = [&](ArrayAttr written,
+                    SmallVectorImpl<AxisAttr> &axes) -> LogicalResult {
+    for (Attribute axis : written) {
+      auto number = dyn_cast<IntegerAttr>(axis);
+      if (number && number.getInt() >= std::ssize(names))
+        return emitError() << "the dims_mapping has mesh axis "
+                           << number.getInt() << ", but the mesh has only "
+                           << names.size() << ", numbered from 0";
+      axes.push_back(AxisAttr::get(
+          context, number ? names[number.getInt()] : cast<StringAttr>(axis),
+          /*preSize=*/1, /*size=*/0));
+    }
+    return success();
+  };
+  SmallVector<SplitAttr> dims;
+  for (ArrayAttr written : spec.getDims()) {
+    SmallVector<AxisAttr> axes;
+    if (written && failed(toAxes(written, axes)))
+      return failure();
+    dims.push_back(SplitAttr::get(context, axes, {}, /*fenceposts=*/false,
+                                  /*undecided=*/!written));
+  }
+  // Whole dimensions at the end of a PartitionSpec need not be written.
+  SplitAttr whole = mesh.toAttr(Split());
+  if (!spec.getIsMapping() &&
+      llvm::all_of(llvm::drop_begin(dims, std::min<size_t>(rank, dims.size())),
+                   [&](SplitAttr split) { return split == whole; }))
+    dims.resize(rank, whole);
+  SmallVector<AxisAttr> partial;
+  if (failed(toAxes(spec.getPartial(), partial)))
+    return failure();
+  return mesh.resolve(ShardingAttr::get(context, spec.getMesh(), dims,
+                                        spec.getCombiner(), partial, {}),
+                      rank, emitError);
+}
+
 static LogicalResult checkLocal(const Mesh &mesh, ArrayRef<AxisAttr> local,
                                 const Sharding &sharding,
                                 ErrorEmitter emitError) {
@@ -217,6 +261,8 @@ FailureOr<Sharding> Mesh::resolve(Attribute attr, int64_t rank,
                                   ErrorEmitter emitError) const {
   if (auto placements = dyn_cast<PlacementsAttr>(attr))
     return resolvePlacements(*this, placements, rank, emitError);
+  if (auto spec = dyn_cast<SpecAttr>(attr))
+    return resolveSpec(*this, spec, rank, emitError);
 
   auto written = cast<ShardingAttr>(attr);
   if (static_cast<int64_t>(written.getDims().size()) != rank)

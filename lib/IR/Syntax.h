@@ -3,7 +3,7 @@
 #ifndef SERRATE_LIB_IR_SYNTAX_H
 #define SERRATE_LIB_IR_SYNTAX_H
 
-#include "serrate/IR/Attributes.h"
+#include "serrate/IR/Sharding.h"
 
 namespace serrate {
 
@@ -22,8 +22,31 @@ void printShardingBody(llvm::raw_ostream &os, ShardingAttr sharding);
 /// `Shard(dim=0)`
 void printPlacement(llvm::raw_ostream &os, PlacementAttr placement);
 
-/// `<@mesh, [...]>` with either splits or placements.
+/// `<@mesh, ...>` in any notation, within an op's own syntax.
 mlir::Attribute parseShardingOrPlacements(mlir::AsmParser &parser);
+
+/// What follows the mesh's name, in any notation. The mesh is called `@mesh`.
+mlir::Attribute parseShardingText(llvm::StringRef text,
+                                  mlir::MLIRContext *context,
+                                  ErrorEmitter emitError);
+
+/// Placements, a PartitionSpec or a dims_mapping, and the `>` after them.
+/// `isInList` says that the caller has read an opening `[`.
+mlir::Attribute parsePythonNotation(mlir::AsmParser &parser,
+                                    mlir::FlatSymbolRefAttr mesh,
+                                    bool isInList);
+mlir::ParseResult parsePlacement(mlir::AsmParser &parser,
+                                 PlacementAttr &placement);
+
+/// `PartitionSpec("data", None)` or `dims_mapping=[0, -1]`
+void printSpec(llvm::raw_ostream &os, SpecAttr spec);
+
+/// Checks that `name`, read at `loc`, is that of a reduction.
+mlir::ParseResult toCombiner(mlir::AsmParser &parser, llvm::SMLoc loc,
+                             llvm::StringRef name, Combiner &combiner);
+
+/// The mesh that a sharding in any notation names; null for other attributes.
+mlir::FlatSymbolRefAttr getMeshName(mlir::Attribute attr);
 
 /// An identifier where the name is one, or else a string.
 void printName(llvm::raw_ostream &os, llvm::StringRef name);

@@ -158,6 +158,10 @@ static void searchOwnDependencies(orc::LLJIT &linker) {
             linker.getDataLayout().getGlobalPrefix()));
 }
 
+/// Why this thread's object could not be linked. A look-up reports only which
+/// symbols it then lacked, and the session would print the cause itself.
+static thread_local std::string linkFailure;
+
 /// One linker serves every program. It is never destroyed, since a program may
 /// outlive any static.
 static Expected<orc::LLJIT &> sharedLinker() {
@@ -169,6 +173,8 @@ static Expected<orc::LLJIT &> sharedLinker() {
             .create();
     if (created) {
       searchOwnDependencies(**created);
+      (*created)->getExecutionSession().setErrorReporter(
+          [](Error error) { linkFailure = toString(std::move(error)); });
       return created->release();
     }
     failure = toString(created.takeError());
@@ -198,8 +204,11 @@ static Expected<JitProgram> link(std::unique_ptr<MemoryBuffer> object,
     return error;
   Expected<orc::ExecutorAddr> entry =
       linker->lookup(*library, ("serrate_entry_" + function).str());
-  if (!entry)
-    return entry.takeError();
+  if (!entry) {
+    std::string symptom = toString(entry.takeError());
+    return createStringError(
+        linkFailure.empty() ? symptom : std::exchange(linkFailure, ""));
+  }
   return JitProgram{entry->toPtr<SerrateEntryPoint>(), std::move(code)};
 }
 

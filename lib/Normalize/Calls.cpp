@@ -3,11 +3,13 @@
 #include "IR/DeclaredRule.h"
 #include "IR/DeviceForm.h"
 #include "IR/Stage.h"
+#include "IR/Symbols.h"
 #include "Normalize/Rewrites.h"
 
 #include "mlir/Analysis/CallGraph.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SCCIterator.h"
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using func::CallOp;
@@ -85,12 +87,13 @@ public:
   LogicalResult run() {
     spreadRules();
     measure();
+    DenseSet<StringAttr> onlyCalled = findOnlyCalled();
     SmallVector<FuncOp> kept;
     double total = 0;
     for (auto function : module.getOps<FuncOp>()) {
       if (function.isExternal() ||
           (isInlined(function) && function.isPrivate() &&
-           isOnlyCalled(function)))
+           onlyCalled.contains(function.getNameAttr())))
         continue;
       kept.push_back(function);
       total += sizes.lookup(function);
@@ -128,11 +131,14 @@ private:
 
   bool isInlined(FuncOp function) const { return inlined.contains(function); }
 
-  bool isOnlyCalled(FuncOp function) {
-    if (!users)
-      users.emplace(tables, module);
-    ArrayRef<Operation *> found = users->getUsers(function);
-    return !found.empty() && llvm::all_of(found, llvm::IsaPred<CallOp>);
+  /// The symbols that are used, and only by calls.
+  DenseSet<StringAttr> findOnlyCalled() {
+    DenseSet<StringAttr> called, referredTo;
+    forEachSymbolUse(module, [&](Operation *user, StringAttr name) {
+      (isa<CallOp>(user) ? called : referredTo).insert(name);
+    });
+    llvm::set_subtract(called, referredTo);
+    return called;
   }
 
   /// Calls take their callee's rule, and those with a rule are not inlined.
@@ -175,8 +181,6 @@ private:
 
   ModuleOp module;
   SymbolTable symbols;
-  SymbolTableCollection tables;
-  std::optional<SymbolUserMap> users;
   DenseSet<FuncOp> inlined, ruled;
   DenseMap<FuncOp, double> sizes;
 };

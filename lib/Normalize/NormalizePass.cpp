@@ -6,7 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "IR/DeclaredRule.h"
+#include "IR/ForeignAnnotations.h"
 #include "IR/Stage.h"
+#include "IR/Symbols.h"
+#include "IR/Syntax.h"
 #include "Normalize/Rewrites.h"
 #include "serrate/Passes.h"
 
@@ -37,13 +40,12 @@ linalg::GenericOp cloneAsGeneric(LinalgOp op, ValueRange inputs,
   return generic;
 }
 
-/// Placements as a sharding, once the rank is known.
+/// Placements or a spec as a sharding, once the rank is known.
 static Attribute toSharding(Attribute attr, Type type, Operation *user) {
-  auto placements = dyn_cast_or_null<PlacementsAttr>(attr);
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (!placements || !tensor)
+  if (!isa_and_nonnull<PlacementsAttr, SpecAttr>(attr) || !tensor)
     return attr;
-  Mesh mesh = Mesh::lookup(user, placements.getMesh()).value();
+  Mesh mesh = Mesh::lookup(user, getMeshName(attr)).value();
   return mesh.toAttr(mesh.get(attr, tensor.getRank()));
 }
 
@@ -63,6 +65,38 @@ static void normalizeSignature(func::FuncOp function) {
     function.setArgAttrsAttr(normalize(all, function.getArgumentTypes()));
   if (ArrayAttr all = function.getResAttrsAttr())
     function.setResAttrsAttr(normalize(all, function.getResultTypes()));
+}
+
+/// Propagation never looks inside an op that it does not know.
+static LogicalResult refuseHiddenConstraints(ModuleOp module) {
+  LogicalResult outcome = success();
+  walkOutsideBodies<ConstrainOp>(module, [&](ConstrainOp constraint) {
+    Operation *parent = constraint->getParentOp();
+    while (parent && parent->isRegistered())
+      parent = parent->getParentOp();
+    if (parent)
+      outcome =
+          constraint.emitError()
+          << "an annotation can't be followed inside the unregistered op '"
+          << parent->getName() << "'; annotate its operands or results";
+  });
+  return outcome;
+}
+
+/// torch-mlir declares a seed that most models never read, and that a back end
+/// may be unable to lower.
+static void eraseUnusedGlobals(ModuleOp module) {
+  DenseMap<StringAttr, Operation *> unused;
+  for (auto symbol : module.getOps<SymbolOpInterface>())
+    if (symbol.isPrivate() && symbol->getNumRegions() == 0 &&
+        !isa<MeshOp>(*symbol))
+      unused[symbol.getNameAttr()] = symbol;
+  if (unused.empty())
+    return;
+  forEachSymbolUse(module,
+                   [&](Operation *, StringAttr name) { unused.erase(name); });
+  for (Operation *global : llvm::make_second_range(unused))
+    global->erase();
 }
 
 /// An elementwise op on tensors, or a `tensor.generate`, as a `linalg.generic`.
@@ -272,8 +306,11 @@ private:
 struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(refusePartitioned(module)) || failed(inlineCalls(module)))
+    if (failed(refusePartitioned(module)) ||
+        failed(refuseForeignAnnotations(module)) ||
+        failed(inlineCalls(module)) || failed(refuseHiddenConstraints(module)))
       return signalPassFailure();
+    eraseUnusedGlobals(module);
     for (auto function : module.getOps<func::FuncOp>()) {
       normalizeSignature(function);
       Normalizer normalizer;

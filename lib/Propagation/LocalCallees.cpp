@@ -3,6 +3,7 @@
 #include "Propagation/LocalCallees.h"
 
 #include "IR/DeclaredRule.h"
+#include "IR/Symbols.h"
 #include "serrate/IR/Ops.h"
 
 using namespace mlir;
@@ -34,8 +35,7 @@ FuncOp LocalCallees::next() {
     pending.pop_front();
     const auto *callee = callees.find(function.getNameAttr());
     if (callee == callees.end() || callee->second.copies.empty() ||
-        !function.isPrivate() ||
-        !SymbolTable::symbolKnownUseEmpty(function, module))
+        !function.isPrivate() || isSymbolUsed(function.getNameAttr(), module))
       return function;
     symbols.erase(function);
   }

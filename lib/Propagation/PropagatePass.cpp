@@ -1,6 +1,7 @@
 //===- PropagatePass.cpp - Giving every tensor a sharding -----------------===//
 
 #include "IR/DeclaredRule.h"
+#include "IR/ForeignAnnotations.h"
 #include "IR/Stage.h"
 #include "Propagation/LocalCallees.h"
 #include "Propagation/Rewrite.h"
@@ -33,7 +34,9 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
           << "'; expected serrate, dtensor, paddle or jax";
       return signalPassFailure();
     }
-    if (failed(refusePartitioned(module)) || failed(recordTarget(module)))
+    if (failed(refusePartitioned(module)) ||
+        failed(refuseForeignAnnotations(module)) ||
+        failed(recordTarget(module)))
       return signalPassFailure();
     DenseSet<StringAttr> called = findCalledFunctions(module);
     LocalCallees callees(module);

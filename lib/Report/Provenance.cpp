@@ -221,6 +221,7 @@ void Provenance::noteAnnotations(FunctionOpInterface function) {
 
 void Provenance::record(FunctionOpInterface function, const Mesh &mesh,
                         bool isPartitioned) {
+  functionName = function.getNameAttr();
   Recorder recorder(tensors, mesh);
   if (!isPartitioned && hasExampleShapes(function))
     recorder.evaluate(function);
@@ -260,7 +261,7 @@ int Provenance::find(Value value) const {
   unsigned number = argument.getArgNumber();
   auto function =
       dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-  bool isRecorded = function && function.getName() == "main" &&
+  bool isRecorded = function && function.getNameAttr() == functionName &&
                     number < tensors.size() &&
                     tensors[number].role == TensorRole::Argument;
   return isRecorded ? static_cast<int>(number) : noTensor;

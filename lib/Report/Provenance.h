@@ -58,6 +58,7 @@ public:
 private:
   class Recorder;
 
+  mlir::StringAttr functionName;
   std::vector<Tensor> tensors;
   llvm::SmallVector<mlir::Attribute> argumentAnnotations;
   llvm::DenseMap<mlir::Operation *, int> madeFor;

@@ -6,8 +6,9 @@
 #include "Driver/Planner.h"
 #include "Driver/Progress.h"
 #include "Driver/Source.h"
-#include "IR/Nesting.h"
+#include "IR/Syntax.h"
 #include "Report/Html.h"
+#include "Support/Limits.h"
 
 #include "llvm/Support/Path.h"
 
@@ -19,13 +20,40 @@ using llvm::Expected;
 
 constexpr size_t shardingStages = 4;
 
+Expected<std::string> python::readSharding(StringRef text,
+                                           ArrayRef<std::string> axisNames,
+                                           ArrayRef<int64_t> axisSizes,
+                                           std::optional<int64_t> rank) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<SerrateDialect>();
+  std::string cause;
+  ScopedDiagnosticHandler handler(
+      &context, [&](Diagnostic &diagnostic) { cause = diagnostic.str(); });
+  auto emit = [&] { return emitError(UnknownLoc::get(&context)); };
+  if (!rank) {
+    if (!parseShardingText(text, &context, emit))
+      return llvm::createStringError(cause);
+    return "";
+  }
+  auto names = llvm::map_to_vector(axisNames, [&](StringRef name) {
+    return StringAttr::get(&context, name);
+  });
+  Mesh mesh(FlatSymbolRefAttr::get(&context, "mesh"), names, axisSizes);
+  FailureOr<Sharding> sharding = parsePlacements(text, mesh, *rank, emit);
+  if (failed(sharding))
+    return llvm::createStringError(cause);
+  return llvm::formatv("{0}", Attribute(mesh.toAttr(*sharding))).str();
+}
+
 struct Compilation::State {
   /// Runs `step`, and makes an error of what it reports if it fails.
   Error attempt(function_ref<LogicalResult()> step) {
     Progress progress;
     diagnostics.clear();
-    if (runOnLargeStack([&] { return failed(step()) ? 1 : 0; }) == 0)
-      return Error::success();
+    Expected<int> status =
+        runOnLargeStack([&] { return failed(step()) ? 1 : 0; });
+    if (!status || *status == 0)
+      return status.takeError();
     return llvm::createStringError(StringRef(diagnostics).rtrim());
   }
 
@@ -45,11 +73,7 @@ struct Compilation::State {
 
 LogicalResult Compilation::State::partition() {
   ModuleOp module = source->getModule();
-  auto main = module.lookupSymbol<func::FuncOp>("main");
-  if (!main || main.isExternal())
-    return findMain(module);
-  // A private function that nothing calls would be dropped.
-  main.setPublic();
+  func::FuncOp main = source->getEntry();
   for (size_t index : llvm::seq(getGlobalArgumentTypes(main).size())) {
     auto named = dyn_cast<NameLoc>(main.getArgument(index).getLoc());
     argumentNames.push_back(named ? named.getName().str()
@@ -63,15 +87,16 @@ LogicalResult Compilation::State::partition() {
 Compilation::Compilation() : state(std::make_unique<State>()) {}
 Compilation::~Compilation() = default;
 
-Expected<std::unique_ptr<Compilation>> Compilation::create(StringRef contents,
-                                                           StringRef name) {
+Expected<std::unique_ptr<Compilation>>
+Compilation::create(StringRef contents, StringRef name,
+                    std::optional<StringRef> entry) {
   std::unique_ptr<Compilation> compilation(new Compilation());
   State &state = *compilation->state;
   state.title = llvm::sys::path::filename(name);
   if (Error error = state.attempt([&] {
         state.source =
             Source::load(llvm::MemoryBuffer::getMemBufferCopy(contents, name),
-                         state.diagnosticStream);
+                         state.diagnosticStream, entry);
         return state.source ? state.partition() : failure();
       }))
     return error;
@@ -124,6 +149,10 @@ Expected<std::string> Compilation::print(size_t stages) {
   return text;
 }
 
+std::string Compilation::describeEntry() const {
+  return describeFunction(state->source->getEntry());
+}
+
 ArrayRef<std::string> Compilation::getArgumentNames() const {
   return state->argumentNames;
 }
@@ -131,11 +160,10 @@ ArrayRef<std::string> Compilation::getArgumentNames() const {
 Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
   ModuleOp module = state->source->getModule();
   bool isDynamic =
-      llvm::any_of(module.lookupSymbol<func::FuncOp>("main").getArgumentTypes(),
-                   [](Type type) {
-                     return isa<TensorType>(type) &&
-                            !cast<TensorType>(type).hasStaticShape();
-                   });
+      llvm::any_of(state->source->getEntry().getArgumentTypes(), [](Type type) {
+        return isa<TensorType>(type) &&
+               !cast<TensorType>(type).hasStaticShape();
+      });
   if (!isDynamic || isPartitioned(module))
     return Error::success();
   std::vector<ArrayType> types;

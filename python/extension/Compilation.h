@@ -13,13 +13,21 @@ namespace serrate::python {
 
 enum class PlanFormat : uint8_t { Text, Json, Html, Frame };
 
+/// The attribute for a tensor of this rank that `text` gives, in any notation.
+/// Without a rank it only checks the syntax, and gives an empty string.
+llvm::Expected<std::string> readSharding(llvm::StringRef text,
+                                         llvm::ArrayRef<std::string> axisNames,
+                                         llvm::ArrayRef<int64_t> axisSizes,
+                                         std::optional<int64_t> rank);
+
 /// A module and its partitioned form. Diagnostics become errors. One caller
 /// uses it at a time.
 class Compilation {
 public:
   /// Reads text or bytecode, which messages call `name`, and partitions it.
   static llvm::Expected<std::unique_ptr<Compilation>>
-  create(llvm::StringRef contents, llvm::StringRef name);
+  create(llvm::StringRef contents, llvm::StringRef name,
+         std::optional<llvm::StringRef> entry);
   ~Compilation();
 
   llvm::Expected<std::string> writePlan(llvm::StringRef notation,
@@ -28,6 +36,8 @@ public:
   /// The IR after so many stages. The fifth is the lowering.
   llvm::Expected<std::string> print(size_t stages);
 
+  /// `@main`
+  std::string describeEntry() const;
   llvm::ArrayRef<std::string> getArgumentNames() const;
 
   /// Compiled code trusts that dynamic sizes agree where the program needs it.

@@ -6,6 +6,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -66,25 +67,41 @@ constexpr Element elements[] = {{dtype_code::Float, 64, SERRATE_F64},
                                 {dtype_code::Int, 32, SERRATE_I32},
                                 {dtype_code::Int, 64, SERRATE_I64}};
 
-StridedArray importTensor(nb::handle capsule, bool holdsBfloat16) {
+constexpr std::pair<dtype_code, llvm::StringLiteral> float8Codes[] = {
+    {dtype_code::Float8_E3M4, "float8_e3m4"},
+    {dtype_code::Float8_E4M3, "float8_e4m3"},
+    {dtype_code::Float8_E4M3B11FNUZ, "float8_e4m3b11fnuz"},
+    {dtype_code::Float8_E4M3FN, "float8_e4m3fn"},
+    {dtype_code::Float8_E4M3FNUZ, "float8_e4m3fnuz"},
+    {dtype_code::Float8_E5M2, "float8_e5m2"},
+    {dtype_code::Float8_E5M2FNUZ, "float8_e5m2fnuz"},
+    {dtype_code::Float8_E8M0FNU, "float8_e8m0fnu"}};
+
+/// `viewedDtype` names the floats whose bits the tensor holds as integers, or
+/// is empty.
+StridedArray importTensor(nb::handle capsule, llvm::StringRef viewedDtype) {
   auto tensor = std::make_shared<nb::ndarray<nb::ro>>();
   if (!nb::try_cast(capsule, *tensor, /*convert=*/false))
     throw nb::type_error("its __dlpack__ gave no tensor");
   auto code = static_cast<dtype_code>(tensor->dtype().code);
-  bool isUnsigned = code == dtype_code::UInt && !holdsBfloat16;
-  // Programs only move 8-bit floats, so bytes stand for them.
-  if (isUnsigned ||
-      (code >= dtype_code::Float8_E3M4 && code <= dtype_code::Float8_E8M0FNU))
+  const Float8Format *float8 = Float8Format::named(viewedDtype);
+  for (auto [known, name] : float8Codes)
+    if (code == known)
+      float8 = Float8Format::named(name);
+  bool isUnsigned = code == dtype_code::UInt;
+  if (isUnsigned || float8)
     code = dtype_code::Int;
-  if (holdsBfloat16)
+  else if (viewedDtype == "bfloat16")
     code = dtype_code::Bfloat;
+  else if (!viewedDtype.empty())
+    throw nb::type_error("its format of floats is unknown");
   const Element *element = std::ranges::find_if(elements, [&](Element each) {
     return each.code == code && each.bits == tensor->dtype().bits;
   });
   if (element == std::end(elements) || tensor->dtype().lanes != 1)
     throw nb::type_error("its elements are not real floats, integers or bools");
 
-  StridedArray array{{element->type, {}, isUnsigned}};
+  StridedArray array{{element->type, {}, isUnsigned, float8}};
   for (size_t dim = 0; dim < tensor->ndim(); ++dim) {
     array.type.shape.push_back(static_cast<int64_t>(tensor->shape(dim)));
     array.strides.push_back(tensor->stride(dim));
@@ -112,8 +129,9 @@ nb::object exportTensor(const Array &array) {
 void defineTensors(nb::module_ &module) {
   nb::class_<StridedArray>(module, "Argument")
       .def("__init__",
-           [](StridedArray *self, nb::handle capsule, bool holdsBfloat16) {
-             new (self) StridedArray(importTensor(capsule, holdsBfloat16));
+           [](StridedArray *self, nb::handle capsule,
+              const std::string &viewedDtype) {
+             new (self) StridedArray(importTensor(capsule, viewedDtype));
            })
       .def_prop_ro("shape",
                    [](const StridedArray &self) { return self.type.shape; });
@@ -144,6 +162,15 @@ void definePrograms(nb::module_ &module) {
       .value("HTML", PlanFormat::Html)
       .value("FRAME", PlanFormat::Frame);
 
+  module.def(
+      "read_sharding",
+      [](const std::string &text, const std::vector<std::string> &axisNames,
+         const std::vector<int64_t> &axisSizes, std::optional<int64_t> rank) {
+        return decode(
+            take(python::readSharding(text, axisNames, axisSizes, rank)));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+
   nb::class_<Session>(module, "Session")
       .def("bind",
            [](Session &self, size_t index, const StridedArray &whole) {
@@ -155,13 +182,18 @@ void definePrograms(nb::module_ &module) {
       });
 
   nb::class_<Compilation>(module, "Compilation")
-      .def_static("create",
-                  [](const nb::bytes &contents, const nb::bytes &name) {
-                    llvm::StringRef text(contents.c_str(), contents.size());
-                    llvm::StringRef file(name.c_str(), name.size());
-                    return withoutGil(
-                        [&] { return Compilation::create(text, file); });
-                  })
+      .def_static(
+          "create",
+          [](const nb::bytes &contents, const nb::bytes &name,
+             const std::optional<std::string> &entry) {
+            llvm::StringRef text(contents.c_str(), contents.size());
+            llvm::StringRef file(name.c_str(), name.size());
+            return withoutGil(
+                [&] { return Compilation::create(text, file, entry); });
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def("describe_entry",
+           [](const Compilation &self) { return decode(self.describeEntry()); })
       .def("write_plan",
            [](Compilation &self, const std::string &notation,
               PlanFormat format) {

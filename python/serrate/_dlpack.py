@@ -17,9 +17,11 @@ def to_argument(array: Any, name: str) -> _native.Argument:
         raise TypeError(f"{name} must be a tensor, not {type(array).__name__}")
     if getattr(array, "is_meta", False):
         raise Error(f"{name} is on the meta device, so it can be planned with but not run")
-    holds_bfloat16 = False
+    viewed_dtype = ""
     if isinstance(array, np.ndarray):
-        holds_bfloat16 = array.dtype.name == "bfloat16"
+        # NumPy exports only its own types, so those of ml_dtypes travel as their bits.
+        if array.dtype.name.startswith(("bfloat16", "float8")):
+            viewed_dtype, array = array.dtype.name, array.view(f"i{array.itemsize}")
         array = _exportable(array)
     try:
         if array.__dlpack_device__()[0] not in _HOST_DEVICES:
@@ -29,15 +31,13 @@ def to_argument(array: Any, name: str) -> _native.Argument:
             capsule = array.__dlpack__(max_version=(1, 0))
         except TypeError:
             capsule = array.__dlpack__()
-        return _native.Argument(capsule, holds_bfloat16)
+        return _native.Argument(capsule, viewed_dtype)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"cannot read {name}: {error}") from error
 
 
 def _exportable(array: Any) -> Any:
-    """NumPy exports only its own types, in this machine's byte order, at strides of whole items."""
-    if array.dtype.name.startswith(("bfloat16", "float8")):
-        array = array.view(f"i{array.itemsize}")
+    """NumPy exports only in this machine's byte order, and at strides of whole items."""
     if array.dtype.isnative and not any(stride % (array.itemsize or 1) for stride in array.strides):
         return array
     return array.astype(array.dtype.newbyteorder("="), order="C")

@@ -17,16 +17,19 @@ class Input:
 @dataclass(frozen=True)
 class Imported:
     text: str | bytes
-    """A module with an annotated @main, as text or bytecode."""
+    """A module with an annotated entry function, as text or bytecode."""
 
     inputs: Callable[..., Sequence[Input]]
-    """From the user's arguments to all of @main's."""
+    """From the user's arguments to all of the entry function's."""
 
     outputs: Callable[[Sequence[Any]], Any]
-    """From @main's results, each with `__dlpack__`, to what the user gets."""
+    """From its results, each with `__dlpack__`, to what the user gets."""
 
     name: str = "@main"
     """The title of the plan's page, and what messages call the text."""
+
+    entry: str | None = None
+    """The entry function's name. By default it is @main, or else the only public function."""
 
     notation: str = "dtensor"
     """How a plan writes shardings, unless it is told otherwise."""

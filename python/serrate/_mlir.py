@@ -12,28 +12,32 @@ from serrate._imported import Imported, Input
 from serrate._program import Program
 
 
-def from_mlir(source: str | bytes | os.PathLike[str]) -> Program:
+def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = None) -> Program:
     """A program from an annotated module: its text, its bytecode, or the path of a file.
 
-    It takes one array for each argument of @main, and returns a NumPy array, or a tuple of them
-    unless there is exactly one result.
+    `entry` names the function; by default it is @main, or else the only public one. The program
+    takes one array for each of its arguments, and returns a NumPy array, or a tuple of them unless
+    there is exactly one result.
     """
     name = "<text>"
     if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
         name, source = os.fspath(source), Path(source).read_bytes()
     if not isinstance(source, str | bytes):
         raise TypeError(f"expected MLIR or a path, not {type(source).__name__}")
+    if not isinstance(entry, str | None):
+        raise TypeError(f"entry must be the name of a function, not {type(entry).__name__}")
 
     def inputs(*arrays: Any) -> list[Input]:
         if len(arrays) != argument_count:
-            raise TypeError(f"@main takes {argument_count} arguments, not {len(arrays)}")
+            raise TypeError(f"{function} takes {argument_count} arguments, not {len(arrays)}")
         return [Input(a if hasattr(a, "__dlpack__") else np.asarray(a)) for a in arrays]
 
     def outputs(results: Sequence[Any]) -> Any:
         arrays = tuple(map(to_numpy, results))
         return arrays[0] if len(arrays) == 1 else arrays
 
-    program = Program(Imported(source, inputs, outputs, name=name, checks_sizes=False))
+    program = Program(Imported(source, inputs, outputs, name=name, entry=entry, checks_sizes=False))
+    function = program._compilation.describe_entry()
     argument_count = len(program._compilation.argument_names())
     return program
 

@@ -88,7 +88,9 @@ class Program:
     def __init__(self, imported: Imported) -> None:
         text = imported.text
         self._compilation = _native.Compilation.create(
-            text if isinstance(text, bytes) else text.encode(), os.fsencode(imported.name)
+            text if isinstance(text, bytes) else text.encode(),
+            os.fsencode(imported.name),
+            imported.entry,
         )
         self._inputs, self._outputs = imported.inputs, imported.outputs
         self._notation = imported.notation

@@ -7,6 +7,7 @@ import re
 import pytest
 import torch
 from against_eager import MESH, Calling, assert_matches, count_traces, kinds
+from jax.sharding import PartitionSpec
 from torch import nn
 from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor.placement_types import _StridedShard
@@ -73,13 +74,29 @@ def test_the_most_specific_key_counts_and_tied_weights_are_one():
 
 
 @pytest.mark.parametrize(
+    "typed",
+    [
+        "replicate(), SHARD(DIM=0)",
+        "PartitionSpec('model')",
+        'P("model", None)',
+        PartitionSpec("model"),
+        "dims_mapping=[1, -1]",
+        [1, -1],
+        "[{model}, {}]",
+    ],
+)
+def test_notations_of_placements(typed):
+    assert shardings({"blocks.0.weight": typed})["blocks.0.weight"] == "[{model}, {}]"
+
+
+@pytest.mark.parametrize(
     ("placements", "message"),
     [
         ({"head.wieght": "R, R"}, "'head.wieght' matches no .* did you mean 'head.weight'"),
         ({"*.haed.weight": "R, R", "idz": "R, R"}, r"(?s)mean '\*.head.weight'.*mean 'ids'"),
-        ({"ids": [Shard(0)]}, r"one placement for each axis of Mesh\(data=2, model=2\)"),
+        ({"ids": [Shard(0)]}, r"Mesh\(data=2, model=2\), 'ids' .* one placement per mesh axis"),
         ({"ids": ["Shard(0)> //", "R"]}, "is not a placement"),
-        ({"blocks.*": "S(1), R"}, "dimension 1 of blocks.0.bias, which has 1 dimension"),
+        ({"blocks.*": "S(1), R"}, "blocks.0.bias: .* dimension 1, .* for rank 1"),
         ({"head.weight": "S(0), R", "embed.*": "S(1), R"}, "which are one tensor"),
         (
             {"ids": [_StridedShard(0, split_factor=3), Shard(0)]},

@@ -6,6 +6,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -235,7 +236,7 @@ def test_what_can_be_planned_but_not_run():
 def test_bad_programs(tmp_path):
     for text, message in [
         (transpose(axes="[{c}, {}]"), r"<text>:2:\d+: error: .*\bc\b"),
-        (transpose().replace("@main", "@other"), "there is no function @main"),
+        (transpose().replace("@main", "private @other"), "there is no function @main"),
         ("{" * 5000, "nest more than"),
         (b"\xff\x00", "error"),
     ]:
@@ -243,3 +244,52 @@ def test_bad_programs(tmp_path):
             serrate.from_mlir(text)
     with pytest.raises(FileNotFoundError):
         serrate.from_mlir(str(tmp_path / "missing.mlir"))
+
+
+def test_entry_function():
+    text = """func.func @forward(%x: f32) -> f32 { return %x : f32 }
+      func.func private @negate(%x: f32) -> f32 {
+        %y = arith.negf %x : f32
+        return %y : f32 }"""
+    assert serrate.from_mlir(text)(np.float32(2)) == 2
+    negate = serrate.from_mlir(text, entry="negate")
+    assert negate(np.float32(2)) == serrate.from_mlir(negate.mlir)(np.float32(2)) == -2
+    with pytest.raises(TypeError, match="@negate takes 1 arguments"):
+        negate()
+    with pytest.raises(serrate.Error, match="no function named 'main'"):
+        serrate.from_mlir(text, entry="main")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_from_windows(encoding, tmp_path):
+    path = tmp_path / "main.mlir"
+    path.write_text("func.func @main(%x: f32) -> f32 {\nreturn %x : f32\n}", encoding, newline="\r\n")
+    for source in (path, path.read_bytes(), "\ufeff" + path.read_text(encoding)):
+        assert serrate.from_mlir(source)(np.float32(2)) == 2
+
+
+def test_another_systems_annotation():
+    with pytest.raises(serrate.Error, match="can't read 'mhlo.sharding' on argument 0"):
+        serrate.from_mlir(
+            'func.func @main(%x: tensor<2xf32> {mhlo.sharding = "{devices=[2]0,1}"}) { return }'
+        )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name: np.array([1, 2], getattr(ml_dtypes, name)),
+        lambda name: torch.tensor([1.0, 2.0]).to(getattr(torch, name)),
+        lambda name: jnp.array([1, 2], getattr(jnp, name)),
+    ],
+)
+def test_eight_bit_floats_must_have_the_declared_format(make):
+    text = "func.func @main(%x: tensor<2xT>) -> tensor<2xT> { return %x : tensor<2xT> }"
+    program = serrate.from_mlir(text.replace("T", "f8E4M3FN"))
+    bits = program(make("float8_e4m3fn"))
+    assert list(bits.view(ml_dtypes.float8_e4m3fn)) == [1, 2]
+    assert list(program(bits)) == list(bits)
+    with pytest.raises(serrate.Error, match="is float8_e5m2.* takes float8_e4m3fn"):
+        program(make("float8_e5m2"))
+    with pytest.raises(serrate.Error, match="is float8_e5m2.* takes int8"):
+        serrate.from_mlir(text.replace("T", "i8"))(make("float8_e5m2"))

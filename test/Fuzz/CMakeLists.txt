@@ -5,6 +5,7 @@ serrate_add_plain_library(SerrateRandomPrograms
     Programs/Generate.cpp
     Programs/Indexing.cpp
     Programs/Jagged.cpp
+    Programs/Numbers.cpp
     Programs/Reshaping.cpp
     Programs/Structured.cpp)
 target_include_directories(SerrateRandomPrograms PUBLIC "${PROJECT_SOURCE_DIR}/test")
@@ -19,8 +20,8 @@ set_target_properties(serrate-fuzz PROPERTIES
 
 if(SERRATE_SANITIZERS MATCHES "address" AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   # Only the parsers report their coverage, so that the other tests run no slower.
-  set(parsers IR/Attributes.cpp IR/Notation.cpp IR/Sharding.cpp Layout/Placements.cpp
-              Driver/Npy.cpp)
+  set(parsers IR/Attributes.cpp IR/Notation.cpp IR/PythonSyntax.cpp IR/Sharding.cpp
+              Layout/Placements.cpp Driver/Npy.cpp Driver/Safetensors.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/lib/")
   set_property(SOURCE ${parsers} TARGET_DIRECTORY SerrateIR SerrateLayout SerrateArrays APPEND
                PROPERTY COMPILE_OPTIONS -fsanitize-coverage=inline-8bit-counters,trace-cmp)

@@ -1,11 +1,11 @@
 //===- ParserFuzzer.cpp - libFuzzer's way into the parsers ----------------===//
 //
-// --parser=attribute, placements or npy chooses one. What a parser accepts must
-// also print, and read back the same.
+// --parser=attribute, placements, npy or safetensors chooses one. What a parser
+// accepts must also print, and read back the same.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Driver/Npy.h"
+#include "Driver/Archive.h"
 #include "serrate/IR/Notation.h"
 #include "serrate/IR/Ops.h"
 
@@ -38,11 +38,21 @@ static Mesh getMesh() {
           {2, 12, 1}};
 }
 
+static std::optional<Sharding> readPlacements(StringRef text) {
+  return parsePlacements(text, getMesh(), 2, [] {
+    return emitError(UnknownLoc::get(getContext()));
+  });
+}
+
 static void printEveryWay(const Sharding &sharding) {
   Mesh mesh = getMesh();
   for (Notation notation :
        {Notation::Serrate, Notation::DTensor, Notation::Paddle, Notation::Jax})
-    require(!toString(sharding, mesh, notation).empty(), "a sharding prints");
+    require(
+        readPlacements(toString(sharding, mesh, notation)) == sharding ||
+            // An axis of size 1 has no place in DTensor's order of axes.
+            (notation == Notation::DTensor && sharding.uses(mesh.getAxis(2))),
+        "a sharding reads back in every notation");
   require(mesh.get(mesh.toAttr(sharding), 2) == sharding,
           "a sharding survives as an attribute");
 }
@@ -70,23 +80,46 @@ static void fuzzAttribute(StringRef text) {
 }
 
 static void fuzzPlacements(StringRef text) {
-  FailureOr<Sharding> sharding = parsePlacements(text, getMesh(), 2, [] {
-    return emitError(UnknownLoc::get(getContext()));
-  });
-  if (succeeded(sharding))
+  if (std::optional<Sharding> sharding = readPlacements(text))
     printEveryWay(*sharding);
+}
+
+static void requireSame(const Array &array, const Array &again) {
+  require(again.getType().toString() == array.getType().toString() &&
+              StringRef(again.getData(), again.getBytes()) ==
+                  StringRef(array.getData(), array.getBytes()),
+          "an array reads back");
 }
 
 static void fuzzNpy(StringRef bytes) {
   Array array;
   if (errorToBool(parseNpy(bytes).moveInto(array)))
     return;
-  StringRef data(array.getData(), array.getBytes());
-  Array again =
-      cantFail(parseNpy(formatNpyHeader(array.getType()) + data.str()));
-  require(again.getType().toString() == array.getType().toString() &&
-              StringRef(again.getData(), again.getBytes()) == data,
-          "an array reads back");
+  std::string data(array.getData(), array.getBytes());
+  requireSame(array,
+              cantFail(parseNpy(formatNpyHeader(array.getType()) + data)));
+}
+
+static void fuzzSafetensors(StringRef bytes) {
+  auto readEntry = [](Archive &archive, size_t entry, Array &array) {
+    return archive.visit(entry, true,
+                         [&](ByteReader read, const NpyHeader &header) {
+                           return readNpyArray(read, header).moveInto(array);
+                         });
+  };
+  std::unique_ptr<Archive> archive;
+  if (errorToBool(openSafetensors(bytes).moveInto(archive)))
+    return;
+  for (size_t entry : llvm::seq(archive->getNames().size())) {
+    Array array, again;
+    if (errorToBool(readEntry(*archive, entry, array)))
+      continue;
+    std::string written;
+    llvm::raw_string_ostream os(written);
+    writeSafetensors(os, "result", array);
+    cantFail(readEntry(*cantFail(openSafetensors(written)), 0, again));
+    requireSame(array, again);
+  }
 }
 
 static void (*fuzz)(StringRef) = nullptr;
@@ -99,9 +132,11 @@ extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
                  .Case("attribute", fuzzAttribute)
                  .Case("placements", fuzzPlacements)
                  .Case("npy", fuzzNpy)
+                 .Case("safetensors", fuzzSafetensors)
                  .Default(nullptr);
   if (!fuzz)
-    llvm::reportFatalUsageError("pass --parser=attribute, placements or npy");
+    llvm::reportFatalUsageError(
+        "pass --parser=attribute, placements, npy or safetensors");
   return 0;
 }
 

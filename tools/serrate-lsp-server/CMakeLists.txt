@@ -1,1 +1,1 @@
-serrate_add_tool(serrate-lsp-server SOURCES SerrateLspServer.cpp LINK SerratePipeline)
+serrate_add_tool(serrate-lsp-server SOURCES SerrateLspServer.cpp LINK SerratePipeline SerrateSupport)

@@ -1,6 +1,6 @@
 //===- SerrateLspServer.cpp - mlir-lsp-server with Serrate ----------------===//
 
-#include "IR/Nesting.h"
+#include "Support/Limits.h"
 #include "serrate/Passes.h"
 
 #include "mlir/InitAllDialects.h"
@@ -12,7 +12,9 @@ int main(int argc, char **argv) {
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   serrate::registerDialects(registry);
-  return serrate::runOnLargeStack([&] {
+  auto serve = [&] {
     return failed(mlir::MlirLspServerMain(argc, argv, registry)) ? 1 : 0;
-  });
+  };
+  return serrate::finishCommand("serrate-lsp-server",
+                                serrate::runOnLargeStack(serve));
 }

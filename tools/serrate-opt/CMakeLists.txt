@@ -1,4 +1,4 @@
-serrate_add_tool(serrate-opt SOURCES SerrateOpt.cpp LINK SerratePipeline)
+serrate_add_tool(serrate-opt SOURCES SerrateOpt.cpp LINK SerratePipeline SerrateSupport)
 if(TARGET SerrateLowering)
   target_link_libraries(serrate-opt PRIVATE SerrateLowering)
   set_source_files_properties(SerrateOpt.cpp

@@ -1,6 +1,8 @@
 //===- SerrateOpt.cpp - mlir-opt with Serrate -----------------------------===//
 
-#include "IR/Nesting.h"
+#include "Support/Files.h"
+#include "Support/Limits.h"
+#include "Support/Nesting.h"
 #include "serrate/Passes.h"
 #ifdef SERRATE_HAS_LOWERING
 #include "serrate/Lowering/Passes.h"
@@ -14,8 +16,6 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Support/ToolOutputFile.h"
-#include "llvm/Support/WithColor.h"
 
 static bool refuseDeepBrackets(llvm::MemoryBufferRef input) {
   const char *deep = mlir::isBytecode(input)
@@ -33,7 +33,34 @@ static bool refuseDeepBrackets(llvm::MemoryBufferRef input) {
   return true;
 }
 
-static int run(int argc, char **argv, mlir::DialectRegistry &registry) {
+static llvm::Expected<int> optimize(llvm::StringRef inputPath,
+                                    llvm::StringRef outputPath,
+                                    mlir::DialectRegistry &registry,
+                                    const mlir::MlirOptMainConfig &config) {
+  std::string problem;
+  auto input = mlir::openInputFile(inputPath, &problem);
+  if (!input)
+    return llvm::createStringError(problem);
+  input = serrate::dropByteOrderMark(std::move(input));
+  if (refuseDeepBrackets(*input))
+    return 1;
+  serrate::OutputFiles output;
+  bool hasFailed = false;
+  if (llvm::Error error = output.add(outputPath, [&](llvm::raw_ostream &os) {
+        hasFailed =
+            failed(mlir::MlirOptMain(os, std::move(input), registry, config));
+        return llvm::Error::success();
+      }))
+    return error;
+  if (hasFailed)
+    return 1;
+  if (llvm::Error error = output.commit())
+    return error;
+  return 0;
+}
+
+static llvm::Expected<int> run(int argc, char **argv,
+                               mlir::DialectRegistry &registry) {
   auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(
       argc, argv, "Serrate's optimizer driver\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
@@ -42,20 +69,8 @@ static int run(int argc, char **argv, mlir::DialectRegistry &registry) {
         mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
 
   llvm::InitLLVM initLlvm(argc, argv);
-  std::string error;
-  auto input = mlir::openInputFile(inputPath, &error);
-  if (input && refuseDeepBrackets(*input))
-    return 1;
-  auto output = input ? mlir::openOutputFile(outputPath, &error) : nullptr;
-  if (!output) {
-    llvm::WithColor::error(llvm::errs(), "serrate-opt") << error << "\n";
-    return 1;
-  }
-  if (failed(
-          mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
-    return 1;
-  output->keep();
-  return 0;
+  serrate::reportLimitsAsErrors("serrate-opt");
+  return optimize(inputPath, outputPath, registry, config);
 }
 
 int main(int argc, char **argv) {
@@ -68,5 +83,7 @@ int main(int argc, char **argv) {
 #ifdef SERRATE_HAS_LOWERING
   serrate::registerSerrateLoweringPasses();
 #endif
-  return serrate::runOnLargeStack([&] { return run(argc, argv, registry); });
+  auto runHere = [&] { return run(argc, argv, registry); };
+  return serrate::finishCommand("serrate-opt",
+                                serrate::runOnLargeStack(runHere));
 }

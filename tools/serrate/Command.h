@@ -23,8 +23,20 @@ struct Command : llvm::cl::SubCommand {
 /// Prints an error that has no place in a file, and returns the exit code.
 int reportError(const llvm::Twine &message);
 
-/// Whether writing to `path` would destroy `program`, which may be "-".
-bool isProgram(llvm::StringRef path, llvm::StringRef program);
+/// `--entry`, for a command that takes a program.
+inline llvm::cl::opt<std::string> makeEntryOption(Command &command) {
+  namespace cl = llvm::cl;
+  return cl::opt<std::string>(
+      "entry", cl::sub(command), cl::value_desc("NAME"),
+      cl::desc("The function (default: @main, or else the only public one)"));
+}
+
+inline std::optional<llvm::StringRef>
+getIfGiven(const llvm::cl::opt<std::string> &option) {
+  if (option.getNumOccurrences() == 0)
+    return std::nullopt;
+  return option.getValue();
+}
 
 /// Not while the program is being typed in.
 bool canShowProgress(llvm::StringRef program);

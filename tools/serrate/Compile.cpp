@@ -6,8 +6,6 @@
 #include "Driver/Source.h"
 #include "TargetOption.h"
 
-#include "llvm/Support/FileSystem.h"
-
 using namespace mlir;
 using namespace serrate;
 namespace cl = llvm::cl;
@@ -36,6 +34,7 @@ static cl::opt<std::string>
 static cl::opt<std::string>
     name("name", cl::sub(command), cl::value_desc("NAME"),
          cl::desc("The library exports NAME_program (default: from -o)"));
+static cl::opt<std::string> entry = cli::makeEntryOption(command);
 static cl::opt<Target> target = cli::makeTargetOption(command);
 static cl::opt<std::string>
     cpu("cpu", cl::sub(command), cl::value_desc("NAME"),
@@ -58,13 +57,15 @@ static int compileLibrary() {
     return cli::reportError("--name must be a letter followed by letters, "
                             "digits and underscores");
   if (options.headerPath == options.libraryPath ||
-      llvm::sys::fs::equivalent(path, options.libraryPath) ||
-      llvm::sys::fs::equivalent(path, options.headerPath))
+      wouldOverwrite(options.headerPath, options.libraryPath) ||
+      wouldOverwrite(options.libraryPath, path) ||
+      wouldOverwrite(options.headerPath, path))
     return cli::reportError(
         "the program, the library and its header must be three files");
 
   std::optional<Progress> progress(cli::canShowProgress(path));
-  std::unique_ptr<Source> source = Source::load(path, Progress::errs());
+  std::unique_ptr<Source> source =
+      Source::load(path, Progress::errs(), cli::getIfGiven(entry));
   if (!source)
     return 1;
   FailureOr<Interface> interface = lowerSharded(source->getModule(), target);
@@ -76,7 +77,8 @@ static int compileLibrary() {
     return 1;
   // The linker prints its own errors.
   progress.reset();
-  if (llvm::Error error = writeLibrary(*interface, *object, options))
+  OutputFiles files;
+  if (llvm::Error error = writeLibrary(*interface, *object, options, files))
     return cli::reportError(toString(std::move(error)));
 
   if (asJson) {
@@ -93,5 +95,9 @@ static int compileLibrary() {
     });
     llvm::outs() << "\n";
   }
-  return 0;
+  // A command that fails, even in its report, leaves no library.
+  llvm::Error error = flushStandardOutput();
+  if (!error)
+    error = files.commit();
+  return error ? cli::reportError(toString(std::move(error))) : 0;
 }

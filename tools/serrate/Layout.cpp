@@ -4,8 +4,6 @@
 #include "NotationOption.h"
 #include "Report/Shards.h"
 
-#include "mlir/AsmParser/AsmParser.h"
-
 using namespace mlir;
 using namespace serrate;
 namespace cl = llvm::cl;
@@ -31,7 +29,8 @@ static cl::opt<std::string>
              cl::desc("The mesh: 2,4 or data=2,model=4"));
 static cl::opt<std::string> placementsText(
     "placements", cl::sub(command), cl::value_desc("list"),
-    cl::desc("For each mesh axis, Shard(dim), Replicate() or Partial(sum)"));
+    cl::desc("For each mesh axis, Shard(dim), Replicate() or Partial(sum); or "
+             "a PartitionSpec or dims_mapping"));
 static cl::opt<std::string>
     shardingText("sharding", cl::sub(command), cl::value_desc("list"),
                  cl::desc("Instead, the axes of each dimension: [{data}, {}]"));
@@ -123,21 +122,14 @@ static LogicalResult parseMesh(report::TensorLayout &tensor) {
 
 static FailureOr<Sharding> parseSharding(const Mesh &mesh, int64_t rank,
                                          MLIRContext &context) {
-  const cl::Option &option =
+  const cl::opt<std::string> &option =
       placementsText.getNumOccurrences() ? placementsText : shardingText;
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
     cli::reportError("--" + option.ArgStr + ": " + diagnostic.str());
     return success();
   });
   auto emit = [&] { return emitError(UnknownLoc::get(&context)); };
-  if (&option == &placementsText)
-    return parsePlacements(placementsText, mesh, rank, emit);
-
-  Attribute attr = parseAttribute(
-      "#serrate.sharding<@mesh, " + shardingText + ">", &context);
-  if (!attr)
-    return failure();
-  FailureOr<Sharding> sharding = mesh.resolve(attr, rank, emit);
+  FailureOr<Sharding> sharding = parsePlacements(option, mesh, rank, emit);
   if (failed(sharding))
     return failure();
   for (auto [dim, split] : llvm::enumerate(sharding->dims)) {

@@ -2,7 +2,7 @@
 
 #include "Command.h"
 #include "Driver/Progress.h"
-#include "IR/Nesting.h"
+#include "Support/Limits.h"
 #include "Version.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -33,11 +33,6 @@ Command::Command(StringRef name, StringRef summary, StringRef details,
 int serrate::cli::reportError(const Twine &message) {
   WithColor::error(Progress::errs(), "serrate") << message << "\n";
   return 1;
-}
-
-bool serrate::cli::isProgram(StringRef path, StringRef program) {
-  return sys::fs::is_regular_file(path) &&
-         sys::fs::equivalent(path, program == "-" ? "/dev/stdin" : program);
 }
 
 bool serrate::cli::canShowProgress(StringRef program) {
@@ -144,14 +139,7 @@ int main(int argc, char **argv) {
   InitLLVM initLlvm(argc, argv);
   setBugReportMsg("This is a bug in Serrate. Please report it, with the input "
                   "and the trace below.\n");
-  int status =
-      serrate::runOnLargeStack([&] { return dispatch({argv, argv + argc}); });
-
-  // LLVM would abort at exit on a stream that has failed.
-  outs().flush();
-  if (std::error_code error = outs().error()) {
-    outs().clear_error();
-    return reportError("cannot write the output: " + error.message());
-  }
-  return status;
+  serrate::reportLimitsAsErrors("serrate");
+  auto run = [&] { return dispatch({argv, argv + argc}); };
+  return serrate::finishCommand("serrate", serrate::runOnLargeStack(run));
 }

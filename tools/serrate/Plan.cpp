@@ -1,11 +1,12 @@
 //===- Plan.cpp - `serrate plan` ------------------------------------------===//
 
-#include "Driver/ArrayFile.h"
+#include "Driver/Array.h"
 #include "Driver/Planner.h"
 #include "Driver/Progress.h"
 #include "Driver/Source.h"
 #include "NotationOption.h"
 #include "Report/Html.h"
+#include "Support/Files.h"
 
 #include "llvm/Support/Path.h"
 
@@ -19,8 +20,8 @@ static int showPlan();
 
 static cli::Command command(
     "plan", "Show shardings, collectives and their causes, without running",
-    "The file holds an annotated @main, or the output of any of serrate-opt's\n"
-    "stages up to --serrate-partition; - is standard input.\n\n"
+    "The file holds an annotated program, or the output of any of\n"
+    "serrate-opt's stages up to --serrate-partition; - is standard input.\n\n"
     "EXAMPLES:\n"
     "  serrate plan examples/megatron_mlp.mlir --notation jax\n"
     "  serrate plan examples/megatron_mlp.mlir --html plan.html\n"
@@ -29,6 +30,7 @@ static cli::Command command(
 
 static cl::list<std::string> words(cl::Positional, cl::sub(command),
                                    cl::desc("FILE"));
+static cl::opt<std::string> entry = cli::makeEntryOption(command);
 static cl::opt<Notation> notation = cli::makeNotationOption(command);
 static cl::opt<bool> asJson("json", cl::sub(command),
                             cl::desc("Print one JSON object"));
@@ -80,7 +82,7 @@ static Expected<Files> sortWords() {
 static Error checkDestination(StringRef path, StringRef program) {
   if (path.empty() || path == "-")
     return Error::success();
-  if (cli::isProgram(path, program))
+  if (wouldOverwrite(path, program))
     return makeError("the plan would overwrite its program, '{0}'", path);
   if (path.ends_with(".mlir") || path.ends_with(".mlirbc"))
     return makeError("'{0}' is a name for a program, not for its plan", path);
@@ -105,7 +107,8 @@ static Expected<Files> chooseFiles() {
     files->report = destination;
   }
 
-  if (files->page == files->report)
+  if (files->page == files->report ||
+      wouldOverwrite(files->page, files->report))
     return makeError("the page needs a file of its own, as in "
                      "'--html plan.html'");
   for (StringRef path : {files->page, files->report})
@@ -114,23 +117,34 @@ static Expected<Files> chooseFiles() {
   return files;
 }
 
-static Error writeTo(StringRef path, function_ref<void(raw_ostream &)> write) {
-  if (path == "-")
-    write(llvm::outs());
-  if (path.empty() || path == "-")
-    return Error::success();
-  return writeAtomically(path, [&](raw_ostream &os) {
-    write(os);
-    return Error::success();
-  });
+static Error writePlan(const report::Plan &plan, StringRef title,
+                       const Files &files) {
+  OutputFiles outputs;
+  if (!files.page.empty())
+    if (Error error = outputs.add(files.page, [&](raw_ostream &os) {
+          writeHtml(plan, title, os);
+          return Error::success();
+        }))
+      return error;
+  if (!files.report.empty())
+    if (Error error = outputs.add(files.report, [&](raw_ostream &os) {
+          asJson ? writeJson(plan, os) : writeText(plan, os);
+          return Error::success();
+        }))
+      return error;
+  return outputs.commit();
 }
 
-static FailureOr<report::Plan> makePlan(const Files &files) {
+/// Also gives the title of its page.
+static FailureOr<report::Plan> makePlan(const Files &files,
+                                        std::string &title) {
   Progress progress(cli::canShowProgress(files.program));
   std::unique_ptr<Source> source =
-      Source::load(files.program, Progress::errs());
+      Source::load(files.program, Progress::errs(), cli::getIfGiven(entry));
   if (!source)
     return failure();
+  title = files.program == "-" ? describeFunction(source->getEntry())
+                               : llvm::sys::path::filename(files.program).str();
   return Planner(source->getModule())
       .plan({.notation = notation, .isDetailed = !files.page.empty()});
 }
@@ -139,20 +153,11 @@ static int showPlan() {
   Expected<Files> files = chooseFiles();
   if (!files)
     return cli::reportError(toString(files.takeError()));
-  FailureOr<report::Plan> plan = makePlan(*files);
+  std::string title;
+  FailureOr<report::Plan> plan = makePlan(*files, title);
   if (failed(plan))
     return 1;
-
-  StringRef title = files->program == "-"
-                        ? "@main"
-                        : llvm::sys::path::filename(files->program);
-  Error error = writeTo(files->page,
-                        [&](raw_ostream &os) { writeHtml(*plan, title, os); });
-  if (!error)
-    error = writeTo(files->report, [&](raw_ostream &os) {
-      asJson ? writeJson(*plan, os) : writeText(*plan, os);
-    });
-  if (error)
+  if (Error error = writePlan(*plan, title, *files))
     return cli::reportError(toString(std::move(error)));
   if (files->report.empty() && files->page != "-" &&
       llvm::errs().is_displayed())

@@ -5,8 +5,10 @@
 #include "Driver/RunReport.h"
 #include "Driver/SeededInputs.h"
 #include "Driver/Source.h"
+#include "Support/Files.h"
 #include "TargetOption.h"
 
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
@@ -21,10 +23,11 @@ namespace cl = llvm::cl;
 static int runProgram();
 
 static cli::Command command(
-    "run", "Compile @main and run it on every device of its mesh",
-    "Arrays are whole, not shards, as numpy.savez(file, arg0=..., arg1=...)\n"
-    "writes them. Without --inputs, valid random ones are made. A difference\n"
-    "found by --expect or --check makes the exit code 1.\n\n"
+    "run", "Compile a program and run it on every device of its mesh",
+    "Arrays are whole, not shards, in an .npz or .safetensors file. They are\n"
+    "called arg0, arg1, ..., or arr_0, arr_1, ..., or as the arguments are.\n"
+    "Without --inputs, valid random ones are made. A difference found by\n"
+    "--expect or --check makes the exit code 1.\n\n"
     "EXAMPLES:\n"
     "  serrate run examples/jagged_pooling.mlir --check\n"
     "  serrate run model.mlir --inputs in.npz --output out.npz\n"
@@ -37,16 +40,17 @@ enum class Transport : uint8_t { Threads, Mpi };
 
 static cl::opt<std::string> path(cl::Positional, cl::sub(command),
                                  cl::desc("FILE"));
+static cl::opt<std::string> entry = cli::makeEntryOption(command);
+static cl::opt<std::string> inputsPath("inputs", cl::sub(command),
+                                       cl::value_desc("FILE"),
+                                       cl::desc("Read the arguments"));
 static cl::opt<std::string>
-    inputsPath("inputs", cl::sub(command), cl::value_desc("F.npz"),
-               cl::desc("Read the arguments: arg0, arg1, ..."));
-static cl::opt<std::string>
-    outputPath("output", cl::sub(command), cl::value_desc("F.npz"),
+    outputPath("output", cl::sub(command), cl::value_desc("FILE"),
                cl::desc("Write the results: result0, result1, ..."));
 static cl::alias shortOutput("o", cl::aliasopt(outputPath),
                              cl::desc("The same as --output"));
 static cl::opt<std::string>
-    expectPath("expect", cl::sub(command), cl::value_desc("F.npz"),
+    expectPath("expect", cl::sub(command), cl::value_desc("FILE"),
                cl::desc("Compare the results with result0, result1, ..."));
 static cl::opt<bool>
     check("check", cl::sub(command),
@@ -100,9 +104,14 @@ static Error checkOptions() {
   if (outputPath == "-")
     return makeError("--output needs a file, since the report goes to standard "
                      "output");
-  if (cli::isProgram(outputPath, path))
+  if (wouldOverwrite(outputPath, path))
     return makeError("the results would overwrite their program, '{0}'",
                      outputPath.getValue());
+  for (const cl::opt<std::string> *file : {&expectPath, &inputsPath})
+    if (wouldOverwrite(outputPath, *file))
+      return makeError("--output would overwrite '{0}', the file of --{1}; "
+                       "give the results a file of their own",
+                       file->getValue(), file->ArgStr);
   int pipes = (path == "-") + (inputsPath == "-") + (expectPath == "-");
   if (pipes > 1)
     return makeError("only one file can come from standard input");
@@ -125,7 +134,7 @@ public:
     if (Error error = checkOptions())
       return error;
     Progress progress(isRoot && cli::canShowProgress(path));
-    source = Source::load(path, diagnostics);
+    source = Source::load(path, diagnostics, cli::getIfGiven(entry));
     if (!source)
       return diagnosed();
     FailureOr<func::FuncOp> main = findMain(source->getModule());
@@ -136,7 +145,7 @@ public:
     if (Error error = inputsPath.empty() ? seedInputs() : openInputs(*main))
       return error;
     if (isRoot && !expectPath.empty())
-      if (Error error = openArrayFile(expectPath, "result").moveInto(expected))
+      if (Error error = openExpected(*main))
         return error;
 
     auto start = std::chrono::steady_clock::now();
@@ -213,7 +222,9 @@ private:
   Error openInputs(func::FuncOp main) {
     ModuleOp module = source->getModule();
     std::vector<ArrayType> types;
-    if (Error error = openArrayFile(inputsPath, "arg").moveInto(inputs))
+    ArrayNames names{"arg", source->getArgumentNames()};
+    names.own.resize(getGlobalArgumentTypes(main).size());
+    if (Error error = openArrayFile(inputsPath, names).moveInto(inputs))
       return error;
     if (Error error = matchInputs(main, *inputs).moveInto(types))
       return error;
@@ -236,6 +247,15 @@ private:
                               runtime::formatShape(type.shape));
     return makeError("the shapes in '{0}' don't fit together: {1}",
                      inputsPath.getValue(), shapes);
+  }
+
+  Error openExpected(func::FuncOp main) {
+    ArrayNames names{"result", std::vector<std::string>(main.getNumResults())};
+    // In a file that holds both, the arrays without names are the inputs.
+    names.unnamed = llvm::sys::fs::equivalent(inputsPath, expectPath)
+                        ? ArrayNames::Unnamed::AreOthers
+                        : ArrayNames::Unnamed::MayBeOthers;
+    return openArrayFile(expectPath, names).moveInto(expected);
   }
 
   bool compare(ArraySource &wanted, StringRef against, Error &differences) {

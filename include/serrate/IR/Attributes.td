@@ -147,7 +147,7 @@ def Serrate_PlacementAttr : Serrate_Attr<"Placement", "placement"> {
     `Shard(dim=0)`, `Shard(0)` or `S(0)`; `Replicate()` or `R`; `Partial(sum)`,
     `Partial()` or `P(sum)`; `_StridedShard(dim=0, sf=2)`, which shards after
     later axes whose sizes multiply to `sf`. Negative dimensions count from the
-    end.
+    end. Letter case does not matter.
   }];
   let parameters = (ins
     AttrParameter<"std::optional<int64_t>", "the sharded dimension">:$dim,
@@ -171,8 +171,31 @@ def Serrate_PlacementsAttr : Serrate_Attr<"Placements", "placements"> {
   );
 }
 
-def Serrate_AnySharding
-    : AnyAttrOf<[Serrate_ShardingAttr, Serrate_PlacementsAttr]>;
+def Serrate_SpecAttr : Serrate_Attr<"Spec", "spec"> {
+  let summary = "A sharding as JAX's PartitionSpec or Paddle's dims_mapping";
+  let description = [{
+    Accepted wherever a sharding is, and normalised to one. A `PartitionSpec`
+    names its axes, and leaves whole the dimensions that it does not list. A
+    `dims_mapping` numbers them, with -1 for none. Either may also be written
+    inside `#serrate.placements` or `#serrate.sharding`.
+
+    ```mlir
+    #serrate.spec<@mesh, PartitionSpec("data", None, unreduced={"model"})>
+    #serrate.spec<@mesh, dims_mapping=[0, -1], partial(sum)=[1]>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::FlatSymbolRefAttr":$mesh,
+    AttrParameter<"bool", "whether the axes are numbers, not names">:$isMapping,
+    ArrayRefParameter<"::mlir::ArrayAttr",
+                      "each dimension's axes; null if undecided">:$dims,
+    "Combiner":$combiner,
+    AttrParameter<"::mlir::ArrayAttr", "axes of a pending reduction">:$partial
+  );
+}
+
+def Serrate_AnySharding : AnyAttrOf<[
+  Serrate_ShardingAttr, Serrate_PlacementsAttr, Serrate_SpecAttr]>;
 def Serrate_Axes : TypedArrayAttrBase<Serrate_AxisAttr, "mesh axes">;
 def Serrate_Splits : TypedArrayAttrBase<Serrate_SplitAttr, "splits">;
 

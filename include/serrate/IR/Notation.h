@@ -29,7 +29,8 @@ std::string toString(const Sharding &sharding, const Mesh &mesh,
 /// `{data, model}`
 std::string toString(llvm::ArrayRef<Axis> axes, const Mesh &mesh);
 
-/// Reads `Shard(0), R`, with or without brackets or parentheses around it.
+/// Reads any of the notations, as `toString` or Python prints it. Placements
+/// need no brackets: `Shard(0), R`.
 mlir::FailureOr<Sharding> parsePlacements(llvm::StringRef text,
                                           const Mesh &mesh, int64_t rank,
                                           ErrorEmitter emitError);

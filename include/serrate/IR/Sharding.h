@@ -86,7 +86,7 @@ public:
   std::vector<std::vector<int64_t>>
   getReplicaGroups(llvm::ArrayRef<Axis> axes) const;
 
-  /// Checks a `ShardingAttr` or `PlacementsAttr` against this mesh and a rank.
+  /// Checks a sharding, placements or a spec against this mesh and a rank.
   mlir::FailureOr<Sharding> resolve(mlir::Attribute attr, int64_t rank,
                                     ErrorEmitter emitError) const;
   mlir::FailureOr<Axis> resolve(AxisAttr attr, ErrorEmitter emitError) const;

@@ -2,60 +2,48 @@
 
 import difflib
 import fnmatch
+import functools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from .. import _native
 from .._errors import Error
 from .._mesh import Mesh
 
-_FORMS = {
-    r"(?:Shard|S)\((?:dim=)?(?P<dim>-?\d+)\)": "Shard(dim={dim})",
-    r"Replicate(?:\(\))?|R": "Replicate()",
-    r"(?:Partial|P)(?:\(\))?": "Partial(sum)",
-    r"(?:Partial|P)\((?:reduce_op=)?['\"]?(?P<op>sum|avg|max|min|product)['\"]?\)": "Partial({op})",
-    r"(?:_StridedShard|_S)\((?:dim=)?(?P<dim>-?\d+),(?:sf=|split_factor=)?(?P<factor>\d+)\)": (
-        "_StridedShard(dim={dim}, sf={factor})"
-    ),
-}
-_OUTSIDE_PARENTHESES = re.compile(r",(?![^(]*\))")
 _WILDCARDS = re.compile(r"[*?]|\[.*?\]")
 
 
-class _Placement(NamedTuple):
-    form: str
-    fields: dict[str, str]
-
-
-def _parse(key: str, placement: Any) -> _Placement:
-    text = re.sub(r"\s", "", placement if isinstance(placement, str) else repr(placement))
-    for pattern, form in _FORMS.items():
-        if match := re.fullmatch(pattern, text):
-            return _Placement(form, match.groupdict())
-    raise Error(
-        f"{key!r}: {placement!r} is not a placement; "
-        "expected Shard(dim), Replicate(), Partial(op) or _StridedShard(dim, split_factor=n)"
-    )
-
-
-def _parse_all(key: str, placements: Any, mesh: Mesh) -> list[_Placement]:
+def _to_text(placements: Any) -> str:
+    """What the user gave, in a notation that the compiler reads."""
     if isinstance(placements, str):
-        inner = re.fullmatch(r"\s*(?:\[(.*)\]|\((.*?),?\s*\)|(.*?))\s*", placements, re.DOTALL)
-        assert inner is not None
-        placements = _OUTSIDE_PARENTHESES.split(inner[inner.lastindex or 0])
-    elif not isinstance(placements, list | tuple):
-        placements = [placements]
-    parsed = [_parse(key, placement) for placement in placements]
-    if len(parsed) != len(mesh.axis_names):
-        raise Error(f"{key!r} needs one placement for each axis of {mesh}, but has {len(parsed)}")
-    return parsed
+        return placements
+    text = repr(placements)
+    kind = type(placements)
+    if kind.__module__.startswith("jax") and kind.__name__ in ("P", "PartitionSpec"):
+        # JAX prints it as `P(...)`, which can also be DTensor's Partial.
+        return "PartitionSpec" + text[text.index("(") :]
+    if isinstance(placements, list | tuple):
+        return f"[{', '.join(p if isinstance(p, str) else repr(p) for p in placements)}]"
+    return text
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(text: str, mesh: Mesh, rank: int | None) -> str:
+    return _native.read_sharding(text, mesh.axis_names, mesh.axis_sizes, rank)
 
 
 class Placements:
     def __init__(self, given: Mapping[str, Any], mesh: Mesh) -> None:
         if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
             raise TypeError("placements must map names or globs to lists of placements")
-        self._given = {key: _parse_all(key, placements, mesh) for key, placements in given.items()}
+        self._mesh = mesh
+        self._given = {key: _to_text(placements) for key, placements in given.items()}
+        for key, text in self._given.items():
+            try:
+                _read(text, mesh, None)
+            except Error as error:
+                raise Error(f"{key!r}: {text!r} is not a placement: {error}") from None
         self._globs = {
             key: re.compile(fnmatch.translate(key)) for key in given if _WILDCARDS.search(key)
         }
@@ -91,20 +79,13 @@ class Placements:
             (a, first), (b, second) = list(spelled.values())[:2]
             subject = first if first == second else f"{first} and {second}, which are one tensor,"
             raise Error(f"{a!r} and {b!r} give {subject} different placements")
-        return next((f"#serrate.placements<@mesh, [{text}]>" for text in spelled), None)
+        return next(iter(spelled), None)
 
     def _spell(self, key: str, name: str, rank: int) -> str:
-        spelled = []
-        for form, fields in self._given[key]:
-            if "dim" in fields:
-                if not -rank <= (dim := int(fields["dim"])) < rank:
-                    raise Error(
-                        f"{key!r} shards dimension {dim} of {name}, which has "
-                        f"{rank} {'dimension' if rank == 1 else 'dimensions'}"
-                    )
-                fields = fields | {"dim": str(dim % rank)}
-            spelled.append(form.format(**fields))
-        return ", ".join(spelled)
+        try:
+            return _read(self._given[key], self._mesh, rank)
+        except Error as error:
+            raise Error(f"on {self._mesh}, {key!r} does not fit {name}: {error}") from None
 
 
 def _specificity(key: str) -> tuple[bool, int]:

@@ -129,7 +129,6 @@ class Failing(CommandTest):
         self.refused("--expect needs a file name", program, "--expect=")
 
     def test_signatures_that_arrays_cannot_hold(self):
-        self.refused("no function @main", identity("f32").replace("main", "forward"))
         self.refused("argument 1 of @main is 'tensor<2xi4>'", identity("f32", "tensor<2xi4>"))
         self.refused("no rank, so it can't be seeded", identity("tensor<*xf32>"))
 

@@ -1,7 +1,8 @@
+import subprocess
 import unittest
 
 import numpy as np
-from harness import CommandTest
+from harness import CommandTest, sharded
 
 
 class Seeding(CommandTest):
@@ -77,6 +78,73 @@ class Seeding(CommandTest):
           %result = arith.addf %joined, %both : tensor<?xf32>"""
         a, b, both, _ = self.seeded(arguments, body, "tensor<?xf32>")
         self.assertEqual(len(a) + len(b), len(both))
+
+    def test_example_shapes_are_used_but_do_not_bind(self):
+        program = """func.func @main(%x: tensor<?x2xf32> {serrate.example_shape = array<i64: 6, 2>})
+            -> tensor<?x2xf32> { return %x : tensor<?x2xf32> }"""
+        self.assertEqual(self.results(program, "--check")[0].shape, (6, 2))
+        other = [np.ones((9, 2), "f4")]
+        self.same(self.results(program, "--check", inputs=other), other)
+
+
+class Partitioned(CommandTest):
+    def check(self, arguments, body, result):
+        """The partitioned program must get the inputs that its source gets."""
+        source = f"""serrate.mesh @mesh <data = 2, model = 2>
+          func.func @main({arguments}) -> {result} {{
+            %zero = arith.constant 0.0 : f32
+            {body}
+            return %result : {result} }}"""
+        partitioned = subprocess.check_output(
+            ["serrate-opt", "--serrate-spmd"], input=source, text=True
+        )
+        np.testing.assert_allclose(self.results(partitioned), self.results(source), atol=1e-5)
+
+    def test_lengths_fill_their_values(self):
+        for values in ("", sharded("[{data}, {}]"), sharded("[{}, {}]")):
+            self.check(
+                f"%lengths: tensor<8xi32> {sharded('[{data}]')}, %v: tensor<12x4xf32> {values}",
+                """%o = serrate.cumsum complete %lengths : tensor<8xi32> -> tensor<9xi32>
+                %result = serrate.segment_reduce sum %v offsets [%o]
+                    : tensor<12x4xf32>, tensor<9xi32> -> tensor<8x4xf32>""",
+                "tensor<8x4xf32>",
+            )
+
+    def test_levels_chain(self):
+        self.check(
+            f"""%outer: tensor<6xi64> {sharded("[{data} fenceposts]")}, %inner: tensor<12xi64>,
+                %v: tensor<17xf32>""",
+            """%result = serrate.jagged_to_padded %v offsets [%outer, %inner] widths [3, 4]
+                padding %zero : tensor<17xf32>, tensor<6xi64>, tensor<12xi64> -> tensor<5x3x4xf32>""",
+            "tensor<5x3x4xf32>",
+        )
+
+    def test_keys_that_are_split(self):
+        self.check(
+            f"%lengths: tensor<3x10xi32> {sharded('[{model}, {data}]')}, %v: tensor<22xf32>",
+            """%all = serrate.cumsum complete %lengths : tensor<3x10xi32> -> tensor<3x11xi32>
+            %o = tensor.extract_slice %all[1, 0] [1, 11] [1, 1] : tensor<3x11xi32> to tensor<11xi32>
+            %result = serrate.jagged_to_padded %v offsets [%o] widths [3] padding %zero
+                : tensor<22xf32>, tensor<11xi32> -> tensor<10x3xf32>""",
+            "tensor<10x3xf32>",
+        )
+
+    def test_weights_are_scaled_by_their_whole_fan_in(self):
+        self.check(
+            f"%x: tensor<4x9xf32>, %w: tensor<9x4xf32> {sharded('[{model}, {}]')}",
+            """%init = arith.constant dense<0.0> : tensor<4x4xf32>
+            %result = linalg.matmul ins(%x, %w : tensor<4x9xf32>, tensor<9x4xf32>)
+                outs(%init : tensor<4x4xf32>) -> tensor<4x4xf32>""",
+            "tensor<4x4xf32>",
+        )
+
+    def test_named_rows_that_nothing_uses_are_lengths(self):
+        rows = sharded("[{data}]")[:-1] + ', serrate.rows = "j"}'
+        self.check(
+            f"%lengths: tensor<10xi32> {rows}, %v: tensor<22xf32> {sharded('[{data} by j]')}",
+            "%result = arith.negf %v : tensor<22xf32>",
+            "tensor<22xf32>",
+        )
 
 
 unittest.main()

@@ -1,6 +1,7 @@
-"""Writes a few valid inputs for each parser into FOLDER/attribute, placements and npy."""
+"""Writes a few valid inputs for each parser into a folder of its name within FOLDER."""
 
 import io
+import json
 import sys
 from pathlib import Path
 
@@ -11,6 +12,11 @@ PLACEMENTS = [
     "[S(-1), R, P(max)]",
     "(_StridedShard(dim=0, sf=12), Shard(0), Partial('avg'),)",
     "_StridedShard(1, split_factor=1), Partial(), R",
+]
+SPECS = [
+    "PartitionSpec(('y', 'x'), None, unreduced={'z z'})",
+    'P(UNCONSTRAINED, "x")',
+    "dims_mapping=[[1, 0], -1], partial(max)=[2]",
 ]
 SHARDINGS = [
     '[{x, "z z"}, ?]',
@@ -25,15 +31,29 @@ def npy(array, version=None):
     return file.getvalue()
 
 
+def safetensors(**arrays):
+    header, end = {"__metadata__": {"format": "pt"}}, 0
+    for name, (dtype, shape, size) in arrays.items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [end, end + size]}
+        end += size
+    text = json.dumps(header, separators=(",", ":")).encode()
+    return len(text).to_bytes(8, "little") + text + bytes(range(end))
+
+
 SEEDS = {
     "attribute": [f"sharding<@mesh, {text}>".encode() for text in SHARDINGS]
-    + [f"placements<@mesh, [{text}]>".encode() for text in PLACEMENTS[::3]],
-    "placements": [text.encode() for text in PLACEMENTS],
+    + [f"placements<@mesh, [{text}]>".encode() for text in PLACEMENTS[::3]]
+    + [f"spec<@mesh, {text}>".encode() for text in SPECS],
+    "placements": [text.encode() for text in PLACEMENTS + SPECS],
     "npy": [
         npy(np.float16(1)),
         npy(np.zeros((0, 3), "?")),
         npy(np.arange(6, dtype=">i4").reshape(2, 3).T, (2, 0)),
         npy(np.ones((2, 1, 2), "u1"), (3, 0)),
+    ],
+    "safetensors": [
+        safetensors(x=("F32", [2, 3], 24), y=("BOOL", [], 1)),
+        safetensors(x=("F8_E4M3", [4], 4), y=("BF16", [0, 2], 0)),
     ],
 }
 

@@ -1,11 +1,10 @@
 //===- Nesting.h - Input that would overflow the stack ----------*- C++ -*-===//
 
-#ifndef SERRATE_LIB_IR_NESTING_H
-#define SERRATE_LIB_IR_NESTING_H
+#ifndef SERRATE_LIB_SUPPORT_NESTING_H
+#define SERRATE_LIB_SUPPORT_NESTING_H
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
-#include "llvm/Support/thread.h"
 
 namespace serrate {
 
@@ -39,14 +38,6 @@ inline const char *findDeepBracket(llvm::StringRef text) {
   return nullptr;
 }
 
-/// MLIR recurses on chains of attributes and expressions, which brackets don't
-/// bound. Only the pages that are reached take memory.
-inline int runOnLargeStack(llvm::function_ref<int()> run) {
-  int status = 0;
-  llvm::thread(std::optional(512U << 20), [&] { status = run(); }).join();
-  return status;
-}
-
 } // namespace serrate
 
-#endif // SERRATE_LIB_IR_NESTING_H
+#endif // SERRATE_LIB_SUPPORT_NESTING_H

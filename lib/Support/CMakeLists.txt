@@ -1,0 +1,1 @@
+serrate_add_library(SerrateSupport SOURCES Files.cpp Limits.cpp)

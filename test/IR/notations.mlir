@@ -1,0 +1,81 @@
+// RUN: serrate-opt %s --split-input-file --verify-diagnostics --serrate-normalize | FileCheck %s
+// RUN: serrate-opt %s --split-input-file --verify-diagnostics | FileCheck %s --check-prefix=KEPT
+
+serrate.mesh @mesh <data = 2, model = 3>
+
+// CHECK-LABEL: @any_case
+// CHECK-SAME: <@mesh, [{data}, {}]>
+// CHECK-SAME: <@mesh, [{}, {model}], partial max {data}>
+func.func private @any_case(
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, [shard(0), REPLICATE()]>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, (partial('MAX'), dist.Shard(DIM=1),)>})
+
+// CHECK-LABEL: @partition_spec
+// CHECK-SAME: <@mesh, [{data}, {}]>
+// CHECK-SAME: <@mesh, [{model, data}, ?]>
+// CHECK-SAME: <@mesh, [{}, {}], partial sum {model}>
+// CHECK-SAME: <@mesh, [{}, {}]>
+// KEPT-LABEL: @partition_spec
+// KEPT-SAME: #serrate.spec<@mesh, PartitionSpec("data")>
+// KEPT-SAME: #serrate.spec<@mesh, PartitionSpec(("model", "data"), UNCONSTRAINED)>
+// KEPT-SAME: #serrate.spec<@mesh, PartitionSpec(None, unreduced={"model"})>
+func.func private @partition_spec(
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, P('data')>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.sharding<@mesh, PartitionSpec(("model", 'data'), P.UNCONSTRAINED)>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.spec<@mesh, partitionspec(none, unreduced={'model'})>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, P()>})
+
+// CHECK-LABEL: @dims_mapping
+// CHECK-SAME: <@mesh, [{}, {data}]>
+// CHECK-SAME: <@mesh, [{model, data}, {}]>
+// CHECK-SAME: <@mesh, [{data}, {}], partial min {model}>
+// KEPT-LABEL: @dims_mapping
+// KEPT-SAME: #serrate.spec<@mesh, dims_mapping=[-1, 0]>
+// KEPT-SAME: #serrate.spec<@mesh, dims_mapping={{\[\[}}1, 0], -1]>
+// KEPT-SAME: #serrate.spec<@mesh, dims_mapping=[0, -1], partial(min)=[1]>
+func.func private @dims_mapping(
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, [-1, 0]>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, dims_mapping: [[1, 0], -1]>},
+  tensor<8x8xf32> {serrate.sharding = #serrate.placements<@mesh, dims_mapping=[0, -1], partial(min)=[1]>})
+
+// CHECK-LABEL: @in_ops
+func.func @in_ops(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  // CHECK: serrate.constrain {{.*}} to <@mesh, [{}, {model}]>
+  %0 = serrate.constrain %x : tensor<8x8xf32> to <@mesh, P(None, "model")>
+  // CHECK: serrate.constrain {{.*}} to <@mesh, [{model}, {}]>
+  %1 = serrate.constrain %0 : tensor<8x8xf32> to #serrate.placements<@mesh, P('model')>
+  return %1 : tensor<8x8xf32>
+}
+
+// -----
+func.func @f(%x: tensor<8xf32>) {
+  // expected-error @below {{MLIR takes no single quotes here}}
+  %0 = serrate.constrain %x : tensor<8xf32> to <@mesh, P('x')>
+  return
+}
+
+// -----
+serrate.mesh @mesh <x = 2>
+// expected-error @below {{the dims_mapping has mesh axis 1, but the mesh has only 1}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, dims_mapping=[1]>})
+
+// -----
+serrate.mesh @mesh <x = 2>
+// expected-error @below {{the sharding has 2 dimensions, but the tensor has rank 1}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, P(None, 'x')>})
+
+// -----
+// expected-error @below {{expected the number of a mesh axis, or -1}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, dims_mapping=[-2]>})
+
+// -----
+// expected-error @below {{the placement On(k) is not supported yet}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, [On(1)]>})
+
+// -----
+// expected-error @below {{an open dimension such as}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x, ?}]>})
+
+// -----
+// expected-error @below {{a priority such as}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x}p1]>})
