@@ -3,6 +3,7 @@
 #include "IR/Projection.h"
 
 #include "IR/DeclaredRule.h"
+#include "IR/Halves.h"
 #include "IR/Reshard.h"
 
 using namespace mlir;
@@ -189,6 +190,19 @@ bool passesPending(Operation *op, const Rule &rule, Combiner combiner,
   auto interface = dyn_cast<RuleOpInterface>(op);
   return combiner == Combiner::Sum && interface && !getDeclaredRule(op) &&
          interface.isLinearIn(operands);
+}
+
+bool passesPendingSafely(Operation *op, const Rule &rule, Combiner combiner,
+                         ArrayRef<unsigned> operands) {
+  if (!passesPending(op, rule, combiner, operands))
+    return false;
+  auto isF16 = [&](unsigned operand) {
+    return getElementTypeOrSelf(op->getOperand(operand)).isF16();
+  };
+  if (llvm::any_of(operands, isF16) && !canComputeWide(op))
+    return false;
+  return rule.work == Work::Copy ||
+         cast<RuleOpInterface>(op).keepsTermsFinite(operands);
 }
 
 std::optional<Sharding> merge(const Sharding &a, const Sharding &b) {

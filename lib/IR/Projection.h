@@ -39,6 +39,11 @@ Sharding apply(const Rule &rule, const TensorRule &tensor,
 bool passesPending(mlir::Operation *op, const Rule &rule, Combiner combiner,
                    llvm::ArrayRef<unsigned> operands);
 
+/// Whether, besides, no device's term can overflow or be divided by zero on the
+/// way. `(2 + 0) / 0` is infinite, but `2 / 0 + 0 / 0` is NaN.
+bool passesPendingSafely(mlir::Operation *op, const Rule &rule,
+                         Combiner combiner, llvm::ArrayRef<unsigned> operands);
+
 /// The assignment that agrees with both, if there is one.
 std::optional<Sharding> merge(const Sharding &a, const Sharding &b);
 

@@ -2,6 +2,8 @@
 
 #include "IR/Reshard.h"
 
+#include "IR/Halves.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -289,8 +291,9 @@ double estimateBytesSent(RankedTensorType type, const Sharding &from,
                          const Sharding &to) {
   double sent = 0;
   for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
-    double before = estimateShardBytes(type, step.from.dims);
-    double after = estimateShardBytes(type, step.to.dims);
+    RankedTensorType held = getHeldType(type, step.from);
+    double before = estimateShardBytes(held, step.from.dims);
+    double after = estimateShardBytes(held, step.to.dims);
     double share = 1 - 1 / static_cast<double>(getGroupSize(step.axes));
     switch (step.kind) {
     case ReshardStep::AllReduce:

@@ -320,6 +320,13 @@ Value emitCombiner(Emitter &emitter, Combiner combiner, Value left,
   return combine(emitter, combiner, left, right);
 }
 
+Value emitAccumulation(Emitter &emitter, Combiner combiner, Value total,
+                       Value term) {
+  if (term.getType() != total.getType())
+    term = emitter.make<LLVM::FPExtOp>(total.getType(), term);
+  return emitCombiner(emitter, combiner, total, term);
+}
+
 Value emitIdentity(Emitter &emitter, Combiner combiner, Type type) {
   // Adding +0 would lose the sign of -0.
   if (combiner == Combiner::Sum && isa<FloatType>(type))

@@ -1,5 +1,6 @@
 serrate_add_library(SerrateLowering
   SOURCES
+    Accumulate.cpp
     Arith.cpp
     Calls.cpp
     Contraction.cpp
@@ -22,6 +23,7 @@ serrate_add_library(SerrateLowering
     Lowering.cpp
     Math.cpp
     Pass.cpp
+    ScatterSum.cpp
     Schedule.cpp
     Storage.cpp
     Tensor.cpp

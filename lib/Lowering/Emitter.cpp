@@ -139,6 +139,36 @@ Value Emitter::narrow(Value value, Type type) {
   return resize(select(isNan, quiet, rounded), i16, false);
 }
 
+Index divide(Emitter &emitter, const Index &count, const Index &by) {
+  if (by == 1)
+    return count;
+  std::optional<int64_t> known = count.constant(), divisor = by.constant();
+  if (known && divisor && *divisor > 0)
+    return *known / *divisor;
+  Value dividend = emitter.value(count);
+  return Index::of(emitter.make<LLVM::UDivOp>(dividend, emitter.value(by)));
+}
+
+Index divideUp(Emitter &emitter, const Index &count, const Index &by) {
+  return divide(emitter, count + by - 1, by);
+}
+
+Index smaller(Emitter &emitter, const Index &first, const Index &second) {
+  std::optional<int64_t> left = first.constant(), right = second.constant();
+  if (left && right)
+    return std::min(*left, *right);
+  return Index::of(
+      emitter.intrinsic("smin", {emitter.value(first), emitter.value(second)}));
+}
+
+Index larger(Emitter &emitter, const Index &first, const Index &second) {
+  std::optional<int64_t> left = first.constant(), right = second.constant();
+  if (left && right)
+    return std::max(*left, *right);
+  return Index::of(
+      emitter.intrinsic("smax", {emitter.value(first), emitter.value(second)}));
+}
+
 static bool holds(Predicate predicate, int64_t left, int64_t right) {
   auto unsignedLeft = static_cast<uint64_t>(left);
   auto unsignedRight = static_cast<uint64_t>(right);
@@ -203,6 +233,8 @@ Value Emitter::load(Value base, Type element, const Index &offset) {
 
 void Emitter::store(Value value, Value base, Type element,
                     const Index &offset) {
+  if (value.getType().isF64() && !element.isF64())
+    value = make<LLVM::FPTruncOp>(f32, value);
   if (element != pointer)
     value = resize(narrow(value, element), memoryType(element), false);
   make<LLVM::StoreOp>(value, address(base, element, offset));
@@ -219,6 +251,10 @@ Value Emitter::slots(int64_t count) {
       frame.slots =
           LLVM::AllocaOp::create(entry, location, pointer, i64, size, 8);
     frame.slots.getArraySizeMutable().assign(size);
+    // Vector loops over an array of slots should not straddle cache lines.
+    constexpr int64_t lineBytes = 64, manySlots = 128;
+    if (frame.slotCount >= manySlots)
+      frame.slots.setAlignment(lineBytes);
   }
   return address(frame.slots, i64, first);
 }

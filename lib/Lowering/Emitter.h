@@ -67,6 +67,7 @@ public:
   mlir::Value address(mlir::Value base, mlir::Type element,
                       const Index &offset);
   mlir::Value load(mlir::Value base, mlir::Type element, const Index &offset);
+  /// Rounds a float that is wider than `element`.
   void store(mlir::Value value, mlir::Value base, mlir::Type element,
              const Index &offset);
   /// Eight-byte slots in the function's frame, so a loop doesn't grow it.
@@ -206,6 +207,12 @@ private:
   Launch *hoistingFor = nullptr;
   mlir::LLVM::GlobalOp image, digest, tickets;
 };
+
+// Arithmetic on counts, none of them negative, which folds where it can.
+Index divide(Emitter &emitter, const Index &count, const Index &by);
+Index divideUp(Emitter &emitter, const Index &count, const Index &by);
+Index smaller(Emitter &emitter, const Index &first, const Index &second);
+Index larger(Emitter &emitter, const Index &first, const Index &second);
 
 } // namespace serrate::lowering
 

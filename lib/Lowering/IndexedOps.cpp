@@ -1,8 +1,10 @@
 //===- IndexedOps.cpp - Transposes, gathers, scatters and scans -----------===//
 
+#include "Lowering/Accumulate.h"
 #include "Lowering/Cuda/Kernels.h"
 #include "Lowering/Lowering.h"
 #include "Lowering/Scalars.h"
+#include "Lowering/ScatterSum.h"
 
 #include "serrate/IR/Ops.h"
 
@@ -122,6 +124,25 @@ static Tensor lowerScatter(Lowering &lowering, ScatterOp op) {
       lowering.expectSize(updates, d, size, "the updates");
 
   SmallVector<Tensor, 0> inputs = tablePositions(lowering, op, updates.sizes);
+  // The most updates that can meet in one entry.
+  Index turns = 1;
+  for (int64_t d : op.getIndexDims())
+    if (!llvm::is_contained(op.getDims(), d))
+      turns = turns * updates.sizes[d];
+  if (emitter.home == Place::Host && op.getCombiner() == Combiner::Sum &&
+      isa<FloatType>(element) && mayBeLongSum(turns)) {
+    auto locateAt = [&](ArrayRef<Index> at,
+                        function_ref<void(ArrayRef<Index>)> apply) {
+      Indices position;
+      emitter.when(locate(emitter, table, op.getDims(),
+                          read(emitter, inputs, at), position),
+                   [&] { apply(position); });
+    };
+    scatterSumOnHost(
+        emitter, {table, updates, op.getDims(), op.getIndexDims(), locateAt});
+    return convert(emitter, table, element);
+  }
+
   inputs.push_back(updates);
   auto visit = [&](ArrayRef<Index> at, Scatter::Apply apply) {
     Values elements = read(emitter, inputs, at);
@@ -133,8 +154,9 @@ static Tensor lowerScatter(Lowering &lowering, ScatterOp op) {
   // Updates that differ along a dimension of the table never meet.
   SmallVector<size_t> independent;
   if (emitter.home == Place::Device) {
-    if (scatterInParallel(emitter, {op.getCombiner(), table, updates.sizes,
-                                    op.getDims(), op.getIndexDims(), visit}))
+    if (scatterInParallel(emitter,
+                          {op.getCombiner(), table, updates.sizes, op.getDims(),
+                           op.getIndexDims(), turns, visit}))
       return convert(emitter, table, element);
     for (int64_t d = 0; d < std::ssize(updates.sizes); ++d)
       if (llvm::is_contained(op.getDims(), d))
@@ -228,6 +250,29 @@ static Tensor lowerScatter(Lowering &lowering, tensor::ScatterOp op) {
   return table;
 }
 
+/// Replaces the elements of `memory` by their inclusive scan.
+static void scanOnHost(Emitter &emitter, Combiner combiner,
+                       const Tensor &memory, size_t along) {
+  auto kept = llvm::to_vector(llvm::seq(memory.rank()));
+  std::optional<size_t> fastest;
+  for (size_t d : kept)
+    if (memory.sizes[d] != 1)
+      fastest = d;
+  llvm::erase(kept, along);
+  Type type = scanTotalType(combiner, memory.element);
+  auto start = [&](ArrayRef<Index>) {
+    return Values{emitIdentity(emitter, combiner, type)};
+  };
+  auto step = [&](ArrayRef<Index> position, ValueRange totals) {
+    Value total = emitAccumulation(emitter, combiner, totals[0],
+                                   read(emitter, memory, position)[0]);
+    write(emitter, total, memory, position);
+    return Values{total};
+  };
+  accumulateOnHost(emitter, {memory.sizes, kept, fastest, type, workOf(memory),
+                             start, step, [](ArrayRef<Index>, ValueRange) {}});
+}
+
 static Tensor lowerScan(Lowering &lowering, ScanOp op) {
   Emitter &emitter = lowering.emitter;
   Tensor result = lowering.consume(op.getInput());
@@ -237,12 +282,11 @@ static Tensor lowerScan(Lowering &lowering, ScanOp op) {
     return {};
 
   size_t along = op.getDim();
-  Index steps = result.sizes[along] - 1;
   SmallVector<Access> coordinates;
   for (size_t d = 0; d < result.rank(); ++d)
     coordinates.push_back(Access::along(result.rank(), d));
   if (op.getReverse()) {
-    coordinates[along].offset = steps;
+    coordinates[along].offset = result.sizes[along] - 1;
     coordinates[along].strides[along] = -1;
   }
   if (emitter.home == Place::Device) {
@@ -253,15 +297,8 @@ static Tensor lowerScan(Lowering &lowering, ScanOp op) {
     return convert(emitter, result, element);
   }
   result = own(emitter, std::move(result));
-  Tensor ordered = result.view(result.sizes, coordinates);
-  Tensor earlier = ordered.slice(along, 0, steps);
-  Tensor later = ordered.slice(along, 1, steps);
-  emitter.kernel([&] {
-    forEach(emitter, later.sizes, [&](ArrayRef<Index> position) {
-      combineInto(emitter, op.getCombiner(), later, position,
-                  read(emitter, earlier, position)[0]);
-    });
-  });
+  scanOnHost(emitter, op.getCombiner(), result.view(result.sizes, coordinates),
+             along);
   return convert(emitter, result, element);
 }
 

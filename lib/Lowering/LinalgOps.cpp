@@ -1,8 +1,10 @@
 //===- LinalgOps.cpp - Structured ops as views, formulas or loops ---------===//
 
+#include "Lowering/Accumulate.h"
 #include "Lowering/Cuda/Kernels.h"
 #include "Lowering/Lowering.h"
 #include "Lowering/Scalars.h"
+#include "Rules/LinalgBody.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -89,13 +91,14 @@ private:
   void lowerElementwise();
   void dropUnusedCoordinates(MutableArrayRef<Tensor> operands);
   std::optional<size_t> fastestLoop(ArrayRef<Tensor> inputs);
-  void reduceInRegisters(ArrayRef<Tensor> inputs);
+  void reduceAlongLoops(ArrayRef<Tensor> inputs);
   void reduceOnGrid(ArrayRef<Tensor> inputs, ArrayRef<Tensor> initial,
                     ArrayRef<Tensor> results, const Lowering::Body &body);
-  void reduceInMemory(ArrayRef<Tensor> inputs, std::optional<size_t> innermost);
+  void reduceInMemory(ArrayRef<Tensor> inputs);
   Values step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
-              ArrayRef<Index> position, ValueRange accumulators);
+              ArrayRef<Index> position, ValueRange totals);
   Type accumulatorType(size_t result);
+  Type totalType(size_t result);
   Lowering::Body reductionBody();
 
   Lowering &lowering;
@@ -254,10 +257,24 @@ std::optional<size_t> Structured::fastestLoop(ArrayRef<Tensor> inputs) {
   return best;
 }
 
+/// The type in which the body sees a result's running value.
 Type Structured::accumulatorType(size_t result) {
   Type element = getElementTypeOrSelf(op->getResult(result));
   return isHalf(element) && op.getNumReductionLoops() != 0 ? emitter.f32
                                                            : element;
+}
+
+/// The type in which that value is kept between the body's runs.
+Type Structured::totalType(size_t result) {
+  Index terms = 1;
+  for (auto [loop, size] : llvm::enumerate(loops))
+    if (!llvm::is_contained(maps[inputCount + result].getResults(),
+                            getAffineDimExpr(loop, op.getContext())))
+      terms = terms * size;
+  Type type = accumulatorType(result);
+  return type.isF32() && mayBeLongSum(terms) && onlyAddsTo(op, result)
+             ? emitter.builder.getF64Type()
+             : type;
 }
 
 Lowering::Body Structured::reductionBody() {
@@ -270,30 +287,40 @@ Lowering::Body Structured::reductionBody() {
 }
 
 Values Structured::step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
-                        ArrayRef<Index> position, ValueRange accumulators) {
+                        ArrayRef<Index> position, ValueRange totals) {
+  auto isWide = [&](size_t number) {
+    return totalType(number) != accumulatorType(number);
+  };
+  // Given a running sum of zero, the body yields the term that it would add.
   Values operands = read(emitter, inputs, position);
-  llvm::append_range(operands, accumulators);
+  for (auto [number, total] : llvm::enumerate(totals))
+    operands.push_back(isWide(number)
+                           ? emitIdentity(emitter, Combiner::Sum, emitter.f32)
+                           : total);
   for (const Index &coordinate : position)
     operands.push_back(emitter.value(coordinate));
   Values next = body(operands);
-  for (auto [number, value] : llvm::enumerate(next))
+  for (auto [number, value] : llvm::enumerate(next)) {
     if (accumulatorType(number).isF32())
       value = emitter.widen(value, getElementTypeOrSelf(op->getResult(number)));
+    if (!isWide(number))
+      continue;
+    value = emitAccumulation(emitter, Combiner::Sum, totals[number], value);
+    value.getDefiningOp<LLVM::FAddOp>().setFastmathFlags(
+        LLVM::FastmathFlags::reassoc);
+  }
   return next;
 }
 
-/// For results that all keep the same loops: the others run innermost.
-void Structured::reduceInRegisters(ArrayRef<Tensor> inputs) {
-  SmallVector<size_t> kept = loopsOf(maps.back()), reduced;
-  for (size_t loop = 0; loop < loops.size(); ++loop)
-    if (!llvm::is_contained(kept, loop))
-      reduced.push_back(loop);
-
+/// For results that all keep the same loops, and reduce along the others.
+void Structured::reduceAlongLoops(ArrayRef<Tensor> inputs) {
   SmallVector<Tensor, 0> initial, results;
+  SmallVector<Type> types;
   for (auto [number, init] : llvm::enumerate(op.getDpsInits())) {
     Tensor tensor = checkedOperand(inputCount + number, lowering.tensor(init));
     results.push_back(allocate(emitter, tensor.element, tensor.sizes));
-    initial.push_back(convert(emitter, tensor, accumulatorType(number)));
+    types.push_back(totalType(number));
+    initial.push_back(convert(emitter, tensor, types.back()));
   }
 
   Lowering::Body body = reductionBody();
@@ -301,26 +328,18 @@ void Structured::reduceInRegisters(ArrayRef<Tensor> inputs) {
     lowering.bind(source, result);
   if (emitter.home == Place::Device)
     return reduceOnGrid(inputs, initial, results, body);
-  Indices position(loops.size());
-  auto reduce = [&](auto &self, ArrayRef<size_t> rest,
-                    ValueRange accumulators) -> Values {
-    if (rest.empty())
-      return step(body, inputs, position, accumulators);
-    return emitter.loop(loops[rest.front()], accumulators,
-                        [&](const Index &coordinate, ValueRange carried) {
-                          position[rest.front()] = coordinate;
-                          return self(self, rest.drop_front(), carried);
-                        });
+  auto start = [&](ArrayRef<Index> output) {
+    return read(emitter, initial, output);
   };
-  forEachInParallel(
-      emitter, results[0].sizes, llvm::to_vector(llvm::seq(kept.size())),
-      workOf(inputs), [&](ArrayRef<Index> outer) {
-        for (auto [loop, coordinate] : llvm::zip_equal(kept, outer))
-          position[loop] = coordinate;
-        Values totals = reduce(reduce, reduced, read(emitter, initial, outer));
-        for (auto [total, result] : llvm::zip_equal(totals, results))
-          write(emitter, total, result, outer);
-      });
+  auto stepAt = [&](ArrayRef<Index> position, ValueRange totals) {
+    return step(body, inputs, position, totals);
+  };
+  auto finish = [&](ArrayRef<Index> output, ValueRange totals) {
+    for (auto [total, result] : llvm::zip_equal(totals, results))
+      write(emitter, total, result, output);
+  };
+  accumulateOnHost(emitter, {loops, loopsOf(maps.back()), fastestLoop(inputs),
+                             types, workOf(inputs), start, stepAt, finish});
 }
 
 void Structured::reduceOnGrid(ArrayRef<Tensor> inputs, ArrayRef<Tensor> initial,
@@ -347,24 +366,15 @@ void Structured::reduceOnGrid(ArrayRef<Tensor> inputs, ArrayRef<Tensor> initial,
                   results, stepAt});
 }
 
-/// For any op at all: each trip updates the results where they lie. With an
-/// `innermost` loop, they all have one map, which only picks loops.
-void Structured::reduceInMemory(ArrayRef<Tensor> inputs,
-                                std::optional<size_t> innermost) {
+/// For any op at all: each trip updates the results where they lie.
+void Structured::reduceInMemory(ArrayRef<Tensor> inputs) {
   SmallVector<Tensor, 0> results;
   for (auto [number, init] : llvm::enumerate(op.getDpsInits())) {
     Tensor tensor = checkedOperand(inputCount + number, lowering.consume(init));
-    tensor = convert(emitter, tensor, accumulatorType(number));
+    tensor = convert(emitter, tensor, totalType(number));
     results.push_back(own(emitter, std::move(tensor)));
   }
 
-  auto order = llvm::to_vector(llvm::seq(loops.size()));
-  if (innermost) {
-    llvm::erase(order, *innermost);
-    order.push_back(*innermost);
-  }
-  Indices sizes =
-      llvm::map_to_vector<0>(order, [&](size_t loop) { return loops[loop]; });
   Lowering::Body body = reductionBody();
   SmallVector<size_t> independent;
   auto keepsApart = [&](size_t loop) {
@@ -374,15 +384,12 @@ void Structured::reduceInMemory(ArrayRef<Tensor> inputs,
                                     getAffineDimExpr(loop, op.getContext()));
         });
   };
-  for (auto [d, loop] : llvm::enumerate(order))
-    if ((innermost || emitter.home == Place::Device) && keepsApart(loop))
-      independent.push_back(d);
+  for (size_t loop = 0; loop < loops.size(); ++loop)
+    if (emitter.home == Place::Device && keepsApart(loop))
+      independent.push_back(loop);
   forEachInParallel(
-      emitter, sizes, independent, workOf(inputs),
-      [&](ArrayRef<Index> ordered) {
-        Indices position(loops.size());
-        for (auto [loop, coordinate] : llvm::zip_equal(order, ordered))
-          position[loop] = coordinate;
+      emitter, loops, independent, workOf(inputs),
+      [&](ArrayRef<Index> position) {
         SmallVector<Indices> targets;
         Values current;
         for (auto [number, result] : llvm::enumerate(results)) {
@@ -414,13 +421,9 @@ void Structured::lower() {
 
   bool isRegular = !resultMaps.empty() && llvm::all_equal(resultMaps) &&
                    resultMaps[0].isProjectedPermutation();
-  if (!isRegular)
-    return reduceInMemory(inputs, std::nullopt);
-  std::optional<size_t> fastest = fastestLoop(inputs);
-  if (emitter.home == Place::Host && fastest &&
-      resultMaps[0].isFunctionOfDim(*fastest) && !resultMaps[0].isPermutation())
-    return reduceInMemory(inputs, fastest);
-  reduceInRegisters(inputs);
+  if (isRegular)
+    return reduceAlongLoops(inputs);
+  reduceInMemory(inputs);
 }
 
 bool lowerLinalgOp(Lowering &lowering, Operation *op) {

@@ -1,5 +1,6 @@
 //===- Pass.cpp - --serrate-lower -----------------------------------------===//
 
+#include "IR/Halves.h"
 #include "Lowering/Jit.h"
 #include "Lowering/Lowering.h"
 
@@ -82,10 +83,8 @@ static void decomposeAggregates(func::FuncOp function) {
         !isa<RankedTensorType>(op->getResultTypes()[0]))
       return;
     if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
-      if (!isa<FloatType>(getElementTypeOrSelf(softmax.getInput())))
-        return;
-      if (auto parts = softmax.decomposeOperation(rewriter); succeeded(parts))
-        rewriter.replaceOp(op, *parts);
+      if (Value parts = decomposeSoftmax(softmax))
+        rewriter.replaceOp(op, parts);
     } else if (auto pack = dyn_cast<linalg::PackOp>(op)) {
       std::ignore = linalg::lowerPack(rewriter, pack);
     } else if (auto unpack = dyn_cast<linalg::UnPackOp>(op)) {
@@ -191,7 +190,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles) {
     return failure();
   // CUDA passes a kernel up to 4 KiB.
   constexpr size_t maxParameters = 512;
-  if (const Emitter &emitter = lowering.emitter;
+  if (const auto &emitter = lowering.emitter;
       emitter.mostParameters > maxParameters)
     return emitError(emitter.widestKernel.value_or(module.getLoc()))
            << "a CUDA kernel takes up to " << maxParameters

@@ -24,6 +24,9 @@ mlir::Value callMathLibrary(Emitter &emitter, llvm::StringRef name,
 /// On integers, f32 or f64. Null if the combiner does not apply to them.
 mlir::Value emitCombiner(Emitter &emitter, Combiner combiner, mlir::Value left,
                          mlir::Value right);
+/// Combines `term` into a `total` that may be of a wider float type.
+mlir::Value emitAccumulation(Emitter &emitter, Combiner combiner,
+                             mlir::Value total, mlir::Value term);
 mlir::Value emitIdentity(Emitter &emitter, Combiner combiner, mlir::Type type);
 
 mlir::Value emitConstant(Emitter &emitter, mlir::TypedAttr value);

@@ -84,13 +84,12 @@ Index workOf(ArrayRef<Tensor> tensors) {
   return tensors.empty() ? 0 : product(tensors[0].sizes) * each;
 }
 
-void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes,
+void shareAmongThreads(Emitter &emitter, ArrayRef<Index> sizes,
                        ArrayRef<size_t> independent, const Index &work,
-                       function_ref<void(ArrayRef<Index>)> body) {
-  if (emitter.home == Place::Device)
-    return forEachOnDevice(emitter, sizes, independent, body);
+                       function_ref<void(ArrayRef<Index>, Indices)> body) {
+  Indices begins(sizes.size()), part(sizes);
   if (independent.empty())
-    return emitter.kernel([&] { forEach(emitter, sizes, body); });
+    return emitter.kernel([&] { body(begins, part); });
   // The outermost dimension that is long enough for many threads.
   constexpr int64_t plenty = 64;
   auto length = [&](size_t d) {
@@ -99,14 +98,26 @@ void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes,
   size_t shared = *std::ranges::max_element(independent, {}, length);
   emitter.parallelKernel(sizes[shared], work,
                          [&](const Index &begin, const Index &end) {
-                           Indices part(sizes);
+                           begins[shared] = begin;
                            part[shared] = end - begin;
-                           forEach(emitter, part, [&](ArrayRef<Index> local) {
-                             Indices position(local);
-                             position[shared] = position[shared] + begin;
-                             body(position);
-                           });
+                           body(begins, part);
                          });
+}
+
+void forEachInParallel(Emitter &emitter, ArrayRef<Index> sizes,
+                       ArrayRef<size_t> independent, const Index &work,
+                       function_ref<void(ArrayRef<Index>)> body) {
+  if (emitter.home == Place::Device)
+    return forEachOnDevice(emitter, sizes, independent, body);
+  auto visitBox = [&](ArrayRef<Index> begins, const Indices &part) {
+    forEach(emitter, part, [&](ArrayRef<Index> local) {
+      Indices position(local);
+      for (auto [coordinate, begin] : llvm::zip_equal(position, begins))
+        coordinate = coordinate + begin;
+      body(position);
+    });
+  };
+  shareAmongThreads(emitter, sizes, independent, work, visitBox);
 }
 
 /// Drops unit dimensions, and merges those that are adjacent in every leaf.

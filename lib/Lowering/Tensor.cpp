@@ -282,10 +282,12 @@ Tensor convert(Emitter &emitter, const Tensor &tensor, Type element) {
   return Tensor::map(
       element, tensor.sizes, tensor, 1,
       [&emitter, from = tensor.element, element](ArrayRef<Value> operands) {
-        Value wide = emitter.widen(operands[0], from);
+        Value value = emitter.widen(operands[0], from);
         if (element.isF64())
-          return Value(emitter.make<LLVM::FPExtOp>(element, wide));
-        return emitter.narrow(wide, element);
+          return Value(emitter.make<LLVM::FPExtOp>(element, value));
+        if (from.isF64())
+          value = emitter.make<LLVM::FPTruncOp>(emitter.f32, value);
+        return emitter.narrow(value, element);
       });
 }
 

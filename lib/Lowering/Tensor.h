@@ -155,9 +155,14 @@ void checkBounds(Emitter &emitter, const Tensor &tensor,
 /// Runs `body` at every position, the last dimension fastest.
 void forEach(Emitter &emitter, llvm::ArrayRef<Index> sizes,
              llvm::function_ref<void(llvm::ArrayRef<Index>)> body);
-/// The same as a kernel, in which threads may share out one of the
-/// `independent` dimensions, or on a GPU all of them. `work` is the whole
-/// kernel's.
+/// A kernel on the host whose threads may share out one of the `independent`
+/// dimensions. `body` gets the start and the sizes of one thread's box, and
+/// `work` is the whole kernel's.
+void shareAmongThreads(
+    Emitter &emitter, llvm::ArrayRef<Index> sizes,
+    llvm::ArrayRef<size_t> independent, const Index &work,
+    llvm::function_ref<void(llvm::ArrayRef<Index>, Indices)> body);
+/// `forEach` as such a kernel. A GPU shares out all `independent` dimensions.
 void forEachInParallel(Emitter &emitter, llvm::ArrayRef<Index> sizes,
                        llvm::ArrayRef<size_t> independent, const Index &work,
                        llvm::function_ref<void(llvm::ArrayRef<Index>)> body);
@@ -173,7 +178,7 @@ Tensor contiguous(Emitter &emitter, Tensor tensor,
                   std::optional<Place> place = {});
 /// The same formula, over copies on the device of its leaves on the host.
 Tensor upload(Emitter &emitter, Tensor tensor);
-/// Rounds to a half type, or extends to a wider float.
+/// Rounds or extends to another float type, by way of f32.
 Tensor convert(Emitter &emitter, const Tensor &tensor, mlir::Type element);
 
 } // namespace serrate::lowering

@@ -7,6 +7,7 @@
 
 #include "IR/DeclaredRule.h"
 #include "IR/ForeignAnnotations.h"
+#include "IR/Halves.h"
 #include "IR/Stage.h"
 #include "IR/Symbols.h"
 #include "IR/Syntax.h"
@@ -146,14 +147,12 @@ static Value toGeneric(Operation *op) {
 }
 
 static Value decompose(linalg::AggregatedOpInterface op) {
+  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(*op))
+    return decomposeSoftmax(softmax);
   if (op->getNumResults() != 1)
     return {};
   OpBuilder builder(op);
   Emitter emit(builder, op.getLoc());
-  // Upstream takes the output to have the very type of the input.
-  if (auto softmax = dyn_cast<linalg::SoftmaxOp>(*op))
-    softmax.getOutputMutable().set(
-        emit.cast(softmax.getOutput(), softmax.getInput().getType()));
   FailureOr<SmallVector<Value>> parts = op.decomposeOperation(builder);
   return failed(parts) ? Value()
                        : emit.cast(parts->front(), op->getResult(0).getType());

@@ -1,5 +1,6 @@
 //===- Padding.cpp - Padded tensors that need not be built ----------------===//
 
+#include "IR/Halves.h"
 #include "Normalize/PaddedExpression.h"
 #include "Normalize/Rewrites.h"
 
@@ -172,6 +173,12 @@ static Value fuseReduction(LinalgOp op) {
       reduced.push_back(dim);
   if (reduced.empty())
     return {};
+  // A row's sum is only a part of the op's, and may not fit in f16.
+  if (Type element = accumulator.getType();
+      element.isF16() && combiner == Combiner::Sum) {
+    widenStructured(emit, op, element);
+    return convertFloats(emit, fuseReduction(op), element);
+  }
 
   Value term = step->getOperand(step->getOperand(0) == accumulator ? 1 : 0);
   Jagged jagged = expression.build(op, *layout, term, step);

@@ -1,6 +1,7 @@
 //===- PartitionPass.cpp - The program that every device runs -------------===//
 
 #include "IR/DeclaredRule.h"
+#include "IR/Halves.h"
 #include "IR/Stage.h"
 #include "Partition/Legalize.h"
 #include "Partition/RuledOp.h"
@@ -120,9 +121,9 @@ private:
         if (cut.isArgument && cut.source.root == argument)
           JaggedCuts::describe(name, cut, attrs);
       argumentAttrs.push_back(attrs.getDictionary(builder.getContext()));
-      placement.locals.map(argument,
-                           local.addArgument(placement.getLocalType(argument),
-                                             argument.getLoc()));
+      placement.setLocal(
+          argument, local.addArgument(placement.getDeclaredLocalType(argument),
+                                      argument.getLoc()));
     }
     for (BlockArgument argument : original.getArguments())
       if (isRanked(argument))
@@ -176,7 +177,15 @@ private:
     for (Operation &op : block.without_terminator())
       if (failed(partitionOp(&op)))
         return failure();
-    cloneLocally(block.getTerminator(), placement, emit);
+    Operation *terminator = block.getTerminator();
+    SmallVector<Value> locals;
+    emit.loc = terminator->getLoc();
+    for (Value operand : terminator->getOperands()) {
+      Value &local = locals.emplace_back(placement.locals.lookup(operand));
+      if (block.getParentOp() == function)
+        local = narrowTerms(emit, local, getElementTypeOrSelf(operand));
+    }
+    cloneLocally(terminator, placement, emit)->setOperands(locals);
     return success();
   }
 

@@ -2,6 +2,7 @@
 
 #include "Partition/Placement.h"
 
+#include "IR/Halves.h"
 #include "IR/Locations.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Notation.h"
@@ -66,15 +67,24 @@ bool Placement::isSpread(Value original) const {
   return sharding && !sharding->isReplicated();
 }
 
-Type Placement::getLocalType(Value original) {
+Type Placement::getDeclaredLocalType(Value original) {
   if (!isSpread(original))
     return original.getType();
   return getSharding(original).getLocalType(
       cast<RankedTensorType>(original.getType()));
 }
 
+Type Placement::getLocalType(Value original) {
+  if (!isSpread(original))
+    return original.getType();
+  return getHeldType(cast<RankedTensorType>(getDeclaredLocalType(original)),
+                     getSharding(original));
+}
+
 void Placement::setLocal(Value original, Value local) {
-  Value cast = emit.cast(local, getLocalType(original));
+  Type type = getLocalType(original);
+  Value cast =
+      emit.cast(convertFloats(emit, local, getElementTypeOrSelf(type)), type);
   if (Value base = knownBases.lookup(local))
     knownBases[cast] = base;
   locals.map(original, cast);
@@ -275,8 +285,8 @@ Value Placement::makeLocal(const Shard &shard) {
 }
 
 Value Placement::reshard(Value original, const Sharding &to) {
-  auto steps = planReshard(cast<ShapedType>(original.getType()).getShape(),
-                           getSharding(original), to);
+  auto type = cast<RankedTensorType>(original.getType());
+  auto steps = planReshard(type.getShape(), getSharding(original), to);
   if (steps.empty())
     return locals.lookup(original);
   Shard shard = getShard(original);
@@ -307,6 +317,8 @@ Value Placement::reshard(Value original, const Sharding &to) {
     default:
       shard.local = emit.collective(step, shard, getCuts(step.to));
     }
+    shard.local = convertFloats(emit, shard.local,
+                                getHeldType(type, step.to).getElementType());
   }
   return shard.local;
 }

@@ -34,8 +34,11 @@ public:
   /// Whether the value is a tensor that some device has only a part of.
   bool isSpread(mlir::Value original) const;
 
+  /// The type of a shard, in f32 if it holds pending terms of an f16 tensor.
   mlir::Type getLocalType(mlir::Value original);
-  /// Casts `local` to the local type.
+  /// The same with the original's element type, as a signature has it.
+  mlir::Type getDeclaredLocalType(mlir::Value original);
+  /// Converts and casts `local` to the local type.
   void setLocal(mlir::Value original, mlir::Value local);
 
   mlir::OpFoldResult getGlobalSize(mlir::Value original, unsigned dim);

@@ -3,9 +3,12 @@
 #include "Partition/RuledOp.h"
 
 #include "IR/DeclaredRule.h"
+#include "IR/Halves.h"
 #include "IR/Projection.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Notation.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;
 
@@ -73,7 +76,7 @@ public:
   }
   Value getOperand(unsigned index) override { return operands[index]; }
   RankedTensorType getResultType(unsigned index) override {
-    return cast<RankedTensorType>(placement.getLocalType(op->getResult(index)));
+    return cast<RankedTensorType>(getComputedType(op->getResult(index)));
   }
   OpFoldResult getGlobalSize(Value original, unsigned dim) override {
     return placement.getGlobalSize(original, dim);
@@ -85,6 +88,18 @@ public:
   Operation *cloneOp() override {
     Operation *local = cloneLocally(op, placement, emit);
     local->setOperands(operands);
+    for (auto [result, original] :
+         llvm::zip_equal(local->getResults(), op->getResults()))
+      result.setType(getComputedType(original));
+    auto isSame = [](Value a, Value b) {
+      return getElementTypeOrSelf(a) == getElementTypeOrSelf(b);
+    };
+    bool isWidened =
+        !llvm::equal(operands, op->getOperands(), isSame) ||
+        !llvm::equal(local->getResults(), op->getResults(), isSame);
+    if (auto structured = dyn_cast<linalg::LinalgOp>(local);
+        structured && isWidened)
+      widenStructured(emit, structured, emit.builder.getF16Type());
     llvm::copy(local->getResults(), results.begin());
     return local;
   }
@@ -130,6 +145,11 @@ public:
   }
 
 private:
+  Type getComputedType(Value result) {
+    return canComputeWide(op) ? placement.getLocalType(result)
+                              : placement.getDeclaredLocalType(result);
+  }
+
   /// Whether a reshard only slices, or cuts anew on the same axes.
   bool isOnlyRecut(ReshardOp reshard) {
     const Sharding &from = getSharding(reshard.getInput());
@@ -264,6 +284,8 @@ private:
   void prepareOperands() {
     for (auto [value, tensor] : llvm::zip(op->getOperands(), rule.operands)) {
       Value &local = operands.emplace_back(getLocal(value));
+      if (!tensor.shapeOnly && !canComputeWide(op))
+        local = narrowTerms(emit, local, getElementTypeOrSelf(value));
       if (!tensor.accumulator)
         continue;
       const Sharding &result = getSharding(op->getResult(0));

@@ -2,6 +2,7 @@
 
 #include "Propagation/Choose.h"
 
+#include "IR/Halves.h"
 #include "IR/Reshard.h"
 
 using namespace mlir;
@@ -56,6 +57,40 @@ bool dropsLeadingSplit(Graph &graph, const Node &node, Layout assignment) {
     Layout offer = graph.layouts.project(rule, *use.rule, tensor.layout);
     return !isPrefix(offer->dims[leading], assignment->dims[leading]);
   });
+}
+
+static double getHeldBytes(const Tensor &tensor, const Sharding &sharding) {
+  return estimateBytes(getHeldType(tensor.getType(), sharding));
+}
+
+/// Whether a split of `factor` stays free through the next few ops, each the
+/// only user of the one before, until one's result has at most `bytes`.
+static bool soonShrinksTo(Graph &graph, const Node *node, unsigned factor,
+                          double bytes) {
+  constexpr int maxOps = 8;
+  for (int step = 0; step < maxOps; ++step) {
+    const Tensor &result = graph.resultsOf(*node)[0];
+    FactorKind kind = node->rule->factors[factor].kind;
+    if (kind > FactorKind::Reduced)
+      return false;
+    if (estimateBytes(result.getType()) <= bytes)
+      return true;
+    ArrayRef<DimRule> dims = Graph::ruleOf(*node, result).dims;
+    size_t dim = llvm::find(dims, DimRule(factor)) - dims.begin();
+    if (dim == dims.size() || result.useCount != 1)
+      return false;
+    node = &graph.nodes[result.lastUser];
+    if (node->kind != Node::Ruled || node->resultCount != 1)
+      return false;
+    const Use &use = *llvm::find_if(graph.usesOf(*node), [&](const Use &use) {
+      return &graph.tensors[use.tensor] == &result && !use.isShapeOnly();
+    });
+    if (!use.rule || use.rule->dims[dim].factors.size() != 1 ||
+        use.rule->dims[dim].rowsOf >= 0)
+      return false;
+    factor = use.rule->dims[dim].factors[0];
+  }
+  return false;
 }
 
 namespace {
@@ -154,8 +189,8 @@ private:
                layouts.resolved(layouts.fill(result.wish, made))) > 0;
   }
 
-  /// The assignment with the pending axes that can sink through the op; null if
-  /// there are none.
+  /// The assignment with the pending axes that can sink through the op, or that
+  /// can split it instead; null if there are none.
   Layout passPending(Layout assignment) {
     if (rule.work == Work::Contraction || node.resultCount != 1)
       return nullptr;
@@ -176,13 +211,38 @@ private:
                !llvm::is_contained(tensor.layout->partial, axis);
       });
       operands.push_back(use.operand->getOperandNumber());
-      bytes += estimateBytes(tensor.getType());
+      bytes += getHeldBytes(tensor, *tensor.layout);
     }
     if (passing.partial.empty() ||
-        estimateBytes(graph.resultsOf(node)[0].getType()) > bytes ||
+        getHeldBytes(graph.resultsOf(node)[0], passing) > bytes ||
         !passesPending(node.op, rule, passing.combiner, operands))
       return nullptr;
-    return layouts.get(passing);
+    if (passesPendingSafely(node.op, rule, passing.combiner, operands))
+      return layouts.get(passing);
+    return scatterPending(assignment, passing.partial);
+  }
+
+  /// In `sum(pending * x)`, the terms can't be multiplied by an unknown `x`.
+  /// But a reduce-scatter resolves them for half the bytes of an all-reduce,
+  /// and the split that it leaves costs little to undo after the sum.
+  Layout scatterPending(Layout assignment, ArrayRef<Axis> axes) {
+    const Tensor &result = graph.resultsOf(node)[0];
+    double smallEnough = estimateBytes(result.getType()) / 4;
+    for (auto [position, dim, size] : llvm::enumerate(
+             Graph::ruleOf(node, result).dims, result.getType().getShape())) {
+      if (dim.factors.size() != 1 || dim.rowsOf >= 0 ||
+          (result.wish && !result.wish->dims[position].undecided))
+        continue;
+      Sharding trial = *assignment;
+      Split &split = trial.dims[dim.factors[0]];
+      llvm::append_range(split.axes, axes);
+      bool isEven =
+          ShapedType::isDynamic(size) || size % getGroupSize(split.axes) == 0;
+      if (!split.rows && isEven &&
+          soonShrinksTo(graph, &node, dim.factors[0], smallEnough))
+        return legal(layouts.get(trial));
+    }
+    return nullptr;
   }
 
   /// The splits worth trying on a factor: each offer with any of its axes left

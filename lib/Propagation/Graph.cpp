@@ -98,8 +98,11 @@ private:
       return;
     graph.uses.push_back({&operand, found->second, rule});
     ++graph.nodes.back().useCount;
-    if (!graph.uses.back().isShapeOnly())
-      ++graph.tensors[found->second].useCount;
+    if (graph.uses.back().isShapeOnly())
+      return;
+    Tensor &tensor = graph.tensors[found->second];
+    ++tensor.useCount;
+    tensor.lastUser = static_cast<int>(graph.nodes.size()) - 1;
   }
 
   /// Null for a value that is not a ranked tensor.

@@ -18,6 +18,8 @@ struct Tensor {
   mlir::Value value;
   int producer = none;
   int useCount = 0;
+  /// The last node that reads its elements.
+  int lastUser = none;
   /// Above zero if the tensor is *deferred*: a constant, a broadcast or a view
   /// of one, which is made afresh in each layout that is needed of it.
   uint8_t deferredDepth = 0;

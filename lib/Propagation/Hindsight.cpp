@@ -95,7 +95,7 @@ static bool isSum(Graph &graph, const Node &node) {
       operands.push_back(use.operand->getOperandNumber());
   }
   return operands.size() > 1 &&
-         passesPending(node.op, *node.rule, Combiner::Sum, operands);
+         passesPendingSafely(node.op, *node.rule, Combiner::Sum, operands);
 }
 
 bool proposeLifts(Graph &graph, bool enable) {

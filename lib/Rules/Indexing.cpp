@@ -5,6 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IR/Halves.h"
+#include "Rules/Relay.h"
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 
@@ -28,8 +30,7 @@ describeLookup(Op op, function_ref<DimRule()> addIndexed) {
 }
 
 template <typename Op>
-static LogicalResult buildLocalLookup(Op op, Value table, LocalForm &form) {
-  Emitter emit(form.getBuilder(), op.getLoc());
+static Op buildLocalLookup(Op op, Value table, LocalForm &form, Emitter &emit) {
   unsigned operand = op.getIndices().getBeginOperandIndex();
   SmallVector<Value> shifted;
   for (auto [dim, target] : llvm::enumerate(op.getDims())) {
@@ -46,8 +47,9 @@ static LogicalResult buildLocalLookup(Op op, Value table, LocalForm &form) {
     }
     shifted.push_back(indices);
   }
-  cast<Op>(form.cloneOp()).getIndicesMutable().assign(shifted);
-  return success();
+  auto local = cast<Op>(form.cloneOp());
+  local.getIndicesMutable().assign(shifted);
+  return local;
 }
 
 namespace {
@@ -72,7 +74,12 @@ struct GatherRule : RuleFor<GatherRule, GatherOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<GatherOp>(base);
-    return buildLocalLookup(op, op.getTable(), form);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    GatherOp local = buildLocalLookup(op, op.getTable(), form, emit);
+    // It is the entries of an f16 table that are extended, not the table.
+    local.getResult().setType(
+        local.getType().clone(getElementTypeOrSelf(local.getTable())));
+    return success();
   }
 };
 
@@ -98,7 +105,14 @@ struct ScatterRule : RuleFor<ScatterRule, ScatterOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<ScatterOp>(base);
-    return buildLocalLookup(op, op.getInput(), form);
+    Emitter emit(form.getBuilder(), op.getLoc());
+    Type element = form.getResultType(0).getElementType();
+    Value updates = convertFloats(emit, form.getOperand(0), element);
+    Value table = convertFloats(emit, form.getOperand(1), element);
+    ScatterOp local = buildLocalLookup(op, op.getInput(), form, emit);
+    local.getUpdatesMutable().assign(updates);
+    local.getInputMutable().assign(table);
+    return success();
   }
 };
 
@@ -116,15 +130,31 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<ScanOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Value scanned = form.cloneOp()->getResult(0);
     ArrayRef<Axis> axes = form.getSplit(op.getDim()).axes;
-    if (getGroupSize(axes) == 1)
+    if (getGroupSize(axes) == 1) {
+      form.cloneOp();
       return success();
+    }
     Emitter emit(form.getBuilder(), op.getLoc());
     Combiner combiner = op.getCombiner();
+    Value shard = form.getOperand(0);
+    // The carry has as many digits, and as wide a range, as it has on one
+    // device.
+    Type element = getElementTypeOrSelf(shard);
+    if (combiner == Combiner::Product && isa<FloatType>(element)) {
+      shard = convertFloats(emit, shard, emit.builder.getF64Type());
+      form.setResult(0, relayProducts(shard, op.getDim(), op.getReverse(), form,
+                                      emit, axes));
+      return success();
+    }
+    if (combiner == Combiner::Sum && (element.isF16() || element.isBF16()))
+      element = emit.builder.getF32Type();
+    shard = convertFloats(emit, shard, element);
+    auto scanned = cast<ScanOp>(form.cloneOp());
+    scanned.getInputMutable().assign(shard);
+    scanned.getResult().setType(cast<TensorType>(shard.getType()));
     Value total =
-        emit.reduce(form.getOperand(0), op.getDim(), combiner,
-                    op.getType().getElementType(),
+        emit.reduce(shard, op.getDim(), combiner, element,
                     [](Emitter &, ValueRange entry) { return entry[0]; });
     Value carry = form.combineEarlier(total, axes, combiner, op.getReverse());
     form.setResult(0, emit.combineAlong(scanned, op.getDim(), combiner, carry));

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IR/Halves.h"
 #include "IR/JaggedCuts.h"
 #include "Rules/OffsetSlices.h"
 #include "Rules/Rules.h"
@@ -318,7 +319,12 @@ struct JaggedToPaddedRule : RuleFor<JaggedToPaddedRule, JaggedToPaddedOp> {
     JaggedForm jagged(op, form);
     jagged.checkOuterLevels(op.getOffsets());
     jagged.checkAgainst(op.getOffsets().back(), op.getValues());
-    return jagged.clone();
+    Emitter emit(form.getBuilder(), op.getLoc());
+    Value padding =
+        convertFloats(emit, DeviceForm::of(form).getLocal(op.getPadding()),
+                      form.getResultType(0).getElementType());
+    cast<JaggedToPaddedOp>(form.cloneOp()).getPaddingMutable().assign(padding);
+    return success();
   }
 };
 

@@ -8,12 +8,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IR/Halves.h"
 #include "Rules/LinalgBody.h"
+#include "Rules/Relay.h"
 #include "Rules/Rules.h"
 #include "Rules/Selection.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/AffineExprVisitor.h"
 
@@ -218,45 +219,6 @@ static Value fetchWindows(LinalgOp op, DeviceForm &form, Emitter &emit,
   return reversed.empty() ? window : reverse(emit, window, reversed);
 }
 
-/// Lets the devices along `axes` take turns at `local`, each starting from the
-/// outputs of the one before.
-static void relay(LinalgOp local, DeviceForm &form, Emitter &emit,
-                  ArrayRef<Axis> axes) {
-  OpBuilder &builder = emit.builder;
-  Value coordinate = form.getCoordinate(axes);
-  int64_t turns = getGroupSize(axes);
-  auto loop = emit.create<scf::ForOp>(
-      emit.value(emit.index(0)), emit.value(emit.index(turns)),
-      emit.value(emit.index(1)), SmallVector<Value>(local.getDpsInits()));
-  builder.setInsertionPointToStart(loop.getBody());
-  Value turn = loop.getInductionVar();
-  auto step = emit.create<scf::IfOp>(local->getResultTypes(),
-                                     emit.equal(coordinate, turn), true);
-  builder.setInsertionPointToStart(step.thenBlock());
-  local->moveBefore(emit.create<scf::YieldOp>(local->getResults()));
-  local.getDpsInitsMutable().assign(loop.getRegionIterArgs());
-  builder.setInsertionPointToStart(step.elseBlock());
-  emit.create<scf::YieldOp>(loop.getRegionIterArgs());
-
-  builder.setInsertionPointAfter(step);
-  SmallVector<Value> shared;
-  for (Value output : step.getResults()) {
-    // Seen as a tensor with one entry per device, all need the turn's entry.
-    Shard all{emit.addUnitDims(output, 0), emit.sizesOf(output), {}};
-    all.shape.insert(all.shape.begin(), emit.index(turns));
-    all.cuts.resize(all.shape.size());
-    SmallVector<DimCut> wanted = all.cuts;
-    all.cuts[0].split.axes.assign(axes.begin(), axes.end());
-    wanted[0].window = windowAt(emit, emit.index(1), turn);
-    shared.push_back(emit.cast(emit.dropUnitDims(form.move(all, wanted), 0),
-                               output.getType()));
-  }
-  emit.create<scf::YieldOp>(shared);
-  builder.setInsertionPointAfter(loop);
-  for (OpResult result : loop.getResults())
-    form.setResult(result.getResultNumber(), result);
-}
-
 static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
   Emitter emit(form.getBuilder(), op.getLoc());
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -297,7 +259,14 @@ static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
     return success();
   std::optional<Selection> selection = Selection::match(op);
   if (!selection) {
-    relay(local, form, emit, relayed);
+    // One device would keep the running value of a half in f32.
+    for (unsigned index = 0; index < local->getNumResults(); ++index)
+      if (Type element = getElementTypeOrSelf(local->getResult(index));
+          element.isF16() || element.isBF16())
+        widenStructured(emit, local, element);
+    for (auto [index, output] :
+         llvm::enumerate(relayReduction(local, form, emit, relayed)))
+      form.setResult(index, output);
     return success();
   }
   auto pieces = llvm::map_to_vector(local->getResults(), [&](Value output) {
@@ -317,7 +286,10 @@ struct LinalgRule : RuleFor<LinalgRule<Op>, Op> {
     return describeLinalg(cast<LinalgOp>(op), rule);
   }
   bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
-    return isBodyLinearIn(cast<LinalgOp>(op), operands);
+    return isBodyLinearIn(cast<LinalgOp>(op), operands, Scaling::Any);
+  }
+  bool keepsTermsFinite(Operation *op, ArrayRef<unsigned> operands) const {
+    return isBodyLinearIn(cast<LinalgOp>(op), operands, Scaling::AtMostOne);
   }
   LogicalResult buildLocalForm(Operation *op, LocalForm &form) const {
     return buildLocalLinalg(cast<LinalgOp>(op), DeviceForm::of(form));

@@ -3,8 +3,10 @@
 #include "Rules/LinalgBody.h"
 
 #include "IR/Builders.h"
+#include "Rules/Interval.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -30,6 +32,35 @@ std::optional<Combiner> matchCombiner(linalg::LinalgOp op) {
     common = combiner;
   }
   return common;
+}
+
+bool onlyAddsTo(linalg::LinalgOp op, unsigned output) {
+  Block &body = *op.getBlock();
+  // The values that are the output plus some terms.
+  llvm::SmallSetVector<Value, 4> sums;
+  sums.insert(op.getRegionOutputArgs()[output]);
+  auto extendsSum = [&](Operation *step) {
+    auto isSum = [&](unsigned operand) {
+      return sums.contains(step->getOperand(operand));
+    };
+    if (isa<arith::AddFOp>(step))
+      return isSum(0) != isSum(1);
+    if (isa<arith::SubFOp>(step))
+      return isSum(0) && !isSum(1);
+    if (isa<math::FmaOp>(step))
+      return !isSum(0) && !isSum(1) && isSum(2);
+    return isa<arith::SelectOp>(step) && isSum(1) && isSum(2);
+  };
+  for (Operation &step : body)
+    if (extendsSum(&step))
+      sums.insert(step.getResult(0));
+  OpOperand &yielded = body.getTerminator()->getOpOperand(output);
+  for (Value sum : sums)
+    for (OpOperand &use : sum.getUses())
+      if (&use != &yielded &&
+          (use.getOwner()->getBlock() != &body || !extendsSum(use.getOwner())))
+        return false;
+  return sums.size() > 1 && sums.contains(yielded.get());
 }
 
 Work classifyWork(linalg::LinalgOp op, bool reduces) {
@@ -66,7 +97,7 @@ static Degree degreeOfResult(Operation &op, ArrayRef<Degree> operands) {
     return holds ? Degree::Linear : Degree::Other;
   };
   if (isa<arith::AddFOp, arith::AddIOp, arith::SubFOp, arith::SubIOp,
-          arith::NegFOp>(op))
+          arith::NegFOp, arith::ExtFOp>(op))
     return linearIf(!llvm::is_contained(operands, Degree::Constant));
   if (isa<arith::MulFOp, arith::MulIOp>(op))
     return linearIf(llvm::count(operands, Degree::Linear) == 1);
@@ -79,7 +110,22 @@ static Degree degreeOfResult(Operation &op, ArrayRef<Degree> operands) {
   return Degree::Other;
 }
 
-bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands) {
+/// Whether an op that is linear can't make a term larger than it was.
+static bool neverMagnifies(Operation &op, ArrayRef<Degree> operands) {
+  if (isa<arith::MulFOp>(op)) {
+    Interval factor =
+        findInterval(op.getOperand(operands[0] == Degree::Linear ? 1 : 0));
+    return factor.low >= -1 && factor.high <= 1;
+  }
+  if (isa<arith::DivFOp>(op)) {
+    Interval divisor = findInterval(op.getOperand(1));
+    return divisor.low >= 1 || divisor.high <= -1;
+  }
+  return true;
+}
+
+bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands,
+                    Scaling scaling) {
   bool reduces = op.getNumReductionLoops() != 0;
   if (reduces && matchCombiner(op) != Combiner::Sum)
     return false;
@@ -99,13 +145,16 @@ bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands) {
     return found == degrees.end() ? degreeOfFixed(value) : found->second;
   };
   for (Operation &scalarOp : op.getBlock()->without_terminator()) {
-    Degree degree = degreeOfResult(
-        scalarOp, llvm::map_to_vector(scalarOp.getOperands(), degreeOf));
+    auto given = llvm::map_to_vector(scalarOp.getOperands(), degreeOf);
+    Degree degree = degreeOfResult(scalarOp, given);
     // An assertion or a nested region would see one device's term.
     if (degree == Degree::Other || scalarOp.getNumRegions() != 0)
       return false;
-    if (degree == Degree::Linear)
-      degrees[scalarOp.getResult(0)] = degree;
+    if (degree != Degree::Linear)
+      continue;
+    if (scaling == Scaling::AtMostOne && !neverMagnifies(scalarOp, given))
+      return false;
+    degrees[scalarOp.getResult(0)] = degree;
   }
   return llvm::all_of(
       op.getBlock()->getTerminator()->getOperands(),

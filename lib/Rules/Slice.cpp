@@ -394,7 +394,8 @@ struct ConcatRule : RuleFor<ConcatRule, tensor::ConcatOp> {
     Emitter emit(form.getBuilder(), op.getLoc());
     SmallVector<DimCut> cuts = form.getCuts(op);
     Canvas canvas(form, emit, op, cuts);
-    Value box = emit.empty(canvas.sizes, op.getType().getElementType());
+    Value box =
+        emit.empty(canvas.sizes, form.getResultType(0).getElementType());
     SmallVector<OpFoldResult> offsets(cuts.size());
     offsets[dim] = emit.index(0);
     for (Value input : op.getInputs()) {

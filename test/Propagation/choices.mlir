@@ -12,7 +12,8 @@ serrate.mesh @mesh <x = 4>
 func.func @pending_sums_sink(%a: tensor<8xf32> {serrate.sharding = #pending}, %b: tensor<8xf32> {serrate.sharding = #pending}, %c: tensor<8xf32>) -> tensor<8xf32> {
   %e = tensor.empty() : tensor<8xf32>
   %0 = linalg.add ins(%a, %b : tensor<8xf32>, tensor<8xf32>) outs(%e : tensor<8xf32>) -> tensor<8xf32>
-  %1 = linalg.mul ins(%0, %c : tensor<8xf32>, tensor<8xf32>) outs(%e : tensor<8xf32>) -> tensor<8xf32>
+  %half = arith.constant dense<0.5> : tensor<8xf32>
+  %1 = linalg.mul ins(%0, %half : tensor<8xf32>, tensor<8xf32>) outs(%e : tensor<8xf32>) -> tensor<8xf32>
   %2 = linalg.add ins(%1, %c : tensor<8xf32>, tensor<8xf32>) outs(%e : tensor<8xf32>) -> tensor<8xf32>
   return %2 : tensor<8xf32>
 }

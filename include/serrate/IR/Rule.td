@@ -23,6 +23,14 @@ def Serrate_RuleOpInterface : OpInterface<"RuleOpInterface"> {
       "bool", "isLinearIn", (ins "::llvm::ArrayRef<unsigned>":$operands),
       "", "return false;">,
     InterfaceMethod<[{
+        For an op that is linear in these operands: whether a device's terms
+        stay finite wherever their sum does. An op that multiplies by a factor
+        that may be large or infinite, or divides by one that may be zero, must
+        say no. Propagation then resolves the sum first.
+      }],
+      "bool", "keepsTermsFinite", (ins "::llvm::ArrayRef<unsigned>":$operands),
+      "", "return true;">,
+    InterfaceMethod<[{
         Builds what one device runs. The default is the same op on smaller
         types. It is not called if nothing that the op touches is split.
       }],

@@ -8,36 +8,6 @@ using namespace mlir;
 
 namespace serrate::lowering {
 
-Index divide(Emitter &emitter, const Index &count, const Index &by) {
-  if (by == 1)
-    return count;
-  std::optional<int64_t> known = count.constant(), divisor = by.constant();
-  if (known && divisor && *divisor > 0)
-    return *known / *divisor;
-  Value dividend = emitter.value(count);
-  return Index::of(emitter.make<LLVM::UDivOp>(dividend, emitter.value(by)));
-}
-
-Index divideUp(Emitter &emitter, const Index &count, const Index &by) {
-  return divide(emitter, count + by - 1, by);
-}
-
-Index smaller(Emitter &emitter, const Index &first, const Index &second) {
-  std::optional<int64_t> left = first.constant(), right = second.constant();
-  if (left && right)
-    return std::min(*left, *right);
-  return Index::of(
-      emitter.intrinsic("smin", {emitter.value(first), emitter.value(second)}));
-}
-
-Index larger(Emitter &emitter, const Index &first, const Index &second) {
-  std::optional<int64_t> left = first.constant(), right = second.constant();
-  if (left && right)
-    return std::max(*left, *right);
-  return Index::of(
-      emitter.intrinsic("smax", {emitter.value(first), emitter.value(second)}));
-}
-
 Indices delinearize(Emitter &emitter, const Index &number,
                     ArrayRef<Index> sizes) {
   Indices position(sizes.size());

@@ -12,11 +12,6 @@ inline constexpr int64_t maxBlockThreads = 256;
 /// About as many as the largest cards run at once.
 inline constexpr int64_t busyBlocks = 1024;
 
-// Arithmetic on counts, none of them negative, which folds where it can.
-Index divide(Emitter &emitter, const Index &count, const Index &by);
-Index divideUp(Emitter &emitter, const Index &count, const Index &by);
-Index smaller(Emitter &emitter, const Index &first, const Index &second);
-Index larger(Emitter &emitter, const Index &first, const Index &second);
 /// The position of element `number` of a row-major tensor.
 Indices delinearize(Emitter &emitter, const Index &number,
                     llvm::ArrayRef<Index> sizes);

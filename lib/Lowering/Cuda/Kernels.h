@@ -54,6 +54,8 @@ struct Scatter {
   /// Of the updates.
   llvm::ArrayRef<Index> sizes;
   llvm::ArrayRef<int64_t> dims, indexDims;
+  /// The most updates that can meet in one entry.
+  Index turns;
   /// Applies the update at a position, unless it falls outside the table.
   llvm::function_ref<void(llvm::ArrayRef<Index>, Apply)> visit;
 };

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Lowering/Accumulate.h"
 #include "Lowering/Cuda/Grid.h"
 #include "Lowering/Cuda/Kernels.h"
 #include "Lowering/Scalars.h"
@@ -50,12 +51,15 @@ struct Scanner {
         Value value = emitter.branch(
             exists, [&] { return read(emitter, source, position); },
             [&] { return Values{identity}; })[0];
-        value = combine(carried[0], lanes > 1 ? scanWarp(value, lane) : value);
+        value = emitAccumulation(emitter, combiner, carried[0],
+                                 lanes > 1 ? scanWarp(value, lane) : value);
         emitter.when(exists, [&] { write(emitter, value, memory, position); });
         return {lanes > 1 ? shuffle(emitter, value, Lane::At, lanes - 1)
                           : value};
       };
-      emitter.stride(begin, end, lanes, identity, trip);
+      Type total = scanTotalType(combiner, source.element);
+      emitter.stride(begin, end, lanes, emitIdentity(emitter, combiner, total),
+                     trip);
     });
   }
 
@@ -104,6 +108,10 @@ void scanOnDevice(Emitter &emitter, Combiner combiner, const Tensor &memory,
   constexpr int64_t worthCutting = 64, leastTrips = 8, maxChunks = 2048;
   constexpr int64_t enoughThreads = busyBlocks * maxBlockThreads / 4;
   Scanner scanner{emitter, combiner, along};
+  // A product of later floats alone may overflow, and then meet an earlier
+  // zero.
+  if (combiner == Combiner::Product && isa<FloatType>(source.element))
+    return scanner.scanChunks(memory, source, 1, size, 1);
   if (longest <= worthCutting * lanes ||
       threads.constant().value_or(0) >= enoughThreads / 2)
     return scanner.scanChunks(memory, source, 1, size, lanes);

@@ -260,11 +260,7 @@ void FixedPointSum::run() {
 bool scatterInParallel(Emitter &emitter, const Scatter &scatter) {
   // A thread applies this many in the time that more launches would take.
   constexpr int64_t fewUpdates = 16;
-  Index turns = 1;
-  for (int64_t d : scatter.indexDims)
-    if (!llvm::is_contained(scatter.dims, d))
-      turns = turns * scatter.sizes[d];
-  if (turns.constant().value_or(INT64_MAX) <= fewUpdates)
+  if (scatter.turns.constant().value_or(INT64_MAX) <= fewUpdates)
     return false;
   Type element = scatter.table.element;
   if (std::optional<Atomic> kind = exactAtomic(scatter.combiner, element))

@@ -53,6 +53,22 @@ addFloats(Reducer reducer, const typename Reducer::Stored *values,
     return sum[0] + sum[1];
 }
 
+/// The same for a row of any length. Each lane takes one block of terms.
+template <typename Reducer>
+SERRATE_SHARED auto
+addFloatsInBlocks(Reducer reducer, const typename Reducer::Stored *values,
+                  int64_t count, int64_t usualCount, int64_t readable) {
+  using Sum = typename Reducer::Accumulator;
+  constexpr int64_t kBlock = kBlockTerms * kLineBytes / sizeof(Sum);
+  if (count <= kBlock) [[likely]]
+    return addFloats(reducer, values, count, usualCount, readable);
+  typename Reducer::Total total = 0;
+  for (int64_t done = 0; done < count; done += kBlock)
+    total += addFloats(reducer, values + done, lesser(count - done, kBlock), 0,
+                       readable - done);
+  return static_cast<Sum>(total);
+}
+
 /// Likewise for integer accumulators, which the compiler is free to reorder.
 template <typename Reducer>
 SERRATE_SHARED auto combineIntegers(Reducer reducer,
@@ -90,7 +106,8 @@ SERRATE_SHARED void reduceScalars(const SegmentReduce problem, Reducer reducer,
         reinterpret_cast<const Stored *>(source.values) + begin;
     auto all = Reducer::identity();
     if constexpr (std::is_floating_point_v<decltype(all)>)
-      all = addFloats(reducer, values, count, usualCount, source.total - begin);
+      all = addFloatsInBlocks(reducer, values, count, usualCount,
+                              source.total - begin);
     else
       all = combineIntegers(reducer, values, count, source.total - begin);
     static_cast<Stored *>(problem.result)[row] = reducer.finish(all, count);
@@ -103,16 +120,33 @@ SERRATE_SHARED void reducePositions(Reducer reducer,
                                     const typename Reducer::Stored *values,
                                     int64_t count, int64_t innerSize,
                                     typename Reducer::Stored *result) {
+  using Accumulator = typename Reducer::Accumulator;
   constexpr int64_t kMaxColumns = 1024;
-  alignas(kLineBytes) typename Reducer::Accumulator columns[kMaxColumns];
+  alignas(kLineBytes) Accumulator columns[kMaxColumns];
   for (int64_t first = 0; first < innerSize; first += kMaxColumns) {
     int64_t width = lesser(innerSize - first, kMaxColumns);
-    for (int64_t i = 0; i < width; ++i)
-      columns[i] = Reducer::identity();
-    for (int64_t position = 0; position < count; ++position) {
-      const auto *from = values + position * innerSize + first;
+    auto reduceBlock = [&](int64_t begin, int64_t end) SERRATE_ALWAYS_INLINE {
       for (int64_t i = 0; i < width; ++i)
-        columns[i] = Reducer::combine(columns[i], reducer.lift(from[i]));
+        columns[i] = Reducer::identity();
+      for (int64_t position = begin; position < end; ++position) {
+        const auto *from = values + position * innerSize + first;
+        for (int64_t i = 0; i < width; ++i)
+          columns[i] = Reducer::combine(columns[i], reducer.lift(from[i]));
+      }
+    };
+    if (!std::is_floating_point_v<Accumulator> || count <= kBlockTerms) {
+      reduceBlock(0, count);
+    } else if constexpr (std::is_floating_point_v<Accumulator>) {
+      alignas(kLineBytes) typename Reducer::Total totals[kMaxColumns];
+      for (int64_t i = 0; i < width; ++i)
+        totals[i] = 0;
+      for (int64_t done = 0; done < count; done += kBlockTerms) {
+        reduceBlock(done, lesser(count, done + kBlockTerms));
+        for (int64_t i = 0; i < width; ++i)
+          totals[i] += columns[i];
+      }
+      for (int64_t i = 0; i < width; ++i)
+        columns[i] = static_cast<Accumulator>(totals[i]);
     }
     for (int64_t i = 0; i < width; ++i)
       result[first + i] = reducer.finish(columns[i], count);

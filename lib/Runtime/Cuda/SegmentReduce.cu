@@ -37,7 +37,8 @@ reduceKernel(Launch launch, SegmentReduce problem, ReductionPlan plan,
              Reducer reducer) {
   using Stored = typename Reducer::Stored;
   using Access = Vector<Stored, Count>;
-  __shared__ typename Reducer::Accumulator partials[Count][kBlockThreads];
+  using Accumulator = typename Reducer::Accumulator;
+  __shared__ Accumulator partials[Count][kBlockThreads];
   const Jagged &source = problem.source;
   checkOffsets(launch, 0, source.check());
 
@@ -54,21 +55,34 @@ reduceKernel(Launch launch, SegmentReduce problem, ReductionPlan plan,
   Span span = isActive ? clampedRow(source.offsets, row, source.total) : Span{};
   int64_t count = lesser(span.end - span.begin, problem.width);
 
-  typename Reducer::Accumulator sums[Count];
+  Accumulator sums[Count];
+  typename Reducer::Total totals[Count];
   Stored elements[Count];
 #pragma unroll
   for (int i = 0; i < Count; ++i)
-    sums[i] = Reducer::identity();
-#pragma unroll 4
-  for (int64_t place = split; place < count; place += splits) {
-    Access loaded = __ldg(reinterpret_cast<const Access *>(source.values) +
-                          (span.begin + place) * plan.vectors + vector);
-    memcpy(static_cast<void *>(elements), static_cast<void *>(&loaded),
-           sizeof loaded);
+    totals[i] = Reducer::identity();
+  for (int64_t place = split; place < count;) {
+    int64_t blockEnd = lesser(count, place + kBlockTerms * splits);
 #pragma unroll
     for (int i = 0; i < Count; ++i)
-      sums[i] = Reducer::combine(sums[i], reducer.lift(elements[i]));
+      sums[i] = Reducer::identity();
+#pragma unroll 4
+    for (; place < blockEnd; place += splits) {
+      Access loaded = __ldg(reinterpret_cast<const Access *>(source.values) +
+                            (span.begin + place) * plan.vectors + vector);
+      memcpy(static_cast<void *>(elements), static_cast<void *>(&loaded),
+             sizeof loaded);
+#pragma unroll
+      for (int i = 0; i < Count; ++i)
+        sums[i] = Reducer::combine(sums[i], reducer.lift(elements[i]));
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i)
+      totals[i] = Reducer::combine(totals[i], sums[i]);
   }
+#pragma unroll
+  for (int i = 0; i < Count; ++i)
+    sums[i] = static_cast<Accumulator>(totals[i]);
 
   // In each round, the upper half of the splits hands its sums to the lower.
   for (int half = splits / 2; half > 0; half /= 2) {

@@ -1,7 +1,9 @@
 //===- Reducers.h - The arithmetic of segment reductions --------*- C++ -*-===//
 //
 // A reducer lifts elements into an accumulator, whose `combine` has no branch
-// and may be applied in any order.
+// and may be applied in any order. A float accumulator would lose the terms of
+// a long row, so it takes only a block of them, and the blocks are combined in
+// a wider `Total`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,14 +18,21 @@
 
 namespace serrate::runtime {
 
+/// The most terms that one float accumulator takes.
+constexpr int64_t kBlockTerms = 32;
+
 /// A sum or a mean. `Sum` is a float, uint64_t or __int128_t.
 template <typename Element, typename Sum>
 struct Adder {
   using Stored = typename Element::Stored;
   using Accumulator = Sum;
+  using Total = std::conditional_t<std::is_floating_point_v<Sum>, double, Sum>;
 
   SERRATE_SHARED static Sum identity() { return 0; }
-  SERRATE_SHARED static Sum combine(Sum a, Sum b) { return a + b; }
+  template <typename T>
+  SERRATE_SHARED static T combine(T a, std::type_identity_t<T> b) {
+    return a + b;
+  }
   SERRATE_SHARED Sum lift(Stored stored) const {
     return static_cast<Sum>(Element::load(stored));
   }
@@ -49,6 +58,7 @@ struct Maximizer {
   using Accumulator = std::conditional_t<
       kIsFloat, std::conditional_t<sizeof(Value) == 8, int64_t, int32_t>,
       Value>;
+  using Total = Accumulator;
   static constexpr Accumulator kTop = std::numeric_limits<Accumulator>::max();
 
   /// From a float's bits to its order, and back.

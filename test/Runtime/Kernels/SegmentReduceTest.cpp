@@ -131,6 +131,28 @@ TEST_P(Kernels, HalvesAccumulateInF32) {
   EXPECT_TRUE(gives(brain.run(runner), packed({0x4580, 0x4580}, 2)));
 }
 
+TEST_P(Kernels, LongRowsKeepTheirDigits) {
+  // One running f32 would be off by about 1e-4. The many empty rows make the
+  // long one unusual, so that a GPU gives it few threads.
+  constexpr int64_t kLength = 100'003;
+  constexpr float kTerm = 0.1F;
+  Numbers offsets(20'000, kLength);
+  offsets[0] = 0;
+  for (int64_t innerSize : {1, 3, 4}) {
+    Bytes result = Reduction{SERRATE_SUM, SERRATE_F32,
+                             floats(std::vector(kLength * innerSize, kTerm)),
+                             offsets, innerSize}
+                       .run(runner)
+                       .result;
+    ASSERT_FALSE(result.empty());
+    for (int64_t column = 0; column < innerSize; ++column) {
+      float sum = 0;
+      std::memcpy(&sum, &result[column * sizeof sum], sizeof sum);
+      EXPECT_NEAR(sum / (double{kTerm} * kLength), 1, 1e-6) << innerSize;
+    }
+  }
+}
+
 TEST_P(Kernels, ReducesLargeIntegersExactly) {
   constexpr int64_t kLarge = 1LL << 60;
   Reduction reduction{SERRATE_MIN,
