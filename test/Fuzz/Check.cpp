@@ -101,6 +101,14 @@ static Verdict::Kind runStages(Module &module, bool roundTrips) {
   return Verdict::Agrees;
 }
 
+static llvm::Error compareWithAnswer(const Program &program,
+                                     const Array &result) {
+  Array answer = cantFail(Array::allocate(result.getType()));
+  for (auto [position, value] : llvm::enumerate(*program.answer))
+    answer.setNumber(static_cast<int64_t>(position), value);
+  return compareArrays(result, answer, {program.tolerance, 0});
+}
+
 static Verdict compareRuns(const Program &program, const Executable &sharded,
                            const Executable &reference,
                            report::Figure plannedBytes) {
@@ -118,10 +126,17 @@ static Verdict compareRuns(const Program &program, const Executable &sharded,
             shardedError.empty() ? "unsharded: " + unshardedError
                                  : "sharded: " + shardedError};
   MemoryArrays expected(wanted.results);
-  if (llvm::Error difference =
-          compareResults(sharded, actual.results, expected,
-                         program.isExact ? Tolerance{0, 0} : Tolerance{}))
+  if (program.answer) {
+    for (const Execution *run : {&wanted, &actual})
+      if (llvm::Error error = compareWithAnswer(program, run->results[0]))
+        return {Verdict::MissesAnswer,
+                (run == &wanted ? "the unsharded result " : "the result ") +
+                    toString(std::move(error))};
+  } else if (llvm::Error difference = compareResults(
+                 sharded, actual.results, expected,
+                 program.isExact ? Tolerance{0, 0} : Tolerance{})) {
     return {Verdict::Differs, toString(std::move(difference))};
+  }
   if (plannedBytes && std::abs(*plannedBytes - actual.bytesSent) > 1e-6)
     return {Verdict::PlanDiffers,
             llvm::formatv("the plan sends {0} bytes, but the run {1}",

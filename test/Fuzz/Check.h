@@ -22,6 +22,7 @@ struct Verdict {
     DoesNotRoundTrip,
     OnlyOneFails,
     Differs,
+    MissesAnswer,
     PlanDiffers,
     Crashes,
     Hangs,

@@ -77,7 +77,8 @@ serrate::fuzz::runIsolated(uint64_t first, uint64_t count,
 }
 
 static Program getProgram(uint64_t seed) {
-  return seed % 5 == 4 ? optimizeUpstream(generate(seed)) : generate(seed);
+  Program program = seed % 7 == 6 ? generateNumbers(seed) : generate(seed);
+  return seed % 5 == 4 ? optimizeUpstream(program) : program;
 }
 
 static CheckOptions getOptions(uint64_t seed) {
@@ -94,6 +95,7 @@ static void report(uint64_t seed, Verdict verdict) {
                              "does not round-trip",
                              "fails in only one form",
                              "differs",
+                             "misses its answer",
                              "is planned wrongly",
                              "crashes",
                              "hangs"};
@@ -108,7 +110,8 @@ static void report(uint64_t seed, Verdict verdict) {
            found.message.compare(0, 5, verdict.message, 0, 5) == 0;
   };
   Program program = getProgram(seed);
-  if (verdict.kind != Verdict::Hangs)
+  // A smaller program would have another answer.
+  if (verdict.kind != Verdict::Hangs && !program.answer)
     program = shrink(program, stillFails);
   std::string stem = llvm::formatv("{0}/{1}", folder, seed);
   llvm::ExitOnError exitOnError("serrate-fuzz: ");

@@ -52,6 +52,10 @@ Numbers iota(int64_t count) {
 
 bool isFloat(const string &element) { return element[0] != 'i'; }
 
+bool isPending(const string &text) {
+  return text.find("artial") != string::npos;
+}
+
 string literal(int64_t number, const string &element) {
   return std::to_string(element == "i1" ? number & 1 : number) +
          (isFloat(element) ? ".0" : "");
@@ -211,7 +215,7 @@ Tensor Builder::argument(const Shape &shape, const string &element,
   for (double value : values)
     tensor.bound = std::max(tensor.bound, std::abs(value));
   // A run hands out pending sums as terms such as 2x and -x.
-  if (attributes.find("artial") != string::npos)
+  if (isPending(attributes))
     tensor.bound *= 3;
   if (!rows.empty())
     attributes = attributes.empty() ? " {" + rows + "}"

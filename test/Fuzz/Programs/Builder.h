@@ -60,6 +60,8 @@ string typeOf(const Shape &shape, const string &element);
 int64_t volume(const Shape &shape);
 Numbers iota(int64_t count);
 bool isFloat(const string &element);
+/// Whether some text has an annotation with a pending reduction.
+bool isPending(const string &text);
 string literal(int64_t number, const string &element);
 
 /// `arith.addf` or `arith.addi`, from "add".
@@ -156,6 +158,8 @@ public:
 
   void addSteps(int64_t count);
   Program finish();
+  /// Returns only `result`, and leaves no reduction pending in it.
+  Program finishWith(const Tensor &result);
 
   /// A name that `by` may follow, on a dimension with this many entries.
   struct Cut {
@@ -188,6 +192,7 @@ public:
   } state;
 
 private:
+  Program assemble(const std::vector<Tensor> &results, bool mayPend);
   Strings shuffledAxes();
   string placements(const Tensor &tensor);
   string pendingKind(const string &element);

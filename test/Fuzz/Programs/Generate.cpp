@@ -120,13 +120,24 @@ Program Builder::finish() {
     if (!isUsed(state.body, tensor.name) || chance(6) ||
         &tensor == &state.scope.tensors.back())
       results.push_back(tensor);
+  return assemble(results, /*mayPend=*/true);
+}
+
+Program Builder::finishWith(const Tensor &result) {
+  return assemble({result}, /*mayPend=*/false);
+}
+
+Program Builder::assemble(const std::vector<Tensor> &results, bool mayPend) {
   Strings axes, names, types, annotated;
   for (int64_t axis : iota(std::ssize(mesh)))
     axes.push_back(format("$0 = $1", {axisName(axis), mesh[axis]}));
   for (const Tensor &result : results) {
     names.push_back(result.name);
     types.push_back(result.type());
-    annotated.push_back(result.type() + annotation(result, false));
+    string attributes = annotation(result, false);
+    if (!mayPend && isPending(attributes))
+      attributes.clear();
+    annotated.push_back(result.type() + attributes);
   }
   state.program.text =
       format("serrate.mesh @mesh <$0>\n$1func.func @main($2) -> ($3) {\n$4"

@@ -4,6 +4,7 @@
 #define SERRATE_TEST_FUZZ_PROGRAMS_GENERATE_H
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,9 +23,15 @@ struct Program {
   bool isExact = true;
   /// Upstream's canonicalization takes a loop to keep the sizes it starts with.
   bool growsInLoop = false;
+  /// The values of the only result, if the generator has worked them out, and
+  /// the relative error that they allow.
+  std::optional<std::vector<double>> answer;
+  double tolerance = 0;
 };
 
 Program generate(uint64_t seed);
+/// A short program with awkward numbers, and its answer.
+Program generateNumbers(uint64_t seed);
 
 } // namespace serrate::fuzz
 

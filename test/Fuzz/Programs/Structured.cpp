@@ -101,6 +101,14 @@ static void convert(Builder &b) {
                              {x.element, element})));
 }
 
+/// A pending sum may pass this conversion.
+static void extend(Builder &b) {
+  Tensor x = b.pick();
+  b.require(x.element.ends_with("f16"));
+  b.publish(b.define(x.shape, "f32", x.bound, "arith.extf $0 : $1 to $T",
+                     {x, x.type()}));
+}
+
 static void addIndex(Builder &b) {
   Tensor x = b.pick(1);
   Numbers reduced = b.chance(30) ? b.subset(x.rank()) : Numbers();
@@ -171,7 +179,7 @@ static void reduceNonFinite(Builder &b) {
     value = b.chance(15) ? b.oneOf<double>({NAN, -INFINITY}) : value;
   Combiner combiner = b.combiner(element);
   b.require(combiner.name.starts_with('m') &&
-            b.state.arguments.back().find("artial") == string::npos);
+            !isPending(b.state.arguments.back()));
   b.publishLast(reduceWith(b, x, combiner));
 }
 
@@ -421,7 +429,7 @@ Steps getStructuredSteps() {
           reduceTwice,     reduceUnknown, broadcast, transpose,
           copyThroughMap,  einsum,        einsum,    matmul,
           flattenedMatmul, slide,         slide,     namedWindow,
-          softmax,         constrain};
+          softmax,         constrain,     extend};
 }
 
 } // namespace serrate::fuzz
