@@ -401,7 +401,7 @@ Error serrate::compareResults(const Executable &executable,
 
 Error serrate::checkTarget(Target target) {
   SerrateContext context;
-  if (target == Target::Cuda && serrate_cuda_initialize(&context))
+  if (target == Target::Cuda && serrate_cuda_probe(&context))
     return createStringError(context.message);
   return Error::success();
 }
