@@ -2,7 +2,8 @@
 //
 // A float total stops growing once its terms are below its last digit: in f32,
 // a sum of ones ends at 2^24. So a long sum keeps its total in f64, and rounds
-// it once. The terms themselves are computed as the program says.
+// it once. The terms themselves are computed as the program says. A CPU is
+// twice as fast in f32, so it first adds up short blocks of terms in that.
 //
 //===----------------------------------------------------------------------===//
 
@@ -35,6 +36,11 @@ struct Accumulation {
   std::optional<size_t> fastest;
   /// The source types of the totals.
   llvm::ArrayRef<mlir::Type> types;
+  /// Which of them are f64 sums of f32 terms. `step` adds to those in f32.
+  llvm::ArrayRef<bool> isLongSum;
+  /// Whether all inputs are contiguous, or constant, along the last loop that
+  /// is not kept.
+  bool readsInOrder = false;
   /// See `workOf`.
   Index work;
   /// `start` and `finish` get a position of the kept loops, and `step` one of

@@ -269,8 +269,10 @@ static void scanOnHost(Emitter &emitter, Combiner combiner,
     write(emitter, total, memory, position);
     return Values{total};
   };
-  accumulateOnHost(emitter, {memory.sizes, kept, fastest, type, workOf(memory),
-                             start, step, [](ArrayRef<Index>, ValueRange) {}});
+  accumulateOnHost(emitter,
+                   {memory.sizes, kept, fastest, type, /*isLongSum=*/false,
+                    /*readsInOrder=*/true, workOf(memory), start, step,
+                    [](ArrayRef<Index>, ValueRange) {}});
 }
 
 static Tensor lowerScan(Lowering &lowering, ScanOp op) {

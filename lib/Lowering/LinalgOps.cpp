@@ -68,6 +68,13 @@ static Indices applyChecked(Emitter &emitter, AffineMap map,
   return position;
 }
 
+static bool isPlainSum(linalg::LinalgOp op, size_t result) {
+  Operation *step = op.getBlock()->back().getOperand(result).getDefiningOp();
+  return isa<arith::AddFOp>(step) &&
+         llvm::is_contained(step->getOperands(),
+                            op.getRegionOutputArgs()[result]);
+}
+
 namespace {
 
 /// One structured op. Its *loop space* has a dimension for each of its loops.
@@ -288,13 +295,16 @@ Lowering::Body Structured::reductionBody() {
 
 Values Structured::step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
                         ArrayRef<Index> position, ValueRange totals) {
-  auto isWide = [&](size_t number) {
-    return totalType(number) != accumulatorType(number);
-  };
   // Given a running sum of zero, the body yields the term that it would add.
+  // That can then be added in f64, and in any order. A plain sum in f32 needs
+  // no such help.
+  auto addsOutside = [&](size_t number) {
+    return totalType(number) != accumulatorType(number) &&
+           (totals[number].getType().isF64() || !isPlainSum(op, number));
+  };
   Values operands = read(emitter, inputs, position);
   for (auto [number, total] : llvm::enumerate(totals))
-    operands.push_back(isWide(number)
+    operands.push_back(addsOutside(number)
                            ? emitIdentity(emitter, Combiner::Sum, emitter.f32)
                            : total);
   for (const Index &coordinate : position)
@@ -303,7 +313,7 @@ Values Structured::step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
   for (auto [number, value] : llvm::enumerate(next)) {
     if (accumulatorType(number).isF32())
       value = emitter.widen(value, getElementTypeOrSelf(op->getResult(number)));
-    if (!isWide(number))
+    if (!addsOutside(number))
       continue;
     value = emitAccumulation(emitter, Combiner::Sum, totals[number], value);
     value.getDefiningOp<LLVM::FAddOp>().setFastmathFlags(
@@ -316,10 +326,12 @@ Values Structured::step(const Lowering::Body &body, ArrayRef<Tensor> inputs,
 void Structured::reduceAlongLoops(ArrayRef<Tensor> inputs) {
   SmallVector<Tensor, 0> initial, results;
   SmallVector<Type> types;
+  SmallVector<bool> isLongSum;
   for (auto [number, init] : llvm::enumerate(op.getDpsInits())) {
     Tensor tensor = checkedOperand(inputCount + number, lowering.tensor(init));
     results.push_back(allocate(emitter, tensor.element, tensor.sizes));
     types.push_back(totalType(number));
+    isLongSum.push_back(types.back() != accumulatorType(number));
     initial.push_back(convert(emitter, tensor, types.back()));
   }
 
@@ -338,8 +350,19 @@ void Structured::reduceAlongLoops(ArrayRef<Tensor> inputs) {
     for (auto [total, result] : llvm::zip_equal(totals, results))
       write(emitter, total, result, output);
   };
-  accumulateOnHost(emitter, {loops, loopsOf(maps.back()), fastestLoop(inputs),
-                             types, workOf(inputs), start, stepAt, finish});
+  SmallVector<size_t> kept = loopsOf(maps.back());
+  bool readsInOrder = false;
+  for (size_t loop = 0; loop < loops.size(); ++loop)
+    if (!llvm::is_contained(kept, loop))
+      readsInOrder = llvm::all_of(inputs, [&](const Tensor &input) {
+        return llvm::all_of(input.leaves, [&](const Leaf &leaf) {
+          const Index &stride = leaf.access.strides[loop];
+          return !leaf.buffer || stride == 0 || stride == 1;
+        });
+      });
+  accumulateOnHost(emitter,
+                   {loops, kept, fastestLoop(inputs), types, isLongSum,
+                    readsInOrder, workOf(inputs), start, stepAt, finish});
 }
 
 void Structured::reduceOnGrid(ArrayRef<Tensor> inputs, ArrayRef<Tensor> initial,

@@ -76,13 +76,15 @@ serrate::fuzz::runIsolated(uint64_t first, uint64_t count,
   return verdicts;
 }
 
+static bool hasAnswer(uint64_t seed) { return seed % 7 == 6; }
+
 static Program getProgram(uint64_t seed) {
-  Program program = seed % 7 == 6 ? generateNumbers(seed) : generate(seed);
+  Program program = hasAnswer(seed) ? generateNumbers(seed) : generate(seed);
   return seed % 5 == 4 ? optimizeUpstream(program) : program;
 }
 
 static CheckOptions getOptions(uint64_t seed) {
-  return {.optimizes = seed % 32 == 31,
+  return {.optimizes = seed % 32 == 31 || hasAnswer(seed),
           .roundTrips = seed % 4 == 0,
           .usesCuda = usesCuda};
 }

@@ -3,10 +3,10 @@
 // RUN: %python %S/Inputs/against_numpy.py %s %t
 
 // Along rows, along columns that fill more than one strip, and along everything.
-//> for m, n in ((30000, 3), (3, 30000), (40, 1030), (0, 2)):
+//> for m, n in ((30000, 3), (3, 30000), (40, 2050), (0, 2)):
 //>     x = np.full((m, n), 0.1, "f4")
 //>     wide = x.astype("f8")
-//>     check([x], [wide.sum(1), wide.sum(0), wide.sum()], rtol=2e-7, atol=0)
+//>     check([x], [wide.sum(1), wide.sum(0), wide.sum()], rtol=1e-6, atol=0)
 func.func @main(%x: tensor<?x?xf32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<f32>) {
   %zero = arith.constant 0.0 : f32
   %c0 = arith.constant 0 : index
@@ -28,7 +28,7 @@ func.func @main(%x: tensor<?x?xf32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<f3
 //> x = np.full((20000, 2), 0.1, "f4")
 //> x[::2, 0] = -1
 //> wide = x.astype("f8")
-//> check([x], [np.maximum(wide, 0).sum(0), x.max(0), wide.sum(1), np.float32(100)], 2e-7, 0)
+//> check([x], [np.maximum(wide, 0).sum(0), x.max(0), wide.sum(1), np.float32(100)], 1e-6, 0)
 #all = affine_map<(i, j) -> (i, j)>
 #rows = affine_map<(i, j) -> (i)>
 #columns = affine_map<(i, j) -> (j)>

@@ -3,12 +3,23 @@
 // RUN: serrate-opt %s --serrate-lower --split-input-file | FileCheck %s
 
 // CHECK-LABEL: @serrate_entry_long
-// CHECK: %[[TERM:.*]] = llvm.fadd {{.*}} : f32
-// CHECK: %[[WIDE:.*]] = llvm.fpext %[[TERM]] : f32 to f64
-// CHECK: llvm.fadd %{{.*}}, %[[WIDE]] {fastmathFlags = #llvm.fastmath<reassoc>} : f64
-// CHECK: llvm.fptrunc {{.*}} : f64 to f32
+// CHECK-DAG: llvm.mlir.constant(512 : i64)
+// CHECK-DAG: llvm.fadd {{.*}}reassoc{{.*}} : f32
+// CHECK-DAG: llvm.fadd {{.*}} : f64
+// CHECK-DAG: llvm.fptrunc {{.*}} : f64 to f32
 func.func @long(%x: tensor<33xf32>, %start: tensor<f32>) -> tensor<f32> {
   %sum = linalg.reduce { arith.addf } ins(%x : tensor<33xf32>) outs(%start : tensor<f32>) dimensions = [0]
+  return %sum : tensor<f32>
+}
+
+// -----
+// A call keeps the loop scalar, so its blocks are short.
+// CHECK-LABEL: @serrate_entry_scalar
+// CHECK-NOT: llvm.mlir.constant(512 : i64)
+// CHECK: llvm.fadd {{.*}} : f64
+func.func @scalar(%x: tensor<33xf32>, %start: tensor<f32>) -> tensor<f32> {
+  %sines = math.sin %x : tensor<33xf32>
+  %sum = linalg.reduce { arith.addf } ins(%sines : tensor<33xf32>) outs(%start : tensor<f32>) dimensions = [0]
   return %sum : tensor<f32>
 }
 
