@@ -6,6 +6,7 @@
 #include "serrate/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -61,6 +62,30 @@ struct TypeKeeper : RewriterBase::Listener {
           isa<TensorType>(value.getType()))
         result.replaceAllUsesWith(tensor::CastOp::create(
             builder, op->getLoc(), result.getType(), value));
+  }
+};
+
+/// `tensor.expand_shape` may give a size as a number though its type has a `?`,
+/// or the reverse. Upstream's patterns then read the wrong operands.
+struct MatchSizesToType : OpRewritePattern<tensor::ExpandShapeOp> {
+  explicit MatchSizesToType(MLIRContext *context)
+      : OpRewritePattern(context, /*benefit=*/2) {}
+
+  LogicalResult matchAndRewrite(tensor::ExpandShapeOp op,
+                                PatternRewriter &rewriter) const override {
+    ArrayRef<int64_t> shape = op.getResultType().getShape();
+    if (op.getStaticOutputShape() == shape)
+      return failure();
+    SmallVector<Value> unknown;
+    for (auto [size, given] : llvm::zip_equal(shape, op.getMixedOutputShape()))
+      if (ShapedType::isDynamic(size))
+        unknown.push_back(
+            getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), given));
+    rewriter.modifyOpInPlace(op, [&] {
+      op.setStaticOutputShape(shape);
+      op.getOutputShapeMutable().assign(unknown);
+    });
+    return success();
   }
 };
 
@@ -253,6 +278,7 @@ private:
     });
     MLIRContext *context = function.getContext();
     RewritePatternSet patterns(context);
+    patterns.add<MatchSizesToType>(context);
     llvm::SetVector<RegisteredOperationName> names;
     function.walk([&](ShapedDimOpInterface dim) { ops.insert(dim); });
     for (Operation *op : ops)

@@ -31,3 +31,13 @@ func.func @softmax_into_another_type(%x: tensor<4xf32>, %init: tensor<?xf32>) ->
       -> tensor<?xf32>
   return %y : tensor<?xf32>
 }
+
+// CHECK-LABEL: @number_for_a_dynamic_size
+// CHECK: output_shape [4, %arg1, %arg2]
+// CHECK-SAME: into tensor<4x?x?xf32>
+func.func @number_for_a_dynamic_size(%x: tensor<4x?xf32>, %m: index, %n: index) -> tensor<?x?x?xf32> {
+  %unknown = tensor.cast %x : tensor<4x?xf32> to tensor<?x?xf32>
+  %y = tensor.expand_shape %unknown [[0], [1, 2]] output_shape [4, %m, %n]
+      : tensor<?x?xf32> into tensor<?x?x?xf32>
+  return %y : tensor<?x?x?xf32>
+}
