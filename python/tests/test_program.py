@@ -263,13 +263,15 @@ def test_entry_function():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_text_from_windows(encoding, tmp_path):
     path = tmp_path / "main.mlir"
-    path.write_text("func.func @main(%x: f32) -> f32 {\nreturn %x : f32\n}", encoding, newline="\r\n")
+    path.write_text(
+        "func.func @main(%x: f32) -> f32 {\nreturn %x : f32\n}", encoding, newline="\r\n"
+    )
     for source in (path, path.read_bytes(), "\ufeff" + path.read_text(encoding)):
         assert serrate.from_mlir(source)(np.float32(2)) == 2
 
 
 def test_another_systems_annotation():
-    with pytest.raises(serrate.Error, match="can't read 'mhlo.sharding' on argument 0"):
+    with pytest.raises(serrate.Error, match=r"can't read 'mhlo\.sharding' on argument 0"):
         serrate.from_mlir(
             'func.func @main(%x: tensor<2xf32> {mhlo.sharding = "{devices=[2]0,1}"}) { return }'
         )
@@ -289,7 +291,7 @@ def test_eight_bit_floats_must_have_the_declared_format(make):
     bits = program(make("float8_e4m3fn"))
     assert list(bits.view(ml_dtypes.float8_e4m3fn)) == [1, 2]
     assert list(program(bits)) == list(bits)
-    with pytest.raises(serrate.Error, match="is float8_e5m2.* takes float8_e4m3fn"):
+    with pytest.raises(serrate.Error, match=r"is float8_e5m2.* takes float8_e4m3fn"):
         program(make("float8_e5m2"))
-    with pytest.raises(serrate.Error, match="is float8_e5m2.* takes int8"):
+    with pytest.raises(serrate.Error, match=r"is float8_e5m2.* takes int8"):
         serrate.from_mlir(text.replace("T", "i8"))(make("float8_e5m2"))

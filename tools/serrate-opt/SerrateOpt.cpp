@@ -64,16 +64,16 @@ static llvm::Expected<int> run(int argc, char **argv,
   auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(
       argc, argv, "Serrate's optimizer driver\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  // These read no program, and must not wait for one.
   if (config.shouldShowDialects() || config.shouldListPasses())
-    return mlir::asMainReturnCode(
-        mlir::MlirOptMain(argc, argv, inputPath, outputPath, registry));
-
-  llvm::InitLLVM initLlvm(argc, argv);
-  serrate::reportLimitsAsErrors("serrate-opt");
+    return mlir::asMainReturnCode(mlir::MlirOptMain(
+        llvm::outs(), llvm::MemoryBuffer::getMemBuffer(""), registry, config));
   return optimize(inputPath, outputPath, registry, config);
 }
 
 int main(int argc, char **argv) {
+  llvm::InitLLVM initLlvm(argc, argv);
+  serrate::reportLimitsAsErrors("serrate-opt");
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);

@@ -130,7 +130,9 @@ class Naming(CommandTest):
         self.refused("more arrays without a name than the 2 needed", self.PROGRAM, *self.INPUTS)
         self.save(x=self.X)
         self.refused("no array named arg1 or fc.weight; it holds x", self.PROGRAM, *self.INPUTS)
-        self.refused("2 arguments are named 'x'", self.PROGRAM.replace("fc.weight", "x"), *self.INPUTS)
+        self.refused(
+            "2 arguments are named 'x'", self.PROGRAM.replace("fc.weight", "x"), *self.INPUTS
+        )
 
     def test_expected_results_are_never_the_inputs(self):
         np.savez(self.folder / "b.npz", THREE * 2)

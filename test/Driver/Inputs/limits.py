@@ -30,6 +30,15 @@ class Limits(CommandTest):
         self.assertNotRegex(done.stderr, "bug|Stack dump")
         self.assertEqual(os.listdir(self.folder), ["main.mlir"])
 
+    def find_lowest_limit(self):
+        """Below this much memory, the system can't even load the libraries."""
+        limit = 1024 * MEGABYTE
+        for step in (512, 256, 128, 64, 32, 16, 8, 4, 2):
+            lower = limit - step * MEGABYTE
+            if self.limited(resource.RLIMIT_AS, lower, "serrate", "--version").returncode == 0:
+                limit = lower
+        return limit
+
     def test_size_of_a_file(self):
         (self.folder / "main.mlir").write_text(identity(*["tensor<999xf32>"] * 40))
         for command in [
@@ -59,12 +68,7 @@ class Limits(CommandTest):
             f"""func.func @main(%v0: tensor<9xf32>) -> tensor<9xf32> {{
               {chain} return %v300 : tensor<9xf32> }}"""
         )
-        # Below some limit the system can't even load the libraries.
-        limit = 1024 * MEGABYTE
-        for step in (512, 256, 128, 64, 32, 16, 8, 4, 2):
-            lower = limit - step * MEGABYTE
-            if self.limited(resource.RLIMIT_AS, lower, "serrate", "--version").returncode == 0:
-                limit = lower
+        limit = self.find_lowest_limit()
         command = ("serrate", "run", "main.mlir", "-o", "out.npz")
         failures = 0
         while (done := self.limited(resource.RLIMIT_AS, limit, *command)).returncode != 0:

@@ -115,7 +115,8 @@ class Partitioned(CommandTest):
             f"""%outer: tensor<6xi64> {sharded("[{data} fenceposts]")}, %inner: tensor<12xi64>,
                 %v: tensor<17xf32>""",
             """%result = serrate.jagged_to_padded %v offsets [%outer, %inner] widths [3, 4]
-                padding %zero : tensor<17xf32>, tensor<6xi64>, tensor<12xi64> -> tensor<5x3x4xf32>""",
+                padding %zero : tensor<17xf32>, tensor<6xi64>, tensor<12xi64>
+                -> tensor<5x3x4xf32>""",
             "tensor<5x3x4xf32>",
         )
 
