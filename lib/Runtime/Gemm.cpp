@@ -19,6 +19,15 @@
 #include <limits>
 #include <mutex>
 
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+// OpenBLAS exports these, but declares them in no public header.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" void *blas_memory_alloc(int);
+extern "C" void blas_memory_free(void *);
+// NOLINTEND(readability-identifier-naming)
+
 using namespace serrate::runtime;
 
 /// OpenBLAS has two work buffers for each of the MAX_THREADS that it was built
@@ -36,6 +45,33 @@ int64_t serrate::runtime::countBlasPermits(std::string_view config,
 
 namespace {
 
+bool hasMemoryLimit(auto resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool hasRoomFor(size_t bytes) {
+  void *probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+/// If OpenBLAS can't map a work buffer, it tries again for ever. It keeps those
+/// that it has, so under `ulimit -v` or `-d` this has it map them ahead, as far
+/// as there is room. Returns how many calls can then run at once.
+int64_t reserveBlasBuffers(int64_t wanted) {
+  if (!hasMemoryLimit(RLIMIT_AS) && !hasMemoryLimit(RLIMIT_DATA))
+    return wanted;
+  constexpr size_t bufferBytes = size_t{129} << 20;
+  std::vector<void *> buffers;
+  // Only the first is needed, so the others must leave room for the program.
+  while (std::ssize(buffers) < wanted &&
+         hasRoomFor(bufferBytes * (buffers.empty() ? 1 : 16)))
+    buffers.push_back(blas_memory_alloc(0));
+  std::ranges::for_each(buffers, blas_memory_free);
+  return std::ssize(buffers);
+}
+
 /// When OpenBLAS runs out of work buffers it warns, or ends the process.
 class BlasPermit {
 public:
@@ -50,13 +86,25 @@ public:
     permits.returned.notify_one();
   }
 
+  /// Whether there are any permits. This must hold before one is taken.
+  static bool prepare() {
+    Permits &permits = getPermits();
+    std::scoped_lock lock(permits.mutex);
+    if (!permits.exist) {
+      permits.available = reserveBlasBuffers(
+          countBlasPermits(openblas_get_config(), getThreadsPerDevice(1)));
+      permits.exist = permits.available > 0;
+    }
+    return permits.exist;
+  }
+
 private:
   struct Permits {
     Permits() { openblas_set_num_threads(1); }
     std::mutex mutex;
     std::condition_variable returned;
-    int64_t available =
-        countBlasPermits(openblas_get_config(), getThreadsPerDevice(1));
+    int64_t available = 0;
+    bool exist = false;
   };
   static Permits &getPermits() {
     static Permits shared;
@@ -212,6 +260,9 @@ public:
         clearResult();
       return SERRATE_OK;
     }
+    if (!BlasPermit::prepare())
+      return context.fail(SERRATE_OUT_OF_MEMORY,
+                          "out of memory: no room for OpenBLAS's work buffer");
     std::vector<CopyDimension> loops;
     T *result = first.c.data;
     if (!pack(first.a, A, loops) || !pack(first.b, B, loops) ||

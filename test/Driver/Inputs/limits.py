@@ -77,5 +77,16 @@ class Limits(CommandTest):
             limit += MEGABYTE * (1 + failures // 4)
         self.assertGreater(failures, 0)
 
+    def test_no_room_for_the_buffer_of_a_matmul(self):
+        square = "tensor<256x256xf32>"
+        (self.folder / "main.mlir").write_text(
+            f"""func.func @main(%x: {square}) -> {square} {{
+              %y = linalg.matmul ins(%x, %x : {square}, {square}) outs(%x : {square}) -> {square}
+              return %y : {square} }}"""
+        )
+        limit = self.find_lowest_limit() + 96 * MEGABYTE
+        done = self.limited(resource.RLIMIT_AS, limit, "serrate", "run", "main.mlir", "--threads=1")
+        self.check_plain(done, "out of memory: no room for OpenBLAS")
+
 
 unittest.main()
