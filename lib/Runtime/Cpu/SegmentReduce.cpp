@@ -53,22 +53,6 @@ addFloats(Reducer reducer, const typename Reducer::Stored *values,
     return sum[0] + sum[1];
 }
 
-/// The same for a row of any length. Each lane takes one block of terms.
-template <typename Reducer>
-SERRATE_SHARED auto
-addFloatsInBlocks(Reducer reducer, const typename Reducer::Stored *values,
-                  int64_t count, int64_t usualCount, int64_t readable) {
-  using Sum = typename Reducer::Accumulator;
-  constexpr int64_t kBlock = kBlockTerms * kLineBytes / sizeof(Sum);
-  if (count <= kBlock) [[likely]]
-    return addFloats(reducer, values, count, usualCount, readable);
-  typename Reducer::Total total = 0;
-  for (int64_t done = 0; done < count; done += kBlock)
-    total += addFloats(reducer, values + done, lesser(count - done, kBlock), 0,
-                       readable - done);
-  return static_cast<Sum>(total);
-}
-
 /// Likewise for integer accumulators, which the compiler is free to reorder.
 template <typename Reducer>
 SERRATE_SHARED auto combineIntegers(Reducer reducer,
@@ -90,10 +74,18 @@ SERRATE_SHARED auto combineIntegers(Reducer reducer,
   return all;
 }
 
-/// Reduces rows of single elements.
+/// The most floats that `addFloats` may take: a block for each lane.
 template <typename Reducer>
-SERRATE_SHARED void reduceScalars(const SegmentReduce problem, Reducer reducer,
-                                  Range rows) {
+constexpr int64_t kShortRow =
+    std::is_floating_point_v<typename Reducer::Accumulator>
+        ? kBlockTerms * kLineBytes / sizeof(typename Reducer::Accumulator)
+        : INT64_MAX;
+
+/// Reduces rows of single elements, up to the first that is not short. Returns
+/// that row.
+template <typename Reducer>
+SERRATE_SHARED int64_t reduceShortRows(const SegmentReduce problem,
+                                       Reducer reducer, Range rows) {
   using Stored = typename Reducer::Stored;
   const Jagged &source = problem.source;
   int64_t meanLength = source.total / greater<int64_t>(source.rows(), 1);
@@ -102,16 +94,45 @@ SERRATE_SHARED void reduceScalars(const SegmentReduce problem, Reducer reducer,
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     int64_t begin = source.offsets[row];
     int64_t count = lesser(source.offsets[row + 1] - begin, problem.width);
+    if (count > kShortRow<Reducer>) [[unlikely]]
+      return row;
     const auto *values =
         reinterpret_cast<const Stored *>(source.values) + begin;
     auto all = Reducer::identity();
     if constexpr (std::is_floating_point_v<decltype(all)>)
-      all = addFloatsInBlocks(reducer, values, count, usualCount,
-                              source.total - begin);
+      all = addFloats(reducer, values, count, usualCount, source.total - begin);
     else
       all = combineIntegers(reducer, values, count, source.total - begin);
     static_cast<Stored *>(problem.result)[row] = reducer.finish(all, count);
   }
+  return rows.end;
+}
+
+/// The same for rows of any length, up to the first of several that are short.
+template <typename Reducer>
+SERRATE_SHARED int64_t reduceLongRows(const SegmentReduce problem,
+                                      Reducer reducer, Range rows) {
+  using Stored = typename Reducer::Stored;
+  using Sum = typename Reducer::Accumulator;
+  const Jagged &source = problem.source;
+  constexpr int kPatience = 8;
+  int64_t row = rows.begin;
+  if constexpr (std::is_floating_point_v<Sum>) {
+    for (int shortRows = 0; row < rows.end && shortRows < kPatience; ++row) {
+      int64_t begin = source.offsets[row];
+      int64_t count = lesser(source.offsets[row + 1] - begin, problem.width);
+      typename Reducer::Total total = 0;
+      for (int64_t at = begin; at < begin + count; at += kShortRow<Reducer>)
+        total += addFloats(reducer,
+                           reinterpret_cast<const Stored *>(source.values) + at,
+                           lesser(begin + count - at, kShortRow<Reducer>), 0,
+                           source.total - at);
+      static_cast<Stored *>(problem.result)[row] =
+          reducer.finish(static_cast<Sum>(total), count);
+      shortRows = count > kShortRow<Reducer> ? 0 : shortRows + 1;
+    }
+  }
+  return row;
 }
 
 /// Reduces `count` positions of `innerSize` elements, column by column.
@@ -190,12 +211,19 @@ SerrateStatus run(SerrateContext &context, const SegmentReduce &problem) {
     Range rows{findRow(offsets.count, share.begin, workBefore),
                findRow(offsets.count, share.end, workBefore)};
     visitReducer(problem, [&](auto reducer) {
-      withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {
-        if (problem.innerSize == 1)
-          reduceScalars(problem, reducer, rows);
-        else
+      if (problem.innerSize != 1)
+        return withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {
           reduceRows(problem, reducer, rows);
-      });
+        });
+      // In one function, the loop over short rows would be short of registers.
+      while (rows.begin < rows.end) {
+        rows.begin = withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {
+          return reduceShortRows(problem, reducer, rows);
+        });
+        rows.begin = withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {
+          return reduceLongRows(problem, reducer, rows);
+        });
+      }
     });
   });
   return SERRATE_OK;
