@@ -1,17 +1,8 @@
 """What a front end hands to `Program`."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-
-@dataclass(frozen=True)
-class Input:
-    array: Any
-    """The whole tensor: anything with `__dlpack__`. Shards may share its memory."""
-
-    version: Hashable | None = None
-    """If this equals the last call's, and is not None, `array` is not read or split again."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +10,11 @@ class Imported:
     text: str | bytes
     """A module with an annotated entry function, as text or bytecode."""
 
-    inputs: Callable[..., Sequence[Input]]
-    """From the user's arguments to all of the entry function's."""
+    inputs: Callable[..., Sequence[Any]]
+    """From the user's arguments to all of the entry function's: whole tensors with `__dlpack__`.
+
+    Every call reads them where they lie, and none writes to them or keeps them.
+    """
 
     outputs: Callable[[Sequence[Any]], Any]
     """From its results, each with `__dlpack__`, to what the user gets."""

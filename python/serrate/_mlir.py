@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from serrate._dlpack import to_numpy
-from serrate._imported import Imported, Input
+from serrate._imported import Imported
 from serrate._program import Program
 
 
@@ -27,10 +27,10 @@ def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = Non
     if not isinstance(entry, str | None):
         raise TypeError(f"entry must be the name of a function, not {type(entry).__name__}")
 
-    def inputs(*arrays: Any) -> list[Input]:
+    def inputs(*arrays: Any) -> list[Any]:
         if len(arrays) != argument_count:
             raise TypeError(f"{function} takes {argument_count} arguments, not {len(arrays)}")
-        return [Input(a if hasattr(a, "__dlpack__") else np.asarray(a)) for a in arrays]
+        return [a if hasattr(a, "__dlpack__") else np.asarray(a) for a in arrays]
 
     def outputs(results: Sequence[Any]) -> Any:
         arrays = tuple(map(to_numpy, results))

@@ -3,13 +3,13 @@
 import ctypes
 import functools
 import os
-import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from serrate import _native
 from serrate._dlpack import to_argument
-from serrate._imported import Imported, Input
+from serrate._imported import Imported
+from serrate._locks import Lock
 from serrate._plan import Plan
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
@@ -53,7 +53,6 @@ class _Devices:
         self.session = compilation.start_session()
         self.process = os.getpid()
         self.names = compilation.argument_names()
-        self.versions: list[Hashable | None] = [None] * len(self.names)
         self.shapes: list[tuple[int, ...]] = [()] * len(self.names)
 
     def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
@@ -61,19 +60,15 @@ class _Devices:
         if getattr(self, "process", None) not in (None, getpid()):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.session))
 
-    def bind(self, inputs: Sequence[Input]) -> None:
+    def bind(self, inputs: Sequence[Any]) -> None:
         for index, (name, given) in enumerate(zip(self.names, inputs, strict=True)):
-            if given.version is None or given.version != self.versions[index]:
-                self.versions[index] = None
-                argument = to_argument(given.array, name)
-                self.session.bind(index, argument)
-                self.versions[index] = given.version
-                self.shapes[index] = tuple(argument.shape)
+            argument = to_argument(given, name)
+            self.session.bind(index, argument)
+            self.shapes[index] = tuple(argument.shape)
 
-    def release_unversioned(self) -> None:
-        for index, version in enumerate(self.versions):
-            if version is None:
-                self.session.unbind(index)
+    def unbind(self) -> None:
+        for index in range(len(self.names)):
+            self.session.unbind(index)
 
 
 class Program:
@@ -99,7 +94,7 @@ class Program:
             if imported.checks_sizes
             else functools.lru_cache(maxsize=1024)(self._compilation.check_shapes)
         )
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._devices: _Devices | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -113,7 +108,7 @@ class Program:
                     self._check_shapes(tuple(self._devices.shapes))
                 results = self._devices.session.run()
             finally:
-                self._devices.release_unversioned()
+                self._devices.unbind()
         return self._outputs(results)
 
     def plan(self, notation: str | None = None) -> Plan:

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import serrate
-from serrate._imported import Imported, Input
+from serrate._imported import Imported
 from serrate._text import quote
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -29,11 +29,6 @@ def transpose(element="f32", axes="[{a}, {b}]"):
         %t = serrate.transpose %x [1, 0] : {matrix} -> {matrix}
         return %t : {matrix}
       }}"""
-
-
-def versioned(text):
-    """A program that takes `Input`s."""
-    return serrate.Program(Imported(text, lambda *given: given, lambda r: np.from_dlpack(r[0])))
 
 
 def pooled(lengths, events, weights):
@@ -99,7 +94,7 @@ def test_sizes_and_strides(axes):
 
 def test_torch_tensors():
     program = serrate.Program(
-        Imported(transpose("bf16"), lambda x: [Input(x)], lambda r: torch.from_dlpack(r[0]))
+        Imported(transpose("bf16"), lambda x: [x], lambda r: torch.from_dlpack(r[0]))
     )
     x = torch.arange(70, dtype=torch.bfloat16).reshape(7, 10)
     for view in x, x.T, x[2:, 1::2], x[:1].expand(4, 10), x[:0]:
@@ -141,25 +136,6 @@ def test_dynamic_sizes_must_agree():
     with pytest.raises(serrate.Error, match=r"argument 0 is \[4\], argument 1 is \[3\]"):
         program(np.ones(4, np.float32), np.ones(3, np.float32))
     assert program(np.ones(3, np.float32), np.ones(3, np.float32)).tolist() == [2, 2, 2]
-
-
-def test_a_version_is_split_once():
-    program = versioned(transpose())
-    x = np.arange(12, dtype=np.float32).reshape(3, 4)
-    assert (program(Input(x, "first")) == x.T).all()
-    assert (program(Input(None, "first")) == x.T).all()
-    with pytest.raises(serrate.Error):
-        program(Input(x[0], "second"))
-    assert (program(Input(x + 1, "first")) == x.T + 1).all()
-    assert (program(Input(x + 2)) == x.T + 2).all()
-
-
-def test_kept_values_follow_new_lengths(pooling_inputs):
-    program = versioned((EXAMPLES / "jagged_pooling.mlir").read_text())
-    lengths, events, weights = pooling_inputs
-    for version, each in enumerate([lengths, lengths[::-1], np.sort(lengths)]):
-        result = program(Input(each, version), Input(events, 0), Input(weights, 0))
-        np.testing.assert_allclose(result, pooled(each, events, weights), rtol=1e-5)
 
 
 def test_usable_after_a_failure(pooling_inputs):

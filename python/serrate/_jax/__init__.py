@@ -9,7 +9,7 @@ import numpy as np
 from jax.sharding import AbstractMesh, AxisType
 
 from serrate._errors import Error
-from serrate._imported import Imported, Input
+from serrate._imported import Imported
 from serrate._jax import to_linalg, values
 from serrate._jax.specs import read_spec, spec_for_each_leaf
 from serrate._mesh import Mesh
@@ -69,7 +69,7 @@ def from_jax(
         raise Error(str(error)) from None
     constants = list(map(values.to_constant, traced.constants, constant_names))
 
-    def inputs(*args: Any, **kwargs: Any) -> list[Input]:
+    def inputs(*args: Any, **kwargs: Any) -> list[Any]:
         leaves = signature.flatten(args, kwargs)
         return [*map(values.to_input, leaves, signature.types, signature.names), *constants]
 

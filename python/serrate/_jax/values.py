@@ -7,21 +7,7 @@ import numpy as np
 
 from serrate._dlpack import to_numpy
 from serrate._errors import Error
-from serrate._imported import Input
 from serrate._native import Result
-
-
-class _Identity:
-    """The version of an immutable array. It holds the array, so that no other gets its address."""
-
-    def __init__(self, array: jax.Array) -> None:
-        self._array = array
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and self._array is other._array
-
-    def __hash__(self) -> int:
-        return id(self._array)
 
 
 def is_key(value: Any) -> bool:
@@ -42,7 +28,7 @@ def describe(value: Any, name: str) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
 
-def to_input(value: Any, wanted: jax.ShapeDtypeStruct, name: str) -> Input:
+def to_input(value: Any, wanted: jax.ShapeDtypeStruct, name: str) -> Any:
     if isinstance(value, jax.ShapeDtypeStruct):
         raise Error(f"{name} is only a shape, so it can be planned with but not run")
     if isinstance(value, jax.core.Tracer):
@@ -58,13 +44,11 @@ def to_input(value: Any, wanted: jax.ShapeDtypeStruct, name: str) -> Input:
             f"but the program takes {wanted.dtype}{list(wanted.shape)}"
         )
     if not isinstance(value, jax.Array):
-        return Input(np.asarray(value, wanted.dtype))
-    return Input(
-        np.asarray(jax.random.key_data(value) if is_key(value) else value), _Identity(value)
-    )
+        return np.asarray(value, wanted.dtype)
+    return np.asarray(jax.random.key_data(value) if is_key(value) else value)
 
 
-def to_constant(value: Any, name: str) -> Input:
+def to_constant(value: Any, name: str) -> Any:
     """As in `jax.jit`, later changes to a NumPy array have no effect."""
     fixed = value if isinstance(value, jax.Array) else jax.device_put(np.array(value))
     return to_input(fixed, describe(fixed, name), name)

@@ -1,15 +1,12 @@
 """PyTorch's tensors into a compiled program, and its results back to where eager would put them."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .._errors import Error
-from .._imported import Input
 from .ir.sizes import SYMBOLIC_TYPES
 from .state import State
 from .structure import Flat
@@ -18,22 +15,6 @@ from .trace import Trace, Weight
 
 # A weight, the position of an input, or None for the seed of random numbers.
 Source: TypeAlias = Weight | int | None
-
-# How many entries of a weight are compared on each call.
-_SAMPLES = 16
-_FUSED_STEPS = WeakIdKeyDictionary()
-
-
-def _count_fused_steps(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    """A fused optimizer leaves `_version` as it was."""
-    for group in optimizer.param_groups:
-        for parameter in group["params"] if group.get("fused") else ():
-            for x in (parameter, *optimizer.state.get(parameter, {}).values()):
-                if isinstance(x, torch.Tensor):
-                    _FUSED_STEPS[x] = _FUSED_STEPS.get(x, 0) + 1
-
-
-register_optimizer_step_post_hook(_count_fused_steps)
 
 
 def is_computed(output: Any) -> bool:
@@ -50,34 +31,17 @@ class _Weight:
     def __init__(self, weight: Weight, name: str) -> None:
         self._tensor, self._fetch, self._name = weight.tensor, weight.fetch, name
         self._traced = weight.tensor.shape, weight.tensor.dtype
-        self._address: Hashable = None
 
-    def as_input(self) -> Input:
+    def as_input(self) -> torch.Tensor:
         if self._fetch is not None:
-            return Input(_exportable(self._fetch()))
-        tensor = self._tensor
-        if tensor.device.type != "cpu":
-            return Input(tensor.detach())
-        if (tensor.shape, tensor.dtype) != self._traced:
+            return _exportable(self._fetch())
+        if (self._tensor.shape, self._tensor.dtype) != self._traced:
             raise Error(f"{self._name} has changed its shape or type since the model was imported")
-        if (address := (tensor.data_ptr(), tensor.stride())) != self._address:
-            self._address, self._array = address, _exportable(tensor)
-            self._sample = _sample(self._array)
-        # A write through `.data` leaves `_version` as it was, so some entries are read too.
-        changes = None if tensor.is_inference() else tensor._version
-        steps = _FUSED_STEPS.get(tensor) if _FUSED_STEPS else None
-        return Input(self._array, (address, changes, steps, self._sample.tobytes()))
+        return _exportable(self._tensor)
 
 
 def _last_offset(x: torch.Tensor) -> int:
     return int(sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True)))
-
-
-def _sample(tensor: torch.Tensor) -> Any:
-    """A view of some entries, evenly spread over the tensor's memory."""
-    count = min(_SAMPLES, tensor.numel())
-    entries = tensor.as_strided([count], [max(_last_offset(tensor), 0) // max(count - 1, 1)])
-    return (entries.view(torch.int16) if tensor.dtype == torch.bfloat16 else entries).numpy()
 
 
 class Boundary:
@@ -122,7 +86,7 @@ class Boundary:
             for only_written in {False, is_written}:
                 reach[only_written] = max(reach[only_written], (end, name))
 
-    def inputs(self, flat: Flat) -> list[Input]:
+    def inputs(self, flat: Flat) -> list[torch.Tensor]:
         if self._written:
             self._check_overlaps(flat)
         for name, x in zip(flat.names, flat.leaves, strict=True):
@@ -131,7 +95,7 @@ class Boundary:
         return [
             source.as_input()
             if isinstance(source, _Weight)
-            else Input(
+            else (
                 torch.randint(2**63 - 1, (), device="cpu")
                 if source is None
                 else _exportable(flat.leaves[source])
