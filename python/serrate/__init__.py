@@ -6,7 +6,7 @@ from typing import Any
 
 from serrate import _native
 from serrate._errors import Error
-from serrate._mesh import Mesh
+from serrate._mesh import Mesh, to_mesh
 from serrate._mlir import from_mlir
 from serrate._native import version as __version__
 from serrate._plan import Plan
@@ -18,7 +18,7 @@ __all__ = ["Error", "Mesh", "Plan", "Program", "__version__", "from_jax", "from_
 def from_torch(
     model: Any,
     args: Any,
-    mesh: Mesh,
+    mesh: Any,
     placements: Any = None,
     *,
     kwargs: Any = None,
@@ -26,12 +26,16 @@ def from_torch(
 ) -> Program:
     """Shards a PyTorch module, a function such as a training step, or an `ExportedProgram`.
 
-    `args` and `kwargs` are an example call. `placements` maps the names of parameters, buffers and
-    arguments, or globs of them, to one DTensor placement for each axis of the mesh. The inputs'
-    sizes may vary wherever the model allows, or as `dynamic_shapes` says in `torch.export`'s way.
+    `args` and `kwargs` are an example call. `mesh` is a `serrate.Mesh` or a `DeviceMesh`.
+    `placements` maps the names of parameters, buffers and arguments, or globs of them, to one
+    DTensor placement for each axis of the mesh. The inputs' sizes may vary wherever the model
+    allows, or as `dynamic_shapes` says in `torch.export`'s way.
     """
     with _native.Progress("Importing from PyTorch"):
-        return _front_end("torch").from_torch(model, args, mesh, placements, kwargs, dynamic_shapes)
+        program = _front_end("torch").from_torch(
+            model, args, to_mesh(mesh), placements, kwargs, dynamic_shapes
+        )
+    return _watch_for_ranks(program, mesh)
 
 
 def from_jax(
@@ -44,7 +48,18 @@ def from_jax(
     None to leave the choice to Serrate.
     """
     with _native.Progress("Importing from JAX"):
-        return _front_end("jax").from_jax(function, arguments, mesh, in_specs, out_specs)
+        program = _front_end("jax").from_jax(
+            function, arguments, to_mesh(mesh), in_specs, out_specs
+        )
+    return _watch_for_ranks(program, mesh)
+
+
+def _watch_for_ranks(program: Program, mesh: Any) -> Program:
+    """Every rank may well plan for the job's `DeviceMesh`, so with one only a call warns."""
+    program._may_warn_of_copies = True
+    if isinstance(mesh, Mesh):
+        program._warn_of_private_copies()
+    return program
 
 
 def _front_end(framework: str) -> Any:

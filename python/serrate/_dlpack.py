@@ -1,5 +1,8 @@
 """Tensors into and out of the extension."""
 
+import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,28 +15,45 @@ _HOST_DEVICES = (1, 3, 11)
 
 
 def to_argument(array: Any, name: str) -> _native.Argument:
-    """A view of `array`, which it keeps alive."""
+    """A view of `array`, which it keeps alive, or a copy where DLPack can't describe it."""
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"{name} must be a tensor, not {type(array).__name__}")
-    if getattr(array, "is_meta", False):
-        raise Error(f"{name} is on the meta device, so it can be planned with but not run")
-    viewed_dtype = ""
-    if isinstance(array, np.ndarray):
-        # NumPy exports only its own types, so those of ml_dtypes travel as their bits.
-        if array.dtype.name.startswith(("bfloat16", "float8")):
-            viewed_dtype, array = array.dtype.name, array.view(f"i{array.itemsize}")
-        array = _exportable(array)
     try:
+        if isinstance(array, np.ndarray):
+            return _from_numpy(array, name)
+        torch = sys.modules.get("torch")
+        if torch and isinstance(array, torch.Tensor):
+            return _native.Argument(_torch_exporter()(array, name), "")
         if array.__dlpack_device__()[0] not in _HOST_DEVICES:
             place = getattr(array, "device", "an accelerator")
             raise Error(f"{name} is on {place}, but programs run on the CPU; move it there")
-        try:
-            capsule = array.__dlpack__(max_version=(1, 0))
-        except TypeError:
-            capsule = array.__dlpack__()
-        return _native.Argument(capsule, viewed_dtype)
+        return _native.Argument(_export(array), "")
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"cannot read {name}: {error}") from error
+
+
+@functools.cache
+def _torch_exporter() -> Callable[[Any, str], object]:
+    from serrate._torch_tensors import export
+
+    return export
+
+
+def _export(array: Any) -> object:
+    try:
+        return array.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return array.__dlpack__()
+
+
+def _from_numpy(array: Any, name: str) -> _native.Argument:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise Error(f"{name} has masked entries; pass its filled() values")
+    viewed_dtype = ""
+    # NumPy exports only its own types, so those of ml_dtypes travel as their bits.
+    if array.dtype.type.__name__.startswith(("bfloat16", "float8")):
+        viewed_dtype, array = array.dtype.name, array.view(f"i{array.itemsize}")
+    return _native.Argument(_export(_exportable(array)), viewed_dtype)
 
 
 def _exportable(array: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import math
 import operator
+import sys
+from typing import Any
 
 from serrate._text import quote
 
@@ -53,3 +55,15 @@ class Mesh:
     def _declaration(self) -> str:
         axes = ", ".join(f"{quote(name)} = {size}" for name, size in self._axes)
         return f"serrate.mesh @mesh <{axes}>"
+
+
+def to_mesh(mesh: Any) -> Any:
+    """PyTorch's `DeviceMesh` as a `Mesh` of the same shape. Anything else stays as it is.
+
+    Dimensions without names are called `dim0`, `dim1` and so on.
+    """
+    module = sys.modules.get("torch.distributed.device_mesh")
+    if module is None or not isinstance(mesh, module.DeviceMesh):
+        return mesh
+    names = mesh.mesh_dim_names or [f"dim{index}" for index in range(mesh.ndim)]
+    return Mesh(**dict(zip(names, mesh.shape, strict=True)))

@@ -37,6 +37,7 @@ def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = Non
         return arrays[0] if len(arrays) == 1 else arrays
 
     program = Program(Imported(source, inputs, outputs, name=name, entry=entry, checks_sizes=False))
+    program._may_warn_of_copies = True
     function = program._compilation.describe_entry()
     argument_count = len(program._compilation.argument_names())
     return program

@@ -11,6 +11,7 @@ from serrate._dlpack import to_argument
 from serrate._imported import Imported
 from serrate._locks import Lock
 from serrate._plan import Plan
+from serrate._ranks import warn_of_private_copies
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
 # In order, each by the name of its pass and by what the module then is.
@@ -79,6 +80,8 @@ class Program:
     """
 
     __module__ = "serrate"
+    # The `from_*` functions set this, so that the programs behind the user's one stay quiet.
+    _may_warn_of_copies = False
 
     def __init__(self, imported: Imported) -> None:
         text = imported.text
@@ -98,6 +101,7 @@ class Program:
         self._devices: _Devices | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._warn_of_private_copies()
         inputs = self._inputs(*args, **kwargs)
         with self._lock:
             if self._devices is None or self._devices.process != os.getpid():
@@ -110,6 +114,10 @@ class Program:
             finally:
                 self._devices.unbind()
         return self._outputs(results)
+
+    def _warn_of_private_copies(self) -> None:
+        if self._may_warn_of_copies and warn_of_private_copies():
+            self._may_warn_of_copies = False
 
     def plan(self, notation: str | None = None) -> Plan:
         """Shardings, collectives and memory. Nothing is compiled or run, and no weight is read.

@@ -23,7 +23,7 @@ def from_torch(
     if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         raise TypeError("TorchScript can't be imported; pass the module that it was made from")
     if not isinstance(mesh, Mesh):
-        raise TypeError(f"expected a serrate.Mesh, not {type(mesh).__name__}")
+        raise TypeError(f"expected a serrate.Mesh or a DeviceMesh, not {type(mesh).__name__}")
     if isinstance(args, Mapping):
         args, kwargs = (), {**args, **(kwargs or {})}
     elif isinstance(args, torch.Tensor):
