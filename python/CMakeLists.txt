@@ -12,10 +12,11 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 serrate_add_library(SerrateCompilation
-  SOURCES extension/Compilation.cpp
+  SOURCES extension/Compilation.cpp extension/Rules.cpp
   LINK SerrateDriver SerrateReport)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS extension/Module.cpp)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+                    extension/Module.cpp extension/OwnedSession.cpp extension/Process.cpp)
 target_link_libraries(_native PRIVATE SerrateCompilation)
 target_compile_definitions(_native PRIVATE SERRATE_VERSION="${PROJECT_VERSION}")
 

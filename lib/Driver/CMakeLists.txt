@@ -17,12 +17,14 @@ serrate_add_library(SerrateDriver
     Compile.cpp
     EntryFunction.cpp
     Execute.cpp
+    HostCalls.cpp
     InputRoles.cpp
     MpiCluster.cpp
     RunReport.cpp
     SeededInputs.cpp
     Session.cpp
     SharedLibrary.cpp
+    StridedArray.cpp
     ThreadTeam.cpp
   LINK SerrateArrays SerrateLowering SerrateSource ${CMAKE_DL_LIBS})
 

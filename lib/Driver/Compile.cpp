@@ -26,8 +26,8 @@ static SerrateElementType findNarrowestFloat(ModuleOp module) {
   return narrowest;
 }
 
-static FailureOr<Interface> lower(ModuleOp module, Target target,
-                                  bool profiles) {
+static FailureOr<Interface> lower(ModuleOp module,
+                                  const CompileOptions &options) {
   FailureOr<Interface> interface = describeMain(module);
   if (failed(interface))
     return failure();
@@ -37,33 +37,35 @@ static FailureOr<Interface> lower(ModuleOp module, Target target,
       failed(SymbolTable(module).rename(entry, "main")))
     return entry.emitError("cannot rename the entry function");
   Progress::setStage("Lowering");
-  if (failed(lowerToLlvm(module, target, profiles)))
+  if (failed(
+          lowerToLlvm(module, options.target, options.profiles, options.calls)))
     return failure();
   // It is what every caller does next.
   Progress::setStage("Making machine code");
   return interface;
 }
 
-FailureOr<Interface> serrate::lowerSharded(ModuleOp module, Target target,
-                                           bool profiles) {
+FailureOr<Interface> serrate::lowerSharded(ModuleOp module,
+                                           const CompileOptions &options) {
   if (failed(findMain(module)) || failed(partitionModule(module)))
     return failure();
-  return lower(module, target, profiles);
+  return lower(module, options);
 }
 
 static FailureOr<Executable>
 compile(ModuleOp module, const CompileOptions &options,
-        function_ref<FailureOr<Interface>(ModuleOp, Target, bool)> lowerCopy) {
+        function_ref<FailureOr<Interface>(ModuleOp, const CompileOptions &)>
+            lowerCopy) {
   OwningOpRef<ModuleOp> copy = module.clone();
-  FailureOr<Interface> interface =
-      lowerCopy(*copy, options.target, options.profiles);
+  FailureOr<Interface> interface = lowerCopy(*copy, options);
   if (failed(interface))
     return failure();
   FailureOr<JitProgram> program = jitCompile(*copy, "main", options.codegen);
   if (failed(program))
     return failure();
   return Executable{std::move(*interface), options.target,
-                    findNarrowestFloat(module), std::move(*program)};
+                    findNarrowestFloat(module), std::move(*program),
+                    options.calls};
 }
 
 FailureOr<Executable> serrate::compileSharded(ModuleOp module,
@@ -90,10 +92,10 @@ FailureOr<Executable> serrate::compileReference(ModuleOp module,
                      "unsharded one to check it against");
   return compile(
       module, options,
-      [](ModuleOp copy, Target target, bool profiles) -> FailureOr<Interface> {
+      [](ModuleOp copy, const CompileOptions &same) -> FailureOr<Interface> {
         // Only ranked tensors can be lowered.
         if (hasUnrankedValue(copy) && failed(inferShapes(copy)))
           return failure();
-        return lower(copy, target, profiles);
+        return lower(copy, same);
       });
 }

@@ -27,6 +27,8 @@ struct CompileOptions {
   CodegenOptions codegen;
   /// Whether a run fills Execution::profile.
   bool profiles = false;
+  /// Only a Session can run an executable that has layouts.
+  CallOptions calls;
 };
 
 /// It outlives its module and context, and may run on several threads at once.
@@ -36,11 +38,12 @@ struct Executable {
   /// The least precise float type in which it computes anything.
   SerrateElementType narrowest = SERRATE_F64;
   JitProgram program;
+  CallOptions calls;
 };
 
 /// Partitions and lowers `module` itself, and describes what its entry then is.
-mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module, Target target,
-                                        bool profiles = false);
+mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module,
+                                        const CompileOptions &options);
 
 /// Compiles the entry function for every device of its mesh.
 mlir::FailureOr<Executable> compileSharded(mlir::ModuleOp module,

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -41,9 +42,13 @@ bool isInForeground() {
 
 /// The last line of the terminal. All but `get` need the mutex.
 struct Line {
-  /// It is never destroyed, since a thread may still compile at exit.
+  /// It is never destroyed, since a thread may still compile at exit. A forked
+  /// child starts afresh, as the thread that holds the mutex is not there.
   static Line &get() {
-    static auto *line = new Line;
+    static Line *line = [] {
+      pthread_atfork(nullptr, nullptr, [] { line = new Line; });
+      return new Line;
+    }();
     return *line;
   }
 
@@ -71,6 +76,8 @@ struct Line {
   std::string stage;
   Clock::time_point quietUntil;
   bool isDrawn = false;
+  /// The Progress::Ticker that draws it.
+  std::weak_ptr<void> ticker;
 };
 
 class ErasingStream : public raw_ostream {
@@ -126,13 +133,12 @@ private:
 Progress::Progress(bool isWanted) {
   if (!isWanted || !isTerminal())
     return;
-  static std::weak_ptr<Ticker> current;
   Line &line = Line::get();
   std::scoped_lock lock(line.mutex);
-  ticker = current.lock();
+  ticker = std::static_pointer_cast<Ticker>(line.ticker.lock());
   if (!ticker) {
     line.stage = "Compiling";
-    current = ticker = std::make_shared<Ticker>();
+    line.ticker = ticker = std::make_shared<Ticker>();
   }
 }
 

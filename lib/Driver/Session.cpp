@@ -5,69 +5,31 @@
 #include "Driver/Executable.h"
 #include "Driver/Join.h"
 #include "Driver/ThreadTeam.h"
-#include "Runtime/StridedCopy.h"
+#include "Runtime/Context.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace llvm;
 using namespace serrate;
 using runtime::Port;
 
-static char *findCorner(const StridedArray &whole, const layout::Box &box) {
-  int64_t offset = 0;
-  for (auto [range, stride] : zip_equal(box, whole.strides))
-    offset += range.begin * stride;
-  return static_cast<char *>(whole.data.get()) +
-         offset * whole.type.getElementBytes();
-}
-
-/// The loops that copy `box` into row-major order.
-static std::vector<runtime::CopyDimension> getLoops(const StridedArray &whole,
-                                                    const layout::Box &box) {
-  std::vector<runtime::CopyDimension> loops(box.size());
-  int64_t stride = 1;
-  for (size_t dim = box.size(); dim-- > 0; stride *= box[dim].size())
-    loops[dim] = {box[dim].size(), stride, whole.strides[dim]};
-  return loops;
-}
-
-static void copyOut(const StridedArray &whole, const layout::Box &box,
-                    void *output) {
-  if (layout::volume(box) > 0)
-    runtime::copyStrided(output, findCorner(whole, box),
-                         whole.type.getElementBytes(), getLoops(whole, box));
-}
-
-/// Shares the memory of `whole` if the box is row-major and aligned there.
-static Expected<Array> getBox(const StridedArray &whole,
-                              const layout::Box &box) {
-  ArrayType type = whole.type.withShapeOf(box);
-  bool isInPlace =
-      layout::volume(box) > 0 &&
-      isAddrAligned(Align(type.getElementBytes()), whole.data.get()) &&
-      all_of(getLoops(whole, box), [](runtime::CopyDimension loop) {
-        return loop.size == 1 || loop.toStride == loop.fromStride;
-      });
-  if (isInPlace)
-    return Array(type, {whole.data, findCorner(whole, box)});
-  Expected<Array> copy = Array::allocate(type);
-  if (copy)
-    copyOut(whole, box, copy->getData());
-  return copy;
-}
-
-static Expected<Array> getShard(const Port &port, const StridedArray &whole,
-                                ArrayRef<layout::Cut> cuts, int64_t device) {
-  layout::Box box = layout::boxOf(whole.type.shape, cuts, device);
-  if (!port.isLocal && port.partial.empty())
-    return getBox(whole, box);
-  Expected<Array> shard = Array::allocate(whole.type.withShapeOf(box));
-  auto read = [&](const layout::Box &part, void *output) {
-    copyOut(whole, part, output);
-    return true;
-  };
-  if (shard)
-    runtime::readShard(port, whole.type.shape, cuts, device,
-                       runtime::Terms::Plain, read, shard->getData());
-  return shard;
+static Error checkArguments(const Interface &interface,
+                            ArrayRef<std::string> names,
+                            Session::Arguments arguments) {
+  if (arguments.size() != names.size())
+    return makeError("the program takes {0} arguments, not {1}", names.size(),
+                     arguments.size());
+  for (auto [name, port, details, given] :
+       zip_equal(names, interface.signature.arguments, interface.arguments,
+                 arguments)) {
+    ArrayType wanted = getArrayType(port, details);
+    if (!given->type.hasElementsOf(wanted) ||
+        !port.accepts(given->type.shape) || !given->type.getBytes())
+      return makeError("{0} is {1}, but the program takes {2}{3}", name,
+                       given->type.toString(), wanted.getDtypeName(),
+                       runtime::formatShape(port));
+  }
+  return Error::success();
 }
 
 /// The arguments whose offsets or lengths say where this one is cut.
@@ -80,6 +42,236 @@ static SmallVector<size_t> findRowHolders(ArrayRef<Port> ports, size_t index) {
   return holders;
 }
 
+/// Shares the memory of `whole` if that is row-major.
+static Expected<Array> getRowMajor(const StridedArray &whole) {
+  layout::Box box = whole.type.getBox();
+  ArgumentLayout stored = getRowMajorLayout(box.size());
+  if (std::optional<ShardView> view = viewBox(whole, box, stored))
+    return Array(whole.type, {whole.data, view->data});
+  Expected<Array> copy = Array::allocate(whole.type);
+  if (copy)
+    packBox(whole, box, stored, copy->getData());
+  return copy;
+}
+
+/// One run of a session, from cutting the arguments to joining the results.
+class Session::Call {
+public:
+  Call(Session &session, Arguments arguments, function_ref<bool()> shouldStop)
+      : session(session), interface(session.executable->interface),
+        signature(interface.signature), arguments(arguments),
+        shouldStop(shouldStop), cuts(arguments.size()),
+        shards(arguments.size()), toCopy(signature.deviceCount),
+        results(signature.deviceCount) {
+    for (const auto &context : session.contexts)
+      marks.push_back(context->pool.mark());
+  }
+
+  ~Call() {
+    for (auto [context, mark] : zip_equal(session.contexts, marks)) {
+      context->pool.freeAllSince(mark);
+      context->isInterrupted = false;
+    }
+  }
+
+  Expected<std::vector<Array>> run();
+
+  /// The call of which this thread is a device, if there is one.
+  static thread_local const Call *current;
+  const pthread_t caller = pthread_self();
+  const Call *const outer = current;
+
+private:
+  struct Shard {
+    layout::Box box;
+    ShardView view;
+  };
+
+  Error cut(size_t index);
+  void findShards(size_t index);
+  Error runOnDevices(SerrateStatus (Call::*step)(SerrateContext &));
+  void watchDevices();
+  SerrateStatus copyShards(SerrateContext &context);
+  SerrateStatus callEntry(SerrateContext &context);
+  Expected<Array> join(size_t index) const;
+
+  Session &session;
+  const Interface &interface;
+  const runtime::Signature &signature;
+  Arguments arguments;
+  function_ref<bool()> shouldStop;
+  std::atomic<bool> isStopped = false;
+
+  /// By argument.
+  std::vector<std::vector<layout::Cut>> cuts;
+  /// By argument and device. Only the first of several replicas has one.
+  std::vector<std::vector<Shard>> shards;
+  /// By device: the arguments that it must copy, its results, and the moment
+  /// from which the blocks of its pool are this call's.
+  std::vector<std::vector<size_t>> toCopy;
+  std::vector<std::vector<SerrateTensor>> results;
+  std::vector<uint64_t> marks;
+};
+
+thread_local const Session::Call *Session::Call::current = nullptr;
+
+Expected<std::vector<Array>> Session::Call::run() {
+  for (size_t index : seq(arguments.size())) {
+    if (Error error = cut(index))
+      return error;
+    findShards(index);
+  }
+  // Replicas share a copy, so all copies are made before any device starts.
+  if (any_of(toCopy, [](const auto &own) { return !own.empty(); }))
+    if (Error error = runOnDevices(&Call::copyShards))
+      return error;
+  if (Error error = runOnDevices(&Call::callEntry))
+    return error;
+
+  std::vector<Array> joined(interface.results.size());
+  for (auto [index, whole] : enumerate(joined))
+    if (Error error = join(index).moveInto(whole))
+      return makeError("result {0} {1}", index, toString(std::move(error)));
+  return joined;
+}
+
+Error Session::Call::cut(size_t index) {
+  std::vector<Array> rows;
+  std::vector<SerrateTensor> wholes;
+  for (size_t holder : findRowHolders(signature.arguments, index)) {
+    if (Error error =
+            getRowMajor(*arguments[holder]).moveInto(rows.emplace_back()))
+      return error;
+    wholes.resize(arguments.size());
+    wholes[holder] = rows.back().getTensor();
+  }
+  std::string message;
+  if (runtime::cutArgument(signature, index, arguments[index]->type.shape,
+                           wholes.data(), cuts[index], message))
+    return Error::success();
+  // The runtime knows the arguments only by number.
+  StringRef rest = message;
+  size_t culprit = 0;
+  if (rest.consume_front("argument ") && !rest.consumeInteger(10, culprit))
+    return makeError("{0}{1}", session.names[culprit], rest);
+  return createStringError(message);
+}
+
+void Session::Call::findShards(size_t index) {
+  const Port &port = signature.arguments[index];
+  const StridedArray &whole = *arguments[index];
+  shards[index].resize(signature.deviceCount);
+  for (auto [device, shard] : enumerate(shards[index])) {
+    if (port.getFirstReplica(device) != static_cast<int64_t>(device))
+      continue;
+    shard.box = layout::boxOf(whole.type.shape, cuts[index], device);
+    std::optional<ShardView> view;
+    if (!port.isLocal && port.partial.empty())
+      view = viewBox(whole, shard.box, session.layouts[index]);
+    if (view)
+      shard.view = std::move(*view);
+    else
+      toCopy[device].push_back(index);
+  }
+}
+
+Error Session::Call::runOnDevices(
+    SerrateStatus (Call::*step)(SerrateContext &)) {
+  session.team->run(
+      [&](size_t device) {
+        SaveAndRestore<const Call *> inside(current, this);
+        SerrateContext &context = *session.contexts[device];
+        runtime::callTogether(&context, [&] { return (this->*step)(context); });
+      },
+      [&] { watchDevices(); });
+  if (isStopped)
+    return createStringError(runtime::interruptedMessage);
+  if (const SerrateContext &first = *session.contexts.front(); first.status)
+    return createStringError(first.message);
+  return Error::success();
+}
+
+/// A device that fails on its flag releases those that wait for it in a
+/// collective. A call that a device has made stops with that device's own.
+void Session::Call::watchDevices() {
+  constexpr std::chrono::milliseconds interval(20);
+  while (!isStopped && !session.team->waitFor(interval))
+    isStopped = (outer && outer->isStopped) || (shouldStop && shouldStop());
+  if (isStopped)
+    for (const auto &context : session.contexts)
+      context->isInterrupted = true;
+}
+
+SerrateStatus Session::Call::copyShards(SerrateContext &context) {
+  for (size_t index : toCopy[context.deviceIndex]) {
+    const StridedArray &whole = *arguments[index];
+    Shard &shard = shards[index][context.deviceIndex];
+    void *copy = serrate_allocate(&context, layout::volume(shard.box) *
+                                                whole.type.getElementBytes());
+    if (!copy)
+      return context.status;
+    auto read = [&](const layout::Box &box, void *output) {
+      packBox(whole, box, session.layouts[index], output);
+      return true;
+    };
+    const Port &port = signature.arguments[index];
+    if (!port.isLocal && port.partial.empty()) {
+      shard.view = packBox(whole, shard.box, session.layouts[index], copy);
+      continue;
+    }
+    runtime::readShard(port, whole.type.shape, cuts[index], context.deviceIndex,
+                       runtime::Terms::Plain, read, copy);
+    shard.view = {copy};
+  }
+  return SERRATE_OK;
+}
+
+SerrateStatus Session::Call::callEntry(SerrateContext &context) {
+  std::vector<SerrateTensor> given;
+  given.reserve(arguments.size() + signature.sizes.size() + 1);
+  std::vector<int64_t> strides;
+  for (auto [port, all] : zip_equal(signature.arguments, shards)) {
+    const auto &[box, view] = all[port.getFirstReplica(context.deviceIndex)];
+    given.push_back({view.data, std::ssize(box)});
+    transform(box, given.back().shape,
+              [](layout::Range range) { return range.size(); });
+    append_range(strides, view.strides);
+  }
+  for (auto [argument, dimension] : signature.sizes)
+    given.push_back(
+        {const_cast<int64_t *>(&arguments[argument]->type.shape[dimension])});
+  given.push_back({strides.data()});
+
+  std::vector<SerrateTensor> &own = results[context.deviceIndex];
+  own.resize(signature.results.size());
+  return session.executable->program.entry(&context, given.data(), own.data());
+}
+
+Expected<Array> Session::Call::join(size_t index) const {
+  const Port &port = signature.results[index];
+  Joiner joiner(port);
+  for (auto [device, own] : enumerate(results)) {
+    const SerrateTensor &shard = own[index];
+    ArrayType type = getArrayType(port, interface.results[index],
+                                  {shard.shape, shard.shape + shard.rank});
+    std::shared_ptr<void> borrowed(std::shared_ptr<void>(), shard.data);
+    if (Error error = joiner.add(device, Array(type, borrowed)))
+      return error;
+  }
+  return joiner.join();
+}
+
+Expected<CallOptions> Session::fitTo(const Interface &interface,
+                                     ArrayRef<std::string> names,
+                                     Arguments examples) {
+  if (Error error = checkArguments(interface, names, examples))
+    return error;
+  CallOptions calls{.isInterruptible = true};
+  for (auto [port, example] : zip(interface.signature.arguments, examples))
+    calls.layouts.push_back(chooseLayout(port, *example));
+  return calls;
+}
+
 Expected<std::unique_ptr<Session>>
 Session::create(std::shared_ptr<const Executable> executable,
                 std::vector<std::string> names) {
@@ -87,8 +279,12 @@ Session::create(std::shared_ptr<const Executable> executable,
   assert(executable->target == Target::Cpu &&
          names.size() == signature.arguments.size());
   std::unique_ptr<Session> session(new Session());
-  for (std::string &name : names)
-    session->arguments.push_back({std::move(name)});
+  session->names = std::move(names);
+  session->layouts = executable->calls.layouts;
+  session->layouts.resize(signature.arguments.size());
+  for (auto [stored, port] : zip(session->layouts, signature.arguments))
+    if (stored.empty())
+      stored = getRowMajorLayout(port.dims.size());
   if (Error error = createThreadCluster()
                         ->createContexts(signature.deviceCount, 0)
                         .moveInto(session->contexts))
@@ -102,124 +298,23 @@ Session::create(std::shared_ptr<const Executable> executable,
 
 Session::~Session() = default;
 
-Error Session::bind(size_t index, StridedArray whole) {
-  unbind(index);
-  const Port &port = executable->interface.signature.arguments[index];
-  ArrayType wanted = getArrayType(port, executable->interface.arguments[index]);
-  if (!whole.type.hasElementsOf(wanted) || !port.accepts(whole.type.shape) ||
-      !whole.type.getBytes())
-    return makeError("{0} is {1}, but the program takes {2}{3}",
-                     arguments[index].name, whole.type.toString(),
-                     wanted.getDtypeName(), runtime::formatShape(port));
-  arguments[index].whole = std::move(whole);
-  return Error::success();
+Expected<std::vector<Array>> Session::run(Arguments arguments,
+                                          function_ref<bool()> shouldStop) {
+  if (Error error = checkArguments(executable->interface, names, arguments))
+    return error;
+  return Call(*this, arguments, shouldStop).run();
 }
 
-void Session::unbind(size_t index) {
-  arguments[index].whole.reset();
-  arguments[index].shards.clear();
+void Session::setHostOps(const HostOps &ops) {
+  for (const auto &context : contexts)
+    serrate::setHostOps(*context, ops);
 }
 
-Error Session::split(size_t index) {
-  const runtime::Signature &signature = executable->interface.signature;
-  const Port &port = signature.arguments[index];
-  const StridedArray &whole = *arguments[index].whole;
+void Session::endThreads() { team.reset(); }
 
-  std::vector<Array> rows;
-  std::vector<SerrateTensor> wholes;
-  for (size_t holder : findRowHolders(signature.arguments, index)) {
-    const StridedArray &given = *arguments[holder].whole;
-    if (Error error =
-            getBox(given, given.type.getBox()).moveInto(rows.emplace_back()))
-      return error;
-    wholes.resize(arguments.size());
-    wholes[holder] = rows.back().getTensor();
-  }
-  std::vector<layout::Cut> cuts;
-  std::string message;
-  if (!runtime::cutArgument(signature, index, whole.type.shape, wholes.data(),
-                            cuts, message)) {
-    // The runtime knows the arguments only by number.
-    StringRef rest = message;
-    size_t culprit = 0;
-    if (rest.consume_front("argument ") && !rest.consumeInteger(10, culprit))
-      return makeError("{0}{1}", arguments[culprit].name, rest);
-    return createStringError(message);
-  }
-
-  std::vector<Array> shards(signature.deviceCount);
-  for (auto [device, shard] : enumerate(shards)) {
-    size_t first = port.getFirstReplica(device);
-    if (first != device)
-      shard = shards[first];
-    else if (Error error = getShard(port, whole, cuts, device).moveInto(shard))
-      return error;
-  }
-  arguments[index].shards = std::move(shards);
-  return Error::success();
-}
-
-Expected<std::vector<Array>> Session::run() {
-  const runtime::Signature &signature = executable->interface.signature;
-  SmallVector<size_t> stale;
-  for (auto [index, argument] : enumerate(arguments)) {
-    if (!argument.whole)
-      return makeError("{0} is missing", argument.name);
-    auto isNew = [&](size_t other) { return arguments[other].shards.empty(); };
-    if (isNew(index) ||
-        any_of(findRowHolders(signature.arguments, index), isNew))
-      stale.push_back(index);
-  }
-  // All of them first, so that a failure leaves none cut by old rows.
-  for (size_t index : stale)
-    arguments[index].shards.clear();
-  for (size_t index : stale)
-    if (Error error = split(index))
-      return error;
-
-  std::vector<std::vector<SerrateTensor>> results(contexts.size());
-  team->run([&](size_t device) {
-    std::vector<SerrateTensor> given;
-    given.reserve(arguments.size() + signature.sizes.size());
-    for (const Argument &argument : arguments)
-      given.push_back(argument.shards[device].getTensor());
-    for (auto [argument, dimension] : signature.sizes)
-      given.push_back({&arguments[argument].whole->type.shape[dimension]});
-    results[device].resize(signature.results.size());
-    if (serrate_call(contexts[device].get(), executable->program.entry,
-                     given.data(), results[device].data()) != SERRATE_OK)
-      results[device].clear();
-  });
-  if (StringRef message = serrate_error_message(contexts.front().get());
-      !message.empty())
-    return createStringError(message);
-
-  Expected<std::vector<Array>> joined = join(results);
-  for (auto [context, own] : zip_equal(contexts, results))
-    for (const SerrateTensor &result : own)
-      serrate_free(context.get(), result.data);
-  return joined;
-}
-
-Expected<std::vector<Array>>
-Session::join(ArrayRef<std::vector<SerrateTensor>> results) const {
-  const Interface &interface = executable->interface;
-  auto joinOne = [&](size_t index) -> Expected<Array> {
-    const Port &port = interface.signature.results[index];
-    Joiner joiner(port);
-    for (auto [device, own] : enumerate(results)) {
-      const SerrateTensor &shard = own[index];
-      ArrayType type = getArrayType(port, interface.results[index],
-                                    {shard.shape, shard.shape + shard.rank});
-      std::shared_ptr<void> borrowed(std::shared_ptr<void>(), shard.data);
-      if (Error error = joiner.add(device, Array(type, borrowed)))
-        return error;
-    }
-    return joiner.join();
-  };
-  std::vector<Array> joined(interface.results.size());
-  for (auto [index, whole] : enumerate(joined))
-    if (Error error = joinOne(index).moveInto(whole))
-      return makeError("result {0} {1}", index, toString(std::move(error)));
-  return joined;
+std::vector<pthread_t> Session::getWaitingThreads() {
+  std::vector<pthread_t> threads;
+  for (const Call *call = Call::current; call; call = call->outer)
+    threads.push_back(call->caller);
+  return threads;
 }

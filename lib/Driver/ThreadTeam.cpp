@@ -57,6 +57,11 @@ void ThreadTeam::run(function_ref<void(size_t)> body,
   isIdle.wait(lock, [&] { return unfinished == 0; });
 }
 
+bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex);
+  return isIdle.wait_for(lock, time, [&] { return unfinished == 0; });
+}
+
 void ThreadTeam::work() {
   std::unique_lock lock(mutex);
   size_t number = numbered++;

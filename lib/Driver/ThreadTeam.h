@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <vector>
@@ -25,6 +26,9 @@ public:
   /// Returns when all have.
   void run(llvm::function_ref<void(size_t)> body,
            llvm::function_ref<void()> meanwhile = nullptr);
+
+  /// For `meanwhile`: whether all threads have returned within this time.
+  bool waitFor(std::chrono::milliseconds time);
 
 private:
   ThreadTeam() = default;

@@ -16,6 +16,7 @@ serrate_add_library(SerrateLowering
     Cuda/SinkScalars.cpp
     DeviceOps.cpp
     Emitter.cpp
+    HostCall.cpp
     IndexedOps.cpp
     JaggedOps.cpp
     Jit.cpp

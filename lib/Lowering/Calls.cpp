@@ -84,6 +84,22 @@ void Emitter::checkStatus(Value status) {
   returnUnless(make<LLVM::ICmpOp>(Predicate::eq, status, zero(i32)), status);
 }
 
+void Emitter::stopIfInterrupted() {
+  if (!isInterruptible)
+    return;
+  // Another thread sets the flag, so this load must stay in its loop.
+  Type byte = builder.getI8Type();
+  auto flag = make<LLVM::LoadOp>(byte, interruptFlag, /*alignment=*/1,
+                                 /*isVolatile=*/true);
+  flag.setOrdering(LLVM::AtomicOrdering::monotonic);
+  Value goesOn = make<LLVM::ICmpOp>(Predicate::eq, flag, zero(byte));
+  if (!frame.isKernel)
+    return require(goesOn, "the call was interrupted");
+  frame.canStop = true;
+  llvm::SaveAndRestore unchanged(frame.canFail);
+  leaveUnless(goesOn, [&] { make<LLVM::ReturnOp>(zero(i32)); });
+}
+
 LLVM::LLVMFuncOp Emitter::external(StringRef name,
                                    LLVM::LLVMFunctionType type) {
   LLVM::LLVMFuncOp &function = externals[name];
@@ -134,6 +150,8 @@ void Emitter::define(LLVM::LLVMFuncOp function,
                      function_ref<void(ValueRange)> body) {
   fill(function, [&] {
     context = frame.entry->getArgument(0);
+    if (isInterruptible)
+      interruptFlag = callExternal("serrate_interrupt_flag", pointer, context);
     body(frame.entry->getArguments().drop_front());
   });
 }
@@ -170,13 +188,15 @@ Emitter::Kernel Emitter::outline(size_t indexCount,
     frame.isKernel = true;
     body(frame.entry->getArguments());
   });
-  Kernel kernel{function, capture(function.getBody()), frame.canFail};
+  Kernel kernel{function, capture(function.getBody()), frame.canFail,
+                frame.canStop};
   frame = std::move(caller);
 
   function.setFunctionType(LLVM::LLVMFunctionType::get(
       i32, llvm::to_vector(function.getBody().getArgumentTypes())));
   for (auto [number, argument] : llvm::enumerate(kernel.captured))
-    if (argument.getType() == pointer && argument != context)
+    if (argument.getType() == pointer && argument != context &&
+        argument != interruptFlag)
       function.setArgAttr(indexCount + number,
                           LLVM::LLVMDialect::getNoAliasAttrName(),
                           builder.getUnitAttr());
@@ -188,6 +208,8 @@ void Emitter::call(const Kernel &kernel, Values indices) {
   Value status = make<LLVM::CallOp>(kernel.function, indices).getResult();
   if (kernel.canFail)
     checkStatus(status);
+  if (kernel.canStop)
+    stopIfInterrupted();
 }
 
 void Emitter::kernel(function_ref<void()> body) {
@@ -214,6 +236,7 @@ void Emitter::parallelKernel(const Index &count, const Index &bytes,
   LLVM::LLVMFuncOp unpacker =
       declare(kernel.function.getName() + ".range", {pointer, i64, i64},
               LLVM::Linkage::Internal);
+  bool canStop = std::exchange(kernel.canStop, false);
   Frame caller = std::move(frame);
   fill(unpacker, [&] {
     slot = 0;
@@ -226,6 +249,8 @@ void Emitter::parallelKernel(const Index &count, const Index &bytes,
   callExternal("serrate_cpu_parallel_for", {},
                {context, value(count), value(bytes),
                 make<LLVM::AddressOfOp>(unpacker), closure});
+  if (canStop)
+    stopIfInterrupted();
 }
 
 } // namespace serrate::lowering

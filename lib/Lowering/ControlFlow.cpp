@@ -8,9 +8,12 @@
 
 #include "Lowering/Lowering.h"
 
+#include "IR/HostOp.h"
+#include "Lowering/HostCall.h"
 #include "serrate/Runtime/Runtime.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -121,6 +124,10 @@ static void lowerFor(Lowering &lowering, scf::ForOp op) {
   Values results = emitter.loop(
       Index::of(count), sendOperands(lowering, op.getInitArgs()),
       [&](const Index &trip, ValueRange carried) {
+        // A kernel's counted loops are short, and a check would keep them from
+        // being vectorised.
+        if (!emitter.isInKernel())
+          emitter.stopIfInterrupted();
         lowering.bind(
             op.getInductionVar(),
             emitter.resize(emitter.value(begin + trip * step), type, false));
@@ -144,6 +151,7 @@ static void lowerWhile(Lowering &lowering, scf::WhileOp op) {
   emitter.make<LLVM::CondBrOp>(tested[0], after, exit);
 
   emitter.builder.setInsertionPointToEnd(after);
+  emitter.stopIfInterrupted();
   receive(lowering, forwarded, op.getAfterArguments());
   emitter.make<LLVM::BrOp>(sendResults(lowering, *op.getAfterBody()), before);
 
@@ -260,6 +268,7 @@ static void defineCallee(Lowering &lowering, Lowering::Callee callee) {
   emitter.location = source.getLoc();
   emitter.define(lowering.callees.lookup(callee), [&](ValueRange arguments) {
     lowering.callDepth = Index::of(arguments[0]);
+    emitter.stopIfInterrupted();
     receive(lowering, arguments.drop_front(2), source.getArguments(),
             Ownership::Borrowed);
     int64_t slot = 0;
@@ -282,7 +291,7 @@ bool lowerControlFlow(Lowering &lowering, Operation *op) {
   else if (isa<scf::ExecuteRegionOp>(op))
     lowerChoice(lowering, op, {}, &op->getRegion(0));
   else if (auto call = dyn_cast<func::CallOp>(op))
-    lowerCall(lowering, call);
+    (getHostOpNumber(call) ? lowerHostCall : lowerCall)(lowering, call);
   else
     return false;
   return true;
@@ -334,6 +343,34 @@ static void readArgument(Lowering &lowering, Value descriptors,
                                      data, Ownership::Borrowed, emitter.home));
 }
 
+/// Whether each trip of some loop would copy a tensor that is not contiguous.
+static bool isNeededWholeInLoop(Value source) {
+  return llvm::any_of(source.getUsers(), [](Operation *user) {
+    if (isa<tensor::CastOp>(user))
+      return isNeededWholeInLoop(user->getResult(0));
+    return isa<func::CallOp, tensor::CollapseShapeOp, tensor::ReshapeOp>(
+               user) &&
+           user->getParentOfType<LoopLikeOpInterface>();
+  });
+}
+
+/// Turns an argument that has been read as row-major into a view with `layout`.
+static void applyLayout(Lowering &lowering, BlockArgument source,
+                        const ArgumentLayout &layout,
+                        function_ref<Index()> readStride) {
+  Tensor tensor = lowering.unbind(source);
+  Index stride = 1;
+  for (auto [dimension, hasGivenStride] : llvm::reverse(layout)) {
+    if (hasGivenStride)
+      stride = readStride();
+    tensor.leaves[0].access.strides[dimension] = stride;
+    stride = stride * tensor.sizes[dimension];
+  }
+  if (isNeededWholeInLoop(source))
+    tensor = contiguous(lowering.emitter, std::move(tensor));
+  lowering.bind(source, std::move(tensor));
+}
+
 static void writeResult(Emitter &emitter, Value descriptors, size_t number,
                         Item &item, Type type) {
   Tensor owned =
@@ -350,7 +387,8 @@ static void writeResult(Emitter &emitter, Value descriptors, size_t number,
                   fields.shape + d);
 }
 
-void lowerEntryPoint(Lowering &lowering, func::FuncOp function) {
+void lowerEntryPoint(Lowering &lowering, func::FuncOp function,
+                     ArrayRef<ArgumentLayout> layouts) {
   Emitter &emitter = lowering.emitter;
   emitter.location = function.getLoc();
   LLVM::LLVMFuncOp entry =
@@ -362,6 +400,17 @@ void lowerEntryPoint(Lowering &lowering, func::FuncOp function) {
     lowering.totals.clear();
     for (BlockArgument source : function.getArguments())
       readArgument(lowering, arguments[0], source);
+    Value strides;
+    int64_t stridesRead = 0;
+    auto readStride = [&] {
+      if (!strides)
+        strides = emitter.load(arguments[0], emitter.pointer,
+                               Descriptor(function.getNumArguments()).data);
+      return Index::of(emitter.load(strides, emitter.i64, stridesRead++));
+    };
+    for (auto [source, layout] : llvm::zip(function.getArguments(), layouts))
+      if (!layout.empty())
+        applyLayout(lowering, source, layout, readStride);
     Items results = lowering.lowerBlock(function.front());
     for (auto [number, item] : llvm::enumerate(results))
       writeResult(emitter, arguments[1], number, item,

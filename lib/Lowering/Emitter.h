@@ -99,6 +99,12 @@ public:
   /// Returns `status`, with the location, unless `condition` holds.
   void returnUnless(mlir::Value condition, mlir::Value status);
   void checkStatus(mlir::Value status);
+  /// Whether the code watches for an interruption; see CallOptions.
+  bool isInterruptible = false;
+  /// Fails if the call has been interrupted. A kernel may run on any thread, so
+  /// it only returns early, and its caller then looks for itself.
+  void stopIfInterrupted();
+  bool isInKernel() const { return frame.isKernel; }
 
   // Functions.
   /// Calls a C function. `result` is null for void.
@@ -165,6 +171,7 @@ private:
     mlir::LLVM::AllocaOp slots;
     int64_t slotCount = 0, slotsInUse = 0;
     bool canFail = false;
+    bool canStop = false;
     bool isKernel = false;
     Launch *launch = nullptr;
   };
@@ -172,6 +179,7 @@ private:
     mlir::LLVM::LLVMFuncOp function;
     Values captured;
     bool canFail;
+    bool canStop;
   };
 
   /// The function takes `indexCount` integers, and then what it captures.
@@ -198,6 +206,8 @@ private:
 
   mlir::ModuleOp output;
   Frame frame;
+  /// The address of the context's flag, if the code is interruptible.
+  mlir::Value interruptFlag;
   llvm::StringMap<mlir::LLVM::LLVMFuncOp> externals;
   llvm::DenseMap<std::pair<mlir::Attribute, unsigned>, mlir::LLVM::GlobalOp>
       globals;

@@ -7,6 +7,7 @@
 #ifndef SERRATE_LIB_LOWERING_JIT_H
 #define SERRATE_LIB_LOWERING_JIT_H
 
+#include "Lowering/Options.h"
 #include "serrate/Lowering/Passes.h"
 #include "serrate/Runtime/Runtime.h"
 
@@ -38,7 +39,8 @@ struct JitProgram {
 /// dialects that it needs. With `profiles`, the code calls
 /// serrate_profile_mark.
 mlir::LogicalResult lowerToLlvm(mlir::ModuleOp module, Target target,
-                                bool profiles = false);
+                                bool profiles = false,
+                                const CallOptions &calls = {});
 
 /// Compiles a lowered module, in which it replaces any GPU kernels by their
 /// image. Runtime calls resolve to this process's symbols.

@@ -9,6 +9,7 @@
 #define SERRATE_LIB_LOWERING_LOWERING_H
 
 #include "Lowering/Cuda/Residence.h"
+#include "Lowering/Options.h"
 #include "Lowering/Schedule.h"
 #include "Lowering/Tensor.h"
 #include "serrate/Runtime/Runtime.h"
@@ -125,7 +126,8 @@ bool lowerJaggedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 
 /// Emits `serrate_entry_<name>`, and the functions that it calls.
-void lowerEntryPoint(Lowering &lowering, mlir::func::FuncOp function);
+void lowerEntryPoint(Lowering &lowering, mlir::func::FuncOp function,
+                     llvm::ArrayRef<ArgumentLayout> layouts);
 
 /// Whether the op adds up products of two operands, in a way that gemm can.
 bool isContraction(mlir::linalg::LinalgOp op);

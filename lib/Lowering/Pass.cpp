@@ -153,7 +153,29 @@ static LogicalResult checkOp(Operation *op) {
   }));
 }
 
-LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles) {
+static LogicalResult checkLayouts(func::FuncOp entry,
+                                  ArrayRef<ArgumentLayout> layouts) {
+  for (auto [argument, layout] : llvm::zip(entry.getArguments(), layouts)) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!layout.empty() &&
+        !std::ranges::is_permutation(
+            llvm::to_vector(llvm::seq<size_t>(type ? type.getRank() : 0)),
+            llvm::map_to_vector(layout, [](StoredDimension stored) {
+              return stored.dimension;
+            })))
+      return emitError(entry.getLoc())
+             << "the layout of argument " << argument.getArgNumber()
+             << " must name each of its dimensions once";
+  }
+  return success();
+}
+
+LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
+                          const CallOptions &calls) {
+  if (target != Target::Cpu &&
+      (calls.isInterruptible || !calls.layouts.empty()))
+    return emitError(module.getLoc(),
+                     "only the CPU takes layouts and interruptions");
   module.getContext()
       ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
                     arith::ArithDialect, linalg::LinalgDialect,
@@ -184,8 +206,15 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles) {
       sinkScalars(function);
       lowering.residence.analyze(function);
     }
-  for (func::FuncOp function : entries)
-    lowerEntryPoint(lowering, function);
+  lowering.emitter.isInterruptible = calls.isInterruptible;
+  for (func::FuncOp function : entries) {
+    ArrayRef<ArgumentLayout> layouts;
+    if (function.getName() == "main")
+      layouts = calls.layouts;
+    if (failed(checkLayouts(function, layouts)))
+      return failure();
+    lowerEntryPoint(lowering, function, layouts);
+  }
   if (lowering.hasFailed())
     return failure();
   // CUDA passes a kernel up to 4 KiB.
@@ -201,6 +230,17 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles) {
   return success();
 }
 
+/// Reads "0?:1". What is no number names no dimension, which is reported later.
+static ArgumentLayout parseLayout(StringRef text) {
+  ArgumentLayout layout;
+  for (StringRef word : llvm::split(text, ':')) {
+    StoredDimension stored{SIZE_MAX, word.consume_back("?")};
+    std::ignore = word.getAsInteger(10, stored.dimension);
+    layout.push_back(stored);
+  }
+  return text == "-" ? ArgumentLayout() : layout;
+}
+
 namespace {
 struct LowerPass : impl::SerrateLowerBase<LowerPass> {
   using Base::Base;
@@ -212,7 +252,10 @@ struct LowerPass : impl::SerrateLowerBase<LowerPass> {
   }
 
   void runOnOperation() override {
-    if (failed(lowerToLlvm(getOperation(), target)))
+    CallOptions calls{interruptible};
+    for (const std::string &text : layouts)
+      calls.layouts.push_back(parseLayout(text));
+    if (failed(lowerToLlvm(getOperation(), target, /*profiles=*/false, calls)))
       signalPassFailure();
   }
 };

@@ -7,6 +7,7 @@ serrate_add_plain_library(serrate_runtime SHARED
     Comm/Combine.cpp
     Comm/Threads.cpp
     Context.cpp
+    HostCall.cpp
     Program.cpp
     Signature.cpp
     Split.cpp

@@ -30,6 +30,16 @@ SerrateStatus SerrateContext::fail(SerrateStatus failure, std::string why) {
   return failure;
 }
 
+SerrateStatus SerrateContext::checkInterrupt() {
+  return isInterrupted ? fail(SERRATE_INVALID_ARGUMENT, interruptedMessage)
+                       : SERRATE_OK;
+}
+
+const void *serrate_interrupt_flag(const SerrateContext *context) {
+  static_assert(sizeof(context->isInterrupted) == 1);
+  return &context->isInterrupted;
+}
+
 int32_t serrate_abi_version() { return SERRATE_ABI_VERSION; }
 
 SerrateStatus serrate_create_contexts(int64_t deviceCount,
@@ -138,6 +148,9 @@ const char *serrate_error_message(const SerrateContext *context) {
 }
 
 void *serrate_allocate(SerrateContext *context, int64_t bytes) {
+  // Nearly every op allocates, so a program without loops stops here.
+  if (context->checkInterrupt())
+    return nullptr;
   // A negative size is one whose computation has overflowed.
   void *block = bytes < 0 ? nullptr : context->pool.allocate(bytes);
   if (!block)

@@ -5,8 +5,10 @@
 
 #include "Layout/Traffic.h"
 #include "Runtime/BufferPool.h"
+#include "Runtime/HostCall.h"
 #include "serrate/Runtime/Runtime.h"
 
+#include <atomic>
 #include <chrono>
 #include <map>
 #include <memory>
@@ -32,6 +34,8 @@ public:
   virtual int64_t getPeakBytes() const = 0;
 };
 
+inline constexpr char interruptedMessage[] = "the call was interrupted";
+
 /// The cores that this process may run on, shared out among `deviceCount`.
 SERRATE_EXPORT int64_t getThreadsPerDevice(int64_t deviceCount);
 
@@ -54,6 +58,8 @@ struct SERRATE_EXPORT SerrateContext {
   /// Records the first failure of a call and poisons the communicator. Returns
   /// `failure`, so that a kernel can `return context->fail(...)`.
   SerrateStatus fail(SerrateStatus failure, std::string why);
+  /// Fails the call if `isInterrupted` is set, and returns its status if so.
+  SerrateStatus checkInterrupt();
 
   int64_t deviceIndex = 0;
   int64_t deviceCount = 1;
@@ -72,9 +78,15 @@ struct SERRATE_EXPORT SerrateContext {
   std::shared_ptr<void> cpuState;
   std::shared_ptr<serrate::runtime::Accelerator> cudaState;
 
+  /// Computes opaque ops. Empty unless a front end makes the call.
+  serrate::runtime::HostFunction hostFunction;
+
   SerrateStatus status = SERRATE_OK;
   std::string message;
   bool isErrorLocated = false;
+  /// Any thread may set this. Allocations, matrix products and interruptible
+  /// code then fail, until it is cleared between two calls.
+  std::atomic<bool> isInterrupted = false;
 
   serrate::layout::Traffic traffic;
 
@@ -82,5 +94,11 @@ struct SERRATE_EXPORT SerrateContext {
   std::map<std::pair<const char *, const char *>, double> profile;
   std::chrono::steady_clock::time_point lastMark;
 };
+
+/// The address of `isInterrupted`, for interruptible code. This is no part of
+/// the ABI, so a compiled library never calls it.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" SERRATE_EXPORT const void *
+serrate_interrupt_flag(const SerrateContext *context);
 
 #endif // SERRATE_LIB_RUNTIME_CONTEXT_H

@@ -17,8 +17,10 @@
 #include <charconv>
 #include <condition_variable>
 #include <limits>
+#include <memory>
 #include <mutex>
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -77,41 +79,63 @@ class BlasPermit {
 public:
   BlasPermit() {
     std::unique_lock lock(permits.mutex);
-    permits.returned.wait(lock, [&] { return permits.available > 0; });
-    --permits.available;
+    permits.changed.wait(lock, [] {
+      return permits.taken < permits.count && permits.forks == 0;
+    });
+    ++permits.taken;
   }
   ~BlasPermit() {
     std::scoped_lock lock(permits.mutex);
-    ++permits.available;
-    permits.returned.notify_one();
+    --permits.taken;
+    if (permits.forks == 0)
+      permits.changed.notify_one();
+    else
+      permits.changed.notify_all();
   }
 
   /// Whether there are any permits. This must hold before one is taken.
   static bool prepare() {
-    Permits &permits = getPermits();
     std::scoped_lock lock(permits.mutex);
-    if (!permits.exist) {
-      permits.available = reserveBlasBuffers(
+    if (permits.count == 0) {
+      openblas_set_num_threads(1);
+      permits.count = reserveBlasBuffers(
           countBlasPermits(openblas_get_config(), getThreadsPerDevice(1)));
-      permits.exist = permits.available > 0;
     }
-    return permits.exist;
+    return permits.count > 0;
   }
 
 private:
   struct Permits {
-    Permits() { openblas_set_num_threads(1); }
+    Permits() noexcept { pthread_atfork(beforeFork, inParent, inChild); }
     std::mutex mutex;
-    std::condition_variable returned;
-    int64_t available = 0;
-    bool exist = false;
+    std::condition_variable changed;
+    int64_t count = 0, taken = 0, forks = 0;
   };
-  static Permits &getPermits() {
-    static Permits shared;
-    return shared;
+
+  /// A fork waits until no thread is in OpenBLAS, since the child would inherit
+  /// the locks and the buffers of such a thread, but not the thread.
+  static void beforeFork() {
+    std::unique_lock lock(permits.mutex);
+    ++permits.forks;
+    permits.changed.wait(lock, [] { return permits.taken == 0; });
+    lock.release();
   }
-  Permits &permits = getPermits();
+  static void inParent() {
+    --permits.forks;
+    permits.changed.notify_all();
+    permits.mutex.unlock();
+  }
+  static void inChild() {
+    permits.forks = 0;
+    // The old one still counts the parent's threads among its waiters.
+    std::construct_at(&permits.changed);
+    permits.mutex.unlock();
+  }
+
+  static Permits permits;
 };
+
+BlasPermit::Permits BlasPermit::permits;
 
 template <typename T>
 struct Matrix {
@@ -210,20 +234,25 @@ void callBlas(Product<T> product, bool accumulate) {
 }
 
 /// Cuts a product into tiles whose sizes and strides BLAS's integers can hold.
+/// BLAS can't be interrupted, so a long product is cut into shorter ones too.
 template <typename T>
-void multiplyInTiles(const Product<T> &product, bool accumulate,
-                     int64_t limit) {
+void multiplyInTiles(const Product<T> &product, bool accumulate, int64_t limit,
+                     const std::atomic<bool> &isInterrupted) {
   auto [a, b, c] = product;
+  // A cube of this edge takes a few tenths of a second, at BLAS's full speed.
+  constexpr int64_t edge = 2048;
+  bool isLong = c.rows * c.columns > edge * edge * edge / a.columns;
+  int64_t longest = isLong ? std::min(edge, limit) : limit;
   // A tile of one row has no stride between rows.
   auto tile = [&](int64_t stride, int64_t otherStride) {
-    return std::max(stride, otherStride) > limit ? 1 : limit;
+    return std::max(stride, otherStride) > limit ? 1 : longest;
   };
   int64_t rows = tile(a.rowStride, c.rowStride);
   int64_t columns = tile(b.columnStride, c.columnStride);
   int64_t depth = tile(a.columnStride, b.rowStride);
   for (int64_t i = 0; i < c.rows; i += rows)
     for (int64_t j = 0; j < c.columns; j += columns)
-      for (int64_t l = 0; l < a.columns; l += depth)
+      for (int64_t l = 0; l < a.columns && !isInterrupted; l += depth)
         callBlas(product.sliceRows(i, rows)
                      .sliceColumns(j, columns)
                      .sliceDepth(l, depth),
@@ -274,7 +303,7 @@ public:
         std::swap(loop.toStride, loop.fromStride);
       copyStrided(result, first.c.data, sizeof(T), loops);
     }
-    return SERRATE_OK;
+    return context.checkInterrupt();
   }
 
 private:
@@ -336,7 +365,7 @@ private:
                              : part.sliceRows(row, count);
         for (int64_t term = 0; term < terms; ++term)
           multiplyInTiles(part.at(getSummed(), term), accumulate || term > 0,
-                          blasLimit);
+                          blasLimit, context.isInterrupted);
       }
     };
     // Less work than this does not pay for waking a thread.

@@ -10,6 +10,7 @@
 #include "Report/Html.h"
 #include "Support/Limits.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -138,7 +139,7 @@ Expected<std::string> Compilation::print(size_t stages) {
         OwningOpRef<ModuleOp> copy = stages < shardingStages
                                          ? state->source->getModule().clone()
                                          : state->partitioned->clone();
-        if (stages > shardingStages ? failed(lowerSharded(*copy, Target::Cpu))
+        if (stages > shardingStages ? failed(lowerSharded(*copy, {}))
                                     : failed(runStages(*copy, stages)))
           return failure();
         llvm::raw_string_ostream os(text);
@@ -166,6 +167,12 @@ Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
       });
   if (!isDynamic || isPartitioned(module))
     return Error::success();
+  // A call reports an argument that is wrong in itself, and more plainly.
+  for (auto [type, shape] :
+       llvm::zip_equal(state->source->getEntry().getArgumentTypes(), shapes))
+    if (auto tensor = dyn_cast<RankedTensorType>(type);
+        tensor && failed(verifyCompatibleShape(tensor.getShape(), shape)))
+      return Error::success();
   std::vector<ArrayType> types;
   std::string listed;
   for (auto [name, shape] : llvm::zip_equal(state->argumentNames, shapes)) {
@@ -180,14 +187,28 @@ Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
   return Error::success();
 }
 
-Expected<std::unique_ptr<Session>> Compilation::startSession() {
+Error Compilation::compile(Session::Arguments examples) {
+  if (state->executable)
+    return Error::success();
+  return state->attempt([&]() -> LogicalResult {
+    FailureOr<Interface> interface = describeMain(*state->partitioned);
+    if (failed(interface))
+      return failure();
+    CompileOptions options;
+    if (Error error = Session::fitTo(*interface, state->argumentNames, examples)
+                          .moveInto(options.calls)) {
+      state->diagnostics = toString(std::move(error));
+      return failure();
+    }
+    FailureOr<Executable> made = compileSharded(*state->partitioned, options);
+    if (succeeded(made))
+      state->executable = std::make_shared<Executable>(std::move(*made));
+    return made;
+  });
+}
+
+Expected<std::unique_ptr<Session>> Compilation::startSession() const {
   if (!state->executable)
-    if (Error error = state->attempt([&] {
-          FailureOr<Executable> made = compileSharded(*state->partitioned);
-          if (succeeded(made))
-            state->executable = std::make_shared<Executable>(std::move(*made));
-          return LogicalResult(made);
-        }))
-      return error;
+    return makeError("the program has not been compiled");
   return Session::create(state->executable, state->argumentNames);
 }

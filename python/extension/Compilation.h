@@ -43,8 +43,12 @@ public:
   /// Compiled code trusts that dynamic sizes agree where the program needs it.
   llvm::Error checkShapes(llvm::ArrayRef<std::vector<int64_t>> shapes);
 
-  /// The first of these makes the machine code.
-  llvm::Expected<std::unique_ptr<Session>> startSession();
+  /// Makes the machine code, unless that has been done. It reads arguments with
+  /// the strides of the examples in place. Their elements are not read here.
+  llvm::Error compile(Session::Arguments examples);
+
+  /// For a program that has been compiled. This may run beside any other use.
+  llvm::Expected<std::unique_ptr<Session>> startSession() const;
 
 private:
   struct State;

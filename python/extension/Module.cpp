@@ -1,6 +1,10 @@
 //===- Module.cpp - serrate._native, which _native.pyi describes ----------===//
 
 #include "Compilation.h"
+#include "Failure.h"
+#include "OwnedSession.h"
+#include "Process.h"
+#include "Rules.h"
 
 #include "Driver/Progress.h"
 
@@ -9,32 +13,16 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 using namespace serrate;
 using nb::dlpack::dtype_code;
-using python::Compilation;
-using python::PlanFormat;
+using namespace serrate::python;
 
 namespace {
-
-/// Becomes serrate.Error.
-struct Failure {
-  std::string message;
-};
-
-void check(llvm::Error error) {
-  if (error)
-    throw Failure{llvm::toString(std::move(error))};
-}
-
-template <typename T>
-T take(llvm::Expected<T> expected) {
-  check(expected.takeError());
-  return std::move(*expected);
-}
 
 /// A program's names and strings need not be UTF-8.
 nb::str decode(const std::string &text) {
@@ -45,10 +33,22 @@ nb::str decode(const std::string &text) {
   return nb::steal<nb::str>(decoded);
 }
 
+/// Runs the compiler, without the GIL.
 template <typename Work>
-auto withoutGil(Work work) {
-  nb::gil_scoped_release released;
-  return take(work());
+auto inCompiler(Work work) {
+  python::ReleasedGil released;
+  auto lock = python::lockForCompiling();
+  return work();
+}
+
+using Arguments = std::vector<const StridedArray *>;
+
+/// The caller's list keeps them alive.
+Arguments borrowArguments(const nb::list &list) {
+  Arguments arguments;
+  for (nb::handle each : list)
+    arguments.push_back(&nb::cast<const StridedArray &>(each));
+  return arguments;
 }
 
 struct Element {
@@ -171,15 +171,23 @@ void definePrograms(nb::module_ &module) {
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 
-  nb::class_<Session>(module, "Session")
-      .def("bind",
-           [](Session &self, size_t index, const StridedArray &whole) {
-             check(self.bind(index, whole));
-           })
-      .def("unbind", &Session::unbind)
-      .def("run", [](Session &self) {
-        return withoutGil([&] { return self.run(); });
-      });
+  module.def("read_rule", [](const std::string &text, const std::string &type) {
+    python::RuleOutline rule = take(python::readRule(text, type));
+    return std::tuple(rule.factors, rule.reduced, rule.combiner,
+                      rule.initialValue);
+  });
+
+  module.def("waiting_threads", &Session::getWaitingThreads);
+
+  nb::class_<OwnedSession>(module, "Session")
+      .def_prop_ro("is_inherited", &OwnedSession::isInherited)
+      .def(
+          "run",
+          [](OwnedSession &self, const nb::list &arguments, nb::handle host,
+             nb::handle watch) {
+            return self.run(borrowArguments(arguments), host, watch);
+          },
+          nb::arg(), nb::arg().none(), nb::arg());
 
   nb::class_<Compilation>(module, "Compilation")
       .def_static(
@@ -188,8 +196,8 @@ void definePrograms(nb::module_ &module) {
              const std::optional<std::string> &entry) {
             llvm::StringRef text(contents.c_str(), contents.size());
             llvm::StringRef file(name.c_str(), name.size());
-            return withoutGil(
-                [&] { return Compilation::create(text, file, entry); });
+            return take(inCompiler(
+                [&] { return Compilation::create(text, file, entry); }));
           },
           nb::arg(), nb::arg(), nb::arg().none())
       .def("describe_entry",
@@ -197,12 +205,13 @@ void definePrograms(nb::module_ &module) {
       .def("write_plan",
            [](Compilation &self, const std::string &notation,
               PlanFormat format) {
-             return decode(
-                 withoutGil([&] { return self.writePlan(notation, format); }));
+             return decode(take(
+                 inCompiler([&] { return self.writePlan(notation, format); })));
            })
       .def("print",
            [](Compilation &self, size_t stages) {
-             return decode(withoutGil([&] { return self.print(stages); }));
+             return decode(
+                 take(inCompiler([&] { return self.print(stages); })));
            })
       .def("argument_names",
            [](const Compilation &self) {
@@ -214,11 +223,15 @@ void definePrograms(nb::module_ &module) {
       .def("check_shapes",
            [](Compilation &self,
               const std::vector<std::vector<int64_t>> &shapes) {
-             nb::gil_scoped_release released;
-             check(self.checkShapes(shapes));
+             check(inCompiler([&] { return self.checkShapes(shapes); }));
            })
-      .def("start_session", [](Compilation &self) {
-        return withoutGil([&] { return self.startSession(); });
+      .def("compile",
+           [](Compilation &self, const nb::list &examples) {
+             Arguments borrowed = borrowArguments(examples);
+             check(inCompiler([&] { return self.compile(borrowed); }));
+           })
+      .def("start_session", [](const Compilation &self) {
+        return OwnedSession(take(self.startSession()));
       });
 }
 
@@ -260,6 +273,7 @@ NB_MODULE(_native, module) {
       nb::object(nb::module_::import_("serrate._errors").attr("Error"))
           .release()
           .ptr());
+  python::guardCompiling();
   module.attr("version") = SERRATE_VERSION;
   defineTensors(module);
   definePrograms(module);

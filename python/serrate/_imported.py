@@ -1,8 +1,10 @@
 """What a front end hands to `Program`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+from serrate._host import HostOp
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,9 @@ class Imported:
 
     outputs: Callable[[Sequence[Any]], Any]
     """From its results, each with `__dlpack__`, to what the user gets."""
+
+    host_ops: Mapping[int, HostOp] = field(default_factory=dict)
+    """What runs the call with each `serrate.host_op`."""
 
     name: str = "@main"
     """The title of the plan's page, and what messages call the text."""

@@ -6,7 +6,11 @@ import threading
 import weakref
 from typing import Any
 
+from serrate import _native
 from serrate._errors import Error
+
+# How many seconds a wait lasts before Python gets a chance to raise KeyboardInterrupt.
+PATIENCE = 0.05
 
 # `with` must release the lock in C, since a KeyboardInterrupt can end a Python `__exit__` before
 # its first statement. The base class also knows which thread holds it.
@@ -17,7 +21,8 @@ class Lock(_RLock):
     """A lock for `with`, which neither a fork, Ctrl-C nor a second entry turns into a hang.
 
     In a forked child it is free, unless the thread that forked holds it. What it guards may then be
-    half changed. A thread that would wait for itself gets a `serrate.Error` with this `message`.
+    half changed. A thread that would wait for itself gets a `serrate.Error` with this `message`, and
+    so does a device of a call that the holder has made.
     """
 
     def __init__(self, message: str = "a program can't be called from inside its own call") -> None:
@@ -29,7 +34,9 @@ class Lock(_RLock):
         if self._is_owned():
             raise Error(self._message)
         try:
-            self.acquire()
+            while not self.acquire(timeout=PATIENCE):
+                if self._last_holder in _native.waiting_threads():
+                    raise Error(self._message)
             self._last_holder = threading.get_ident()
         except BaseException:
             if self._is_owned():

@@ -38,8 +38,8 @@ def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = Non
 
     program = Program(Imported(source, inputs, outputs, name=name, entry=entry, checks_sizes=False))
     program._may_warn_of_copies = True
-    function = program._compilation.describe_entry()
-    argument_count = len(program._compilation.argument_names())
+    function = program._compiler.compilation.describe_entry()
+    argument_count = len(program._names)
     return program
 
 

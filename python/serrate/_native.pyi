@@ -1,7 +1,7 @@
 """The extension, from python/extension/Module.cpp. Its objects serve one thread at a time."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 version: str
@@ -10,6 +10,11 @@ def read_sharding(
     text: str, axis_names: Sequence[str], axis_sizes: Sequence[int], rank: int | None, /
 ) -> str:
     """The attribute that text in any notation stands for. No rank only checks the syntax."""
+
+def read_rule(
+    text: str, function_type: str, /
+) -> tuple[list[list[list[int]]], list[int], str, int | None]:
+    """The fields of a `RuleOutline`, if the rule fits a call of that type."""
 
 class Argument:
     def __init__(self, dlpack_capsule: object, viewed_dtype: str, /) -> None: ...
@@ -36,10 +41,24 @@ class Progress:
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
+def waiting_threads() -> list[int]:
+    """The threads whose calls wait for this one, because it is one of their devices."""
+
 class Session:
-    def bind(self, index: int, whole: Argument, /) -> None: ...
-    def unbind(self, index: int, /) -> None: ...
-    def run(self) -> list[Result]: ...
+    @property
+    def is_inherited(self) -> bool:
+        """Whether its threads are those of a process that this one was forked from."""
+    def run(
+        self,
+        arguments: list[Argument],
+        host: Callable[..., list[Argument]] | None,
+        watch: Callable[[], None],
+        /,
+    ) -> list[Result]:
+        """`host` is a `HostCalls`, if the program has opaque ops.
+
+        An exception from a signal's handler or from `watch` stops the devices.
+        """
 
 class Compilation:
     @staticmethod
@@ -49,4 +68,5 @@ class Compilation:
     def print(self, stages: int, /) -> str: ...
     def argument_names(self) -> list[str]: ...
     def check_shapes(self, shapes: Sequence[Sequence[int]], /) -> None: ...
+    def compile(self, examples: list[Argument], /) -> None: ...
     def start_session(self) -> Session: ...

@@ -1,13 +1,15 @@
 """A sharded program: its plan, its IR, and calls to it."""
 
-import ctypes
 import functools
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from serrate import _native
+from serrate._devices import Devices, interruptibly
 from serrate._dlpack import to_argument
+from serrate._host import HostCalls
 from serrate._imported import Imported
 from serrate._locks import Lock
 from serrate._plan import Plan
@@ -47,29 +49,34 @@ class Mlir(str):
         return str, (str(self),)
 
 
-class _Devices:
-    """The threads that run a program, and the arguments that they hold."""
+class _Compiler:
+    """A compilation, for one thread at a time. Plans keep this alive, but no weights or threads."""
 
-    def __init__(self, compilation: _native.Compilation) -> None:
-        self.session = compilation.start_session()
-        self.process = os.getpid()
-        self.names = compilation.argument_names()
-        self.shapes: list[tuple[int, ...]] = [()] * len(self.names)
+    def __init__(self, imported: Imported) -> None:
+        text = imported.text if isinstance(imported.text, bytes) else imported.text.encode()
+        name, entry = os.fsencode(imported.name), imported.entry
+        self.compilation = interruptibly(lambda: _native.Compilation.create(text, name, entry))
+        self._lock = Lock("a program can't be used from inside its own compiler")
 
-    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
-        # A forked child has none of the threads, so it must never wait for them to end.
-        if getattr(self, "process", None) not in (None, getpid()):
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.session))
+    def write_plan(self, notation: str, format: _native.PlanFormat) -> str:
+        with self._lock:
+            return self.compilation.write_plan(notation, format)
 
-    def bind(self, inputs: Sequence[Any]) -> None:
-        for index, (name, given) in enumerate(zip(self.names, inputs, strict=True)):
-            argument = to_argument(given, name)
-            self.session.bind(index, argument)
-            self.shapes[index] = tuple(argument.shape)
+    def print(self, stages: int) -> str:
+        with self._lock:
+            return self.compilation.print(stages)
 
-    def unbind(self) -> None:
-        for index in range(len(self.names)):
-            self.session.unbind(index)
+    def check_shapes(self, shapes: Sequence[Sequence[int]]) -> None:
+        with self._lock:
+            self.compilation.check_shapes(shapes)
+
+    def start_session(self, examples: list[_native.Argument]) -> _native.Session:
+        def compile() -> None:
+            with self._lock:
+                self.compilation.compile(examples)
+
+        interruptibly(compile)
+        return self.compilation.start_session()
 
 
 class Program:
@@ -84,36 +91,25 @@ class Program:
     _may_warn_of_copies = False
 
     def __init__(self, imported: Imported) -> None:
-        text = imported.text
-        self._compilation = _native.Compilation.create(
-            text if isinstance(text, bytes) else text.encode(),
-            os.fsencode(imported.name),
-            imported.entry,
-        )
+        self._compiler = _Compiler(imported)
+        self._names = self._compiler.compilation.argument_names()
         self._inputs, self._outputs = imported.inputs, imported.outputs
-        self._notation = imported.notation
+        self._notation, self._host_ops = imported.notation, imported.host_ops
         self._check_shapes = (
             None
             if imported.checks_sizes
-            else functools.lru_cache(maxsize=1024)(self._compilation.check_shapes)
+            else functools.lru_cache(maxsize=1024)(self._compiler.check_shapes)
         )
-        self._lock = Lock()
-        self._devices: _Devices | None = None
+        self._devices = Devices(self._compiler.start_session)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._warn_of_private_copies()
-        inputs = self._inputs(*args, **kwargs)
-        with self._lock:
-            if self._devices is None or self._devices.process != os.getpid():
-                self._devices = _Devices(self._compilation)
-            try:
-                self._devices.bind(inputs)
-                if self._check_shapes:
-                    self._check_shapes(tuple(self._devices.shapes))
-                results = self._devices.session.run()
-            finally:
-                self._devices.unbind()
-        return self._outputs(results)
+        inputs = zip(self._inputs(*args, **kwargs), self._names, strict=True)
+        arguments = list(itertools.starmap(to_argument, inputs))
+        if self._check_shapes:
+            self._check_shapes(tuple(tuple(argument.shape) for argument in arguments))
+        host = HostCalls(self._host_ops) if self._host_ops else None
+        return self._outputs(self._devices.run(arguments, host))
 
     def _warn_of_private_copies(self) -> None:
         if self._may_warn_of_copies and warn_of_private_copies():
@@ -127,23 +123,12 @@ class Program:
         if notation is not None and notation not in _NOTATIONS:
             listed = ", ".join(map(repr, _NOTATIONS))
             raise ValueError(f"there is no notation {notation!r}; the notations are {listed}")
-        write = self._locked(self._compilation.write_plan)
-        return Plan(functools.partial(write, notation or self._notation))
+        return Plan(functools.partial(self._compiler.write_plan, notation or self._notation))
 
     @functools.cached_property
     def mlir(self) -> Mlir:
         """The imported IR, with locations; `program.mlir("partition")` is a later stage's."""
-        return Mlir._of(self._locked(self._compilation.print))
-
-    def _locked(self, method: Callable[..., str]) -> Callable[..., str]:
-        # This does not refer to the program, so a plan keeps no weights or threads alive.
-        lock = self._lock
-
-        def call(*args: Any) -> str:
-            with lock:
-                return method(*args)
-
-        return call
+        return Mlir._of(self._compiler.print)
 
     def __reduce__(self) -> str:
         raise TypeError("a Program can't be pickled or copied; save program.mlir instead")

@@ -43,6 +43,19 @@ TEST(Gemm, SharedAmongThreads) {
   check<double>({7, 1, 65, 64, 200, 1, 1}, random, INT32_MAX, 3);
 }
 
+TEST(Gemm, StopsWhenInterrupted) {
+  float one = 1, product = 0;
+  int64_t descriptor[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 0};
+  SerrateContext context;
+  context.isInterrupted = true;
+  EXPECT_NE(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, &one, &one,
+                             &product, 0),
+            SERRATE_OK);
+  EXPECT_EQ(context.message, serrate::runtime::interruptedMessage);
+  EXPECT_EQ(product, 0);
+  EXPECT_EQ(serrate_allocate(&context, 1), nullptr);
+}
+
 TEST(Gemm, NoMoreCallsAtOnceThanOpenBlasHasRoomFor) {
   using serrate::runtime::countBlasPermits;
   const char *debians = "OpenBLAS 0.3.21 NO_AFFINITY Zen MAX_THREADS=64";

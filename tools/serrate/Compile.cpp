@@ -4,6 +4,7 @@
 #include "Driver/Progress.h"
 #include "Driver/SharedLibrary.h"
 #include "Driver/Source.h"
+#include "IR/HostOp.h"
 #include "TargetOption.h"
 
 using namespace mlir;
@@ -68,7 +69,16 @@ static int compileLibrary() {
       Source::load(path, Progress::errs(), cli::getIfGiven(entry));
   if (!source)
     return 1;
-  FailureOr<Interface> interface = lowerSharded(source->getModule(), target);
+  auto refuseOpaque = [](func::CallOp call) -> WalkResult {
+    if (!getHostOpNumber(call))
+      return WalkResult::advance();
+    return emitError(call.getLoc())
+           << call.getCallee() << " is an opaque op, which only the Python "
+           << "program that imported it can run";
+  };
+  if (source->getModule().walk(refuseOpaque).wasInterrupted())
+    return 1;
+  FailureOr<Interface> interface = lowerSharded(source->getModule(), {target});
   if (failed(interface))
     return 1;
   FailureOr<std::string> object =

@@ -20,13 +20,23 @@ def SerrateLower : Pass<"serrate-lower", "::mlir::ModuleOp"> {
 
     For `target=cuda`, tensors are in device memory, and loops are kernels in a
     `gpu.module`. This target is untested on hardware.
+
+    The Python package also uses `interruptible` and `layouts`, whose code is
+    outside the runtime's ABI. A layout lists an argument's dimensions from the
+    outermost to the innermost: `1:0` is a transposed matrix, and `-` any
+    row-major argument. A dimension with a `?`, as in `0?:1`, gets its stride at
+    run time, from an array that follows the arguments.
   }];
   let options = [
     Option<"target", "target", "::serrate::Target", "::serrate::Target::Cpu",
            "Where tensors live and kernels run",
            [{::llvm::cl::values(
                clEnumValN(::serrate::Target::Cpu, "cpu", "The host"),
-               clEnumValN(::serrate::Target::Cuda, "cuda", "An NVIDIA GPU"))}]>
+               clEnumValN(::serrate::Target::Cuda, "cuda", "An NVIDIA GPU"))}]>,
+    Option<"interruptible", "interruptible", "bool", "false",
+           "Let another thread stop loops and calls">,
+    ListOption<"layouts", "layouts", "std::string",
+               "How each argument of @main lies in memory">
   ];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::affine::AffineDialect",

@@ -1,0 +1,87 @@
+//===- OwnedSession.cpp - A session that Python owns ----------------------===//
+
+#include "OwnedSession.h"
+
+#include "Failure.h"
+#include "Process.h"
+
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace serrate;
+using python::OwnedSession;
+
+namespace {
+
+/// Lets a Python function run the opaque ops of one call. The first exception
+/// that it raises fails the call, and is then raised in the caller's thread.
+class HostScope {
+public:
+  HostScope(Session &session, nb::handle host) : session(session) {
+    if (!host.is_none())
+      session.setHostOps([this, host](auto... arguments) {
+        return call(host, std::move(arguments)...);
+      });
+  }
+  HostScope(const HostScope &) = delete;
+  ~HostScope() { session.setHostOps({}); }
+
+  void rethrow() const {
+    if (thrown)
+      std::rethrow_exception(thrown);
+  }
+
+private:
+  llvm::Expected<std::vector<StridedArray>>
+  call(nb::handle host, int64_t device, int64_t deviceCount, int64_t number,
+       std::vector<Array> operands) {
+    nb::gil_scoped_acquire acquired;
+    try {
+      return nb::cast<std::vector<StridedArray>>(
+          host(device, deviceCount, number, std::move(operands)));
+    } catch (const std::exception &) {
+      if (!thrown)
+        thrown = std::current_exception();
+      return llvm::createStringError("an opaque op has failed");
+    }
+  }
+
+  Session &session;
+  std::exception_ptr thrown;
+};
+
+} // namespace
+
+OwnedSession::~OwnedSession() {
+  if (!session || isInherited()) {
+    std::ignore = session.release();
+    return;
+  }
+  // A thread that has run Python may need the GIL in order to end.
+  ReleasedGil released;
+  session->endThreads();
+}
+
+std::vector<Array> OwnedSession::run(Session::Arguments arguments,
+                                     nb::handle host, nb::handle watch) {
+  std::exception_ptr interruption;
+  auto shouldStop = [&] {
+    nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0 ||
+        !nb::steal(PyObject_CallNoArgs(watch.ptr())).is_valid())
+      interruption = std::make_exception_ptr(nb::python_error());
+    return interruption != nullptr;
+  };
+  HostScope scope(*session, host);
+  llvm::Expected<std::vector<Array>> results = [&] {
+    ReleasedGil released;
+    return session->run(arguments, shouldStop);
+  }();
+  if (results)
+    return std::move(*results);
+  Failure failure{llvm::toString(results.takeError())};
+  if (interruption)
+    std::rethrow_exception(interruption);
+  scope.rethrow();
+  throw std::move(failure);
+}
