@@ -2,6 +2,7 @@
 
 #include "IR/DeclaredRule.h"
 #include "IR/ExampleShape.h"
+#include "IR/HostOp.h"
 #include "IR/Stage.h"
 #include "IR/Symbols.h"
 #include "IR/Syntax.h"
@@ -140,6 +141,24 @@ LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
   return verifyCombiner(sharding->combiner, element, emitError);
 }
 
+static LogicalResult verifyHostOp(Operation *op, Attribute attr,
+                                  ErrorEmitter emitError) {
+  auto number = dyn_cast<IntegerAttr>(attr);
+  if (!number || !number.getType().isSignlessInteger(64))
+    return emitError() << "expected a number of type i64";
+  if (op->getName().getStringRef() != "func.call" ||
+      !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+    return emitError() << "only a call whose results are ranked tensors can "
+                          "be an opaque op";
+  size_t count = countResultSizes(op);
+  if (op->getNumOperands() < count ||
+      !llvm::all_of(op->getOperands().take_back(count).getTypes(),
+                    llvm::IsaPred<IndexType>))
+    return emitError() << "the last operands must be the " << count
+                       << " sizes of the results, of type index";
+  return success();
+}
+
 LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
                                                        NamedAttribute attr) {
   auto emitError = [&] {
@@ -158,6 +177,8 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
     return success();
   if (attr.getName() == targetAttrName)
     return TargetInfo::verify(op, attr.getValue(), emitError);
+  if (attr.getName() == hostOpAttrName)
+    return verifyHostOp(op, attr.getValue(), emitError);
   if (attr.getName() == ruleAttrName) {
     auto text = dyn_cast<StringAttr>(attr.getValue());
     if (!text)

@@ -4,6 +4,7 @@
 
 #include "IR/DeclaredRule.h"
 #include "IR/Halves.h"
+#include "IR/HostOp.h"
 #include "IR/Projection.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Notation.h"
@@ -55,6 +56,8 @@ public:
       return failure();
     findGlobalSizes();
     prepareOperands();
+    if (getHostOpNumber(op))
+      passLocalSizes();
     if (failed(buildLocalForm(op, *this)))
       return failure();
     for (auto [original, local] : llvm::zip_equal(op->getResults(), results)) {
@@ -295,6 +298,29 @@ private:
           });
       local = emit.countOnce(local, replicas, result.combiner);
     }
+  }
+
+  /// An opaque op is told the sizes of its results, which are now shards.
+  void passLocalSizes() {
+    forEachResultSize(op, [&](OpResult result, unsigned dim, OpOperand &size) {
+      Value &local = operands[size.getOperandNumber()];
+      if (getSharding(result).dims[dim].isWhole())
+        return;
+      if (cast<ShapedType>(result.getType()).isDynamicDim(dim))
+        setGlobalSize(result, dim, local);
+      local = emit.value(getLocalSize(result, dim));
+    });
+  }
+
+  /// An operand's shard tells it at no cost, even where jagged rows cut it.
+  OpFoldResult getLocalSize(OpResult result, unsigned dim) {
+    const DimRule &wanted = rule.results[result.getResultNumber()].dims[dim];
+    for (auto [operand, tensor] : llvm::zip(operands, rule.operands))
+      for (auto [index, given] : llvm::enumerate(tensor.dims))
+        if (given == wanted)
+          return emit.builder.createOrFold<tensor::DimOp>(emit.loc, operand,
+                                                          index);
+    return getRange(result, dim).length;
   }
 
   Operation *op;

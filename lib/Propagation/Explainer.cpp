@@ -11,6 +11,12 @@ using namespace mlir;
 
 namespace serrate {
 
+/// What is called says more than that it is a call.
+static StringRef nameOf(Operation *op) {
+  auto call = dyn_cast<func::CallOp>(op);
+  return call ? call.getCallee() : op->getName().getStringRef();
+}
+
 Explainer::Explainer(Graph &graph, Notation notation)
     : graph(graph), notation(notation),
       origins(graph.tensors.size() * graph.mesh.getAxisSizes().size(), none),
@@ -126,7 +132,7 @@ const std::string &Explainer::describeAnnotation(int index) {
     unsigned result = graph.uses[node.firstUse].operand->getOperandNumber();
     text = "result " + std::to_string(result) + atLine(node.op->getLoc());
   } else {
-    text = node.op->getName().getStringRef().str() + at(node.op->getLoc());
+    text = nameOf(node.op).str() + at(node.op->getLoc());
   }
   return text;
 }
@@ -139,7 +145,7 @@ StringAttr Explainer::getReason(const Node &user, const Use &use,
   if (user.kind == Node::Pinned)
     os << describeAnnotation(userIndex);
   else
-    os << user.op->getName() << at(user.op->getLoc());
+    os << nameOf(user.op) << at(user.op->getLoc());
   if (user.kind == Node::Opaque)
     os << " has no sharding rule, so it";
   os << " needs ";
@@ -282,8 +288,10 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
   if (node.kind != Node::Ruled && node.kind != Node::Opaque)
     return success();
   double bytes = 0;
+  bool areSizesKnown = true;
   for (const Use &use : graph.usesOf(node)) {
     const Tensor &tensor = graph.tensors[use.tensor];
+    areSizesKnown &= use.rule || tensor.getType().hasStaticShape();
     if (!use.rule)
       bytes +=
           tensor.deferredDepth > 0
@@ -297,13 +305,15 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
     return success();
   InFlightDiagnostic report =
       strict ? emitError(node.op->getLoc()) : emitRemark(node.op->getLoc());
-  report << "'" << node.op->getName() << "' "
+  report << "'" << nameOf(node.op) << "' "
          << (node.rule ? "reads a tensor in its body with no sharding rule"
                        : "has no sharding rule");
   if (strict)
     return report << ", and the target is strict";
-  report << ", so it runs on whole operands; each device sends "
-         << static_cast<int64_t>(std::ceil(bytes)) << " bytes for them";
+  report << ", so it runs on whole operands";
+  if (areSizesKnown)
+    report << "; each device sends " << static_cast<int64_t>(std::ceil(bytes))
+           << " bytes for them";
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "Report/Tally.h"
 
+#include "IR/HostOp.h"
 #include "Report/Costs.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -142,7 +143,20 @@ private:
     tally.addSize(value, {bytes ? Count(bytes->largest) : std::nullopt, bytes});
   }
 
+  void visitOpaque(Operation *op) {
+    Facts results = forget(op->getResults());
+    forEachResultSize(op, [&](OpResult result, unsigned dim, OpOperand &size) {
+      PerDevice &known = results[result.getResultNumber()][dim];
+      if (PerDevice stated = sizes.number(size.get());
+          !known && uniformValue(stated) != -1)
+        known = stated;
+    });
+    set(op->getResults(), results);
+  }
+
   void visit(Operation *op, Tally &tally) {
+    if (getHostOpNumber(op))
+      return visitOpaque(op);
     if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, CallOpInterface>(op)) {
       Outcome outcome =
           llvm::TypeSwitch<Operation *, Outcome>(op)

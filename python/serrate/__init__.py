@@ -13,6 +13,7 @@ from serrate._plan import Plan
 from serrate._program import Program
 
 __all__ = ["Error", "Mesh", "Plan", "Program", "__version__", "from_jax", "from_mlir", "from_torch"]
+__all__ += ["register_rule"]
 
 
 def from_torch(
@@ -60,6 +61,15 @@ def _watch_for_ranks(program: Program, mesh: Any) -> Program:
     if isinstance(mesh, Mesh):
         program._warn_of_private_copies()
     return program
+
+
+def register_rule(op: Any, rule: str | None) -> None:
+    """Says how a PyTorch op runs on shards, with a rule such as `"mk,kn->mn"`.
+
+    `op` is one of `torch.ops`, its name, or a function made by `torch.library.custom_op` or
+    `triton_op`. The rule counts for what is imported from then on, and None takes it back.
+    """
+    importlib.import_module("serrate._torch.opaque").register_rule(op, rule)
 
 
 def _front_end(framework: str) -> Any:

@@ -9,7 +9,9 @@ import torch
 from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 
-from .checks import trace_check
+from .checks import check_fill_values, trace_check
+from .ir.elements import is_supported
+from .opaque import find_rule
 from .ops import find_translation, functional_name
 from .precision import in_f32, loses_precision
 from .recorder import Recorder
@@ -24,13 +26,17 @@ def _functional_form(op: Any) -> Any:
     return getattr(packet, op._overloadname, None)
 
 
+def _is_composite(op: Any) -> bool:
+    is_dispatched = torch._C._dispatch_has_kernel(op.name())
+    return bool(is_dispatched and op.has_kernel_for_dispatch_key(_COMPOSITE))
+
+
 def _find_decomposition(op: Any) -> Any:
     if op._schema.name.startswith("aten::_foreach_"):
         return functools.partial(_for_each, op._schema.name.removeprefix("aten::_foreach_"))
     if op._schema.name.endswith("_") and (functional := _functional_form(op)) not in (None, op):
         return lambda x, *args, **kwargs: x.copy_(functional(x, *args, **kwargs))
-    is_dispatched = torch._C._dispatch_has_kernel(op.name())
-    if is_dispatched and op.has_kernel_for_dispatch_key(_COMPOSITE):
+    if _is_composite(op):
         return op.decompose
     return decomposition_table.get(op)
 
@@ -40,6 +46,12 @@ def _for_each(name: str, *args: Any, **kwargs: Any) -> list[Any]:
         getattr(torch.ops.aten, name)(*(a[i] if isinstance(a, list) else a for a in args), **kwargs)
         for i in range(len(args[0]))
     ]
+
+
+def _translates(step: Step) -> bool:
+    tensors = (x for x in leaves([step.args, step.result]) if isinstance(x, torch.Tensor))
+    has_translation = step.op is same_as or find_translation(step.op) or find_rule(step.op)
+    return all(has_translation and is_supported(x.dtype) for x in tensors)
 
 
 class Decomposer:
@@ -52,7 +64,11 @@ class Decomposer:
                 if isinstance(branch, Branch):
                     branch.steps = list(self.run(branch.steps))
             is_op = hasattr(step.op, "_schema")
+            # Eager runs the parts of a composite op, but not those of other decompositions.
+            if is_op and all(map(_is_composite, within)):
+                check_fill_values(step)
             is_wanted = is_op and not find_translation(step.op) and step.op not in within
+            is_wanted = is_wanted and not find_rule(step.op)
             parts = self._decompose(step, (*within, step.op)) if is_wanted else None
             yield from [step] if parts is None else parts
 
@@ -61,6 +77,9 @@ class Decomposer:
         parts = decomposition and self._parts(step, decomposition, within)
         # Eager itself runs a composite op as its parts, and rounds after each.
         is_one_kernel = decomposition is decomposition_table.get(step.op)
+        if parts and is_one_kernel and not all(map(_translates, parts)):
+            # As one opaque op, it gathers its operands once, and gives just what eager does.
+            return None
         if parts and is_one_kernel and loses_precision(step, parts):
             return self._parts(step, in_f32(decomposition, step.result), within)
         return parts

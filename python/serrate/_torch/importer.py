@@ -63,7 +63,7 @@ class _Importer:
         self._shape_env = trace.fake_mode.shape_env
         self.ir = Builder(lambda ir: Symbols(ir, example_values(self._shape_env)))
         self._seed = Value(self.ir, self.ir.new_name(), (), torch.int64)
-        self._translator = Translator(self.ir, lambda: view(self._seed))
+        self.translator = Translator(self.ir, lambda: view(self._seed))
         self.arguments = [_Argument(self._seed, ["seed"], None)]
         self._by_identity: dict[int, _Argument] = {}
 
@@ -75,25 +75,25 @@ class _Importer:
                 )
             return
         value = Value(self.ir, self.ir.new_name(), shape_of(fakes[0]), fakes[0].dtype)
-        slot = self._translator.define(fakes, value)
+        slot = self.translator.define(fakes, value)
         self.arguments.append(argument := _Argument(value, names, source, slot, slot.read()))
         for tensor in [source.tensor] if isinstance(source, Weight) else fakes:
             self._by_identity[id(tensor)] = argument
 
     def write_function(self, steps: Any) -> tuple[str, list[_Argument], list[Value]]:
         """Its text, the arguments that it changes, and its results, in which those come last."""
-        self._translator.run(steps)
+        self.translator.run(steps)
         self._require_deferred_checks()
         traced = [*self._trace.outputs, *(gradient.fake for gradient in self._trace.gradients)]
         try:
-            results = [self._translator.result(x) for x in traced if is_computed(x)]
+            results = [self.translator.result(x) for x in traced if is_computed(x)]
             written = [argument for argument in self.arguments if argument.is_written()]
             results += [retype(store(x.slot.read()), x.value.shape) for x in written if x.slot]
         except Unsupported as reason:
             raise Error(f"cannot import the model's return {reason}") from None
         self.ir.location = Location()
         body = self.ir.finish_block("return", results)
-        self._translator.report_unsupported()
+        self.translator.report_unsupported()
         self.arguments = [
             argument
             for argument in self.arguments
@@ -155,7 +155,8 @@ def import_trace(
         if weight.fakes:
             importer.declare(weight.names, weight.fakes, weight)
     function, written, results = importer.write_function(steps)
-    text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{function}"
+    declarations, host_ops = importer.translator.opaque.finish(function)
+    text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{declarations}{function}"
     boundary = Boundary(
         trace,
         [(argument.source, argument.name) for argument in importer.arguments],
@@ -164,7 +165,7 @@ def import_trace(
     )
     guard = SizeGuard(names, trace.inputs, importer.conditions(), trace.ranges, takes_small_sizes)
     return Variant(
-        Imported(text, boundary.inputs, boundary.outputs, title),
+        Imported(text, boundary.inputs, boundary.outputs, host_ops, title),
         guard,
         boundary,
         [x.name for x in importer.arguments],

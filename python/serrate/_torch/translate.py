@@ -1,5 +1,6 @@
 """From a trace's steps to IR, op by op."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -14,8 +15,10 @@ from .ir.builder import Builder, Location, Value, tensor_type
 from .ir.elements import Unsupported, is_supported, widened
 from .ir.loops import cast, compute, reshape, store, unpack
 from .ir.sizes import SYMBOLIC_TYPES, Size, is_static, plain, same, shape_of
+from .ir.slices import read_into
 from .ir.symbols import type_of
 from .ir.views import Tensor, constant, retype, view
+from .opaque import OpaqueCalls, find_rule, is_pytorchs_own
 from .ops import Call, find_translation
 from .ops.random import mix
 from .trace import CHANGES_ITS_SHAPE, Branch, Step, leaves, same_as
@@ -27,6 +30,10 @@ _SCALAR_TYPES = {"index": torch.int64, "f64": torch.float64, "i1": torch.bool}
 def _shares_memory(a: Any, b: Any) -> bool:
     both = isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)
     return both and a.layout == b.layout == torch.strided and torch._C._is_alias_of(a, b)
+
+
+def _find_base(step: Step, result: torch.Tensor) -> torch.Tensor | None:
+    return next((x for x in leaves(list(step.args)) if _shares_memory(x, result)), None)
 
 
 def _bind(step: Step) -> tuple[list[Any], dict[str, Any], list[Any]]:
@@ -50,6 +57,7 @@ def _bind(step: Step) -> tuple[list[Any], dict[str, Any], list[Any]]:
 class Translator:
     def __init__(self, ir: Builder, seed: Callable[[], Tensor]) -> None:
         self.ir = ir
+        self.opaque = OpaqueCalls(ir)
         self._seed = seed
         self._streams = itertools.count(1)
         self._slots: dict[int, Slot] = {}
@@ -77,6 +85,8 @@ class Translator:
         """A tensor or a symbolic number, as a value with its traced shape."""
         x = self.read(fake)
         if isinstance(x, Tensor):
+            if not is_supported(fake.dtype):
+                raise Unsupported(f"of {fake.dtype}")
             self.ir.location = x.value.location
             return retype(store(x), shape_of(fake))
         return store(
@@ -92,7 +102,7 @@ class Translator:
                 elif step.op is torch.ops.higher_order.cond:
                     self._branch(step)
                 else:
-                    self._translate(step)
+                    self._translate_or_call(step)
             except Unsupported as reason:
                 self._stand_in_for(step, str(reason))
 
@@ -102,6 +112,11 @@ class Translator:
                 self.ir.symbols.bind(number, self.ir.symbols.scalar(plain(source), type_of(number)))
         elif isinstance(target, torch.Tensor):
             x = self.read(source)
+            if not is_supported(source.dtype) or not is_supported(target.dtype):
+                if source.dtype != target.dtype or shape_of(source) != shape_of(target):
+                    raise Unsupported(f"on {source.dtype}")
+                self._slots[id(target)] = self._slots[id(source)]
+                return
             traced = self._as_traced(x, target)
             is_alike = x.dtype == target.dtype
             self._slots[id(target)] = self._slots[id(source)] if is_alike else Slot(traced)
@@ -115,12 +130,23 @@ class Translator:
         stream = next(self._streams) if step.stream is None else step.stream
         return compute(lambda seed: mix(mix(seed) + stream), self._seed())
 
+    def _translate_or_call(self, step: Step) -> None:
+        try:
+            self._translate(step)
+        except Unsupported as reason:
+            if not isinstance(step.op, torch._ops.OpOverload):
+                raise
+            try:
+                self._call(step)
+            except Unsupported as other:
+                raise (other if str(other) else reason) from None
+
     def _translate(self, step: Step) -> None:
-        translation = find_translation(step.op)
+        translation = None if find_rule(step.op) else find_translation(step.op)
         if translation is None:
             raise Unsupported
         positional, options, written = _bind(step)
-        for fake in leaves([step.result, positional]):
+        for fake in leaves([step.result, positional, list(options.values())]):
             if isinstance(fake, torch.Tensor) and not is_supported(fake.dtype):
                 raise Unsupported(f"on {fake.dtype}")
         options = {name: self.read(option) for name, option in options.items()}
@@ -138,18 +164,54 @@ class Translator:
         results = list(leaves(translated))
         if len(results) != len(fakes):
             raise Unsupported(f"whose translation has {len(results)} results, not {len(fakes)}")
-        for fake, x, target in itertools.zip_longest(fakes, results, written):
-            if not isinstance(fake, torch.Tensor):
-                continue
-            if target is not None:
-                self._slots[id(target)].write(self._as_traced(x, fake))
-                self._slots[id(fake)] = self._slots[id(target)]
-                continue
-            base = next((a for a in leaves(positional) if _shares_memory(a, fake)), None)
+        # Nothing is written before all of it is known, since the op may yet become a call.
+        new = [self._as_traced(x, fake) for x, fake, _ in zip(results, fakes, written, strict=False)]
+        for fake, x, target in zip(fakes, new, written, strict=False):
+            self._slots[id(target)].write(x)
+            self._slots[id(fake)] = self._slots[id(target)]
+        missing = []
+        for fake, x in list(zip(fakes, results, strict=True))[len(written) :]:
             try:
-                self._hold(fake, self._as_traced(x, fake), base)
+                if isinstance(fake, torch.Tensor):
+                    self._hold(fake, self._as_traced(x, fake), _find_base(step, fake))
             except Unsupported as reason:
-                self._slots[id(fake)] = Slot(self._stand_in(step, str(reason), fake))
+                missing.append((fake, str(reason)))
+        if missing:
+            self._complete(step, missing)
+
+    def _complete(self, step: Step, missing: Sequence[tuple[torch.Tensor, str]]) -> None:
+        """Gets results that a translation lacks from a call, which is left out if none is used."""
+        is_random = torch.Tag.nondeterministic_seeded in step.op.tags
+        if not is_random and not step.op._schema.is_mutable:
+            with contextlib.suppress(Unsupported):
+                return self._call(step, only=[fake for fake, _ in missing])
+        for fake, reason in missing:
+            self._slots[id(fake)] = Slot(self._stand_in(step, reason, fake))
+
+    def _call(self, step: Step, only: Sequence[torch.Tensor] | None = None) -> None:
+        """Makes the op an opaque one."""
+        if is_pytorchs_own(step.op) and not self._needs_data(step):
+            raise Unsupported
+        is_kept = only is None and not is_pytorchs_own(step.op)
+        effects, values = self.opaque.emit(step, self.read, lambda: self._new_key(step), is_kept)
+        for fake, x in zip(effects.returned.values(), values, strict=False):
+            if not isinstance(fake, torch.Tensor):
+                read_into(plain(fake), x)
+            elif only is None or any(fake is wanted for wanted in only):
+                self._hold(fake, x, _find_base(step, fake))
+        if only is None:
+            for target, x in zip(effects.written, values[len(effects.returned) :], strict=True):
+                self._slots[id(target)].write(x)
+            for fake, target in effects.same:
+                self._slots[id(fake)] = self._slots[id(target)]
+
+    def _needs_data(self, step: Step) -> bool:
+        """An op that tells of a tensor's shape has done its work when it is traced."""
+        results = [x for x in leaves(step.result) if x is not None]
+        numbers = (plain(x) for x in results if isinstance(x, SYMBOLIC_TYPES))
+        if any(map(self.ir.symbols.unknowns, numbers)) or step.op._schema.is_mutable:
+            return True
+        return any(isinstance(x, torch.Tensor) for x in results or leaves(list(step.args)))
 
     def _change_view(self, target: Any, result: Any, x: Tensor) -> None:
         """An op such as `squeeze_` makes a tensor another view of the same memory."""

@@ -94,10 +94,10 @@ class Builder:
     def here(self) -> str:
         return f"loc({self._aliases.setdefault(self.location, f'#l{len(self._aliases)}')})"
 
-    def emit(self, text: str, results: int = 1) -> str:
+    def emit(self, text: str, results: int = 1, has_effects: bool = False) -> str:
         """Adds an op unless it is there already."""
         key = text.replace(self.here, "")
-        is_kept = not results or bool(_ASSERTION.search(text))
+        is_kept = has_effects or not results or bool(_ASSERTION.search(text))
         # What a checkpoint computes again must not be kept from the forward pass.
         if self.is_in_backward and text.startswith("linalg.generic") and not is_kept:
             key += " again"
