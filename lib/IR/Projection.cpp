@@ -105,12 +105,24 @@ bool sharesDimension(const Rule &rule, unsigned factor) {
   return shares;
 }
 
+/// Whether each entry of every result lies where the same entry of every
+/// operand does. A scan is such an op: it sends only totals, so any cut will
+/// do.
+static bool runsThroughAllTensors(const Rule &rule, unsigned factor) {
+  auto hasFactor = [&](const TensorRule &tensor) {
+    return llvm::is_contained(tensor.dims, DimRule(factor));
+  };
+  return !rule.results.empty() && llvm::all_of(rule.operands, hasFactor) &&
+         llvm::all_of(rule.results, hasFactor);
+}
+
 /// Windows and merged dimensions follow chunks, and no other cut.
 static bool takesJaggedCut(const Rule &rule, unsigned factor) {
   auto isResized = [&](const DimRule &dim) {
     return dim.resized && dim.factors[0] == factor;
   };
-  return rule.factors[factor].kind != FactorKind::Shifted &&
+  return (rule.factors[factor].kind != FactorKind::Shifted ||
+          runsThroughAllTensors(rule, factor)) &&
          !sharesDimension(rule, factor) &&
          llvm::none_of(rule.operands, [&](const TensorRule &tensor) {
            return llvm::any_of(tensor.dims, isResized);
