@@ -45,6 +45,32 @@ def test_branches():
         check_split(branches, X, k)
 
 
+@pytest.mark.parametrize("size", [1, 2, 7, 8])
+def test_associative_scans(size):
+    def scans(x):
+        return lax.associative_scan(jnp.add, x), lax.associative_scan(jnp.maximum, x, reverse=True)
+
+    check_split(with_gradients(scans), normal(size, 3))
+
+
+def test_ops_on_nothing():
+    def on_nothing(x):
+        none = lax.slice(x, (7, 0), (7, 10), (2, 1))
+        return (
+            none,
+            lax.pad(none, 2.0, [(1, 2, 3), (0, 0, 1)]),
+            lax.pad(x, 2.0, [(-13, 3, 1), (1, 0, 0)]),
+            lax.pad(x, 2.0, [(-1, -11, 1), (1, 0, 0)]),
+            lax.pad(x, 2.0, [(3, -7, 0), (1, 0, 0)]),
+            lax.concatenate([x, none], 0),
+            lax.dynamic_update_slice(x, none, (7, 0)),
+            lax.dynamic_slice(x, (7, 0), (0, 10)),
+            none.T @ none,
+        )
+
+    check_split(on_nothing, X)
+
+
 def test_while_loops():
     def halve(x):
         return lax.while_loop(lambda c: abs(c[0]).sum() > 1, lambda c: (c[0] / 2, c[1] + 1), (x, 0))

@@ -203,6 +203,26 @@ def _reduce(copier: Copier, op: ir.Operation, operands: Values) -> Values | None
     return copier.copy_op(op, [*stacked, *initial], dimensions=ir.DenseI64ArrayAttr.get([0]))
 
 
+def _slice(copier: Copier, op: ir.Operation, operands: Values) -> Values | None:
+    """An empty slice may start at the end of its operand, which the tensor dialect refuses."""
+    if 0 not in op.result.type.shape:
+        return None
+    element = op.result.type.element_type
+    zero = (ir.IntegerAttr if isinstance(element, ir.IntegerType) else ir.FloatAttr).get(element, 0)
+    return [stablehlo.constant(ir.DenseElementsAttr.get_splat(op.result.type, zero))]
+
+
+def _pad(copier: Copier, op: ir.Operation, operands: Values) -> Values | None:
+    """jaxlib's slices are out of bounds too if none of the operand is left in the result."""
+    lows, steps = op.attributes["edge_padding_low"], op.attributes["interior_padding"]
+    dimensions = zip(operands[0].type.shape, op.result.type.shape, lows, steps, strict=True)
+    for size, padded, low, gap in dimensions:
+        first_kept = max(0, -(low // (gap + 1)))
+        if first_kept >= size or low + first_kept * (gap + 1) >= padded:
+            return [stablehlo.broadcast_in_dim(op.result.type, operands[1], [])]
+    return None
+
+
 def _sort(copier: Copier, op: ir.Operation, operands: Values) -> Values:
     """JAX's comparators are all ascending, and read only the keys."""
     left_sides = list(op.regions[0].blocks[0].arguments)[::2]
@@ -251,6 +271,8 @@ REWRITES: dict[str, Rewrite] = {
     "stablehlo.reduce": _reduce,
     "stablehlo.reduce_window": _reduce_window,
     "stablehlo.select_and_scatter": _select_and_scatter,
+    "stablehlo.slice": _slice,
+    "stablehlo.pad": _pad,
     "stablehlo.sort": _sort,
     "stablehlo.fft": _refusing("{primitive}"),
     # jaxlib would give the same few numbers on every call.
