@@ -44,6 +44,11 @@ def assert_matches(program, model, *args, tolerance=None, **kwargs):
     )
 
 
+def is_opaque(program):
+    """Whether it calls PyTorch for some op."""
+    return "serrate.host_op" in program.mlir
+
+
 def kinds(program):
     return [collective.kind for collective in program.plan().collectives]
 

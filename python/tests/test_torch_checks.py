@@ -1,5 +1,6 @@
 """Data that eager PyTorch refuses fails the call too, whatever becomes of the op's result."""
 
+import fbgemm_gpu  # noqa: F401
 import pytest
 import torch
 from against_eager import Calling, assert_matches, kinds
@@ -52,6 +53,15 @@ DIFFERENTIABLE = {
 }
 OTHERS = {
     "lengths": (sums, T([2, 0, 1]), T([1, 0, 1]), T([2, 1, 1]), T([2, -1, 2])),
+    "lengths along a later axis": (
+        lambda x, n: torch.segment_reduce(x, "sum", lengths=n[:, None] + 3, axis=1),
+        *(ONES.long(), IDS),
+    ),
+    "max_norm": (lambda x, i: torch.embedding_renorm_(x.clone(), i, 1.0, 2.0), IDS, PAST),
+    "starts of slices": (
+        lambda x, starts: torch.ops.fbgemm.jagged_slice(x.flatten(), IDS + 3, starts, 2),
+        *(PAST, PAST + 2, NEGATIVE),
+    ),
     "starts of bags": (lambda x, o: F.embedding_bag(IDS, x, o), T([0, 1, 1]), IDS, T([0, 1, -1])),
     "padded_dense_to_jagged": (unpadded, OFFSETS, T([0, 1, 1, 2]), T([0, 0, 0, 3])),
     "floor_divide": (lambda x, n: x[:, 0].long() // n, IDS + 1, IDS),
@@ -101,7 +111,8 @@ def test_the_result_is_not_used(name):
     function, *data = (DIFFERENTIABLE | OTHERS)[name]
     program = check(Calling(discarding(function)), *data)
     # The other checks read a total, or compare neighbours.
-    if name not in ("lengths", "assertion", "select", "quantile") and OFFSETS is not data[0]:
+    reads_more = name.startswith(("lengths", "assertion", "select", "quantile", "starts of slices"))
+    if not reads_more and OFFSETS is not data[0]:
         assert not kinds(program)
 
 
@@ -136,3 +147,43 @@ def test_lengths_are_checked_without_sending_more():
 def test_a_check_that_cannot_be_imported_is_refused():
     with pytest.raises(serrate.Error, match="_linalg_check_errors"):
         serrate.from_torch(discarding(torch.linalg.cholesky), (torch.eye(3),), MESH)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: F.pad(i, (1, 0), value=-torch.inf),
+        lambda x, i: i.masked_fill(i > 0, torch.nan),
+        lambda x, i: x.half().masked_fill(x > 0, -1e9),
+        lambda x, i: torch.where(i > 0, i.char(), 300),
+        lambda x, i: torch.full_like(i, torch.inf),
+        lambda x, i: i.int().index_fill(0, i, 2**40),
+        lambda x, i: torch.ops.fbgemm.pack_segments_v2(i, i, 2, True),
+    ],
+)
+def test_a_fill_value_that_does_not_fit(function):
+    with pytest.raises(RuntimeError, match="without overflow"):
+        function(X, IDS)
+    with pytest.raises(serrate.Error, match=r"test_torch_checks.py:\d+.*(does not fit|to integer)"):
+        serrate.from_torch(function, (X, IDS), MESH)
+
+
+@pytest.mark.parametrize("padding", [torch.inf, torch.nan, 1e12])
+def test_padding_that_eager_leaves_to_the_processor(padding):
+    def pad(ids, offsets):
+        return torch.ops.fbgemm.jagged_to_padded_dense(ids, [offsets], [2], padding)
+
+    with pytest.raises(serrate.Error, match=r"padding value .* does not fit torch\.int32"):
+        serrate.from_torch(pad, (IDS.int(), OFFSETS), MESH)
+
+
+def test_ids_after_the_last_bag():
+    """Eager ignores them in a plain sum. In a mean, it counts them but does not add them."""
+
+    def summed(x, offsets):
+        return F.embedding_bag(IDS, x, offsets, mode="sum", include_last_offset=True)
+
+    short = T([0, 1, 1, 2])
+    assert_matches(serrate.from_torch(summed, (X, short), MESH), summed, X, short)
+    with pytest.raises(serrate.Error, match="the last offset is not the number of ids"):
+        serrate.from_torch(bags, (X, IDS, short), MESH)(X, IDS, short)

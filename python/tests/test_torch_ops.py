@@ -104,6 +104,15 @@ CASES = {
     "sorts": (lambda a: (a.sort(dim=1, stable=True), a.topk(2, 0)[0]), "odd:AxB"),
     "smallest": (lambda a: a.topk(3, 1, largest=False)[0], "odd:AxB"),
     "search": (lambda a, b: torch.bucketize(a, b.sort()[0]), "f:AxB f:B"),
+    "search among NaNs": (
+        lambda a, b: (
+            torch.searchsorted(a.sort(1)[0], a, right=True),
+            torch.bucketize(a, b.sort()[0], out_int32=True),
+            torch.searchsorted(b.sort()[0], 2.5),
+        ),
+        "odd:AxB odd:B",
+    ),
+    "isin": (lambda a, b: (torch.isin(b, a), torch.isin(a, b[:2], invert=True)), "odd:AxB odd:B"),
     "conv": (lambda a, w, b: F.conv2d(a, w, b, 2, 1, groups=2), "f:Ax4x7x6 f:6x2x3x2 f:6"),
     "deconv": (lambda a, w: F.conv_transpose1d(a, w, None, 2, 1, 1, 1, 2), "f:2x3xB f:3x2x3"),
     "pools": (

@@ -11,6 +11,10 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from .._errors import Error
+from .stand_ins import call_traceably
+from .trace import Step
+
 Check = Callable[..., None]
 
 
@@ -79,11 +83,38 @@ def trace_check(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None
         check(*args, **kwargs)
 
 
+# The ops that convert their numbers to the type of their result, and refuse one that does not fit.
+_FILLS = {
+    *("full", "full_like", "new_full", "fill", "scalar_tensor", "masked_fill", "index_fill"),
+    *("where", "scatter", "constant_pad_nd", "clamp", "clamp_min", "clamp_max"),
+}
+
+
+def check_fill_values(step: Step) -> None:
+    """Fake tensors take any number, so this asks eager to fill a small tensor with each."""
+    name = step.op._schema.name.removeprefix("aten::").removesuffix("_")
+    if name not in _FILLS:
+        return
+    # Where eager fills a single element, it lets a number overflow to a half's infinity.
+    fills_whole = "full" in name or name == "fill"
+    is_single = fills_whole and all(isinstance(n, int) and n == 1 for n in step.result.shape)
+    count = 1 if is_single or name in ("where", "scalar_tensor") else 2
+    parameters, dtype = step.op._schema.arguments, step.result.dtype
+    given = dict(zip((parameter.name for parameter in parameters), step.args, strict=False))
+    for parameter in parameters:
+        number = {**given, **step.kwargs}.get(parameter.name)
+        if "number" in str(parameter.type) and isinstance(number, int | float):
+            try:
+                torch.full([count], number, dtype=dtype, device="cpu")
+            except RuntimeError:
+                raise Error(f"{step.location}: the value {number} does not fit {dtype}") from None
+
+
 class CompositeChecker(TorchFunctionMode):
-    """Traces the checks of composite ops as a model calls them."""
+    """Traces the checks of composite ops as a model calls them, and calls stand-ins."""
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
+        result = call_traceably(op, args, kwargs or {})
         # The name of an ATen op ends in that of its overload.
         if check := _OF_COMPOSITES.get(getattr(op, "__name__", "").partition(".")[0]):
             check(*args, **(kwargs or {}))

@@ -1,6 +1,7 @@
 """PyTorch's element types in MLIR, where integers have no sign."""
 
 import functools
+import math
 
 import torch
 
@@ -49,6 +50,11 @@ def widened(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if is_half(dtype) else dtype
 
 
+def bits_of(dtype: torch.dtype) -> torch.dtype:
+    """The integer type that holds the bits of `dtype`."""
+    return _BITS_AS[dtype.itemsize] if dtype.is_floating_point else dtype
+
+
 def lowest(dtype: torch.dtype) -> Number:
     if dtype.is_floating_point:
         return -torch.inf
@@ -64,7 +70,7 @@ def highest(dtype: torch.dtype) -> Number:
 @functools.lru_cache(maxsize=1024)
 def _float_bits(spelling: str, dtype: torch.dtype) -> str:
     number = torch.tensor(float.fromhex(spelling), dtype=torch.float64, device="cpu").to(dtype)
-    bits = int(number.view(_BITS_AS[dtype.itemsize])) % 256**dtype.itemsize
+    bits = int(number.view(bits_of(dtype))) % 256**dtype.itemsize
     return f"0x{bits:0{2 * dtype.itemsize}X}"
 
 
@@ -76,5 +82,7 @@ def literal(number: Number, dtype: torch.dtype) -> str:
         return "true" if number else "false"
     if dtype.is_floating_point:
         return f"{_float_bits(float(number).hex(), dtype)} : {name_of(dtype)}"
+    if not math.isfinite(number):
+        raise Unsupported(f"with {number} as a {dtype}")
     half = 256**dtype.itemsize // 2
     return f"{(int(number) + half) % (2 * half) - half} : {name_of(dtype)}"

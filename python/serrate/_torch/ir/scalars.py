@@ -114,6 +114,8 @@ class Scalar:
         return self.block.emit(f"arith.{op} {self.name} : {self.type} to {name_of(dtype)}", dtype)
 
     def with_bits_as(self, dtype: torch.dtype) -> "Scalar":
+        if name_of(dtype) == self.type:
+            return self.to(dtype)
         return self.block.emit(
             f"arith.bitcast {self.name} : {self.type} to {name_of(dtype)}", dtype
         )

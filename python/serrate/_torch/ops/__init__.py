@@ -1,15 +1,20 @@
 """One translation for each PyTorch op. Any other op is decomposed into these, if PyTorch can."""
 
 from . import (  # noqa: F401
+    adaptive_pools,
+    bags,
     contractions,
     convolutions,
     creation,
     groups,
     indexing,
     jagged,
+    jagged_math,
     pointwise,
     random,
     reductions,
+    segments,
+    selections,
     shapes,
     sorting,
 )

@@ -159,22 +159,27 @@ def convolution_backward(
     )
 
 
+def peaks_of_windows(entries: Tensor, positions: Tensor, window: Sequence[int]) -> list[Tensor]:
+    """Each window's maximum, and its position: that of the first, or of the last NaN."""
+
+    def rank_of(i: Scalar, x: Scalar, peak: Scalar) -> Scalar:
+        return x.differs(x).choose(~i, x.equals(peak).choose(i, highest(torch.int64)))
+
+    peaks = reduce(MAX, window, entries)
+    best = reduce(MIN, window, positions, entries, peaks, term=rank_of)
+    return [without(x, window) for x in (peaks, compute(lambda i: i.maximum(~i), best))]
+
+
 def _max_pool(call: Call, rank: int, x: Tensor, width: Any, stride: Any, *rest: Any) -> Any:
     slides, counts = _slides(rank, width, stride or width, *rest[:2]), call.shape[-rank:]
     window = range(x.rank, x.rank + rank)
     entries = _windows(x, slides, counts, lowest(x.dtype))
-    peaks = reduce(MAX, window, entries)
     plane, beyond = x.shape[-rank:], highest(torch.int64)
     positions = _windows(reshape(iota(x.ir, product(plane)), plane), slides, counts, beyond)
-
-    def position_if_peak(i: Scalar, x: Scalar, peak: Scalar) -> Scalar:
-        return (x.equals(peak) | x.differs(x)).choose(i, beyond)
-
-    firsts = reduce(MIN, window, positions, entries, peaks, term=position_if_peak)
-    return without(peaks, window), without(firsts, window)
+    return peaks_of_windows(entries, positions, window)
 
 
-def _max_pool_backward(call: Call, rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
+def max_pool_backward(call: Call, rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
     lead = x.shape[:-rank]
     zeros = constant(x.ir, 0, x.dtype, [*lead, product(x.shape[-rank:])])
     return reshape(scatter(SUM, zeros, [*range(len(lead)), rest[-1]], gradient), x.shape)
@@ -221,7 +226,7 @@ for _rank in (2, 3):
     for _names, _pool in {
         "max_pool{0}d": lambda *arguments: _max_pool(*arguments)[0],
         "max_pool{0}d_with_indices": _max_pool,
-        "max_pool{0}d_with_indices_backward": _max_pool_backward,
+        "max_pool{0}d_with_indices_backward": max_pool_backward,
         "avg_pool{0}d": _average_pool,
         "avg_pool{0}d_backward": _average_pool_backward,
     }.items():

@@ -13,6 +13,7 @@ from ..ir.scalars import Scalar
 from ..ir.sizes import Size, is_static, plain, product
 from ..ir.slices import concat, narrow, on_every_device, read_into, require_all, scan
 from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place, without
+from .reductions import norm
 from .registry import Call, translates
 
 _COMBINERS = {"sum": SUM, "add": SUM, "mean": SUM, "prod": PRODUCT, "multiply": PRODUCT}
@@ -65,6 +66,23 @@ def _with_rank_of_result(call: Call, x: Tensor) -> Tensor:
 @translates("embedding")
 def embedding(call: Call, table: Tensor, ids: Tensor, *_: Any) -> Tensor:
     return gather(table, _along(table, 0, ids), [*ids.shape, *table.shape[1:]])
+
+
+@translates("embedding_renorm")
+def limit_norms(call: Call, table: Tensor, ids: Tensor, limit: float, order: float) -> Tensor:
+    """Scales down those rows that are looked up and whose norm is above the limit."""
+    unused, hits = (
+        constant(call.ir, is_used, torch.bool, shape)
+        for is_used, shape in ((False, table.shape[:1]), (True, ids.shape))
+    )
+    used = scatter(MAX, unused, [checked(ids, table.shape[0], wraps=True)], hits)
+
+    def limited(x: Scalar, norm: Scalar, is_used: Scalar) -> Scalar:
+        norm = norm.to(torch.float64)
+        scale = (limit / (norm + 1e-7)).to(widened(x.dtype))
+        return (is_used & (norm > limit)).choose(scale * x, x)
+
+    return compute(limited, table, cast(norm(table, [1], order), table.dtype), as_column(used))
 
 
 @translates("index_select")

@@ -1,4 +1,4 @@
-"""FBGEMM's and ATen's ops on values and offsets, as Serrate's."""
+"""Serrate's ops on values and offsets, and FBGEMM's and ATen's ops that are just those."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -7,15 +7,14 @@ from typing import Any
 import torch
 from torch._prims_common import is_contiguous_or_false
 
+from ..._errors import Error
 from ..ir.builder import Value
-from ..ir.elements import Unsupported, widened
-from ..ir.loops import cast, compute, iota, reshape, scalar, store, sum_products, unpack
+from ..ir.elements import Unsupported, bits_of, highest, lowest
+from ..ir.loops import SUM, cast, compute, iota, reshape, scalar, store, unpack
 from ..ir.scalars import Scalar
-from ..ir.sizes import Number, Size, product
-from ..ir.slices import concat, cumsum, narrow, pad, require_all
-from ..ir.views import Tensor, constant, swap, view
-from .contractions import matmul
-from .reductions import softmax
+from ..ir.sizes import Number, Size, is_static, product
+from ..ir.slices import concat, cumsum, narrow, require_all, scan
+from ..ir.views import Tensor, constant, view
 from .registry import Call, translates
 
 _OFFSET_TYPES = (torch.int32, torch.int64)
@@ -39,6 +38,12 @@ def starts_and_ends(offsets: Tensor) -> list[Tensor]:
     return [narrow(offsets, 0, first, offsets.shape[0] - 1) for first in (0, 1)]
 
 
+def lengths_of(offsets: Tensor) -> Tensor:
+    last = offsets.rank - 1
+    starts, ends = (narrow(offsets, last, first, offsets.shape[last] - 1) for first in (0, 1))
+    return compute(operator.sub, ends, starts)
+
+
 def require_of_rows(test: Callable[..., Scalar], message: str, offsets: Tensor) -> None:
     """Fails the run unless `test` holds of each row's start, end and number.
 
@@ -60,9 +65,13 @@ def _cumsum(kind: str, lengths: Tensor) -> Tensor:
     return cumsum(kind, store(lengths))
 
 
+def offsets_of(lengths: Tensor) -> Tensor:
+    return _cumsum("complete", lengths)
+
+
 @translates("fbgemm::asynchronous_complete_cumsum fbgemm::asynchronous_batched_complete_cumsum")
 def complete_cumsum(call: Call, lengths: Tensor) -> Tensor:
-    return _cumsum("complete", lengths)
+    return offsets_of(lengths)
 
 
 def _register_flat_cumsum(kind: str) -> None:
@@ -77,6 +86,20 @@ _register_flat_cumsum("inclusive")
 _register_flat_cumsum("exclusive")
 
 
+def _padding_as(call: Call, padding: Number, dtype: torch.dtype) -> Number:
+    """Eager casts the padding in C++, which leaves a number that does not fit to the processor.
+
+    Processors agree only that one below the range of an i32 or an i64 becomes its lowest value.
+    """
+    if dtype.is_floating_point or dtype == torch.bool or not is_static(padding):
+        return padding
+    if lowest(dtype) - 1 < padding < highest(dtype) + 1:
+        return padding
+    if padding < 0 and dtype in _OFFSET_TYPES:
+        return lowest(dtype)
+    raise Error(f"{call.ir.location}: the padding value {padding} does not fit {dtype}")
+
+
 @translates(
     "fbgemm::jagged_to_padded_dense fbgemm::jagged_to_padded_dense_forward "
     "fbgemm::jagged_1d_to_dense fbgemm::jagged_2d_to_dense _jagged_to_padded_dense_forward"
@@ -85,6 +108,7 @@ def to_padded(call: Call, values: Tensor, offsets: Any, widths: Any, padding: Nu
     ir, widths = call.ir, widths if isinstance(widths, list | tuple) else [widths]
     value, counts = unpack(values, [0])
     levels, names, types = _listed(offsets)
+    padding = _padding_as(call, padding, value.dtype)
     text = (
         f"serrate.jagged_to_padded {value.name} offsets [{names}] "
         f"widths [{', '.join(map(ir.mixed, widths))}] padding {scalar(ir, padding, value.dtype)} "
@@ -123,12 +147,55 @@ def to_whole_rows(call: Call, padded: Tensor, offsets: Sequence[Tensor], total: 
     return unpadded(call, padded, offsets, call.shape[0])
 
 
-def segment_reduce(call: Call, kind: str, values: Tensor, offsets: Tensor) -> Tensor:
+def segment_reduce(
+    call: Call, kind: str, values: Tensor, offsets: Tensor, width: Size | None = None
+) -> Tensor:
     value, counts = unpack(values, [0])
     (level,), name, offsets_type = _listed(offsets)
     text = f"serrate.segment_reduce {kind} {value.name} offsets [{name}] "
+    text += "" if width is None else f"width {call.ir.mixed(width)} "
     text += f": {value.type}, {offsets_type} -> "
     return view(call.ir.value(text, [level.shape[0] - 1, *value.shape[1:]], value.dtype), counts)
+
+
+def select(
+    call: Call, values: Tensor, offsets: Tensor, into: Tensor, total: Size, **for_each_row: Tensor
+) -> Tensor:
+    """Fills the rows of `into`. The keywords are the op's `rows` and `starts`."""
+    value, counts = unpack(values, [0])
+    (source,), (target,) = _listed(offsets)[0], _listed(into)[0]
+    if source.dtype != target.dtype:
+        source, target = (store(cast(view(x), torch.int64)) for x in (source, target))
+    given = {name: store(cast(x, source.dtype)) for name, x in for_each_row.items()}
+    text = f"serrate.jagged_select {value.name} offsets [{source.name}] into [{target.name}]"
+    text += "".join(f" {name} {x.name}" for name, x in given.items())
+    text += f"{_total(call, total)} : {value.type}, {source.type}, {target.type}"
+    text += "".join(f" {name} {x.type}" for name, x in given.items())
+    selected = call.ir.value(f"{text} -> ", [total, *value.shape[1:]], value.dtype)
+    if call.ir.symbols.unknowns(total):
+        call.ir.symbols.bind(total, call.ir.dim(selected, 0))
+    return view(selected, counts)
+
+
+def spread(call: Call, per_row: Tensor, offsets: Tensor, total: Size) -> Tensor:
+    """Gives each of `total` tokens the entry of its row, or zero if it is in no row.
+
+    To look the rows up, every device would need them all. Instead each row's entry is put at its
+    first token and taken away at its last, and a running sum carries it from one to the other. The
+    sum is of the entries' bits, as integers, so it is exact. For rows of 3, 0 and 2 tokens:
+
+        firsts                     a 0 0 c 0
+        lasts                      0 0 a 0 c
+        sum(firsts - lasts)        a a 0 c 0
+        that + lasts               a a a c c
+    """
+    offsets, dtype = view(_listed(offsets)[0][0]), per_row.dtype
+    bits = compute(lambda x: x.with_bits_as(bits_of(dtype)), per_row, dtype=bits_of(dtype))
+    firsts = unpadded(call, Tensor(bits.value, (bits.dims[0], (), *bits.dims[1:])), offsets, total)
+    starts = compute(lambda length: 1 - length, lengths_of(offsets))
+    lasts = select(call, firsts, offsets, offsets, total, starts=starts)
+    carried = scan(SUM, compute(operator.sub, firsts, lasts), 0)
+    return compute(lambda a, b: (a + b).with_bits_as(dtype), carried, lasts, dtype=dtype)
 
 
 @translates("fbgemm::segment_sum_csr")
@@ -148,90 +215,27 @@ def closed(starts: Tensor, total: Size) -> Tensor:
     return concat([starts, constant(starts.ir, total, starts.dtype, [1])], 0)
 
 
-def _positions(call: Call, offsets: Tensor) -> Tensor:
+def positions_in_rows(call: Call, offsets: Tensor, total: Size) -> Tensor:
     (value,), name, offsets_type = _listed(offsets)
-    text = f"serrate.positions offsets [{name}]{_total(call, call.shape[0])} : {offsets_type} -> "
-    return cast(view(call.ir.value(text, call.shape, value.dtype)), call.dtype)
+    text = f"serrate.positions offsets [{name}]{_total(call, total)} : {offsets_type} -> "
+    return view(call.ir.value(text, [total], value.dtype))
 
 
 @translates("fbgemm::offsets_range")
 def offsets_range(call: Call, starts: Tensor, total: Size) -> Tensor:
-    return _positions(call, closed(starts, total))
+    return cast(positions_in_rows(call, closed(starts, total), call.shape[0]), call.dtype)
 
 
 @translates("fbgemm::lengths_range")
 def lengths_range(call: Call, lengths: Tensor, *_: Any) -> Tensor:
-    return _positions(call, _cumsum("complete", lengths))
+    return cast(positions_in_rows(call, offsets_of(lengths), call.shape[0]), call.dtype)
 
 
-def _register_with_dense(name: str, body: Any) -> None:
-    @translates(f"fbgemm::{name}", first_result=f"fbgemm::{name}_forward")
-    def translate(call: Call, values: Tensor, offsets: Sequence[Tensor], *dense: Tensor) -> Any:
-        for operand in dense:
-            values = compute(body, values, unpadded(call, operand, offsets, values.shape[0]))
-        return values, offsets
+@translates("fbgemm::pack_segments")
+def pack_segments(call: Call, values: Tensor, lengths: Tensor, width: Size) -> Tensor:
+    return to_padded(call, values, offsets_of(lengths), width)
 
 
-_register_with_dense("jagged_dense_elementwise_mul", operator.mul)
-_register_with_dense("jagged_dense_elementwise_add_jagged_output", operator.add)
-_register_with_dense("jagged_dense_dense_elementwise_add_jagged_output", operator.add)
-
-
-@translates("fbgemm::jagged_dense_elementwise_add")
-def add_to_dense(call: Call, values: Tensor, offsets: Sequence[Tensor], dense: Tensor) -> Tensor:
-    padded = to_padded(call, values, offsets, dense.shape[1 : 1 + len(offsets)])
-    return compute(operator.add, padded, dense)
-
-
-@translates("fbgemm::jagged_dense_elementwise_mul_backward")
-def multiply_backward(
-    call: Call, gradient: Tensor, offsets: Sequence[Tensor], dense: Tensor, values: Tensor
-) -> tuple[Tensor, Tensor]:
-    widths = dense.shape[1 : 1 + len(offsets)]
-    return (
-        compute(operator.mul, gradient, unpadded(call, dense, offsets, values.shape[0])),
-        to_padded(call, compute(operator.mul, gradient, values), offsets, widths),
-    )
-
-
-@translates("fbgemm::jagged_softmax", first_result="fbgemm::jagged_softmax_forward")
-def row_softmax(call: Call, values: Tensor, offsets: Tensor, width: Size) -> Any:
-    weights = softmax(to_padded(call, values, offsets, width, -torch.inf), 1).weights
-    return unpadded(call, weights, offsets, values.shape[0]), offsets
-
-
-@translates("fbgemm::jagged_softmax_backward")
-def row_softmax_backward(
-    call: Call, gradient: Tensor, weights: Tensor, offsets: Tensor, width: Size
-) -> Tensor:
-    g, w = (to_padded(call, x, offsets, width) for x in (gradient, weights))
-    mean = sum_products([1], g, w, widened(call.dtype))
-    padded = compute(lambda g, w, mean: (mean.like(g) - mean) * w, g, w, mean)
-    return unpadded(call, padded, offsets, gradient.shape[0])
-
-
-@translates("fbgemm::jagged_dense_bmm", first_result="fbgemm::jagged_dense_bmm_forward")
-def rows_times_dense(
-    call: Call, values: Tensor, offsets: Tensor, dense: Tensor, width: Size
-) -> Any:
-    padded = matmul(to_padded(call, values, offsets, width), dense, call.dtype)
-    return unpadded(call, padded, offsets, values.shape[0]), offsets
-
-
-@translates("fbgemm::jagged_jagged_bmm fbgemm::jagged_jagged_bmm_forward")
-def rows_times_rows(call: Call, a: Tensor, b: Tensor, offsets: Tensor, width: Size) -> Tensor:
-    a, b = (to_padded(call, x, offsets, width) for x in (a, b))
-    return matmul(swap(a, 1, 2), b, call.dtype)
-
-
-@translates("fbgemm::jagged_index_select_2d_forward_v2")
-def select_rows(call: Call, values: Tensor, rows: Tensor, *ends: Any) -> Tensor:
-    value, counts = unpack(values, [0])
-    source, target = (store(pad(cast(x, torch.int64), {0: (1, 0)})) for x in ends[:2])
-    chosen, total = store(cast(rows, torch.int64)), call.shape[0]
-    text = (
-        f"serrate.jagged_select {value.name} offsets [{source.name}] into [{target.name}] "
-        f"rows {chosen.name}{_total(call, total)} "
-        f": {value.type}, {source.type}, {target.type} rows {chosen.type} -> "
-    )
-    return view(call.ir.value(text, [total, *value.shape[1:]], value.dtype), counts)
+@translates("fbgemm::pack_segments_backward")
+def unpack_segments(call: Call, padded: Tensor, lengths: Tensor, total: Size, _: Size) -> Tensor:
+    return unpadded(call, padded, offsets_of(lengths), total)

@@ -205,14 +205,14 @@ def clamp(call: Call, x: Tensor, low: Any, high: Any) -> Tensor:
     return arithmetic(call, lambda x, low, high: x.maximum(low).minimum(high), x, low, high)
 
 
-def _common_type(examples: Sequence[Any]) -> Any:
+def common_type(examples: Sequence[Any]) -> Any:
     kind = ELEMENTWISE_TYPE_PROMOTION_KIND.NO_OPMATH
     return elementwise_dtypes(*examples, type_promotion_kind=kind)[1]
 
 
 def _register_test(names: str, body: Body, compared_as: torch.dtype | None = None) -> None:
     def translate(call: Call, *operands: Any) -> Tensor:
-        dtype = compared_as or _common_type(call.examples)
+        dtype = compared_as or common_type(call.examples)
         return compute(
             lambda *elements: body(*(x.to(dtype).to(widened(dtype)) for x in elements)),
             *(call.tensor(x, dtype) for x in operands),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..ir.elements import widened
-from ..ir.loops import MAX, MIN, PRODUCT, SUM, Combiner, cast, compute, iota, reduce
+from ..ir.loops import MAX, MIN, PRODUCT, SUM, Combiner, cast, compute, iota, reduce, sum_products
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, product
 from ..ir.slices import require_all, scan
@@ -65,6 +65,18 @@ _register_truth("all", MIN)
 def mean(call: Call, x: Tensor, dims: Any = None, *_: Any) -> Tensor:
     dims = _dims(x, dims)
     return _reduced(call, _mean(x, dims, widened(call.dtype)), dims)
+
+
+def norm(x: Tensor, dims: Sequence[int], order: float) -> Tensor:
+    sizes = compute(abs, cast(x, widened(x.dtype)))
+    if abs(order) == torch.inf:
+        return reduce(MAX if order > 0 else MIN, dims, sizes)
+    if order in (0, 1):
+        return reduce(SUM, dims, sizes, term=lambda size: size if order else size.differs(0))
+    if order == 2:
+        return compute(lambda total: total.math("sqrt"), sum_products(dims, x, x, sizes.dtype))
+    powers = reduce(SUM, dims, sizes, term=lambda size: size.math("powf", order))
+    return compute(lambda total: total.math("powf", 1 / order), powers)
 
 
 def _moments(x: Tensor, dims: Sequence[int], correction: Any = 0) -> tuple[Tensor, Tensor]:

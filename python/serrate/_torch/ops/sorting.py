@@ -1,17 +1,19 @@
-"""Sorts, for which linalg has no op. They suit short dimensions, such as a layer's experts."""
+"""Sorts and searches, for which linalg has no op. Sorts suit only short dimensions."""
 
+import operator
 from typing import Any
 
 import torch
 
 from ..ir.elements import highest, lowest
 from ..ir.lookups import Selector, gather, scatter
-from ..ir.loops import MAX, MIN, SUM, compute, iota, reduce
+from ..ir.loops import MAX, MIN, SUM, cast, compute, iota, reduce, reshape
 from ..ir.scalars import Scalar
-from ..ir.sizes import Size, is_static
-from ..ir.slices import concat
+from ..ir.sizes import Size, is_static, product
+from ..ir.slices import concat, on_every_device
 from ..ir.views import Tensor, as_column, broadcast, constant, swap, without
 from .indexing import checked
+from .pointwise import common_type
 from .registry import Call, translates
 
 # Up to here, a pass over the entries for each result beats comparing all pairs.
@@ -91,24 +93,53 @@ def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False) -> Any:
     return _first_entries(x, options.get("dim", dim), None, options.get("descending", descending))
 
 
-@translates("searchsorted.Tensor")
-def search_sorted(call: Call, bounds: Tensor, values: Tensor) -> Tensor:
+def _halvings(call: Call, size: Size) -> int:
+    """How many steps a binary search may need. A far larger size is traced anew."""
+    if is_static(size):
+        return int(size).bit_length()
+    example = call.ir.symbols.example(size)
+    steps = 40 if example is None else max(20, int(example).bit_length() + 4)
+    call.ir.symbols.require(size < 2**steps, "there are too many entries to search")
+    return steps
+
+
+@translates("searchsorted")
+def search_sorted(call: Call, bounds: Tensor, values: Any) -> Tensor:
+    """Probes the same entries as eager's binary search, so the two agree even among NaNs."""
     if call.options["sorter"] is not None:
         order = checked(call.options["sorter"], bounds.shape[-1])
         bounds = gather(bounds, [*range(bounds.rank - 1), order], bounds.shape)
     after_equals = call.options["right"] or call.options["side"] == "right"
-    dtype = torch.promote_types(bounds.dtype, values.dtype)
+    ir, size, dtype = call.ir, bounds.shape[-1], common_type(call.examples[:2])
+    values, bounds = call.tensor(values, dtype), on_every_device(bounds, bounds.rank - 1)
+    first, count = (constant(ir, n, torch.int64, values.shape) for n in (0, size))
 
     def is_passed(bound: Scalar, value: Scalar) -> Scalar:
         return ~(bound.to(dtype) > value if after_equals else bound.to(dtype) >= value)
 
-    if bounds.rank > 1:
-        bounds = Tensor(bounds.value, (*bounds.dims[:-1], (), bounds.dims[-1]))
-    passed = reduce(SUM, [-1], bounds, as_column(values), term=is_passed, dtype=call.dtype)
-    return without(passed, [-1])
+    for _ in range(_halvings(call, size)):
+        middle = compute(lambda first, count: first + (count >> 1), first, count)
+        bound = gather(bounds, [*range(bounds.rank - 1), middle], values.shape)
+        passed = compute(
+            lambda b, x, n: is_passed(b, x) & (n > 0), bound, values, count, dtype=torch.bool
+        )
+        first = compute(lambda first, middle, p: p.choose(middle + 1, first), first, middle, passed)
+        count = compute(lambda count, passed: (count - passed) >> 1, count, passed)
+    return cast(first, call.dtype)
 
 
-@translates("bucketize.Tensor")
-def bucketize(call: Call, values: Tensor, bounds: Tensor) -> Tensor:
+@translates("bucketize")
+def bucketize(call: Call, values: Any, bounds: Tensor) -> Tensor:
     call.options = {**call.options, "sorter": None, "side": None}
     return search_sorted(call, bounds, values)
+
+
+@translates("isin")
+def is_in(call: Call, elements: Any, candidates: Any) -> Tensor:
+    """PyTorch's decomposition searches the sorted candidates, and goes astray among NaNs."""
+    dtype = common_type(call.examples[:2])
+    elements, candidates = (cast(call.tensor(x, dtype), dtype) for x in (elements, candidates))
+    flat = reshape(candidates, [product(candidates.shape)])
+    found = reduce(MAX, [-1], as_column(elements), flat, term=Scalar.equals, dtype=torch.bool)
+    found = without(found, [-1])
+    return compute(operator.invert, found) if call.options["invert"] else found
