@@ -215,8 +215,37 @@ int64_t countProducts(std::span<const BatchDimension> batch) {
   return count;
 }
 
+/// For a result of one column. gemm would first pack the matrix, which takes
+/// several times as long as reading it once.
+template <typename T>
+void callBlasForVector(const Product<T> &product, bool accumulate) {
+  auto [a, b, c] = product;
+  // Some releases of OpenBLAS keep a NaN that they are to scale by 0.
+  for (int64_t i = 0; !accumulate && i < c.rows; ++i)
+    c.data[i * c.rowStride] = 0;
+  auto stored = a.isRowMajor() ? a : a.transposed();
+  auto step = [](auto vector) {
+    return static_cast<int>(vector.rows == 1 ? 1 : vector.rowStride);
+  };
+  auto call = [&](auto function) {
+    function(CblasRowMajor, a.getTransposition(), static_cast<int>(stored.rows),
+             static_cast<int>(stored.columns), 1, a.data,
+             a.getLeadingDimension(), b.data, step(b), 1, c.data, step(c));
+  };
+  if constexpr (std::is_same_v<T, float>)
+    call(cblas_sgemv);
+  else
+    call(cblas_dgemv);
+}
+
 template <typename T>
 void callBlas(Product<T> product, bool accumulate) {
+  // Unlike gemm, gemv may add all terms in one chain, whose error grows faster.
+  constexpr int64_t longestChain = 1 << 14;
+  if (std::min(product.c.rows, product.c.columns) == 1 &&
+      product.a.columns <= longestChain)
+    return callBlasForVector(
+        product.c.columns == 1 ? product : product.transposed(), accumulate);
   if (!product.c.isRowMajor())
     product = product.transposed();
   auto [a, b, c] = product;
