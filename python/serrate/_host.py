@@ -32,7 +32,8 @@ class HostCalls:
     def __init__(self, ops: Mapping[int, HostOp]) -> None:
         self._ops = ops
         self._lock = threading.Lock()
-        self._has_failed = False
+        # A failed op sets this, and so does the session when the call is interrupted.
+        self.is_stopped = False
         # How often each device has called each op.
         self._calls: Counter[tuple[int, int]] = Counter()
         # By op and turn: results that some devices have yet to take, and how many devices that is.
@@ -47,16 +48,18 @@ class HostCalls:
                 return self._run(op, operands)
             self._calls[device, number] += 1
             turn = number, self._calls[device, number]
-            results, waiting = self._shared.pop(turn, None) or (self._run(op, operands), devices)
+            if turn not in self._shared:
+                self._shared[turn] = self._run(op, operands), devices
+            results, waiting = self._shared.pop(turn)
             if waiting > 1:
                 self._shared[turn] = results, waiting - 1
             return results
 
     def _run(self, op: HostOp, operands: Sequence[_native.Result]) -> list[_native.Argument]:
-        if self._has_failed:
+        if self.is_stopped:
             raise Error("an opaque op has failed on another device")
         try:
             return [to_argument(result, "the result of an opaque op") for result in op(operands)]
         except BaseException:
-            self._has_failed = True
+            self.is_stopped = True
             raise

@@ -1,12 +1,9 @@
 """Ops without a translation run in PyTorch: on whole operands, or on shards by a rule."""
 
-import os
-import subprocess
-import sys
-import textwrap
-
 import pytest
 import torch
+import triton
+import triton.language as tl
 from against_eager import MESH, Calling, assert_matches, is_opaque, kinds, random_placements
 from torch import Tensor
 from torch.library import custom_op
@@ -49,7 +46,9 @@ def affine(x: Tensor, w: Tensor, bias: Tensor | None = None, *, scale: float = 1
 affine.register_fake(lambda x, w, bias=None, *, scale=1.0: x.new_empty(x.shape[0], w.shape[1]))
 affine.register_autograd(
     lambda ctx, dy: (affine(dy, ctx.saved_tensors[1].T), affine(ctx.saved_tensors[0].T, dy), None),
-    setup_context=lambda ctx, inputs, keyword_only_inputs, output: ctx.save_for_backward(*inputs[:2]),
+    setup_context=lambda ctx, inputs, keyword_only_inputs, output: ctx.save_for_backward(
+        *inputs[:2]
+    ),
 )
 
 
@@ -234,7 +233,9 @@ def test_rule_keeps_jagged_values_in_place(rule):
 )
 def test_wrong_rule_is_an_error_at_import(rule, op, text, message):
     rule(op, text)
-    with pytest.raises(serrate.Error, match=f"test_torch_opaque.py.*does not fit opaque.*{message}"):
+    with pytest.raises(
+        serrate.Error, match=f"test_torch_opaque.py.*does not fit opaque.*{message}"
+    ):
         serrate.from_torch(lambda x: op([x] if op is positives else x), (rand(6, 4),), MESH)
 
 
@@ -265,7 +266,9 @@ def test_what_register_rule_takes():
 def test_failure_has_the_ops_line_and_leaves_the_program_usable():
     good = torch.eye(3).repeat(4, 1, 1)
     program = serrate.from_torch(lambda *x: torch.linalg.cholesky(*x), (good,), MESH, ROWS)
-    with pytest.raises(serrate.Error, match=r"test_torch_opaque.py:\d+.*positive-definite") as caught:
+    with pytest.raises(
+        serrate.Error, match=r"test_torch_opaque.py:\d+.*positive-definite"
+    ) as caught:
         program(-good)
     assert isinstance(caught.value.__cause__, torch.linalg.LinAlgError)
     torch.testing.assert_close(program(4 * good), 2 * good)
@@ -301,6 +304,19 @@ def test_op_that_breaks_its_word(how, error, message):
 def test_overlapping_operands_are_refused_if_one_is_written():
     with pytest.raises(serrate.Error, match="shares memory with another operand"):
         serrate.from_torch(lambda x: rotate(x[:3], x[2:5], x[5:8] + 1), (rand(8),), MESH)
+
+
+def test_ops_that_cannot_be_opaque_are_reported_with_their_lines():
+    generator = torch.Generator()
+
+    def function(x):
+        y = torch.poisson(x, generator)
+        return torch.ops.aten.resize(y, [2, 2])
+
+    line = function.__code__.co_firstlineno
+    pattern = rf"(?s)poisson.*generator.*opaque.py:{line + 1}.*resize.*memory.*opaque.py:{line + 2}"
+    with pytest.raises(serrate.Error, match=pattern):
+        serrate.from_torch(function, (rand(8),), MESH)
 
 
 def test_operand_has_the_order_of_dimensions_that_it_has_in_eager():
@@ -340,29 +356,27 @@ def test_plan_on_the_meta_device(rule):
     assert [(c.kind, c.bytes_sent) for c in plan.collectives] == [("all_gather", 8 * 3072 * 4)]
 
 
-def test_triton_op(tmp_path):
-    """Triton's interpreter runs the kernel on the CPU. It must be chosen before the import."""
-    pytest.importorskip("triton")
-    script = """
-        import serrate, torch, triton, triton.language as tl
+def doubling_kernel(source, target, count):
+    at = tl.program_id(0) * 8 + tl.arange(0, 8)
+    tl.store(target + at, tl.load(source + at, at < count) * 2, at < count)
 
-        @triton.jit
-        def kernel(source, target, count, BLOCK: tl.constexpr):
-            at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-            tl.store(target + at, tl.load(source + at, at < count) * 2, at < count)
 
-        @torch.library.triton_op("opaque::twice", mutates_args=())
-        def twice(x: torch.Tensor) -> torch.Tensor:
-            y, count = torch.empty_like(x), x.numel()
-            torch.library.wrap_triton(kernel)[(triton.cdiv(count, 8),)](x, y, count, BLOCK=8)
-            return y
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_triton_op(rule, monkeypatch, device):
+    """On a CPU, Triton's interpreter runs the kernel."""
+    monkeypatch.setenv("TRITON_INTERPRET", str(int(device == "cpu")))
+    kernel = triton.jit(doubling_kernel)
 
-        twice.register_fake(lambda x: torch.empty_like(x))
-        serrate.register_rule(twice, "...->...")
-        x = torch.randn(7, 3)
-        program = serrate.from_torch(lambda x: twice(x) + 1, (x,), serrate.Mesh(data=2), {"x": "S(0)"})
+    @torch.library.triton_op(f"opaque::twice_on_{device}", mutates_args=())
+    def twice(x: Tensor) -> Tensor:
+        y = torch.empty_like(x)
+        torch.library.wrap_triton(kernel)[(triton.cdiv(x.numel(), 8),)](x, y, x.numel())
+        return y
+
+    rule(twice, "...->...")
+    x = rand(7, 3).to(device)
+    for model in (Calling(twice), lambda *x: twice(*x)):
+        program = serrate.from_torch(model, (x,), MESH, ROWS)
         assert program.plan().bytes_sent == 0 and "opaque.twice" in program.mlir
-        torch.testing.assert_close(program(x), 2 * x + 1)
-    """
-    (path := tmp_path / "twice.py").write_text(textwrap.dedent(script))
-    subprocess.run([sys.executable, path], check=True, env={**os.environ, "TRITON_INTERPRET": "1"})
+        if device == "cpu":
+            torch.testing.assert_close(program(x), 2 * x)

@@ -1,9 +1,9 @@
-"""Each result of an op has PyTorch's shape, type and value, or is refused when it is used."""
+"""Each result of an op has PyTorch's shape, type and value, whoever computes it."""
 
 import fbgemm_gpu  # noqa: F401
 import pytest
 import torch
-from against_eager import MESH, Calling, assert_matches, random_placements
+from against_eager import MESH, Calling, assert_matches, is_opaque, random_placements
 
 import serrate
 from serrate._torch.ops import registry
@@ -42,29 +42,31 @@ def test_all_results(name):
 
 
 @pytest.mark.parametrize(
-    ("function", "message"),
+    "function",
     [
-        (lambda x, i: aten._embedding_bag(x, i, i)[1], "_embedding_bag.* for a further result"),
-        (lambda x, i: torch.ops.fbgemm.segment_sum_csr(1, i, x.t()), "not contiguous"),
-        (lambda x, i: i.clone().geometric_(0.5), "geometric.* on torch.int64"),
-        (lambda x, i: aten.multilabel_margin_loss(x[:2, 0], i, 0), "multilabel_margin_loss"),
+        lambda x, i: torch.ops.fbgemm.segment_sum_csr(1, i, x.t()),
+        lambda x, i: aten._embedding_bag(x, i, i, False, 1)[1:3],
     ],
 )
-def test_refused_results(function, message):
-    with pytest.raises(serrate.Error, match=message):
-        serrate.from_torch(Calling(function), (X[0, 0], torch.tensor([0, 1])), MESH)
+def test_what_a_translation_declines_is_left_to_pytorch(function):
+    model, x = Calling(function), (X[0, 0], torch.tensor([0, 2]))
+    program = serrate.from_torch(model, x, MESH)
+    assert is_opaque(program)
+    assert_matches(program, model, *x)
 
 
 @pytest.mark.parametrize(
-    ("wrong", "message"),
+    "wrong",
     [
-        (lambda call, x, *_: x, "tensor<.xf32>, which would come out as tensor<.x.xf32>"),
-        (lambda call, x, *_: registry.constant(call.ir, 0, x.dtype, x.shape[:1]), "would come out"),
-        (lambda call, *_: registry.constant(call.ir, 0, torch.int32, call.shape), "tensor<.xi32>"),
-        (lambda call, x, *_: (x, x), "whose translation has 2 results, not 1"),
+        lambda call, x, *_: x,
+        lambda call, x, *_: registry.constant(call.ir, 0, x.dtype, x.shape[:1]),
+        lambda call, *_: registry.constant(call.ir, 0, torch.int32, call.shape),
+        lambda call, x, *_: (x, x),
+        lambda *_: [None],
     ],
 )
-def test_a_wrong_translation_is_refused(monkeypatch, wrong, message):
+def test_a_translation_of_the_wrong_shape_or_type_is_not_used(monkeypatch, wrong):
     monkeypatch.setitem(registry._TRANSLATIONS, "aten::sum", wrong)
-    with pytest.raises(serrate.Error, match=f"aten.sum.*{message}"):
-        serrate.from_torch(lambda x: x.sum(0), (X[0, 0],), MESH)
+    program = serrate.from_torch(lambda x: x.sum(0), (X[0, 0],), MESH)
+    assert is_opaque(program)
+    assert_matches(program, lambda x: x.sum(0), X[0, 0])

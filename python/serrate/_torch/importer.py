@@ -93,7 +93,7 @@ class _Importer:
             raise Error(f"cannot import the model's return {reason}") from None
         self.ir.location = Location()
         body = self.ir.finish_block("return", results)
-        self.translator.report_unsupported()
+        self.translator.refusals.report()
         self.arguments = [
             argument
             for argument in self.arguments

@@ -11,7 +11,7 @@ import torch
 
 from .._errors import Error
 from .aliases import Slot
-from .ir.builder import Builder, Location, Value, tensor_type
+from .ir.builder import Builder, Value, tensor_type
 from .ir.elements import Unsupported, is_supported, widened
 from .ir.loops import cast, compute, reshape, store, unpack
 from .ir.sizes import SYMBOLIC_TYPES, Size, is_static, plain, same, shape_of
@@ -21,9 +21,9 @@ from .ir.views import Tensor, constant, retype, view
 from .opaque import OpaqueCalls, find_rule, is_pytorchs_own
 from .ops import Call, find_translation
 from .ops.random import mix
+from .refusals import Refusals
 from .trace import CHANGES_ITS_SHAPE, Branch, Step, leaves, same_as
 
-_MAX_PLACES = 5
 _SCALAR_TYPES = {"index": torch.int64, "f64": torch.float64, "i1": torch.bool}
 
 
@@ -58,12 +58,11 @@ class Translator:
     def __init__(self, ir: Builder, seed: Callable[[], Tensor]) -> None:
         self.ir = ir
         self.opaque = OpaqueCalls(ir)
+        self.refusals = Refusals(ir)
         self._seed = seed
         self._streams = itertools.count(1)
         self._slots: dict[int, Slot] = {}
         self._defined: set[int] = set()
-        # What stands in for the result of an unsupported op, by name. Only a used one is an error.
-        self._stand_ins: dict[str, tuple[str, Location]] = {}
 
     def define(self, fakes: Sequence[torch.Tensor], value: Value) -> Slot:
         slot = Slot(view(value))
@@ -165,7 +164,7 @@ class Translator:
         if len(results) != len(fakes):
             raise Unsupported(f"whose translation has {len(results)} results, not {len(fakes)}")
         # Nothing is written before all of it is known, since the op may yet become a call.
-        new = [self._as_traced(x, fake) for x, fake, _ in zip(results, fakes, written, strict=False)]
+        new = list(map(self._as_traced, results[: len(written)], fakes))
         for fake, x, target in zip(fakes, new, written, strict=False):
             self._slots[id(target)].write(x)
             self._slots[id(fake)] = self._slots[id(target)]
@@ -281,22 +280,13 @@ class Translator:
             result = f"{name}#{position}" if len(fakes) > 1 else name
             self.define([fake], Value(self.ir, result, shape_of(fake), fake.dtype))
 
-    def _note(self, step: Step, reason: str) -> str:
-        name = self.ir.new_name()
-        op = step.written_as or step.op
-        text = f"{op} {reason}".strip()
-        if op is not step.op and step.op is not same_as:
-            text = f"{op}, which needs {step.op} {reason}".strip()
-        self._stand_ins[name] = text, step.location
-        return name
-
     def _stand_in(self, step: Step, reason: str, like: Any) -> Tensor:
         shape = tuple(map(plain, like.shape))
         dtype = like.dtype if is_supported(like.dtype) else torch.float32
         # The op's operands are kept, so that unsupported ops before it are found too.
         slots = (self._slots.get(id(x)) for x in leaves(list(step.args)))
         operands = " ".join(slot.last_name for slot in slots if slot)
-        name = self.ir.emit(f"unsupported {self._note(step, reason)} {operands}")
+        name = self.ir.emit(f"unsupported {self.refusals.note(step, reason)} {operands}")
         value = Value(self.ir, name, shape, dtype)
         self._bind_sizes(shape, lambda: value)
         return view(value)
@@ -312,23 +302,8 @@ class Translator:
                 self._slots[id(fake)] = Slot(self._stand_in(step, reason, fake))
             elif isinstance(fake, SYMBOLIC_TYPES):
                 for symbol in self.ir.symbols.unknowns(plain(fake)):
-                    self.ir.symbols.bind(symbol, self._note(step, reason))
+                    self.ir.symbols.bind(symbol, self.refusals.note(step, reason))
         # An op that has no results is there to check something.
         takes_data = any(isinstance(x, torch.Tensor) for x in leaves(list(step.args)))
         if not results and not written and (reason or takes_data):
-            self.ir.emit(f"unsupported {self._note(step, reason)}", results=0)
-
-    def report_unsupported(self) -> None:
-        """Call this once the function is written."""
-        places: dict[str, dict[tuple[str, int], Location]] = {}
-        for name, (op, location) in self._stand_ins.items():
-            if name in self.ir.live:
-                places.setdefault(op, {}).setdefault(location[:2], location)
-        if not places:
-            return
-        lines = [f"cannot import {len(places)} {'op' if len(places) == 1 else 'ops'}:"]
-        for op, locations in places.items():
-            lines += [f"  {op}", *(f"    at {x}" for x in list(locations.values())[:_MAX_PLACES])]
-            if len(locations) > _MAX_PLACES:
-                lines.append(f"    and {len(locations) - _MAX_PLACES} more lines")
-        raise Error("\n".join(lines))
+            self.ir.emit(f"unsupported {self.refusals.note(step, reason)}", results=0)

@@ -1,6 +1,6 @@
 """Writes an op without a translation as a call of a declaration, with a number for its `TorchOp`.
 
-    %5 = func.call @aten.lgamma.default(%2, %4) {serrate.host_op = 0} : (tensor<?xf32>, index) -> ...
+    %5 = func.call @aten.lgamma.default(%2, %4) {serrate.host_op = 0} : ...
 
 The operands are the op's tensors, the symbolic numbers in its arguments, and its results' sizes.
 """
@@ -20,13 +20,17 @@ from ..ir.loops import store
 from ..ir.sizes import SYMBOLIC_TYPES, Size, is_static, plain, same
 from ..ir.symbols import type_of
 from ..ir.views import Tensor, retype, view
-from ..trace import Step, leaves
+from ..trace import Step
 from .carriers import carrier_shape, carrier_type
 from .rules import Rule, find_rule, fit_rule
 from .running import Layout, Number, Operand, Result, Seed, TorchOp
 from .schemas import Effects, find_effects, optional_tensors, seeded_overload
 
-_SCALAR_TYPES = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
+_SCALAR_TYPES = {
+    torch.SymInt: torch.int64,
+    torch.SymFloat: torch.float64,
+    torch.SymBool: torch.bool,
+}
 _UNSIGNED_COMBINERS = ("", "umax", "umin", "and", "or", "xor")
 
 
@@ -87,7 +91,11 @@ class OpaqueCalls:
         self._calls: list[tuple[TorchOp, str]] = []
 
     def emit(
-        self, step: Step, read: Callable[[Any], Tensor], new_key: Callable[[], Tensor], is_kept: bool
+        self,
+        step: Step,
+        read: Callable[[Any], Tensor],
+        new_key: Callable[[], Tensor],
+        is_kept: bool,
     ) -> tuple[Effects, list[Tensor]]:
         """Also gives the values of what the op returns, and then of what it writes.
 
@@ -121,7 +129,9 @@ class OpaqueCalls:
             seed=seed,
         )
         values = self._emit_call(op, operands, results, is_kept)
-        unknown = [(x, at) for x in values for at, n in enumerate(x.shape) if ir.symbols.unknowns(n)]
+        unknown = [
+            (x, at) for x in values for at, n in enumerate(x.shape) if ir.symbols.unknowns(n)
+        ]
         for value, axis in unknown:
             self._learn_size(value, axis)
         return effects, list(map(view, values))
@@ -183,7 +193,9 @@ class OpaqueCalls:
                 raise Error("the size of a result depends on the data, so the op needs all of it")
             taken = ", ".join(example(x.dtype, x.shape) for x in operands.tensors)
             given = ", ".join(example(*result) for result in results)
-            rule = Rule.read(fit_rule(text, optional_tensors(step), fakes), f"({taken}) -> ({given})")
+            rule = Rule.read(
+                fit_rule(text, optional_tensors(step), fakes), f"({taken}) -> ({given})"
+            )
             for dtype, _ in results if rule.reduced else ():
                 is_sum = dtype.is_complex and rule.combiner == "sum"
                 is_signed = is_unsigned(dtype) and rule.combiner not in _UNSIGNED_COMBINERS
@@ -219,7 +231,9 @@ class OpaqueCalls:
             has_effects=is_kept,
         )
         return [
-            Value(ir, f"{name}#{at}" if len(results) > 1 else name, tuple(shape), carrier_type(dtype))
+            Value(
+                ir, f"{name}#{at}" if len(results) > 1 else name, tuple(shape), carrier_type(dtype)
+            )
             for at, (dtype, shape) in enumerate(results)
         ]
 

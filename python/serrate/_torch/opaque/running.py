@@ -12,6 +12,7 @@ from ..ir.builder import Location
 from ..trace import leaves
 from .carriers import carrier_type, from_carrier, to_carrier
 from .rules import Rule
+from .schemas import is_pytorchs_own
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,8 @@ class TorchOp:
         sizes = zip(shape, carrier.shape, strict=False)
         fits = carrier.dim() == len(shape) and all(x in (-1, size) for x, size in sizes)
         if fits and result.dtype == traced.dtype:
-            return carrier
+            # A custom op may reuse its result's memory before all devices have read it.
+            return carrier if is_pytorchs_own(self.op) else carrier.clone()
         listed = ", ".join("?" if x == -1 else str(x) for x in shape)
         given, wanted = f"{result.dtype}{list(carrier.shape)}", f"{traced.dtype}[{listed}]"
         if self.rule is not None and result.dtype == traced.dtype:

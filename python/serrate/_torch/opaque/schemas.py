@@ -81,7 +81,10 @@ def _find_written_source(result: Any, arguments: list[tuple[Any, list[Any]]]) ->
     """For a result such as `Tensor(a!)`, the tensors of the argument that it is."""
     if result.alias_info and result.alias_info.is_write:
         for parameter, tensors in arguments:
-            if parameter.alias_info and parameter.alias_info.before_set == result.alias_info.before_set:
+            if (
+                parameter.alias_info
+                and parameter.alias_info.before_set == result.alias_info.before_set
+            ):
                 return tensors
     return []
 
