@@ -67,10 +67,15 @@ std::vector<Array> OwnedSession::run(Session::Arguments arguments,
   std::exception_ptr interruption;
   auto shouldStop = [&] {
     nb::gil_scoped_acquire acquired;
-    if (PyErr_CheckSignals() != 0 ||
-        !nb::steal(PyObject_CallNoArgs(watch.ptr())).is_valid())
-      interruption = std::make_exception_ptr(nb::python_error());
-    return interruption != nullptr;
+    if (PyErr_CheckSignals() == 0 &&
+        nb::steal(PyObject_CallNoArgs(watch.ptr())).is_valid())
+      return false;
+    interruption = std::make_exception_ptr(nb::python_error());
+    // Devices that wait for their turn at an opaque op need not run it.
+    if (!host.is_none() &&
+        PyObject_SetAttrString(host.ptr(), "is_stopped", Py_True) != 0)
+      PyErr_Clear();
+    return true;
   };
   HostScope scope(*session, host);
   llvm::Expected<std::vector<Array>> results = [&] {

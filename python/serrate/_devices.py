@@ -42,7 +42,7 @@ class Devices:
 
 
 def interruptibly(work: Callable[[], T]) -> T:
-    """Waits for the compiler in a way that Ctrl-C ends. The work then finishes in the background."""
+    """Waits for the compiler in a way that Ctrl-C ends. The work then goes on by itself."""
     if threading.current_thread() is not threading.main_thread() or _exiting_threads:
         return work()
     results: list[T] = []

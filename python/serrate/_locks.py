@@ -21,8 +21,8 @@ class Lock(_RLock):
     """A lock for `with`, which neither a fork, Ctrl-C nor a second entry turns into a hang.
 
     In a forked child it is free, unless the thread that forked holds it. What it guards may then be
-    half changed. A thread that would wait for itself gets a `serrate.Error` with this `message`, and
-    so does a device of a call that the holder has made.
+    half changed. A thread that would wait for itself gets a `serrate.Error` with this `message`,
+    and so does a device of a call that the holder has made.
     """
 
     def __init__(self, message: str = "a program can't be called from inside its own call") -> None:

@@ -62,8 +62,15 @@ def test_every_order_in_memory(spec, order, padding):
     w, x = (rng.integers(-4, 5, shape).astype(np.float32) for shape in [(2, 4, 5), (4, 5)])
     program = serrate.from_jax(uses, (w, x), MESH, (spec, None))
     reference = jax.jit(uses)
-    views = [stored_as(w, order, padding), w[::-1], w[:, :, ::-1], np.broadcast_to(w[0, 0], w.shape)]
-    views += [stored_as(w, each, gap) for each in itertools.permutations(range(3)) for gap in (0, 1)]
+    views = [
+        stored_as(w, order, padding),
+        w[::-1],
+        w[:, :, ::-1],
+        np.broadcast_to(w[0, 0], w.shape),
+    ]
+    views += [
+        stored_as(w, each, gap) for each in itertools.permutations(range(3)) for gap in (0, 1)
+    ]
     for view in views:
         before = view.copy()
         for result, expected in zip(program(view, x), reference(before, x), strict=True):

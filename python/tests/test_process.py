@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import serrate
+from serrate._imported import Imported
 
 CASES = []
 FOR_EVER = np.int64(2**62)
@@ -50,6 +51,24 @@ EYE = np.eye(256, dtype=np.float32)
 
 def check_powers(program):
     np.testing.assert_array_equal(program(np.int64(3), EYE, 2 * EYE), 8 * EYE)
+
+
+def calling_back(action):
+    """Each of four devices runs `action`, as an opaque op that gives its shard back."""
+
+    def op(operands):
+        action()
+        return [np.from_dlpack(operands[0])]
+
+    op.takes_shards = True
+    text = f"""serrate.mesh @mesh <data = 4>
+      func.func private @op(tensor<?x?xf32>, index, index) -> tensor<?x?xf32>
+      func.func @main(%x: tensor<?x?xf32> {SPLIT}) -> tensor<?x?xf32> {{
+        %unknown = arith.constant -1 : index
+        %y = call @op(%x, %unknown, %unknown) {{serrate.host_op = 0}}
+            : (tensor<?x?xf32>, index, index) -> tensor<?x?xf32>
+        return %y : tensor<?x?xf32> }}"""
+    return serrate.Program(Imported(text, lambda x: [x], lambda r: np.from_dlpack(r[0]), {0: op}))
 
 
 def count_threads():
@@ -166,6 +185,43 @@ def called_from_inside_its_own_call():
 
 
 @case
+def interrupted_inside_an_opaque_op():
+    """The call waits for the op that runs, and starts no other."""
+    events = []
+
+    def slow():
+        events.append("begun")
+        if len(events) == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(1)
+        events.append("ended")
+
+    program = calling_back(slow)
+    with pytest.raises(KeyboardInterrupt):
+        program(EYE)
+    assert events == ["begun", "ended"]
+    np.testing.assert_array_equal(program(EYE), EYE)
+
+
+@case
+def programs_inside_an_opaque_op():
+    inner = powers()
+    actions = [lambda: check_powers(inner)]
+    outer = calling_back(lambda: actions[-1]())
+    np.testing.assert_array_equal(outer(EYE), EYE)
+
+    actions.append(lambda: inner(FOR_EVER, EYE, EYE))
+    interrupt(lambda: outer(EYE))
+    for again in (lambda: outer(EYE)), (lambda: calling_back(lambda: outer(EYE))(EYE)):
+        actions.append(again)
+        with pytest.raises(serrate.Error, match="from inside its own call"):
+            outer(EYE)
+
+    actions.append(lambda: (check_powers(inner), outer.plan(), gc.collect()))
+    np.testing.assert_array_equal(outer(EYE), EYE)
+
+
+@case
 def forked_during_a_call():
     programs = [powers()]
     check_powers(programs[0])
@@ -241,6 +297,8 @@ def exit_while_daemon_threads_run_and_compile():
     check_powers(program)
     for _ in range(2):
         keep_calling(lambda: program(FOR_EVER, EYE, EYE))
+    calls_back = calling_back(lambda: time.sleep(0.01))
+    keep_calling(lambda: calls_back(EYE))
     keep_calling(powers)
     keep_calling(lambda: check_powers(powers()))
     time.sleep(0.2)
