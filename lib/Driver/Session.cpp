@@ -89,10 +89,11 @@ private:
 
   Error cut(size_t index);
   void findShards(size_t index);
-  Error runOnDevices(SerrateStatus (Call::*step)(SerrateContext &));
+  /// `step` makes a call of the runtime, so that all devices share a failure.
+  Error runOnDevices(function_ref<void(SerrateContext &)> step);
   void watchDevices();
   SerrateStatus copyShards(SerrateContext &context);
-  SerrateStatus callEntry(SerrateContext &context);
+  void callEntry(SerrateContext &context);
   Expected<Array> join(size_t index) const;
 
   Session &session;
@@ -123,9 +124,12 @@ Expected<std::vector<Array>> Session::Call::run() {
   }
   // Replicas share a copy, so all copies are made before any device starts.
   if (any_of(toCopy, [](const auto &own) { return !own.empty(); }))
-    if (Error error = runOnDevices(&Call::copyShards))
+    if (Error error = runOnDevices([&](SerrateContext &context) {
+          runtime::callTogether(&context, [&] { return copyShards(context); });
+        }))
       return error;
-  if (Error error = runOnDevices(&Call::callEntry))
+  if (Error error =
+          runOnDevices([&](SerrateContext &context) { callEntry(context); }))
     return error;
 
   std::vector<Array> joined(interface.results.size());
@@ -175,13 +179,11 @@ void Session::Call::findShards(size_t index) {
   }
 }
 
-Error Session::Call::runOnDevices(
-    SerrateStatus (Call::*step)(SerrateContext &)) {
+Error Session::Call::runOnDevices(function_ref<void(SerrateContext &)> step) {
   session.team->run(
       [&](size_t device) {
         SaveAndRestore<const Call *> inside(current, this);
-        SerrateContext &context = *session.contexts[device];
-        runtime::callTogether(&context, [&] { return (this->*step)(context); });
+        step(*session.contexts[device]);
       },
       [&] { watchDevices(); });
   if (isStopped)
@@ -226,7 +228,7 @@ SerrateStatus Session::Call::copyShards(SerrateContext &context) {
   return SERRATE_OK;
 }
 
-SerrateStatus Session::Call::callEntry(SerrateContext &context) {
+void Session::Call::callEntry(SerrateContext &context) {
   std::vector<SerrateTensor> given;
   given.reserve(arguments.size() + signature.sizes.size() + 1);
   std::vector<int64_t> strides;
@@ -244,7 +246,8 @@ SerrateStatus Session::Call::callEntry(SerrateContext &context) {
 
   std::vector<SerrateTensor> &own = results[context.deviceIndex];
   own.resize(signature.results.size());
-  return session.executable->program.entry(&context, given.data(), own.data());
+  serrate_call(&context, session.executable->program.entry, given.data(),
+               own.data());
 }
 
 Expected<Array> Session::Call::join(size_t index) const {
