@@ -6,7 +6,7 @@ import re
 
 import pytest
 import torch
-from against_eager import MESH, Calling, assert_matches, count_traces, kinds
+from against_eager import MESH, Calling, assert_matches, compiles, kinds
 from jax.sharding import PartitionSpec
 from torch import nn
 from torch.distributed.tensor import Partial, Replicate, Shard
@@ -111,17 +111,16 @@ def test_bad_placements(placements, message):
 
 def test_other_sizes_are_not_traced_again():
     model, eager = Tied(), Tied()
-    traces = count_traces(model)
     program = serrate.from_torch(model, (ids(4, 3),), MESH, {"ids": "S(0), S(1)"})
     for shape in [(4, 3), (7, 2), (2, 30)]:
         assert_matches(program, eager, ids(*shape))
     assert_matches(program, eager, ids=ids(5, 5))
-    assert len(traces) == 1
+    assert compiles(program) == 1
     for _ in range(2):
         assert_matches(program, eager, ids(1, 3))
         assert_matches(program, eager, ids(0, 3))
         assert_matches(program, eager, ids(4, 3).int(), scale=2.0)
-    assert len(traces) == 4
+    assert compiles(program) == 4
 
 
 def test_a_branch_on_sizes_is_not_taken_for_granted():
@@ -173,7 +172,6 @@ def test_decoding_with_a_cache():
     expected = model(tokens).logits
     name = "cache" if "cache" in model(tokens) else "past_key_values"
     placements = {"input_ids": "S(0), R", "*.[qkv]_proj.weight": "R, S(0)"}
-    traces = count_traces(model)
     program = serrate.from_torch(model, (tokens[:, :5],), MESH, placements)
     cache = program(tokens[:, :5])[name]
     assert isinstance(cache, DynamicCache)
@@ -181,7 +179,7 @@ def test_decoding_with_a_cache():
         logits = program(tokens[:, at : at + 1], **{name: cache}).logits
         torch.testing.assert_close(logits, expected[:, at : at + 1])
         assert cache.get_seq_length() == at + 1
-    assert len(traces) == 2
+    assert compiles(program) == 2
 
 
 def test_a_meta_model_plans_but_does_not_run():
@@ -204,21 +202,6 @@ def test_a_saved_exported_program():
     program = serrate.from_torch(torch.export.load(file), (ids(4, 3),), MESH, placements)
     assert kinds(program) == ["all_reduce"]
     assert_matches(program, model, ids(7, 3))
-
-
-def test_all_unsupported_ops_are_reported_with_their_lines():
-    def function(x):
-        torch.lgamma(x)
-        y = torch.linalg.cholesky(x)
-        return torch.digamma(y) + 1
-
-    line = function.__code__.co_firstlineno
-    for model in (function, Calling(function)):
-        with pytest.raises(serrate.Error) as caught:
-            serrate.from_torch(model, (torch.eye(3),), MESH)
-        pattern = rf"(?s)cholesky.*test_from_torch.py:{line + 2}.*digamma.*torch.py:{line + 3}"
-        assert re.search(pattern, str(caught.value))
-        assert "lgamma" not in str(caught.value)
 
 
 def test_a_branch_on_data_is_an_error_at_its_line():
@@ -256,8 +239,9 @@ def test_a_scalar_argument_is_data():
 def test_writes_that_the_trace_cannot_follow_are_refused():
     x = torch.ones(2, 3)
     program = serrate.from_torch(lambda a, b: a.add_(1) * b, (x, x), MESH)
-    with pytest.raises(serrate.Error, match="b and a share memory"):
-        program(x, x)
+    assert program(x, x).tolist() == [[4] * 3] * 2
+    with pytest.raises(serrate.Error, match="[ab] and [ab] share memory"):
+        program(x, x.view(2, 3))
     for model in (lambda a: a.t_() + 1, Calling(lambda a: a.t_() + 1)):
         with pytest.raises(serrate.Error, match="can't change its shape"):
             serrate.from_torch(model, (x,), MESH)

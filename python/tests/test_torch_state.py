@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from against_eager import MESH, Calling, assert_matches, count_traces
+from against_eager import MESH, Calling, assert_matches, traces
 from torch import nn
 
 import serrate
@@ -66,13 +66,12 @@ class Smoothing(nn.Module):
 @pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x)])
 def test_assignments_to_attributes_are_made_by_calls(wrap):
     ours, theirs = Smoothing(), Smoothing()
-    traces = count_traces(ours)
     program = serrate.from_torch(wrap(ours), (torch.ones(3, 2),), MESH, {"x": "S(0), S(1)"})
     assert ours.first is None
     assert ours.average.tolist() == [0, 0]
     for x in torch.randn(4, 3, 2):
         torch.testing.assert_close(program(x), theirs(x))
-    assert len(traces) == 2
+    assert traces(program) == 2
 
 
 def test_lists_and_dicts_that_are_passed_in_change():

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from against_eager import MESH, count_traces, kinds
+from against_eager import MESH, assert_same_objects, kinds, traces
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
@@ -71,7 +71,6 @@ def test_optimizers_update_the_model_at_changing_rates(make_optimizer):
     optimizers = [make_optimizer(model.parameters()) for model in models]
     schedulers = [torch.optim.lr_scheduler.ExponentialLR(x, 0.5) for x in optimizers]
     ours, theirs = map(make_step, models, optimizers)
-    traces = count_traces(models[0])
     program = serrate.from_torch(ours, make_batch(5), MESH, PLACEMENTS)
     assert not optimizers[0].state
     for batch in map(make_batch, (5, 8, 3, 4)):
@@ -80,7 +79,7 @@ def test_optimizers_update_the_model_at_changing_rates(make_optimizer):
         for scheduler in schedulers:
             scheduler.step()
     # The second is for the steps in which the optimizer has its state.
-    assert len(traces) == 2
+    assert traces(program) == 2
 
 
 def test_gradients_pass_from_one_program_to_another():
@@ -229,11 +228,118 @@ def test_split_optimizer_state_scatters_gradients_and_gathers_weights():
     assert all("test_torch_training.py" in c.location for c in large)
 
 
-def test_a_weight_that_is_also_an_argument_is_refused():
-    model = nn.Linear(3, 3)
+def test_a_weight_that_is_also_an_argument():
+    layer, x = nn.Linear(4, 4, bias=False), torch.randn(6, 4)
+
+    def gradient(x, w):
+        return torch.autograd.grad((layer(x) @ w).square().sum(), w)[0]
+
+    program = serrate.from_torch(gradient, (x, layer.weight), MESH, {"w": "S(0), R"})
+    for w in (layer.weight, nn.Parameter(torch.randn(4, 4))):
+        torch.testing.assert_close(program(x, w), gradient(x, w))
+
+
+class Sign(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.sign()
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient * 3
+
+
+def hooks_added_later(layer, x, call):
+    if call == 1:
+        layer.weight.register_hook(lambda gradient: gradient * 0.5)
+        layer.bias.register_post_accumulate_grad_hook(lambda p: setattr(p, "grad", p.grad.sign()))
+        layer.register_full_backward_hook(lambda _, given, __: (given[0] * 2,))
+
+
+def accumulate(layer, x, sign=Sign.apply):
+    (layer(x).square() + F.linear(x, sign(layer.weight))).sum().backward()
+
+
+def reset_argument(layer, x):
+    x.grad = None
+    layer(x).square().sum().backward()
+
+
+def binary_connect(layer, x):
+    full = layer.weight.data
+    layer.weight.data = full.sign()
+    layer(x).square().sum().backward()
+    layer.weight.data = full - 0.1 * layer.weight.grad
+    layer.zero_grad(set_to_none=False)
+
+
+def reentrant_checkpoint(layer, x):
+    checkpoint(layer, x, use_reentrant=True).square().sum().backward()
+
+
+def gradient_of_a_function(layer, x):
+    loss = (layer(x) * F.linear(x, Sign.apply(layer.weight))).sum()
+    layer.weight.grad = torch.autograd.grad(loss, layer.weight)[0]
+
+
+@pytest.mark.parametrize(
+    ("step", "change"),
+    [
+        *((step, None) for step in (accumulate, binary_connect, gradient_of_a_function)),
+        *((step, hooks_added_later) for step in (reset_argument, reentrant_checkpoint)),
+    ],
+)
+def test_gradients_end_where_they_do_in_eager(step, change):
+    ours = nn.Linear(4, 4), torch.randn(3, 4, requires_grad=True)
+    theirs = copy.deepcopy(ours)
+    program, kept = serrate.from_torch(step, ours, MESH, {"weight": "S(0), S(1)"}), ([], [])
+    for call in range(3):
+        for run, side, gradients in zip((program, step), (ours, theirs), kept, strict=True):
+            if change:
+                change(*side, call)
+            run(*side)
+            gradients.append(side[0].weight.grad)
+        assert_same_objects((ours, kept[0]), (theirs, kept[1]))
+
+
+def test_a_history_that_leads_to_a_weight_of_the_step_is_refused():
+    layer, x = nn.Linear(4, 4), torch.randn(3, 4)
+    program = serrate.from_torch(lambda x: layer(x).sum().backward(), (layer(x),), MESH)
+    with pytest.raises(serrate.Error, match="x was computed from (weight|bias) before the step"):
+        program(layer(x))
+    assert layer.weight.grad is None
+
+
+def test_a_scheduler_may_step_inside():
+    def make():
+        torch.manual_seed(0)
+        layer = nn.Linear(4, 4)
+        optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+        def step(x):
+            layer(x).sum().backward()
+            optimizer.step()
+            scheduler.step()
+
+        return step, (layer, optimizer.param_groups), scheduler
+
+    (ours, our_state, our_scheduler), (theirs, their_state, scheduler) = make(), make()
+    program = serrate.from_torch(ours, (x := torch.ones(3, 4),), MESH)
+    for _ in range(3):
+        program(x), theirs(x)
+        assert_same_objects(our_state, their_state)
+        assert our_scheduler.state_dict() == scheduler.state_dict()
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.TransformerEncoderLayer])
+def test_layers_that_eager_fuses(kind):
+    layer = (nn.LSTM(4, 3) if kind is nn.LSTM else kind(4, 2, 6, dropout=0.0)).train()
 
     def step(x):
-        return torch.autograd.grad(model(x).sum(), [model.weight])
+        y = layer(x)
+        return torch.autograd.grad(y[0].sin().sum(), list(layer.parameters()))
 
-    with pytest.raises(serrate.Error, match="x is also a weight"):
-        serrate.from_torch(step, (model.weight,), MESH)(model.weight)
+    x = torch.randn(2, 3, 4)
+    program = serrate.from_torch(step, (x,), MESH, {"x": "S(1), R"}, dynamic_shapes={})
+    torch.testing.assert_close(program(x), step(x))

@@ -7,7 +7,6 @@ import torch
 
 from .._mesh import Mesh
 from .._program import Program
-from .opaque import skip_launches_on_fakes
 from .program import TorchProgram
 
 
@@ -31,5 +30,4 @@ def from_torch(
         args = (args,)
     elif not isinstance(args, tuple | list):
         raise TypeError(f"the example arguments must be a tuple, not {type(args).__name__}")
-    skip_launches_on_fakes()
     return TorchProgram(model, args, kwargs or {}, mesh, placements or {}, dynamic_shapes)

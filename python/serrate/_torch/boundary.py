@@ -1,139 +1,139 @@
 """PyTorch's tensors into a compiled program, and its results back to where eager would put them."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
 from .._errors import Error
-from .ir.sizes import SYMBOLIC_TYPES
-from .state import State
-from .structure import Flat
-from .tables import put
-from .trace import Trace, Weight
+from .gradients import nodes_behind
+from .guard import TensorGuard
+from .layouts import Layouts
+from .nested import Jagged
+from .trace import Given, Input, Trace
+from .turns import writing
 
-# A weight, the position of an input, or None for the seed of random numbers.
-Source: TypeAlias = Weight | int | None
-
-
-def is_computed(output: Any) -> bool:
-    return isinstance(output, (torch.Tensor, *SYMBOLIC_TYPES))
+# Takes the results and the given tensors of a call.
+_Reader = Callable[[Sequence[Any], Sequence[Any]], Any]
 
 
-def _exportable(tensor: torch.Tensor) -> torch.Tensor:
-    """MLIR's integers have no sign."""
-    tensor = tensor.detach().resolve_neg()
-    return tensor.view(torch.int8) if tensor.dtype == torch.uint8 else tensor
+def _reader(value: Any, positions: dict[int, int]) -> _Reader:
+    if isinstance(value, Given):
+        return lambda _, given: given[value.position]
+    if isinstance(value, Jagged):
+        parts = {name: _reader(part, positions) for name, part in value.parts.items()}
+        jagged = Jagged(parts, value.ragged_dimension)
+        return lambda *call: jagged.assemble(lambda read: read(*call))
+    if (position := positions.get(id(value))) is not None:
+        return lambda results, _: results[position]
+    return lambda *_: value
 
 
-class _Weight:
-    def __init__(self, weight: Weight, name: str) -> None:
-        self._tensor, self._fetch, self._name = weight.tensor, weight.fetch, name
-        self._traced = weight.tensor.shape, weight.tensor.dtype
-
-    def as_input(self) -> torch.Tensor:
-        if self._fetch is not None:
-            return _exportable(self._fetch())
-        if (self._tensor.shape, self._tensor.dtype) != self._traced:
-            raise Error(f"{self._name} has changed its shape or type since the model was imported")
-        return _exportable(self._tensor)
-
-
-def _last_offset(x: torch.Tensor) -> int:
-    return int(sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True)))
+def _span(x: torch.Tensor) -> int:
+    if x.is_contiguous():
+        return x.nbytes
+    last = sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+    return (last + 1) * x.itemsize if x.numel() else 0
 
 
 class Boundary:
     def __init__(
         self,
         trace: Trace,
-        arguments: Sequence[tuple[Source, str]],
+        arguments: Sequence[Input | None],
         result_types: Sequence[torch.dtype],
-        written: Sequence[Source],
+        written: Sequence[Input],
+        conditions: Sequence[Any],
     ) -> None:
-        self._arguments = [
-            _Weight(source, name) if isinstance(source, Weight) else source
-            for source, name in arguments
+        """An argument of None is the seed. The last results are the new values of `written`."""
+        self._guard, self._layouts = TensorGuard(trace, conditions), Layouts(trace)
+        self._arguments = [x and x.source for x in arguments]
+        self._result_types, self._written = result_types, [x.source for x in written]
+        self._numbers = [
+            at for at, x in enumerate(trace.outputs) if not isinstance(x, torch.Tensor)
         ]
-        self._result_types, self._written, self._rebuild = result_types, written, trace.rebuild
-        self._sources = [x for x in arguments if not getattr(x[0], "fetch", None)]
-        self._written_keys = {x if isinstance(x, int) else id(x) for x in written}
-        self._differentiated = set(map(id, trace.gradient_of.values()))
-        self._outputs = [_reader(output) for output in trace.outputs]
-        self._gradients = [(x.owner, x.fake is not None) for x in trace.gradients]
-        self._needs = [(x.owner, x.needs_old) for x in trace.gradients if x.needs_old is not None]
+        self._names = {
+            x.source: x.names[0] if x.names else "a tensor"
+            for x in trace.inputs
+            if isinstance(x.source, int)
+        }
+        used = dict.fromkeys(x for x in [*arguments, *written] if x and isinstance(x.source, int))
+        changed = set(written)
+        self._used: list[Any] = [(x.source, x in changed) for x in used] if written else []
+        positions = {id(x): at for at, x in enumerate(trace.outputs)}
+        self._returned = [_reader(x, positions) for x in trace.returned]
+        self._assignments = [
+            (_reader(target, positions), name, _reader(value, positions))
+            for target, name, value in trace.assignments
+        ]
+        self._histories = {at: _reader(x, positions) for at, x in trace.histories.items()}
 
-    def fits_gradients(self) -> bool:
-        owners: Any = self._needs
-        return all((owner.grad is not None) == needs_old for owner, needs_old in owners)
-
-    def _check_overlaps(self, flat: Flat) -> None:
-        """The trace has taken each tensor to have memory of its own."""
-        spans = []
-        for source, name in self._sources:
-            x = flat.leaves[source] if isinstance(source, int) else getattr(source, "tensor", None)
-            if x is not None and x.numel() and not x.is_meta:
-                end = x.data_ptr() + (_last_offset(x) + 1) * x.itemsize
-                key = source if isinstance(source, int) else id(source)
-                spans.append((x.data_ptr(), end, key in self._written_keys, name))
-        # The furthest end so far, and whose it is: of all tensors, and of the written ones.
-        reach = {False: (0, ""), True: (0, "")}
-        for begin, end, is_written, name in sorted(spans):
-            other_end, other = reach[not is_written]
-            if begin < other_end:
-                raise Error(f"{other} and {name} share memory, and the model writes to one of them")
-            for only_written in {False, is_written}:
-                reach[only_written] = max(reach[only_written], (end, name))
-
-    def inputs(self, flat: Flat) -> list[torch.Tensor]:
+    def run(self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]) -> list[Any]:
+        """Makes the trace's changes to tensors, and gives the values that its capture wants back."""
+        symbols = self._guard.match(given)
+        self._check_histories(given)
         if self._written:
-            self._check_overlaps(flat)
-        for name, x in zip(flat.names, flat.leaves, strict=True):
-            if id(x) in self._differentiated:
-                raise Error(f"{name} is also a weight, whose gradient would miss its use as {name}")
-        return [
-            source.as_input()
-            if isinstance(source, _Weight)
-            else (
-                torch.randint(2**63 - 1, (), device="cpu")
-                if source is None
-                else _exportable(flat.leaves[source])
-            )
-            for source in self._arguments
+            self._check_overlaps(given)
+            written = [given[x] if isinstance(x, int) else x for x in self._written]
+            with (
+                writing(frozenset(x.untyped_storage().data_ptr() for x in written)),
+                torch.no_grad(),
+            ):
+                results = self._execute(given, execute)
+                for tensor, value in zip(written, results[-len(written) :], strict=True):
+                    tensor.copy_(value)
+        else:
+            results = self._execute(given, execute)
+        self._layouts.apply(results, given, symbols)
+        for position in self._numbers:
+            results[position] = results[position].item()
+        for target, name, value in self._assignments:
+            setattr(target(results, given), name, value(results, given))
+        gradients = [(given[at], read(results, given)) for at, read in self._histories.items()]
+        if gradients := [pair for pair in gradients if pair[1] is not None]:
+            torch.autograd.backward(*zip(*gradients, strict=True))
+        return [read(results, given) for read in self._returned]
+
+    def _execute(
+        self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
+    ) -> list[Any]:
+        arguments = [
+            given[x] if type(x) is int else _draw_seed() if x is None else x
+            for x in self._arguments
         ]
+        pairs = zip(map(torch.from_dlpack, execute(arguments)), self._result_types, strict=True)
+        return [x if x.dtype == dtype else x.view(dtype) for x, dtype in pairs]
 
-    def outputs(self, results: Sequence[Any]) -> Callable[[Flat, State], Any]:
-        """What finishes the call, given its arguments."""
-        pairs = zip(results, self._result_types, strict=True)
-        tensors = [torch.from_dlpack(result).view(dtype) for result, dtype in pairs]
-        return functools.partial(self._finish, tensors)
+    def _check_overlaps(self, given: Sequence[Any]) -> None:
+        """The trace has taken each tensor to have memory of its own."""
+        spans = [
+            (given[at].data_ptr(), _span(given[at]), is_written, at)
+            for at, is_written in self._used
+        ]
+        # The furthest end so far, and whose it is: of all tensors, and of the written ones.
+        reach = written_reach = (0, 0)
+        for begin, size, is_written, at in sorted(spans):
+            if not size or not begin:
+                continue
+            end, other = reach if is_written else written_reach
+            if begin < end:
+                names = f"{self._names[other]} and {self._names[at]}"
+                raise Error(f"{names} share memory, and the model writes to one of them")
+            reach = max(reach, (begin + size, at))
+            written_reach = max(written_reach, (begin + size, at)) if is_written else written_reach
 
-    @torch.no_grad()
-    def _finish(self, tensors: Sequence[torch.Tensor], flat: Flat, state: State) -> Any:
-        take = iter(tensors).__next__
-        outcome = self._rebuild([read(take) for read in self._outputs])
-        for owner, is_set in self._gradients:
-            if isinstance(owner, int):
-                # The step may have been what made its argument require a gradient.
-                argument = flat.leaves[owner]
-                (argument if argument.requires_grad else argument.requires_grad_()).backward(take())
-            else:
-                owner.grad = take() if is_set else None
-        for source in self._written:
-            if isinstance(source, Weight):
-                (source.store or source.tensor.copy_)(take())
-            elif source is not None:
-                flat.leaves[source].copy_(take())
-        for (position, key), value in outcome.in_arguments.items():
-            put(flat.tables[position], key, value)
-        state.apply(outcome.in_state)
-        return outcome.result
+    def _check_histories(self, given: Sequence[Any]) -> None:
+        """A gradient enters a tensor's history only after the call, too late for the call to see."""
+        for position in self._histories:
+            others = {given[at].grad_fn or given[at]: at for at in self._names}
+            earlier = (node for node, _ in given[position].grad_fn.next_functions)
+            for node in nodes_behind(earlier):
+                if (at := others.get(getattr(node, "variable", node))) is not None:
+                    raise Error(
+                        f"{self._names[position]} was computed from {self._names[at]} before the "
+                        "step, which uses both; compute it in the step, or detach it"
+                    )
 
 
-def _reader(output: Any) -> Callable[[Callable[[], torch.Tensor]], Any]:
-    if isinstance(output, torch.Tensor):
-        return lambda take: take()
-    if is_computed(output):
-        return lambda take: take().item()
-    return lambda _: output
+def _draw_seed() -> torch.Tensor:
+    return torch.randint(2**63 - 1, (), device="cpu")

@@ -1,91 +1,140 @@
-"""Chooses how to trace a model, and explains why that has failed."""
+"""Chooses how to capture a call, keeps that from other threads, and explains why it has failed."""
 
 import contextlib
-import io
 import logging
-import sys
+import os
 import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 import torch
+from torch._dynamo import convert_frame, eval_frame
 
 from .._errors import Error
-from .exported import HasBackward, export
-from .recorded import record
-from .state import State
-from .structure import Flat, FlatFunction
+from .dynamo import DynamoCapture
+from .guard import current_modes
+from .names import Names
+from .opaque import skip_launches_on_fakes
+from .recording import Example
+from .state.code import facts_of
+from .structure import Call
 from .trace import Trace, is_model_code
+from .watched import WatchedCapture
 
-# For each input, its dynamic dimensions.
-Dynamic = Sequence[Mapping[int, Any]]
+# For each of the arguments' tensors, its dynamic dimensions.
+Dynamic = Sequence[Sequence[int]]
 
 _NOISY_LOGGERS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
-# Tracing changes flags that are global to the process.
 _TRACING = threading.RLock()
+# A child must not start with the user's objects, or PyTorch's locks, in the middle of a trace.
+os.register_at_fork(
+    before=_TRACING.acquire, after_in_parent=_TRACING.release, after_in_child=_TRACING.release
+)
+
+
+class Capture(Protocol):
+    """What stands between a call's Python objects and the tensors of its trace."""
+
+    def record(self, call: Call, example: Example) -> Trace: ...
+
+    def forget_example(self, is_for_this_call: bool) -> None: ...
+
+    def call(self, call: Call, execute: Callable[[list[Any]], Sequence[Any]]) -> Any:
+        """Raises `Mismatch`, or else finds the tensors, has them run, and finishes the call."""
+
+
+def is_tracing() -> bool:
+    """Whether this thread is."""
+    return bool(_TRACING._is_owned())  # type: ignore[attr-defined]
+
+
+class _OnlyWhileTracing:
+    """PyTorch's flag for `is_compiling` is global. This value of it is false in other threads."""
+
+    def __bool__(self) -> bool:
+        return is_tracing()
+
+    def __or__(self, other: bool) -> bool:
+        return is_tracing() | other
+
+    def __and__(self, other: bool) -> bool:
+        return is_tracing() & other
+
+    def __eq__(self, other: object) -> bool:
+        return is_tracing() == other
+
+    def __hash__(self) -> int:
+        return is_tracing()
+
+    __ror__, __rand__ = __or__, __and__
+
+
+def _is_from_another_thread(_: logging.LogRecord) -> bool:
+    return not is_tracing()
 
 
 @contextlib.contextmanager
-def tracing(state: State) -> Iterator[None]:
-    """Leaves the model and PyTorch's random numbers as they were."""
-    with _TRACING, contextlib.ExitStack() as stack:
-        stack.callback(state.restore)
+def tracing() -> Iterator[None]:
+    with _TRACING, convert_frame.compile_lock, contextlib.ExitStack() as stack:
         # PyTorch logs some errors that are expected.
         for logger in map(logging.getLogger, _NOISY_LOGGERS):
-            stack.callback(setattr, logger, "disabled", logger.disabled)
-            logger.disabled = True
-        # oneDNN's ops have no decompositions.
-        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
-        torch._C._set_mkldnn_enabled(False)
-        with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            yield
+            logger.addFilter(_is_from_another_thread)
+            stack.callback(logger.removeFilter, _is_from_another_thread)
+        flags = vars(torch.compiler)
+        stack.callback(flags.update, _is_compiling_flag=flags["_is_compiling_flag"])
+        flags["_is_compiling_flag"] = _OnlyWhileTracing()
+        stack.enter_context(eval_frame._use_eager_on_nested_compile())
+        skip_launches_on_fakes()
+        yield
 
 
 def capture(
-    model: Any,
-    function: FlatFunction,
-    holders: Mapping[str, Any],
-    flat: Flat,
-    choices: Sequence[Dynamic],
-    are_declared: bool,
-) -> Trace:
-    """Takes the first choice of dynamic sizes that the model allows, or else none."""
-    modules = [x for x in holders.values() if isinstance(x, torch.nn.Module)]
-    weights = [x for module in modules for x in module.parameters()]
-    device = next((x.device for x in [*weights, *flat.leaves]), torch.device("cpu"))
-    is_meta, is_inference = device.type == "meta", any(x.is_inference() for x in weights)
-    # One tensor that is passed twice must not tie two arguments together.
-    examples = [
-        torch.empty(x.shape, dtype=x.dtype, device=device if is_meta or x.is_meta else x.device)
-        for x in flat.leaves
-    ]
-    for example, x in zip(examples, flat.leaves, strict=True):
-        example.requires_grad_(x.requires_grad)
+    call: Call, names: Names, choices: Sequence[Dynamic], tries_dynamo: bool
+) -> tuple[Capture, Trace]:
+    if tries_dynamo and not _is_surely_declined(call, names):
+        # Whatever has gone wrong here goes wrong below too, at the model's own line, or is Dynamo's.
+        with contextlib.suppress(Exception):
+            return record(DynamoCapture(call, choices[0]), call, names, choices)
+    return record(WatchedCapture(), call, names, choices)
 
-    def attempt(dynamic: Dynamic) -> Trace:
-        if isinstance(model, torch.nn.Module) and not is_meta and not is_inference:
-            with contextlib.suppress(HasBackward):
-                return export(model, function, examples, dynamic)
-        with torch.set_grad_enabled(not is_inference):
-            return record(function, holders, examples, dynamic)
 
-    if not are_declared:
-        choices = [*([] if is_meta else choices), [{} for _ in examples]]
+def _is_surely_declined(call: Call, names: Names) -> bool:
+    """Dynamo is slow, so it is not tried on a plan without weights, or on an obvious step."""
+    tensors = [*call.flat.leaves, *filter(torch.is_tensor, [names.first_weight])]
+    code = getattr(getattr(call.target, "forward", call.target), "__code__", None)
+    is_step = code is not None and not facts_of(code).reads.isdisjoint(("backward", "autograd"))
+    return is_step or bool(call.flat.nested) or any(x.is_meta for x in tensors)
+
+
+def record(
+    way: Capture, call: Call, names: Names, choices: Sequence[Dynamic]
+) -> tuple[Capture, Trace]:
+    """Takes the first choice of dynamic sizes that the model allows."""
     for dynamic in choices:
         try:
-            # A failed export prints all of its graph.
-            with contextlib.redirect_stderr(io.StringIO()) as printed:
-                trace = attempt(dynamic)
-            break
+            with _keeping_modes():
+                return way, way.record(call, Example(call.flat, names, dynamic))
         except Error:
             raise
         except Exception as error:
             if dynamic is choices[-1] or _depends_on_data(error):
                 raise Error(_describe_failure(error)) from error
-    print(printed.getvalue(), end="", file=sys.stderr)
-    return trace
+    raise AssertionError("there is always a choice")
+
+
+@contextlib.contextmanager
+def _keeping_modes() -> Iterator[None]:
+    before = current_modes()
+    with torch._C._PreserveDispatchKeyGuard(), torch.set_grad_enabled(before[0]):
+        try:
+            yield
+        finally:
+            after = current_modes()
+            if after[3] != before[3]:
+                torch.set_default_dtype(before[3])
+    if after != before:
+        raise Error("the model leaves grad mode, autocast or the default type or device changed")
 
 
 def _depends_on_data(error: Exception) -> bool:

@@ -1,211 +1,127 @@
-"""A trace from `torch.export`."""
+"""Takes the graph of an `ExportedProgram`, whose Python has been followed already."""
 
-import dataclasses
-import operator
-import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import FrameType
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
-from torch.fx.node import map_arg
-from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from .._errors import Error
-from .ir.builder import Location
-from .precision import with_eager_statistics
-from .structure import Flat, FlatFunction, Outcome, Parameters
-from .trace import Branch, Step, Trace, Weight, is_model_code, same_as
-
-_FRAME = re.compile(r'File "(.*)", line (\d+)')
-# These only set a mode round a graph, which is the argument at this position.
-_WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}
-_BACKWARDS = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-_ROOT = "_serrate_model"
-_LINE = "serrate_line"
+from .graphs import GraphRecording
+from .ir.sizes import is_static, shape_of
+from .names import Names
+from .recording import Example
+from .sizes import SizeGuard
+from .structure import Call, Flat, Parameters
+from .trace import Trace
 
 
-class HasBackward(BaseException):
-    """`torch.export` can't follow a backward pass. No handler in a model may swallow this."""
+def _constants_of(named: Mapping[str, Any]) -> Any:
+    values, structure = pytree.tree_flatten(named)
+    return structure, [torch.Tensor if isinstance(x, torch.Tensor) else x for x in values]
 
 
-class _Observer(TorchFunctionMode):
-    """Notes each op's line, since PyTorch keeps only those in functions named `forward`."""
+class ExportedCapture:
+    """It serves every call of its program."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._outermost = sys._getframe(1)
+    def __init__(self, program: torch.export.ExportedProgram) -> None:
+        self._program = program
+        signature = program.module_call_graph[0].signature
+        self.parameters = Parameters(list(signature.forward_arg_names or []))
+        nodes = program.graph.find_nodes(op="placeholder")
+        self._specs = program.graph_signature.input_specs
+        self._examples = [
+            getattr(spec.arg, "value", node.meta.get("val"))
+            for node, spec in zip(nodes, self._specs, strict=True)
+        ]
+        pairs = zip(self._examples, self._specs, strict=True)
+        given = [x for x, spec in pairs if spec.kind == InputKind.USER_INPUT]
+        named = self.parameters.bind(*pytree.tree_unflatten(given, program.call_spec.in_spec))
+        self._constants, self._flat = _constants_of(named), Flat.of(named)
+        self._targets = [spec.target for spec in self._specs if spec.kind != InputKind.USER_INPUT]
+        shape_env = getattr(torch._guards.detect_fake_mode(self._examples), "shape_env", None)
+        self._sizes = SizeGuard(
+            self._flat.names,
+            list(map(shape_of, self._flat.leaves)),
+            [shape_env.replace(guard.expr) for guard in shape_env.guards] if shape_env else [],
+            program.range_constraints,
+        )
 
-    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op in _BACKWARDS:
-            raise HasBackward
-        # Dynamo, which traces the branches of `torch.cond`, can't follow the rest.
-        if torch.compiler.is_dynamo_compiling():
-            return op(*args, **(kwargs or {}))
-        result = op(*args, **(kwargs or {}))
-        if (mode := get_proxy_mode()) is not None:
-            line = self._find_line()
-            for node in reversed(mode.tracer.graph.nodes):
-                if node.op == "placeholder" or _LINE in node.meta.get("custom", ()):
-                    break
-                node.meta["custom"] = {**node.meta.get("custom", {}), _LINE: line}
-        return result
+    def _weights(self) -> list[torch.Tensor]:
+        state = {**self._program.constants, **self._program.state_dict}
+        weights: dict[Any, torch.Tensor] = {}
+        found = []
+        for target in self._targets:
+            if not isinstance(x := state.get(target), torch.Tensor):
+                raise Error(f"the exported program takes {target}, which is not a tensor")
+            # Tied weights that were saved and loaded are two tensors with the same memory.
+            place = x.untyped_storage()._cdata, x.storage_offset(), x.shape, x.stride(), x.dtype
+            found.append(weights.setdefault(place, x))
+        return found
 
-    def _find_line(self) -> tuple[str, int] | None:
-        frame: FrameType | None = sys._getframe(1)
-        while frame and frame is not self._outermost:
-            if is_model_code(frame.f_code.co_filename):
-                return frame.f_code.co_filename, frame.f_lineno
-            frame = frame.f_back
-        return None
+    def names(self) -> Names:
+        names = Names()
+        for target, weight in zip(self._targets, self._weights(), strict=True):
+            names.add(weight, target)
+        return names
 
+    def dynamic(self, flat: Flat) -> list[list[int]]:
+        return [
+            [
+                dim
+                for dim, size in enumerate(shape_of(fake))
+                if not is_static(size) and x.shape[dim] > 1
+            ]
+            for fake, x in zip(self._flat.leaves, flat.leaves, strict=True)
+        ]
 
-class _Wrapper(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module, function: FlatFunction) -> None:
-        super().__init__()
-        self.add_module(_ROOT, model)
-        self.function = function
+    def check(self, call: Call) -> None:
+        problem: Any = None
+        if _constants_of(call.named) != self._constants:
+            problem = "its arguments differ from the exported program's in more than their tensors"
+        for name, x, fake in zip(
+            call.flat.names, call.flat.leaves, self._flat.leaves, strict=False
+        ):
+            if x.dtype != fake.dtype:
+                problem = problem or f"{name} must be {fake.dtype}, not {x.dtype}"
+        shapes = tuple(x.shape for x in call.flat.leaves)
+        if isinstance(problem := problem or self._sizes.solve(shapes), str):
+            raise Error(f"the program can't take this call: {problem}")
 
-    def forward(self, tensors: Sequence[torch.Tensor]) -> tuple[Any, ...]:
-        with _Observer():
-            return self.function(*tensors)
+    def record(self, call: Call, example: Example) -> Trace:
+        recording = GraphRecording(example, lambda stack: [("",), *stack.values()][-1][0])
+        weights = self._weights()
+        given = dict(zip(map(id, self._flat.leaves), call.flat.leaves, strict=True))
+        by_target = dict(zip(self._targets, weights, strict=True))
+        inputs = {
+            spec.target or spec.arg.name: by_target.get(spec.target, given.get(id(x), x))
+            for x, spec in zip(self._examples, self._specs, strict=True)
+        }
+        arguments = pytree.tree_map_only(torch.Tensor, recording.twins.to_fake, [*inputs.values()])
+        returned = []
+        with torch.no_grad(), recording.running():
+            results = recording.run(self._program.graph_module, *arguments)
+            for spec, result in zip(
+                self._program.graph_signature.output_specs, results, strict=True
+            ):
+                if spec.kind.name.endswith("_MUTATION"):
+                    inputs[spec.target].copy_(result)
+                else:
+                    returned.append(result)
+        return recording.finish(weights, returned)
 
+    def forget_example(self, is_for_this_call: bool) -> None:
+        pass
 
-def _without_root(name: str) -> str:
-    return name.removeprefix(_ROOT).removeprefix(".")
-
-
-def _locate(node: torch.fx.Node) -> Location:
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if is_model_code(frame[0])]
-    file, line = node.meta.get("custom", {}).get(_LINE) or (own or frames or [("", 0)])[-1]
-    modules = list(node.meta.get("nn_module_stack", {}).values())
-    return Location(file, int(line), _without_root(modules[-1][0]) if modules else "")
-
-
-def _read_graph(module: Any, arguments: Sequence[Any], steps: list[Step]) -> Sequence[Any]:
-    """Adds the graph's ops to `steps`, and gives its results."""
-    values: dict[torch.fx.Node, Any] = {}
-    given = iter(arguments)
-    location = Location()
-    for node in module.graph.nodes:
-        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-        if node.op == "output":
-            return list(args[0]) if isinstance(args[0], list | tuple) else [args[0]]
-        values[node] = result = node.meta.get("val")
-        location = found if (found := _locate(node)).file else location
-        name = getattr(node.target, "__name__", "")
-        if node.op == "placeholder":
-            # The ops of an inner graph have fakes, and sometimes symbols, of their own.
-            if (argument := next(given)) is not result and result is not None:
-                steps.append(Step(same_as, [argument], {}, result, location))
-            values[node] = argument if result is None else result
-        elif node.op == "get_attr":
-            values[node] = operator.attrgetter(node.target)(module)
-        elif node.target is operator.getitem:
-            values[node] = args[0][args[1]]
-        elif name in _WRAPPERS:
-            values[node] = _read_graph(args[_WRAPPERS[name]], args[_WRAPPERS[name] + 1 :], steps)
-        elif node.target is torch.ops.higher_order.cond:
-            sides = [Branch([], []), Branch([], [])]
-            for side, graph in zip(sides, args[1:3], strict=True):
-                side.results = _read_graph(graph, args[3], side.steps)
-            steps.append(Step(node.target, [args[0], *sides], {}, result, location))
-        elif isinstance(node.target, torch._ops.OperatorBase) or isinstance(result, torch.Tensor):
-            values[node] = with_eager_statistics(node.target, args, result)
-            steps.append(Step(node.target, args, kwargs, values[node], location))
-    raise Error("the exported graph has no output")
-
-
-def _identity(tensor: torch.Tensor) -> Any:
-    return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride()
-
-
-def read_exported(
-    program: torch.export.ExportedProgram,
-    rebuild: Callable[[Sequence[Any]], Outcome] | None = None,
-) -> Trace:
-    signature = program.graph_signature
-    fakes = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
-    state = {**program.constants, **program.state_dict}
-    weights: dict[Any, Weight] = {}
-    by_name, inputs = {}, []
-    for spec, fake in zip(signature.input_specs, fakes, strict=True):
-        by_name[spec.target or spec.arg.name] = fake
-        if spec.kind == InputKind.USER_INPUT:
-            inputs += [fake] if isinstance(fake, torch.Tensor) else []
-        elif isinstance(tensor := state.get(spec.target), torch.Tensor):
-            weight = weights.setdefault(_identity(tensor), Weight(tensor, []))
-            weight.names.append(_without_root(spec.target))
-            weight.fakes.append(fake)
-        else:
-            raise Error(f"the exported program takes {spec.arg.name}, which is not a tensor")
-
-    steps: list[Step] = []
-    results = _read_graph(program.graph_module, fakes, steps)
-    outputs, gradients = [], {}
-    for spec, result in zip(signature.output_specs, results, strict=True):
-        if spec.kind.name.endswith("_MUTATION"):
-            old = by_name[spec.target]
-            steps.append(Step(torch.ops.aten.copy_.default, [old, result], {}, old, Location()))
-        elif spec.kind in (OutputKind.USER_OUTPUT, OutputKind.LOSS_OUTPUT):
-            outputs.append(result)
-        else:
-            gradients[spec.target] = result
-
-    def rebuild_as_exported(leaves: Sequence[Any]) -> Outcome:
-        result = pytree.tree_unflatten(leaves[: len(outputs)], program.call_spec.out_spec)
-        by_target = dict(zip(gradients, leaves[len(outputs) :], strict=True))
-        return Outcome((result, by_target) if gradients else result, {}, {})
-
-    return Trace(
-        steps,
-        inputs,
-        list(weights.values()),
-        [*outputs, *gradients.values()],
-        rebuild or rebuild_as_exported,
-        torch._guards.detect_fake_mode(fakes) or torch._subclasses.FakeTensorMode(),
-        ranges=program.range_constraints,
-    )
-
-
-def export(
-    model: torch.nn.Module,
-    function: FlatFunction,
-    examples: Sequence[torch.Tensor],
-    dynamic: Sequence[Mapping[int, Any]],
-) -> Trace:
-    program = torch.export.export(
-        _Wrapper(model, function),
-        (list(examples),),
-        dynamic_shapes=([dict(dims) for dims in dynamic],) if any(dynamic) else None,
-        strict=False,
-    )
-    return read_exported(program, function.rebuild)
-
-
-def parameters_of(program: torch.export.ExportedProgram) -> Parameters:
-    names = program.module_call_graph[0].signature.forward_arg_names or []
-    return Parameters(list(names))
-
-
-def read_given(program: torch.export.ExportedProgram, parameters: Parameters, flat: Flat) -> Trace:
-    """A program that the user has exported, with its inputs in the order of `flat`."""
-    schemas = (getattr(node.target, "_schema", None) for node in program.graph.nodes)
-    if any(schema and schema.is_mutable for schema in schemas):
-        # A program that was saved and loaded no longer says which tensors share memory.
-        program = program.run_decompositions({})
-    nodes = program.graph.find_nodes(op="placeholder")
-    given = [
-        getattr(spec.arg, "value", node.meta.get("val"))
-        for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True)
-        if spec.kind == InputKind.USER_INPUT
-    ]
-    exported = Flat.of(parameters.bind(*pytree.tree_unflatten(given, program.call_spec.in_spec)))
-    if exported.shape != flat.shape:
-        raise Error("the arguments differ from the exported program's in more than their tensors")
-    return dataclasses.replace(read_exported(program), inputs=exported.leaves)
+    def call(self, call: Call, execute: Callable[[list[Any]], Sequence[Any]]) -> Any:
+        specs = self._program.graph_signature.output_specs
+        specs = [spec for spec in specs if not spec.kind.name.endswith("_MUTATION")]
+        outputs, gradients = [], {}
+        for spec, value in zip(specs, execute(self._weights()), strict=True):
+            if spec.kind in (OutputKind.USER_OUTPUT, OutputKind.LOSS_OUTPUT):
+                outputs.append(value)
+            else:
+                gradients[spec.target] = value
+        result = pytree.tree_unflatten(outputs, self._program.call_spec.out_spec)
+        return (result, gradients) if gradients else result

@@ -1,85 +1,174 @@
-"""Follows the `grad` and `data` of real tensors through a trace, and keeps fakes out of them."""
+"""Follows gradients through a trace: those that tensors come with, their hooks and histories."""
 
 import contextlib
+import functools
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
-from torch.overrides import TorchFunctionMode
 
 from .._errors import Error
-from .trace import Gradient
+from .twins import Twin, Twins, is_real, untraced
+
+_ZERO_GRADS = (
+    torch.nn.Module.zero_grad.__code__,
+    torch.optim.Optimizer.zero_grad.__wrapped__.__code__,
+)
 
 
-@dataclass
-class _Followed:
-    tensor: torch.Tensor
-    real_gradient: torch.Tensor | None
-    # Whether the gradient that it comes with matters. None until the step has shown that.
-    reads_old: bool | None = None
+def nodes_behind(nodes: Iterable[Any]) -> Iterator[Any]:
+    """These nodes of an autograd graph, and all that they lead to."""
+    pending, seen = list(nodes), set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            yield node
+            pending += [inner for inner, _ in node.next_functions]
 
 
-class GradientFollower(TorchFunctionMode):
-    def __init__(self, fake_gradient_of: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        super().__init__()
-        self._fake_gradient_of = fake_gradient_of
-        self._followed: dict[int, _Followed] = {}
-        self.calls_backward = self._has_history = False
-        self.gradient_of: dict[int, torch.Tensor] = {}
+def _is_being_cleared() -> bool:
+    """Whether `zero_grad` reads a gradient only to drop it, so that it need not be there."""
+    frame: Any = sys._getframe(1)
+    while frame.f_code.co_name != "__torch_function__":
+        frame = frame.f_back
+    return frame.f_back.f_code in _ZERO_GRADS and bool(frame.f_back.f_locals["set_to_none"])
+
+
+def _run_hooks(real: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    with untraced():
+        hooks = list((real._backward_hooks or {}).values())
+    for hook in hooks:
+        gradient = gradient if (changed := hook(gradient)) is None else changed
+    return gradient
+
+
+def _run_later_hooks(real: torch.Tensor, _: Any = None) -> None:
+    with untraced():
+        hooks = list((real._post_accumulate_grad_hooks or {}).values())
+    for hook in hooks:
+        hook(real)
+
+
+def _count_hooks(tensor: torch.Tensor) -> int:
+    return len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ())
+
+
+class Gradients:
+    def __init__(self, twins: Twins) -> None:
+        self._twins = twins
+        # For each tensor whose gradient has mattered: the fake that it came with, or None. Or
+        # `self`, if the model has replaced the gradient without a look at it.
+        self._first: dict[Twin, Any] = {}
+        self._hooks: dict[Twin, int] = {}
+        self.with_history: list[Twin] = []
+        self.owners: dict[int, torch.Tensor] = {}
         # No other tensor may get the identity of one of those gradients.
         self._kept: list[Any] = []
 
-    def follow(self, tensor: torch.Tensor) -> None:
-        if not tensor.is_leaf:
-            self._has_history = True
-        elif id(tensor) not in self._followed:
-            self._followed[id(tensor)] = _Followed(tensor, tensor.grad)
-            if tensor.grad is not None:
-                tensor.grad = self._fake_gradient_of(tensor)
+    def before_read(self, x: Twin) -> None:
+        if x not in self._first and _is_being_cleared():
+            self._first[x] = self
+        self._load(x)
 
-    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        descriptor = getattr(op, "__self__", None)
-        if descriptor is torch._C.TensorBase.data:
-            if op.__name__ == "__get__":
-                return args[0].detach()
-            args[0].detach().copy_(args[1])
-            return None
-        if descriptor is torch._C.TensorBase.grad and not isinstance(args[0], FakeTensor):
-            self.follow(args[0])
-            followed = self._followed.get(id(args[0]))
-            if followed and followed.reads_old is None:
-                is_zeroing = sys._getframe(1).f_code.co_name == "zero_grad"
-                followed.reads_old = op.__name__ == "__get__" and not is_zeroing
-        if op in (torch.Tensor.backward, torch.autograd.backward):
-            if self._has_history:
-                raise Error(
-                    "the step reads a tensor whose autograd history began outside it; "
-                    "compute that tensor in the step, or detach it"
-                )
-            self.calls_backward = True
-            for followed in self._followed.values():
-                if followed.reads_old is None and followed.tensor.requires_grad:
-                    followed.reads_old = True
-        result = op(*args, **(kwargs or {}))
-        if op is torch.autograd.grad and isinstance(args[1], tuple | list):
-            self._kept.append(result)
-            self.gradient_of.update(zip(map(id, result), args[1], strict=True))
-        return result
+    def before_write(self, x: Twin) -> None:
+        self._first.setdefault(x, self)
 
-    def gradients(self) -> list[Gradient]:
-        return [
-            Gradient(x.tensor, x.tensor.grad, x.real_gradient is not None if x.reads_old else None)
-            for x in self._followed.values()
-            if x.reads_old is not None
-        ]
+    def _load(self, x: Twin) -> None:
+        if x in self._first:
+            return
+        self._first[x] = None
+        with untraced():
+            if not x.real.is_leaf:
+                return
+            self._twins.parts.append((x, "grad", old := x.real.grad))
+            if old is not None:
+                twin = self._twins.of(old)
+                twin.names = twin.names or [f"{name}.grad" for name in x.names]
+                x.fake.grad = self._first[x] = twin.fake
+                self.owners[id(twin.fake)] = x.fake
 
-    @contextlib.contextmanager
-    def restoring(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            for followed in self._followed.values():
-                followed.tensor.grad = followed.real_gradient
+    def _prepare(self, roots: Any) -> tuple[list[Twin], dict[Twin, Any]]:
+        """The twins that gradients reach, and the nodes by which they reach real tensors.
+
+        The latter are the inputs of an `autograd.Function`, which takes them as they are.
+        """
+        roots = [roots] if isinstance(roots, torch.Tensor) else roots
+        with untraced():
+            starts = [
+                torch.autograd.graph._get_grad_fn_or_grad_acc(x)
+                for x in roots
+                if getattr(x, "requires_grad", True)
+            ]
+            outside = {x.real.grad_fn for x in self._twins.by_real.values()}
+            reached, bypassed = [], {}
+            for node in nodes_behind(starts):
+                if node in outside:
+                    raise Error(
+                        "an autograd.Function takes a tensor whose autograd history began outside "
+                        "the step; compute that tensor in the step, or detach it"
+                    )
+                if is_real(leaf := getattr(node, "variable", None)):
+                    bypassed[self._twins.of(leaf)] = node
+                elif (x := self._twins.by_fake.get(id(leaf))) is not None:
+                    reached.append(x)
+                    self._add_hooks(x)
+            for x in reached:
+                if x in bypassed and _count_hooks(x.real):
+                    raise Error("a tensor with a hook is used by an autograd.Function and by an op")
+        return reached, bypassed
+
+    def _add_hooks(self, x: Twin) -> None:
+        if not x.real.is_leaf:
+            # Its hooks run when its gradient is handed on to its history.
+            self.with_history += [] if x in self.with_history else [x]
+        elif _count_hooks(x.real) and x not in self._hooks:
+            x.fake.register_hook(functools.partial(_run_hooks, x.real))
+            x.fake.register_post_accumulate_grad_hook(functools.partial(_run_later_hooks, x.real))
+            self._hooks[x] = 2
+
+    def backward(self, run: Callable[..., None], roots: Any, inputs: Any, **options: Any) -> None:
+        reached, bypassed = self._prepare(roots)
+        for x in [*reached, *bypassed]:
+            self._load(x)
+        if inputs is not None:
+            inputs = [*inputs, *(x.real for x in bypassed if any(x.fake is y for y in inputs))]
+        with contextlib.ExitStack() as stack:
+            for x, node in bypassed.items():
+                stack.enter_context(node.register_prehook(functools.partial(_divert, x)))
+            run(roots, inputs=inputs, **options)
+
+    def grad(
+        self, run: Callable[..., Any], roots: Any, inputs: Sequence[Any], **options: Any
+    ) -> Any:
+        bypassed = {id(x.fake): x.real for x in self._prepare(roots)[1]}
+        extra = {at: bypassed[id(x)] for at, x in enumerate(inputs) if id(x) in bypassed}
+        options["allow_unused"] = options["allow_unused"] or bool(extra)
+        found = list(run(roots, [*inputs, *extra.values()], **options))
+        for at, gradient in zip(extra, found[len(inputs) :], strict=True):
+            found[at] = gradient if found[at] is None else found[at] + gradient
+        self._kept.append(found)
+        self.owners.update(zip(map(id, found), inputs, strict=False))
+        return tuple(found[: len(inputs)])
+
+    def changes(self) -> Iterator[tuple[Twin, torch.Tensor | None]]:
+        """The tensors whose `grad` has been replaced, each with the new one."""
+        for x in self._twins.by_real.values():
+            if x.real.is_leaf and _count_hooks(x.fake) != self._hooks.get(x, 0):
+                name = x.names[0] if x.names else "a tensor"
+                raise Error(f"the model leaves a hook on {name}; register it outside the model")
+            if x in self._first and (gradient := x.fake.grad) is not self._first[x]:
+                self.owners[id(gradient)] = x.fake
+                yield x, gradient
+
+
+def _divert(x: Twin, gradients: Sequence[Any]) -> tuple[None] | None:
+    """Gives a twin the gradient that was about to reach its real tensor."""
+    if gradients[0] is None or is_real(gradients[0]):
+        return None
+    if x.fake.grad is None:
+        x.fake.grad = gradients[0].clone()
+    else:
+        x.fake.grad.add_(gradients[0])
+    _run_later_hooks(x.real)
+    return (None,)

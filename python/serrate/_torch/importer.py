@@ -11,7 +11,7 @@ from .._imported import Imported
 from .._mesh import Mesh
 from .._text import quote
 from .aliases import Slot
-from .boundary import Boundary, Source, is_computed
+from .boundary import Boundary
 from .decompose import Decomposer
 from .ir.builder import Builder, Location, Value
 from .ir.elements import Unsupported, is_supported
@@ -20,9 +20,8 @@ from .ir.sizes import is_static, plain, shape_of
 from .ir.symbols import Symbols
 from .ir.views import Tensor, retype, view
 from .placements import Placements
-from .recorded import Weights
-from .sizes import SizeGuard, example_values
-from .trace import Trace, Weight
+from .sizes import example_values
+from .trace import Input, Trace
 from .translate import Translator
 
 _TYPES = "Serrate takes dense tensors of floats of 16 bits or more, signed integers, uint8 and bool"
@@ -32,7 +31,8 @@ _TYPES = "Serrate takes dense tensors of floats of 16 bits or more, signed integ
 class _Argument:
     value: Value
     names: Sequence[str]
-    source: Source
+    # None for the seed of random numbers.
+    source: Input | None
     slot: Slot | None = None
     initial: Tensor | None = None
 
@@ -46,13 +46,9 @@ class _Argument:
 
 @dataclass
 class Variant:
-    """A program for some of the calls that a model takes.
-
-    It takes the inputs' tensors, and gives a function that finishes the call with those.
-    """
+    """A program for some of the calls that a model takes."""
 
     imported: Imported
-    guard: SizeGuard
     boundary: Boundary
     argument_names: list[str]
 
@@ -67,26 +63,26 @@ class _Importer:
         self.arguments = [_Argument(self._seed, ["seed"], None)]
         self._by_identity: dict[int, _Argument] = {}
 
-    def declare(self, names: Sequence[str], fakes: Sequence[torch.Tensor], source: Any) -> None:
-        if not is_supported(fakes[0].dtype) or fakes[0].layout != torch.strided:
-            if isinstance(source, int):
-                raise Error(
-                    f"{names[0]} is a {fakes[0].layout} tensor of {fakes[0].dtype}; {_TYPES}"
-                )
+    def declare(self, source: Input) -> None:
+        fake, names = source.fake, source.names
+        if not is_supported(fake.dtype) or fake.layout != torch.strided:
+            if source.is_argument:
+                raise Error(f"{names[0]} is a {fake.layout} tensor of {fake.dtype}; {_TYPES}")
             return
-        value = Value(self.ir, self.ir.new_name(), shape_of(fakes[0]), fakes[0].dtype)
-        slot = self.translator.define(fakes, value)
+        if source.is_argument:
+            names = self._placements.up_to_first_key(names)
+        value = Value(self.ir, self.ir.new_name(), shape_of(fake), fake.dtype)
+        slot = self.translator.define([fake], value)
         self.arguments.append(argument := _Argument(value, names, source, slot, slot.read()))
-        for tensor in [source.tensor] if isinstance(source, Weight) else fakes:
-            self._by_identity[id(tensor)] = argument
+        self._by_identity[id(fake)] = argument
 
     def write_function(self, steps: Any) -> tuple[str, list[_Argument], list[Value]]:
         """Its text, the arguments that it changes, and its results, in which those come last."""
         self.translator.run(steps)
         self._require_deferred_checks()
-        traced = [*self._trace.outputs, *(gradient.fake for gradient in self._trace.gradients)]
+        traced = self._trace.outputs
         try:
-            results = [self.translator.result(x) for x in traced if is_computed(x)]
+            results = [self.translator.result(x) for x in traced]
             written = [argument for argument in self.arguments if argument.is_written()]
             results += [retype(store(x.slot.read()), x.value.shape) for x in written if x.slot]
         except Unsupported as reason:
@@ -97,13 +93,18 @@ class _Importer:
         self.arguments = [
             argument
             for argument in self.arguments
-            if argument.value.name in self.ir.live or isinstance(argument.source, int)
+            if argument.value.name in self.ir.live
+            or (argument.source and argument.source.is_argument)
         ]
         arguments = ",".join(f"\n    {self._spell(argument)}" for argument in self.arguments)
-        owners = [self._trace.gradient_of.get(id(x)) for x in traced if is_computed(x)]
+        owners = [self._trace.gradient_of.get(id(x)) for x in traced]
         # A gradient that an optimizer has used lies as suits the optimizer's state.
         unchanged = {key: x for key, x in self._by_identity.items() if not x.is_written()}
-        like = [*(unchanged.get(id(owner)) for owner in owners), *written]
+        owners += [x.source and self._trace.gradient_of.get(id(x.source.fake)) for x in written]
+        like = [
+            unchanged.get(id(owner), x)
+            for owner, x in zip(owners, [None] * len(traced) + written, strict=True)
+        ]
         types = ", ".join(map(self._spell_result, results, like))
         return f"func.func @main({arguments})\n    -> ({types}) {{\n{body}}}\n", written, results
 
@@ -138,35 +139,23 @@ class _Importer:
         return [self._shape_env.replace(condition) for condition in conditions]
 
 
-def import_trace(
-    trace: Trace,
-    title: str,
-    names: Sequence[str],
-    mesh: Mesh,
-    placements: Placements,
-    takes_small_sizes: bool,
-) -> Variant:
-    weights = Weights(trace.fake_mode, trace.weights)
-    steps = list(Decomposer(trace.fake_mode, weights.to_fake).run(trace.steps))
+def import_trace(trace: Trace, title: str, mesh: Mesh, placements: Placements) -> Variant:
+    steps = list(Decomposer(trace.fake_mode, trace.to_fake).run(trace.steps))
     importer = _Importer(trace, placements)
-    for position, (name, fake) in enumerate(zip(names, trace.inputs, strict=True)):
-        importer.declare([name], [fake], position)
-    for weight in weights.all.values():
-        if weight.fakes:
-            importer.declare(weight.names, weight.fakes, weight)
+    for source in trace.inputs:
+        importer.declare(source)
     function, written, results = importer.write_function(steps)
     declarations, host_ops = importer.translator.opaque.finish(function)
     text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{declarations}{function}"
     boundary = Boundary(
         trace,
-        [(argument.source, argument.name) for argument in importer.arguments],
+        [argument.source for argument in importer.arguments],
         [result.dtype for result in results],
-        [argument.source for argument in written],
+        [argument.source for argument in written if argument.source],
+        importer.conditions(),
     )
-    guard = SizeGuard(names, trace.inputs, importer.conditions(), trace.ranges, takes_small_sizes)
     return Variant(
-        Imported(text, boundary.inputs, boundary.outputs, host_ops, title),
-        guard,
+        Imported(text, lambda inputs: inputs, lambda results: results, host_ops, title),
         boundary,
         [x.name for x in importer.arguments],
     )

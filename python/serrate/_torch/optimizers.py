@@ -1,10 +1,8 @@
-"""Fused optimizers on f16 or bf16 weights, whose kernels compute a step in f32 and round once.
-
-Their ops can't be traced, so PyTorch's plain loop takes their place, on copies in f32.
-"""
+"""What PyTorch's own optimizers need in order to be traced."""
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -14,7 +12,51 @@ from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 from torch.overrides import TorchFunctionMode
 
-from .ir.elements import widened
+from .ir.elements import is_half, widened
+
+_SCHEDULERS = torch.optim.lr_scheduler.__file__
+_OPTIMIZERS = os.path.dirname(_SCHEDULERS) + os.sep
+
+
+class Rates:
+    """Gives an optimizer a tensor for each learning rate while it steps, so that rates can vary."""
+
+    def __init__(self) -> None:
+        # By the identity of a group of parameters, and the key of its rate.
+        self.tensors: dict[tuple[int, str], Tensor] = {}
+        self._saved: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self._are_read_elsewhere = False
+
+    def note_code(self, file: str, strings: Collection[str]) -> None:
+        is_optimizers = file.startswith(_OPTIMIZERS) and file != _SCHEDULERS
+        self._are_read_elsewhere |= "lr" in strings and not is_optimizers
+
+    def free_entries(self) -> Collection[tuple[int, str]]:
+        """The rates that the trace has taken only as tensors."""
+        return () if self._are_read_elsewhere else self.tensors.keys()
+
+    def begin_step(self, optimizer: Any, snapshots: Mapping[int, Any]) -> None:
+        if not type(optimizer).__module__.startswith("torch."):
+            return
+        for group in optimizer.param_groups:
+            # The plain loop gives the same numbers from ops that can be imported, except on halves.
+            has_halves = any(is_half(weight.dtype) for weight in group["params"])
+            unwanted = ["foreach"] if has_halves else ["fused", "foreach"]
+            options: dict[str, Any] = {name: False for name in unwanted if name in group}
+            rate, snapshot = group.get("lr"), snapshots.get(id(group))
+            items = snapshot.items if snapshot else []
+            before = dict(zip(items[: len(items) // 2], items[len(items) // 2 :], strict=True))
+            # A rate that the model has set is a constant of the trace.
+            if isinstance(rate, float | int) and before.get("lr") is rate:
+                tensor = torch.tensor(rate, dtype=torch.float64, device="cpu")
+                options["lr"] = self.tensors.setdefault((id(group), "lr"), tensor)
+            self._saved.append((group, {name: group[name] for name in options}))
+            group.update(options)
+
+    def restore(self) -> None:
+        while self._saved:
+            group, options = self._saved.pop()
+            group.update(options)
 
 
 def _counting(loop: Callable[..., None], *lists: list[Tensor], **options: Any) -> None:
@@ -43,6 +85,11 @@ _LOOPS: dict[Any, Callable[..., None]] = {
 
 
 class FusedStepsInF32(TorchFunctionMode):
+    """A fused optimizer on f16 or bf16 weights computes a step in f32, and rounds once.
+
+    Its ops can't be traced, so PyTorch's plain loop takes their place, on copies in f32.
+    """
+
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if op not in _LOOPS:
             return op(*args, **(kwargs or {}))

@@ -63,6 +63,11 @@ class Placements:
         if problems:
             raise Error("\n".join(problems))
 
+    def up_to_first_key(self, names: Sequence[str]) -> Sequence[str]:
+        """A tensor that is passed twice, or is also a weight, lies as its first key says."""
+        first = next((at for at, name in enumerate(names) if self._keys_for(name)), 0)
+        return names[: first + 1]
+
     def attribute(self, names: Sequence[str], rank: int) -> str | None:
         """The sharding of the tensor that has these names. The most specific key counts."""
         chosen: list[tuple[str, str]] = []

@@ -1,52 +1,30 @@
-"""A PyTorch model as a program, which imports it again for a call that it was not traced for."""
+"""A PyTorch model as a program, which traces it again for a call that no trace so far is for."""
 
+import contextlib
+import inspect
 import re
-import threading
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from .._errors import Error
+from .._locks import Lock
 from .._mesh import Mesh
 from .._program import Program
-from .capture import capture, tracing
-from .exported import parameters_of, read_given
-from .holders import find_holders
-from .importer import Variant, import_trace
-from .placements import Placements
-from .sizes import DeclaredSizes, dynamic_choices
-from .state import State
-from .structure import Flat, FlatFunction, Parameters
+from .capture import is_tracing
+from .guard import current_modes
+from .structure import Call, untied
+from .trace import Mismatch
+from .tracer import Traced, Tracer
 
-_MAX_VARIANTS = 8
+_MAX_PROGRAMS = 8
+_MAX_TRACES = 32
 
 
-@dataclass
-class _Entry:
-    shape: Any
-    dtypes: list[torch.dtype]
-    # Which arguments require gradients, if that matters.
-    with_gradients: list[bool] | None
-    state: State
-    variant: Variant
-    program: Program | None = None
-
-    def find_problem(self, flat: Flat) -> str | None:
-        """How a call differs from the traced one."""
-        if flat.shape != self.shape:
-            return "its arguments differ from the example's in more than their tensors"
-        for name, x, dtype in zip(flat.names, flat.leaves, self.dtypes, strict=True):
-            if x.dtype != dtype:
-                return f"{name} must be {dtype}, not {x.dtype}"
-        if not self.variant.boundary.fits_gradients():
-            return "other parameters have gradients already"
-        if self.with_gradients not in (None, [x.requires_grad for x in flat.leaves]):
-            return "other arguments require gradients"
-        shapes = tuple(tuple(x.shape) for x in flat.leaves)
-        return self.state.find_change() or self.variant.guard.find_problem(shapes)
+class _CalledWhileTraced(BaseException):
+    """No handler in the model may swallow this. Its argument is the identity of the program."""
 
 
 class TorchProgram(Program):
@@ -59,22 +37,21 @@ class TorchProgram(Program):
         placements: Mapping[str, Any],
         dynamic_shapes: Any,
     ) -> None:
-        self._model, self._mesh = model, mesh
-        self._placements = Placements(placements, mesh)
-        self._is_exported = isinstance(model, torch.export.ExportedProgram)
-        if self._is_exported:
-            self._parameters = parameters_of(model)
-        else:
-            self._parameters = Parameters.of(getattr(model, "forward", model))
-        self._choosing = threading.Lock()
-        flat = Flat.of(self._parameters.bind(args, kwargs))
-        self._first_shapes = {n: x.shape for n, x in zip(flat.names, flat.leaves, strict=True)}
-        self._declared = None
-        if dynamic_shapes is not None:
-            self._declared = DeclaredSizes(dynamic_shapes, self._parameters, flat)
-        first = self._import(args, kwargs, is_first=True)
-        # The one that was used last comes first.
-        self._entries, self._imports = [first], 1
+        self._model, self._turn = model, Lock()
+        # The module's own `forward`, and a replacement for it that has been seen to call a program.
+        self._forward = self._wrapper = None
+        if isinstance(model, torch.nn.Module):
+            is_replaced = isinstance(model.forward, TorchProgram)
+            self._forward = (model.forward._forward if is_replaced else None) or model.forward
+        # Hugging Face's `generate` asks which arguments `forward` takes.
+        with contextlib.suppress(TypeError, ValueError):
+            self.__signature__ = inspect.signature(self._forward or model)
+        self._tracer = Tracer(model, self._forward or model, mesh, placements, dynamic_shapes)
+        first = self._trace(self._bind(*untied(args, kwargs)), is_first=True)
+        # In both, the one that was used last comes first. None stands for this program itself.
+        self._traces = [first]
+        self._programs: dict[Any, Program | None] = {first.key: None}
+        self._first_key, self._trace_count, self._compile_count = first.key, 1, 1
         try:
             super().__init__(first.variant.imported)
         except Error as error:
@@ -82,60 +59,76 @@ class TorchProgram(Program):
                 raise
             raise Error(f"{first.variant.argument_names[int(found[1])]}: {found[2]}") from None
 
+    @torch.compiler.disable
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        flat = Flat.of(self._parameters.bind(args, kwargs))
-        if self._declared:
-            self._declared.check(flat)
-        with self._choosing:
-            entry = self._choose(flat, args, kwargs)
-        finish = entry.program(flat) if entry.program else super().__call__(flat)
-        return finish(flat, entry.state)
+        if is_tracing():
+            raise _CalledWhileTraced(id(self))
+        self._warn_of_private_copies()
+        # Reading the state, running and writing it back are one turn.
+        with self._turn:
+            call, modes = self._bind(args, kwargs), current_modes()
+            self._tracer.check(call)
+            reasons = []
+            for traced in self._traces:
+                try:
+                    return self._run(traced, call, modes)
+                except Mismatch as mismatch:
+                    reasons.append(mismatch.args[0])
+            reason = Mismatch(reasons[0])
+            self._add(traced := self._trace(call, is_first=False), reason)
+            try:
+                return self._run(traced, call, modes)
+            except Mismatch as mismatch:
+                raise Error(f"the model has changed while it was traced: {mismatch}") from None
 
-    def _choose(self, flat: Flat, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Entry:
-        problems = []
-        for entry in self._entries:
-            problem = entry.find_problem(flat)
-            if problem is None:
-                break
-            if self._is_exported:
-                raise Error(f"the program can't take this call: {problem}")
-            problems.append(problem)
-        else:
-            self._imports += 1
-            if self._imports == _MAX_VARIANTS + 1:
-                message = f"the model keeps being compiled anew, this time because {problems[0]}"
-                warnings.warn(message, stacklevel=3)
-            entry = self._import(args, kwargs, is_first=False)
-            entry.program = Program(entry.variant.imported)
-        if entry is not self._entries[0]:
-            self._entries = [entry, *(x for x in self._entries if x is not entry)][:_MAX_VARIANTS]
-        return entry
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        """After `model.forward = program`, the program stands for the forward that it replaces."""
+        target = self._model
+        if self._forward is not None and (current := vars(target).get("forward")) is not None:
+            if isinstance(current, TorchProgram) or current is self._wrapper:
+                target = self._forward
+        return Call(target, self._tracer.parameters, args, kwargs)
 
-    def _import(self, args: Sequence[Any], kwargs: Mapping[str, Any], is_first: bool) -> _Entry:
-        named = self._parameters.bind(args, kwargs)
-        flat, model = Flat.of(named), self._model
-        holders = find_holders(model, named)
-        state = State(holders)
-        with tracing(state):
-            if self._is_exported:
-                trace = read_given(model, self._parameters, flat)
-            else:
-                function = FlatFunction(model, flat, len(args), state.tables)
-                if self._declared:
-                    choices = [self._declared.dynamic(flat, is_first)]
-                else:
-                    choices = dynamic_choices(flat, self._first_shapes)
-                trace = capture(model, function, holders, flat, choices, bool(self._declared))
-            if is_first:
-                names = [name for weight in trace.weights for name in weight.names]
-                self._placements.check_all_match([*flat.names, *names])
-            variant = import_trace(
-                trace,
-                getattr(model, "__name__", type(model).__name__),
-                flat.names,
-                self._mesh,
-                self._placements,
-                takes_small_sizes=self._is_exported,
+    def _trace(self, call: Call, is_first: bool) -> Traced:
+        try:
+            return self._tracer.trace(call, is_first)
+        except _CalledWhileTraced as called:
+            is_own = called.args[0] == id(self)
+        if not is_own or call.target is not self._model or "forward" not in vars(self._model):
+            raise Error("the model calls a Serrate program; import the whole of it as one program")
+        self._wrapper, call.target = vars(self._model)["forward"], self._forward
+        return self._trace(call, is_first)
+
+    def _add(self, traced: Traced, reason: Mismatch) -> None:
+        """Traces that differ only in their guards share one compiled program."""
+        if is_new := traced.key not in self._programs:
+            is_first = traced.key == self._first_key
+            self._programs[traced.key] = None if is_first else Program(traced.variant.imported)
+        self._traces = [traced, *self._traces][:_MAX_TRACES]
+        wanted = list(dict.fromkeys(x.key for x in self._traces))[:_MAX_PROGRAMS]
+        self._programs = {key: self._programs[key] for key in wanted}
+        self._traces = [x for x in self._traces if x.key in self._programs]
+        self._trace_count += 1
+        self._compile_count += is_new
+        if is_new and self._compile_count == _MAX_PROGRAMS + 1:
+            warnings.warn(
+                f"the model keeps being compiled anew, this time because {reason}", stacklevel=4
             )
-        with_gradients = [x.requires_grad for x in flat.leaves] if trace.calls_backward else None
-        return _Entry(flat.shape, [x.dtype for x in trace.inputs], with_gradients, state, variant)
+        elif self._trace_count == _MAX_TRACES + 1 and self._compile_count <= _MAX_PROGRAMS:
+            warnings.warn(
+                f"the model keeps being traced anew, this time because {reason}", stacklevel=4
+            )
+
+    def _run(self, traced: Traced, call: Call, modes: Any) -> Any:
+        if modes != traced.modes:
+            raise Mismatch("grad mode, autocast or the default type or device has changed")
+        if call.flat.names != traced.names:
+            raise Mismatch("its arguments hold other tensors")
+        execute = self._programs[traced.key] or super().__call__
+        boundary = traced.variant.boundary
+        result = traced.capture.call(
+            call, lambda found: boundary.run([*call.flat.leaves, *found], execute)
+        )
+        if traced is not self._traces[0]:
+            self._traces = [traced, *(x for x in self._traces if x is not traced)]
+        return result

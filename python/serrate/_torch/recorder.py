@@ -7,14 +7,19 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from .._errors import Error
 from .ir.builder import Location
+from .nested import NestedTensor
 from .precision import with_eager_statistics
-from .trace import CHANGES_ITS_SHAPE, Step, is_model_code, leaves
+from .trace import Branch, Step, is_model_code
 
-_LIFTS = (torch.ops.aten.lift_fresh.default, torch.ops.aten.lift_fresh_copy.default)
+aten = torch.ops.aten
+_LIFTS = (aten.lift_fresh.default, aten.lift_fresh_copy.default)
+_SQUEEZES = (aten.squeeze, aten.squeeze_, aten.squeeze_copy)
+# The parts of a decomposed op take the streams that follow its own.
+_STREAMS_PER_OP = 1 << 20
 
 
 class Recorder(TorchDispatchMode):
@@ -23,49 +28,81 @@ class Recorder(TorchDispatchMode):
     ) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self._to_fake, self._locate = to_fake, locate
+        # This stands for the state of PyTorch's generator, which a trace leaves alone.
+        self.random_ops = 0
+        self.locate = locate
+        self._to_fake = to_fake
+        # How many steps there were, a fake that then changed, and what those steps have seen.
+        self._renamed: list[tuple[int, torch.Tensor, torch.Tensor]] = []
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        self.settle()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        return self.record(op, types, args, kwargs or {})
+
+    def record(self, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if NestedTensor in types:
+            return NotImplemented
         if op.namespace == "profiler":
             with _disable_current_modes():
                 return op(*args, **kwargs)
         if op in _LIFTS and not isinstance(args[0], FakeTensor):
             result = op(*args)
-            with _disable_current_modes():
-                op, args = torch.ops.aten.clone.default, (self._to_fake(args[0].clone()),)
+            op, args = aten.clone.default, (self.to_constant(args[0], result),)
         else:
             args, kwargs = self._as_fake(args), {k: self._as_fake(v) for k, v in kwargs.items()}
             traced = args
+            if op.overloadpacket in _SQUEEZES:
+                self._require_no_ones(*args)
             if torch.Tag.inplace_view in op.tags:
-                args = [self._keep_old_view(args[0]), *args[1:]]
+                args = [self.keep_old_view(args[0]), *args[1:]]
             result = with_eager_statistics(op, args, op(*traced, **kwargs))
-        if op.namespace != "prim":
-            step = Step(op, args, kwargs, result, self._locate())
-            step.is_in_backward = torch._C._current_autograd_node() is not None
+        # An op such as `contiguous` may have had nothing to do.
+        is_idle = bool(args) and result is args[0] and not op._schema.is_mutable
+        if op.namespace != "prim" and not is_idle:
+            step = self.add(op, args, kwargs, result)
             if torch.Tag.nondeterministic_seeded in op.tags:
-                with _disable_current_modes(), torch._C.DisableTorchFunction():
-                    step.stream = int(torch.randint(2**62, (), device="cpu"))
-            self.steps.append(step)
+                self.random_ops += 1
+                step.stream = self.random_ops * _STREAMS_PER_OP
         return result
 
-    def _keep_old_view(self, fake: torch.Tensor) -> torch.Tensor:
-        """An op such as `t_` is about to change the shape that earlier steps have seen."""
+    def to_constant(self, tensor: torch.Tensor, lifted: torch.Tensor) -> torch.Tensor:
+        """For a tensor that has just been made from Python's numbers or NumPy's memory."""
+        with _disable_current_modes():
+            return self._to_fake(tensor.clone())
+
+    def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
+        self.steps.append(step := Step(op, args, kwargs, result, self.locate()))
+        step.is_in_backward = torch._C._current_autograd_node() is not None
+        return step
+
+    def _require_no_ones(self, x: torch.Tensor, dims: Any = None) -> None:
+        """PyTorch traces a size that depends on data as if it were never 1."""
+        dims = range(x.dim()) if dims is None else [dims] if isinstance(dims, int) else dims
+        for size in (x.shape[dim] for dim in dims if x.dim()):
+            if has_free_unbacked_symbols(size):
+                message = "squeeze would drop a dimension whose size depends on the data"
+                self.add(aten._assert_scalar.default, [size != 1, message], {}, None)
+
+    def keep_old_view(self, fake: torch.Tensor) -> torch.Tensor:
+        """An op such as `t_` is about to change a fake that earlier steps have seen."""
         old = fake.detach()
+        self._renamed.append((len(self.steps), fake, old))
+        return old
 
-        def renamed(nest: Any) -> Any:
-            if isinstance(nest, list | tuple):
-                return list(map(renamed, nest))
-            return old if nest is fake else nest
-
-        for step in reversed(self.steps):
-            is_new = all(x is not fake for x in leaves([step.args, list(step.kwargs.values())]))
-            is_origin = is_new and any(x is fake for x in leaves(step.result))
-            step.args, step.result = renamed(step.args), renamed(step.result)
-            step.kwargs = {name: renamed(value) for name, value in step.kwargs.items()}
-            if is_origin:
-                return old
-        raise Error(f"{self._locate()}: {CHANGES_ITS_SHAPE}")
+    def settle(self) -> None:
+        """Gives each step the fakes as they were when it ran."""
+        if not self._renamed:
+            return
+        old_views: dict[int, torch.Tensor] = {}
+        for position in reversed(range(len(self.steps))):
+            while self._renamed and self._renamed[-1][0] > position:
+                _, fake, old = self._renamed.pop()
+                old_views[id(fake)] = old
+            _rename(self.steps[position], old_views)
+        self._renamed.clear()
 
     def _as_fake(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):
@@ -74,36 +111,51 @@ class Recorder(TorchDispatchMode):
         return self._to_fake(argument) if is_real else argument
 
 
+def _rename(nest: Any, fakes: Mapping[int, torch.Tensor]) -> Any:
+    if isinstance(nest, list | tuple):
+        return [_rename(item, fakes) for item in nest]
+    if isinstance(nest, Step):
+        nest.args, nest.result = _rename(nest.args, fakes), _rename(nest.result, fakes)
+        nest.kwargs = {name: _rename(value, fakes) for name, value in nest.kwargs.items()}
+    elif isinstance(nest, Branch):
+        nest.steps, nest.results = _rename(nest.steps, fakes), _rename(nest.results, fakes)
+    return fakes.get(id(nest), nest)
+
+
 class Locator:
     """Finds the line and the module that run an op. A gradient gets those of its forward op."""
 
     def __init__(self, module_names: Mapping[int, str]) -> None:
         self._module_names = module_names
         self._forward: dict[int, Location] = {}
-        self._outermost = sys._getframe(1)
 
     def __call__(self) -> Location:
         node = torch._C._current_autograd_node()
         if node is not None and node._sequence_nr() in self._forward:
             return self._forward[node._sequence_nr()]
-        location = self._from_stack()
+        location = self.from_stack()
         # Autograd has made this op's node already.
         self._forward.setdefault(torch.autograd._get_sequence_nr() - 1, location)
         return location
 
-    def _from_stack(self) -> Location:
+    def from_stack(self) -> Location:
         line: FrameType | None = None
         fallback: FrameType | None = None
         module: str | None = None
-        frame: FrameType | None = sys._getframe(2)
-        while frame and frame is not self._outermost and (line is None or module is None):
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame.f_code is not enter_model.__code__:
             if line is None and is_model_code(frame.f_code.co_filename):
                 line = frame
             if module is None and frame.f_code.co_name == "forward":
                 module = self._module_names.get(id(frame.f_locals.get("self")))
                 fallback = fallback or frame
-            frame = frame.f_back
+            frame = frame.f_back if line is None or module is None else None
         line = line or fallback
         if line is None:
             return Location(module=module or "")
         return Location(line.f_code.co_filename, line.f_lineno, module or "")
+
+
+def enter_model(target: Any, args: Any, kwargs: Any) -> Any:
+    """Calls a model. The frames outside this one are not the model's."""
+    return target(*args, **kwargs)

@@ -8,13 +8,14 @@ import sympy
 import torch
 
 from .._errors import Error
-from .ir.sizes import is_static, plain, shape_of
+from .ir.sizes import is_static, plain
 from .structure import Flat, Parameters
+from .trace import Input
 
-Shapes = tuple[tuple[int, ...], ...]
+Shapes = tuple[Sequence[int], ...]
 
 
-def dynamic_choices(flat: Flat, first: Mapping[str, Sequence[int]]) -> list[list[dict[int, Any]]]:
+def dynamic_choices(flat: Flat, first: Mapping[str, Sequence[int]]) -> list[list[list[int]]]:
     """Which dimensions to trace as dynamic, in the order in which to try them.
 
     PyTorch takes a size of 0 or 1 as fixed. It can take minutes over an image whose height and
@@ -26,10 +27,10 @@ def dynamic_choices(flat: Flat, first: Mapping[str, Sequence[int]]) -> list[list
         is_image = x.dim() >= 4 and x.is_floating_point() and name not in flat.names_in_objects
         if is_image and first.get(name, x.shape)[1:] == x.shape[1:]:
             dims = [dim for dim in dims if dim == 0]
-        most.append(dict.fromkeys(dims, torch.export.Dim.AUTO))
-        leading.append({dim: size for dim, size in most[-1].items() if dim == 0})
+        most.append(dims)
+        leading.append([dim for dim in dims if dim == 0])
     choices = [most] if most == leading else [most, leading]
-    return [choice for choice in choices if any(choice)]
+    return [*filter(any, choices), [[] for _ in most]]
 
 
 class DeclaredSizes:
@@ -56,16 +57,22 @@ class DeclaredSizes:
             elif entry is not None:
                 raise Error(f"dynamic_shapes names {name!r}, but the tensors are {flat.names}")
 
-    def dynamic(self, flat: Flat, is_first: bool) -> list[dict[int, Any]]:
-        """The first trace also shows whether the model allows what is declared."""
+    def dynamic(self, flat: Flat) -> list[list[int]]:
         return [
-            {
-                dim: size if is_first else torch.export.Dim.AUTO
-                for dim, size in self._dims.get(name, {}).items()
-                if dim < x.dim() and x.shape[dim] > 1
-            }
+            [dim for dim in self._dims.get(name, ()) if dim < x.dim() and x.shape[dim] > 1]
             for name, x in zip(flat.names, flat.leaves, strict=True)
         ]
+
+    def check_allowed(self, inputs: Sequence[Input]) -> None:
+        """The first trace shows whether the model has fixed a size that is declared to vary."""
+        for x in inputs:
+            for dim, declared in self._dims.get(x.names[0], {}).items() if x.is_argument else ():
+                size = plain(x.fake.shape[dim])
+                if is_static(size) and size > 1 and declared != torch.export.Dim.AUTO:
+                    raise Error(
+                        f"dynamic_shapes lets dimension {dim} of {x.names[0]} vary, "
+                        f"but the model needs it to be {size}"
+                    )
 
     def check(self, flat: Flat) -> None:
         named: dict[str, int] = {}
@@ -106,20 +113,17 @@ class SizeGuard:
     def __init__(
         self,
         names: Sequence[str],
-        inputs: Sequence[torch.Tensor],
+        shapes: Sequence[Sequence[Any]],
         conditions: Sequence[Any],
-        ranges: Mapping[Any, Any],
-        takes_small_sizes: bool,
+        ranges: Mapping[Any, Any] | None = None,
     ) -> None:
-        self._names = names
-        self._shapes = [shape_of(fake) for fake in inputs]
+        """`ranges` are those of an `ExportedProgram`, whose sizes may also be 0 or 1."""
+        self._names, self._shapes, self._ranges = names, shapes, ranges
         self._conditions = [c for c in dict.fromkeys(conditions) if not is_static(plain(c))]
-        self._ranges = ranges
-        self._takes_small_sizes = takes_small_sizes
-        self.find_problem = functools.lru_cache(maxsize=4096)(self._find_problem)
+        self.solve = functools.lru_cache(maxsize=4096)(self._solve)
 
-    def _find_problem(self, shapes: Shapes) -> str | None:
-        """Why the program is not for these shapes, or None if it is."""
+    def _solve(self, shapes: Shapes) -> Mapping[Any, Any] | str:
+        """The value of each symbol, or else why the program is not for these shapes."""
         sizes = []
         for name, shape, traced in zip(self._names, shapes, self._shapes, strict=True):
             if len(shape) != len(traced):
@@ -148,11 +152,12 @@ class SizeGuard:
                     f"{s} is {places[s]}" for s in sorted(condition.free_symbols, key=str)
                 )
                 return f"the model needs {condition}, where {terms}"
-        return None
+        return values
 
     def _is_in_range(self, symbol: Any, value: Any) -> bool:
+        if self._ranges is None:
+            return bool(value >= 2)
         allowed = self._ranges.get(symbol)
-        lowest = 2 if allowed is None else allowed.lower
-        if self._takes_small_sizes and lowest <= 2:
-            lowest = 0
-        return bool(lowest <= value and (allowed is None or value <= allowed.upper))
+        return allowed is None or bool(
+            (allowed.lower <= 2 or allowed.lower <= value) and value <= allowed.upper
+        )

@@ -1,132 +1,111 @@
-"""Tensors out of, and back into, what a model takes and returns.
+"""A call's arguments, and the names of the tensors in them.
 
-That is PyTorch's pytrees, and also plain objects, such as the caches of Hugging Face's models.
+This only finds names for keys and plans, and the sizes that may vary. What a model can read of its
+arguments is for the capture to say.
 """
 
-import enum
+import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+import threading
+import types
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from .._errors import Error
-from .ir.sizes import SYMBOLIC_TYPES
-from .tables import Place, Snapshot, Table
+from .nested import is_jagged, parts_of
 
 _MAX_DEPTH = 64
+# The tensors in these are weights, even where one is passed as an argument.
 STATEFUL = (
     torch.nn.Module,
     torch.optim.Optimizer,
     torch.optim.lr_scheduler.LRScheduler,
     torch.amp.GradScaler,
 )
+_CLOSED = (*STATEFUL, type, types.ModuleType, types.FunctionType, logging.Logger)
 
 
-@dataclass(frozen=True)
-class _Leaf:
-    pass
+def attributes_of(value: Any) -> dict[str, Any]:
+    """What an object holds in its `__dict__` and its slots. None of the object's own code runs."""
+    found = {}
+    for name, slot in slots_of(type(value)).items():
+        with contextlib.suppress(AttributeError):
+            found[name] = slot.__get__(value)
+    with contextlib.suppress(AttributeError):
+        base: Any = threading.local if isinstance(value, threading.local) else object
+        found.update(base.__getattribute__(value, "__dict__"))
+    return found
 
 
-@dataclass(frozen=True, eq=False)
-class _Constant:
-    value: Any
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Constant) or type(self.value) is not type(other.value):
-            return False
-        if isinstance(self.value, float):
-            return self.value.hex() == other.value.hex()
-        return self.value is other.value or (self.value == other.value) is True
+def slots_of(kind: type) -> dict[str, Any]:
+    return {
+        name: slot
+        for base in reversed(kind.__mro__)
+        if "__slots__" in vars(base)
+        for name, slot in vars(base).items()
+        if isinstance(slot, types.MemberDescriptorType)
+    }
 
 
-@dataclass(frozen=True)
-class _Container:
-    kind: Any
-    context: Any
-    children: tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class _Object:
-    kind: type
-    names: tuple[str, ...]
-    children: tuple[Any, ...]
-
-
-def is_plain_object(value: Any) -> bool:
-    kind: Any = type(value)
-    if kind.__new__ is not object.__new__ or isinstance(value, (*STATEFUL, enum.Enum)):
-        return False
-    return hasattr(value, "__dict__") and not any(vars(c).get("__slots__") for c in kind.__mro__)
+def _items_of(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list | tuple):
+        return zip(getattr(value, "_fields", range(len(value))), value, strict=False)
+    if node := pytree.SUPPORTED_NODES.get(type(value)):
+        items = node.flatten_fn(value)[0]
+        is_keyed = isinstance(value, Mapping) and len(value) == len(items)
+        return zip(value, items, strict=True) if is_keyed else enumerate(items)
+    return ()
 
 
 @dataclass
 class Flat:
-    """A value taken apart. Two have equal shapes if they differ only in their leaves."""
+    """The tensors in a call's arguments."""
 
-    shape: Any = None
-    leaves: list[Any] = field(default_factory=list)
+    leaves: list[torch.Tensor] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    # Those in an object such as a cache, as opposed to a container.
     names_in_objects: set[str] = field(default_factory=set)
+    # The name of each nested tensor, by that of its offsets.
+    nested: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, value: Any) -> "Flat":
-        flat = cls()
-        flat.shape = flat._take_apart(value, (), ())
+    def of(cls, named: Mapping[str, Any]) -> "Flat":
+        flat, seen = cls(), set[int]()
+        for name, value in named.items():
+            flat._add(value, name, 1, False, seen)
         return flat
 
-    def _take_apart(self, value: Any, path: tuple[str, ...], parents: tuple[int, ...]) -> Any:
-        if isinstance(value, (torch.Tensor, *SYMBOLIC_TYPES)):
+    def _add(self, value: Any, name: str, depth: int, is_in_object: bool, seen: set[int]) -> None:
+        if is_jagged(value):
+            self.nested[f"{name}.offsets"] = name
+            for part in parts_of(value):
+                self._add(getattr(value, part), f"{name}.{part[1:]}", depth, True, seen)
+        elif isinstance(value, torch.Tensor):
+            if value.is_nested:
+                raise Error(f"{name} is a nested tensor with the strided layout; use torch.jagged")
             self.leaves.append(value)
-            self.names.append(".".join(path))
-            return _Leaf()
-        if value is None or isinstance(value, int | float | str) or id(value) in parents:
-            return _Constant(value)
-        if hasattr(value, "__array_interface__") and value.shape:
-            raise TypeError(
-                f"{'.'.join(path)} must be a torch tensor, not a {type(value).__name__}"
-            )
-        if len(parents) == _MAX_DEPTH:
-            raise Error(f"{path[0]} is nested more than {_MAX_DEPTH} deep")
-
-        def children(items: Any) -> tuple[Any, ...]:
-            inner = (*parents, id(value))
-            return tuple(self._take_apart(child, (*path, name), inner) for name, child in items)
-
-        if node := pytree.SUPPORTED_NODES.get(kind := pytree._get_node_type(value)):
-            self.tables += [value] if isinstance(value, dict | list) else []
-            items, context = node.flatten_fn(value)
-            keys = getattr(value, "_fields", value if isinstance(value, Mapping) else ())
-            names = map(str, keys if len(keys) == len(items) else range(len(items)))
-            return _Container(kind, context, children(zip(names, items, strict=True)))
-        if not is_plain_object(value):
-            return _Constant(value)
-        self.tables.append(vars(value))
-        first = len(self.names)
-        fields = children(vars(value).items())
-        self.names_in_objects.update(self.names[first:])
-        return _Object(type(value), tuple(vars(value)), fields)
-
-
-def assemble(shape: Any, leaves: Sequence[Any]) -> Any:
-    return _assemble(shape, iter(leaves))
-
-
-def _assemble(shape: Any, leaves: Iterator[Any]) -> Any:
-    if isinstance(shape, _Leaf):
-        return next(leaves)
-    if isinstance(shape, _Constant):
-        return shape.value
-    children = [_assemble(child, leaves) for child in shape.children]
-    if isinstance(shape, _Container):
-        return pytree.SUPPORTED_NODES[shape.kind].unflatten_fn(children, shape.context)
-    value = object.__new__(shape.kind)
-    vars(value).update(zip(shape.names, children, strict=True))
-    return value
+            self.names.append(name)
+            if is_in_object:
+                self.names_in_objects.add(name)
+        elif value is None or isinstance(value, (int, float, str, *_CLOSED)) or id(value) in seen:
+            pass
+        elif hasattr(type(value), "__array_interface__"):
+            if value.shape and not is_in_object:
+                raise TypeError(f"{name} must be a torch tensor, not a {type(value).__name__}")
+        elif depth == _MAX_DEPTH:
+            raise Error(f"{name.partition('.')[0]} is nested more than {_MAX_DEPTH} deep")
+        else:
+            seen.add(id(value))
+            items = list(_items_of(value))
+            for key, item in items or attributes_of(value).items():
+                self._add(item, f"{name}.{key}", depth + 1, is_in_object or not items, seen)
 
 
 class Parameters:
@@ -150,6 +129,8 @@ class Parameters:
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         named = {self.name(position): value for position, value in enumerate(args)}
+        if not kwargs:
+            return named
         for name in named.keys() & kwargs.keys():
             raise TypeError(f"got two values for the argument {name!r}")
         order = {name: position for position, name in enumerate(self._positional)}
@@ -157,41 +138,23 @@ class Parameters:
         return named | {name: kwargs[name] for name in keywords}
 
 
-class Outcome(NamedTuple):
-    result: Any
-    # What was assigned in the arguments' tables, and in those of the modules and optimizers.
-    in_arguments: Mapping[Place, Any]
-    in_state: Mapping[Place, Any]
-
-
-class FlatFunction:
-    """A function of the tensors in some example arguments, which returns only tensors."""
+class Call:
+    """One call of a model."""
 
     def __init__(
-        self, function: Callable[..., Any], example: Flat, positional: int, state: Sequence[Table]
+        self, target: Any, parameters: Parameters, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        self._function, self._shape, self._positional = function, example.shape, positional
-        self._state = state
+        self.target, self.args, self.kwargs = target, tuple(args), dict(kwargs)
+        self.named = parameters.bind(args, kwargs)
+        self.flat = Flat.of(self.named)
 
-    def __call__(self, *tensors: torch.Tensor) -> tuple[Any, ...]:
-        named = assemble(self._shape, tensors)
-        arguments, state = Snapshot(Flat.of(named).tables), Snapshot(self._state)
-        items = list(named.items())
-        args = [value for _, value in items[: self._positional]]
-        try:
-            result = self._function(*args, **dict(items[self._positional :]))
-            changes = arguments.changes(), state.changes()
-            flat = Flat.of((result, *(list(found.values()) for found in changes)))
-        finally:
-            state.restore()
-        self._result_shape, self._places = flat.shape, list(map(list, changes))
-        # A cache that is both changed and returned is computed once.
-        distinct = {id(leaf): leaf for leaf in flat.leaves}
-        positions = {key: position for position, key in enumerate(distinct)}
-        self._positions = [positions[id(leaf)] for leaf in flat.leaves]
-        return tuple(distinct.values())
 
-    def rebuild(self, leaves: Sequence[Any]) -> Outcome:
-        result, *values = assemble(self._result_shape, [leaves[at] for at in self._positions])
-        pairs = zip(self._places, values, strict=True)
-        return Outcome(result, *(dict(zip(*pair, strict=True)) for pair in pairs))
+def untied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, Any]:
+    """An example that has one tensor twice, as `(x, x)` does, stands for calls with two tensors."""
+    values, structure = pytree.tree_flatten((args, dict(kwargs)))
+    seen, has_repeats = set(), False
+    for position, x in enumerate(values):
+        if isinstance(x, torch.Tensor) and id(x) in seen:
+            values[position], has_repeats = x.detach().requires_grad_(x.requires_grad), True
+        seen.add(id(x))
+    return pytree.tree_unflatten(values, structure) if has_repeats else (args, kwargs)

@@ -4,12 +4,11 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from .ir.builder import Location
-from .structure import Outcome
 
 CHANGES_ITS_SHAPE = "an argument or a weight can't change its shape or strides in place"
 _LIBRARIES = tuple(
@@ -36,6 +35,16 @@ def same_as(source: Any) -> Any:
     return source
 
 
+class Mismatch(Exception):
+    """A call is not one that a trace is for. It is raised before anything has changed.
+
+    Its argument is the reason, or a function that finds the reason if that is slow.
+    """
+
+    def __str__(self) -> str:
+        return str(self.args[0]() if callable(self.args[0]) else self.args[0])
+
+
 @dataclass
 class Step:
     """One op. Its tensors are PyTorch's fake ones, without data, and are told apart by identity."""
@@ -60,40 +69,46 @@ class Branch:
     results: Sequence[Any]
 
 
-@dataclass
-class Weight:
-    """A parameter, a buffer or a constant. Tied weights have several names, and several fakes."""
+@dataclass(eq=False)
+class Input:
+    """A tensor that was there before the call: an argument, a weight or a constant."""
 
-    tensor: torch.Tensor
+    fake: torch.Tensor
+    # Tied weights have several names, and so has a tensor that is passed twice.
     names: list[str]
-    fakes: list[torch.Tensor] = field(default_factory=list)
-    # For one that is another tensor on each call: how to get it, and to hand on a change to it.
-    fetch: Callable[[], torch.Tensor] | None = None
-    store: Callable[[torch.Tensor], None] | None = None
+    # Its position in `Trace.given`, or else the constant itself.
+    source: int | torch.Tensor
+    is_argument: bool = False
 
 
-@dataclass
-class Gradient:
-    """What a step has left in the `grad` of a weight, or of the input with some position."""
+class Given(NamedTuple):
+    """As a value that a trace hands on: the very tensor at this position in `Trace.given`."""
 
-    owner: torch.Tensor | int
-    fake: torch.Tensor | None
-    # Whether there must be a gradient before the call; None if that makes no difference.
-    needs_old: bool | None = None
+    position: int
 
 
 @dataclass
 class Trace:
+    """A value below is a fake tensor, a symbolic number, a `Given`, a `Jagged` or a constant."""
+
     steps: list[Step]
-    inputs: Sequence[torch.Tensor]
-    weights: Sequence[Weight]
-    outputs: Sequence[Any]
-    # From the values of `outputs`.
-    rebuild: Callable[[Sequence[Any]], Outcome]
+    inputs: list[Input]
     fake_mode: Any
-    gradients: Sequence[Gradient] = ()
-    calls_backward: bool = False
-    # For the identity of each fake that is a gradient, the fake or the real tensor that it is of.
+    # Adds a constant to the inputs, and gives its fake.
+    to_fake: Callable[[torch.Tensor], torch.Tensor]
+    # The example's tensors: those that the capture finds for each call, and then their `parts`.
+    given: list[Any]
+    # Each is an attribute, such as `grad`, of the tensor at an earlier position.
+    parts: list[tuple[int, str]]
+    # The values that the capture wants back.
+    returned: list[Any]
+    # In order: a tensor, the name of its attribute such as `grad` or `data`, and the new value.
+    assignments: list[tuple[Any, str, Any]] = field(default_factory=list)
+    # For each given tensor whose autograd history a gradient enters, what `backward` left for it.
+    histories: dict[int, Any] = field(default_factory=dict)
+    # The fakes and symbolic numbers in all those values, which the program has to compute.
+    outputs: list[Any] = field(default_factory=list)
+    # For the identity of each fake that is a gradient, the fake that it is the gradient of.
     gradient_of: Mapping[int, torch.Tensor] = field(default_factory=dict)
-    # The lowest and highest value of each symbol, where the user has declared them.
-    ranges: Mapping[Any, Any] = field(default_factory=dict)
+    # Whether the model has asked where in its memory a tensor begins.
+    reads_offsets: bool = False

@@ -1,0 +1,85 @@
+"""Records a graph from TorchDynamo or `torch.export`, with the lines and modules of its nodes."""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx.node import map_arg
+
+from .composites import plain_form
+from .ir.builder import Location
+from .recording import Example, Recording
+from .trace import is_model_code
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+
+
+class GraphRecording(Recording):
+    def __init__(self, example: Example, name_module: Callable[[Mapping[str, Any]], str]) -> None:
+        """`name_module` gives the innermost module's name, from a node's `nn_module_stack`."""
+        super().__init__(example, lambda: self.location)
+        self.location, self._name_module = Location(), name_module
+
+    def run(self, module: Any, *arguments: Any) -> Any:
+        values: dict[torch.fx.Node, Any] = {}
+        given = iter(arguments)
+        for node in module.graph.nodes:
+            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            if node.op == "output":
+                return args[0]
+            if node.op == "placeholder":
+                values[node] = next(given)
+            elif node.op == "get_attr":
+                values[node] = self._read(operator.attrgetter(node.target)(module))
+            else:
+                self._move_to(node)
+                values[node] = self._call(module, node, _plain(args), _plain(kwargs))
+        return None
+
+    def call(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Autograd would take ops such as `matmul` apart, which translate better as a whole."""
+        if torch.is_autocast_enabled("cpu"):
+            return super().call(op, args, kwargs)
+        with torch.inference_mode(False), torch.no_grad(), torch._C._AutoDispatchBelowAutograd():
+            return plain_form(op, args, needs_gradient=False)(*args, **kwargs)
+
+    def _read(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            self.twins.of(value).is_constant = True
+        is_graph = isinstance(value, torch.fx.GraphModule)
+        return functools.partial(self.run, value) if is_graph else value
+
+    def _call(self, module: Any, node: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        if node.op == "call_method":
+            return getattr(args[0], node.target)(*args[1:], **kwargs)
+        if node.op == "call_module":
+            return module.get_submodule(node.target)(*args, **kwargs)
+        if node.target is torch.ops.higher_order.cond:
+            return self.cond(*args)
+        # No gradient leaves a graph, so only the forward pass of these two matters.
+        if getattr(node.target, "__name__", "") == "tag_activation_checkpoint":
+            return args[0](*args[1:])
+        if getattr(node.target, "__name__", "") == "autograd_function_apply":
+            with torch.no_grad():
+                return args[0](*args[2:])[0]
+        return node.target(*args, **kwargs)
+
+    def _move_to(self, node: torch.fx.Node) -> None:
+        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+        own = [frame for frame in frames if is_model_code(frame[0])]
+        if frames:
+            file, line = (own or frames)[-1]
+            modules = node.meta.get("nn_module_stack") or {}
+            self.location = Location(file, int(line), self._name_module(modules))
+
+
+def _plain(nest: Any) -> Any:
+    """A graph has lists and dicts of its own types."""
+    if isinstance(nest, dict):
+        return {key: _plain(value) for key, value in nest.items()}
+    if isinstance(nest, list) or type(nest) is tuple:
+        return (list if isinstance(nest, list) else tuple)(map(_plain, nest))
+    return nest

@@ -1,0 +1,121 @@
+"""What a function's bytecode can read and write, known before it runs."""
+
+import dis
+import enum
+import functools
+import os
+import re
+import sysconfig
+from collections.abc import Sequence
+from types import CodeType
+from typing import NamedTuple
+
+import numpy
+import sympy
+import torch
+
+
+class Origin(enum.Enum):
+    MODEL = enum.auto()
+    # PyTorch and NumPy. Their own globals are no part of a model's state.
+    FRAMEWORK = enum.auto()
+    STANDARD_LIBRARY = enum.auto()
+    SERRATE = enum.auto()
+    # This code, and all that it calls, imports, logs or works out sizes.
+    ASIDE = enum.auto()
+
+
+def _within(file: str, *names: str) -> tuple[str, ...]:
+    return tuple(os.path.join(os.path.dirname(file), name) for name in names)
+
+
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_ASIDE = (
+    "<frozen importlib",
+    *(_STANDARD + name for name in ("importlib/", "logging/", "warnings.py", "linecache.py")),
+    *(_STANDARD + name for name in ("inspect.py", "traceback.py", "typing.py", "re/")),
+    *_within(sympy.__file__, ""),
+    *_within(torch.__file__, "_subclasses/", "fx/experimental/", "_logging/", "_library/"),
+)
+_FRAMEWORKS = (*_within(torch.__file__, ""), *_within(numpy.__file__, ""))
+_SERRATE = _within(os.path.dirname(os.path.dirname(__file__)), "")
+# With these, code can get at an attribute whose name it does not spell out.
+_BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
+_ALL_NAMES = {
+    "vars",
+    "dir",
+    "__dict__",
+    "__reduce_ex__",
+    "__getstate__",
+    "attrgetter",
+    "methodcaller",
+}
+_ALL_NAMES |= {"__getattribute__", "__setattr__", "globals", "eval", "exec"}
+
+
+@functools.cache
+def origin_of(file: str) -> Origin:
+    if file.startswith(_ASIDE):
+        return Origin.ASIDE
+    if file.startswith(_SERRATE):
+        return Origin.SERRATE
+    if file.startswith(_FRAMEWORKS):
+        return Origin.FRAMEWORK
+    is_installed = "site-packages" in file or "dist-packages" in file
+    if file.startswith("<frozen") or (file.startswith(_STANDARD) and not is_installed):
+        return Origin.STANDARD_LIBRARY
+    return Origin.MODEL
+
+
+class Facts(NamedTuple):
+    # The attributes that it loads and stores. A string may name one too, so it is in both.
+    reads: frozenset[str]
+    writes: frozenset[str]
+    globals: tuple[str, ...]
+    strings: frozenset[str]
+    computes_names: bool
+
+
+@functools.lru_cache(maxsize=8192)
+def facts_of(code: CodeType) -> Facts:
+    instructions = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
+    reads, writes, strings = set[str](), set[str](), set[str]()
+    variables: dict[str, None] = {}
+    computes_names = False
+    for position, (name, value) in enumerate((x.opname, x.argval) for x in instructions):
+        if name in ("STORE_ATTR", "DELETE_ATTR"):
+            writes.add(value)
+        elif name.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):
+            reads.add(value)
+        elif name.endswith(("_GLOBAL", "LOAD_NAME")):
+            variables[value] = None
+            if value in _BY_NAME and not _spells_out_name(instructions[position + 1 :]):
+                computes_names = True
+        elif name == "LOAD_CONST":
+            strings.update(_words_in(value))
+        elif name in ("MATCH_CLASS", "IMPORT_STAR"):
+            computes_names = True
+    if origin_of(code.co_filename) is not Origin.FRAMEWORK:
+        computes_names |= not _ALL_NAMES.isdisjoint([*reads, *variables])
+    return Facts(
+        frozenset(reads | strings),
+        frozenset(writes | strings),
+        tuple(variables),
+        frozenset(strings),
+        computes_names,
+    )
+
+
+def _words_in(constant: object) -> list[str]:
+    if isinstance(constant, tuple | frozenset):
+        return [word for item in constant for word in _words_in(item)]
+    return re.findall(r"\w+", constant) if isinstance(constant, str) else []
+
+
+def _spells_out_name(following: Sequence[dis.Instruction]) -> bool:
+    """Whether the call that has just begun is like `getattr(a.b, "c", None)`."""
+    names = " ".join(x.opname for x in following[:12])
+    pattern = (
+        r"LOAD_(FAST|DEREF|GLOBAL) (LOAD_ATTR )*LOAD_CONST (LOAD_\w+ (LOAD_ATTR )*)?(PRE)?CALL"
+    )
+    return re.match(pattern, names) is not None

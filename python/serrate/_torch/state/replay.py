@@ -1,0 +1,92 @@
+"""Builds again, for each call, the objects that recorded code has made.
+
+They are pickled once, with a reference in place of each tensor and of each object that was there
+before. The bytes never leave the process.
+"""
+
+import enum
+import io
+import pickle
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from ..._errors import Error
+from ..ir.sizes import SYMBOLIC_TYPES
+from .contents import RUN_FUNCTION, is_atom, kind_of, table_of
+
+_PLAIN = (type(None), bool, int, float, str, bytes, tuple, list, dict)
+_TRACED = (torch.Tensor, *SYMBOLIC_TYPES)
+_FOUND, _COMPUTED, _KEPT = range(3)
+
+
+class Template:
+    def __init__(self, value: Any, positions: Mapping[int, int]) -> None:
+        """`positions` says where a guard finds the older objects, by their identity."""
+        pickler = _Pickler(file := io.BytesIO(), positions)
+        try:
+            pickler.dump(value)
+        except Error:
+            raise
+        except Exception as error:
+            raise Error(f"the model returns or stores what can't be made again: {error}") from None
+        self._bytes, self._kept = file.getvalue(), pickler.kept
+        # The fake tensors and symbolic numbers, whose values `build` needs.
+        self.traced = pickler.traced
+
+    def build(self, found: Sequence[Any], computed: Sequence[Any]) -> Any:
+        return _Unpickler(self._bytes, (found, computed, self._kept)).load()
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, positions: Mapping[int, int]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._positions = positions
+        self.traced: list[Any] = []
+        self.kept: list[Any] = []
+
+    def persistent_id(self, value: Any) -> tuple[int, int] | None:
+        if id(value) in self._positions:
+            return _FOUND, self._positions[id(value)]
+        if type(value) in _PLAIN:
+            return None
+        if isinstance(value, torch.nn.Parameter):
+            raise Error("the model makes a parameter; make it before the import")
+        if isinstance(value, _TRACED):
+            self.traced.append(value)
+            return _COMPUTED, len(self.traced) - 1
+        if isinstance(value, types.FunctionType) and holds_traced(value):
+            raise Error(f"the model returns or stores {value.__name__}, which holds its tensors")
+        kind = kind_of(value)
+        is_shared = type(value) is object or isinstance(value, types.FunctionType | enum.Enum)
+        if is_shared or (kind.is_pinned and not kind.is_opaque and not holds_traced(value)):
+            self.kept.append(value)
+            return _KEPT, len(self.kept) - 1
+        return None
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, tables: Sequence[Sequence[Any]]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._tables = tables
+
+    def persistent_load(self, reference: tuple[int, int]) -> Any:
+        return self._tables[reference[0]][reference[1]]
+
+
+def holds_traced(value: Any) -> bool:
+    """Whether a fake tensor or a symbolic number is anywhere in it."""
+    pending, seen = [value], set()
+    while pending:
+        if is_atom(value := pending.pop()) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, (torch._subclasses.FakeTensor, *SYMBOLIC_TYPES)):
+            return True
+        kind = RUN_FUNCTION if isinstance(value, types.FunctionType) else kind_of(value)
+        if not isinstance(value, type | types.ModuleType):
+            pending += kind.items(value) if kind.items else ()
+            pending += table_of(value).values() if kind.has_attributes else ()
+    return False

@@ -1,0 +1,64 @@
+"""Hands each of PyTorch's functions the twins of the real tensors that it is given."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from .twins import is_real
+
+if TYPE_CHECKING:
+    from .recording import Recording
+
+_BASE = torch._C.TensorBase
+_READ_OFFSETS = ("storage_offset", "sym_storage_offset", "as_strided", "as_strided_scatter")
+
+
+class Substitution(TorchFunctionMode):
+    def __init__(self, recording: "Recording") -> None:
+        super().__init__()
+        self._recording, self._twins = recording, recording.twins
+
+    def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        fakes = self._as_fake(args)
+        options = {name: self._as_fake(x) for name, x in kwargs.items()} if kwargs else {}
+        attribute = getattr(op, "__self__", None)
+        if attribute is _BASE.grad and (x := self._twins.by_fake.get(id(fakes[0]))):
+            gradients = self._recording.gradients
+            (gradients.before_read if op.__name__ == "__get__" else gradients.before_write)(x)
+        elif attribute is _BASE.data and op.__name__ == "__set__":
+            return self._recording.replace_data(*fakes)
+        elif op is torch.Tensor.backward or op is torch.autograd.backward:
+            return self._backward(op, fakes, options)
+        elif op is torch.autograd.grad:
+            return self._recording.gradients.grad(self._inside(op), *fakes, **options)
+        elif op is torch.nn.functional.multi_head_attention_forward:
+            return self._inside(op)(*fakes, **options)
+        elif getattr(op, "__name__", "").partition(".")[0] in _READ_OFFSETS:
+            self._recording.reads_offsets = True
+        result = self._recording.call(op, fakes, options)
+        # An op in place gives back the very tensor that it was given.
+        return args[0] if args and result is fakes[0] else result
+
+    def _backward(self, op: Any, args: Any, options: dict[str, Any]) -> None:
+        if op is torch.Tensor.backward:
+            options["grad_tensors"] = options.pop("gradient")
+        if isinstance(inputs := options.pop("inputs"), torch.Tensor):
+            inputs = [inputs]
+        run = self._inside(torch.autograd.backward)
+        self._recording.gradients.backward(run, args[0], inputs, **options)
+
+    def _inside(self, function: Any) -> Callable[..., Any]:
+        """Keeps this mode on within the function, which calls the model's hooks or attention."""
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return torch.overrides.redispatch_function(function, (), args, kwargs)
+
+        return run
+
+    def _as_fake(self, value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)([self._as_fake(item) for item in value])
+        return self._twins.to_fake(value) if is_real(value) else value

@@ -1,0 +1,526 @@
+"""Python state, kind by kind, under both captures: TorchDynamo's, and Serrate's own recording.
+
+A case is a function that makes a model. It gives the model, the state to compare with eager's, and
+a change that the caller makes between two calls.
+"""
+
+import contextvars
+import dataclasses
+import enum
+import functools
+import os
+import queue
+import random
+import threading
+import time
+import types
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from against_eager import MESH, assert_same_objects, compiles, traces
+from torch import nn
+from torch.nn import functional as F
+from transformers import PretrainedConfig
+
+import serrate
+from serrate._torch.dynamo import DynamoCapture
+
+CASES = {}
+
+
+def case(make):
+    CASES[make.__name__] = make
+
+
+def as_is(model):
+    return model
+
+
+def recorded(model):
+    def call(*args):
+        torch._dynamo.graph_break()
+        return model(*args)
+
+    return call
+
+
+both_ways = pytest.mark.parametrize("way", [as_is, recorded])
+
+
+def nothing():
+    pass
+
+
+@case
+def configuration():
+    class Scaled(nn.Module):
+        def forward(self, x):
+            return x * self.config.inner["scales"][0]
+
+    model = Scaled()
+    model.config = types.SimpleNamespace(inner={"scales": [2.0]})
+    return model, (), lambda: model.config.inner["scales"].insert(0, 5.0)
+
+
+@case
+def configuration_of_hugging_face():
+    config = PretrainedConfig(scale=2.0)
+    return lambda x: x * config.scale, (), lambda: setattr(config, "scale", config.scale + 1)
+
+
+@case
+def member_of_an_enum_and_a_frozen_class():
+    mode = enum.Enum("Mode", ["FAST"]).FAST
+    mode.scale = 2
+    frozen = dataclasses.make_dataclass("Frozen", ["shifts"], frozen=True)({1})
+
+    def change():
+        mode.scale += 1
+        frozen.shifts.add(mode.scale)
+
+    return lambda x: x * mode.scale + sum(frozen.shifts), (), change
+
+
+@case
+def counter_of_a_trainer():
+    class Trainer:
+        steps = 0
+
+        def step(self, x):
+            self.steps += 1
+            return x * self.steps
+
+    trainer = Trainer()
+    return trainer.step, trainer, nothing
+
+
+@case
+def variable_of_a_closure():
+    total = torch.zeros(4)
+
+    def model(x):
+        nonlocal total
+        total = total + x[0]
+        return total * 2
+
+    return model, (), nothing
+
+
+@case
+def dict_of_parameters():
+    weights = {"w": torch.ones(4)}
+
+    def step(x):
+        weights["w"] = weights["w"] - 0.1 * x[0]
+        return weights["w"].sum()
+
+    return step, weights, nothing
+
+
+@case
+def attribute_that_is_saved():
+    class Keeps(nn.Module):
+        def forward(self, x):
+            self.attention = x * 2
+            return x + 1
+
+    model, kept = Keeps(), []
+    return model, (model, kept), lambda: kept.append(model.attention)
+
+
+@case
+def attribute_that_is_set_as_it_was():
+    state = types.SimpleNamespace(is_used=True)
+
+    def model(x):
+        state.is_used = True
+        return x + 1
+
+    return model, state, lambda: vars(state).update(is_used=False)
+
+
+@case
+def attribute_with_a_computed_name():
+    state = types.SimpleNamespace(inner=types.SimpleNamespace(scale_3=2.0))
+
+    def model(x):
+        return x * getattr(getattr(state, "in" + "ner"[: x.dim() + 1]), f"scale_{x.dim() + 1}")
+
+    return model, state, lambda: vars(state.inner).update(scale_3=7.0)
+
+
+@case
+def attribute_that_appears():
+    state = types.SimpleNamespace()
+    return lambda x: x * getattr(state, "scale", 2), state, lambda: vars(state).update(scale=3)
+
+
+@case
+def attribute_of_a_python_module():
+    settings = types.ModuleType("settings")
+    settings.__file__, settings.scale = __file__, 2
+    return lambda x: x * settings.scale, (), lambda: vars(settings).update(scale=3)
+
+
+@case
+def method_that_is_replaced():
+    class Layer(nn.Module):
+        def forward(self, x):
+            return x + 1
+
+    return nn.Sequential(Layer()), (), lambda: setattr(Layer, "forward", lambda _, x: x - 1)
+
+
+@case
+def default_of_a_function():
+    def scaled(x, scales=[2]):  # noqa: B006
+        return x * scales[-1]
+
+    return lambda x: scaled(x), (), lambda: scaled.__defaults__[0].append(5)
+
+
+@case
+def partial_and_weak_reference():
+    layer = nn.Linear(4, 4)
+    layer.scale = 2
+    model = functools.partial(lambda ref, x: ref()(x) * ref().scale, weakref.ref(layer))
+    return model, layer, lambda: setattr(layer, "scale", 3)
+
+
+@case
+def cached_property():
+    class Table:
+        @functools.cached_property
+        def row(self):
+            return torch.arange(4.0)
+
+    table = Table()
+    return lambda x: x + table.row, table, lambda: table.row.mul_(2)
+
+
+@case
+def cached_functions():
+    row = functools.cache(lambda size: torch.arange(4.0) * size)
+    settings = functools.cache(lambda: types.SimpleNamespace(scale=2))
+
+    def change():
+        settings().scale += 1
+        assert type(row(2)) is torch.Tensor
+
+    return lambda x: (x + row(x.dim())) * settings().scale, (), change
+
+
+@case
+def numpy_array():
+    scales = np.ones(4, np.float32)
+
+    def model(x):
+        scales[0] += 1
+        return x * torch.from_numpy(scales) + float(scales[1])
+
+    return model, (), lambda: scales.fill(3)
+
+
+@case
+def random_numbers_of_python_and_numpy():
+    own, legacy, modern = random.Random(0), np.random.RandomState(0), np.random.default_rng(0)
+    return lambda x: x * own.random() + legacy.rand() - modern.random(), (), own.random
+
+
+@case
+def variable_of_a_thread_or_context():
+    local, variable = threading.local(), contextvars.ContextVar("scale")
+    local.shift = 1
+    variable.set(2)
+
+    def change():
+        local.shift += 1
+        variable.set(3)
+
+    return lambda x: x * variable.get() + local.shift, (), change
+
+
+@case
+def hook_of_all_modules():
+    layer, handles = nn.Linear(4, 4), []
+
+    def change():
+        if handles:
+            return handles.pop().remove()
+        register = nn.modules.module.register_module_forward_hook
+        handles.append(register(lambda module, _, y: -y if module is layer else None))
+
+    return layer, (), change
+
+
+@case
+def weight_swapped_through_data():
+    layer = nn.Linear(4, 4)
+
+    def binarized(x):
+        old = layer.weight.data
+        layer.weight.data = old.sign()
+        y = layer(x)
+        layer.weight.data = old
+        layer.bias.data = layer.bias.data * 2
+        return y
+
+    return binarized, (layer, layer.weight.data, layer.bias.data), nothing
+
+
+@case
+def row_edited_through_data():
+    layer = nn.Linear(4, 300)
+    return layer, (), lambda: layer.weight.data[151].zero_()
+
+
+@case
+def view_of_another_type():
+    values = torch.randn(4)
+    bits = values.view(torch.int32)
+    return lambda x: (values + x, bits + 1, values.view(torch.int32)), values, values.neg_
+
+
+@case
+def old_norms_of_weights():
+    with pytest.warns(FutureWarning):
+        model = nn.Sequential(nn.utils.weight_norm(nn.Linear(4, 4)))
+    model.append(nn.utils.spectral_norm(nn.Linear(4, 4)))
+    return model, model[1].weight_u, lambda: model[0].weight_g.data.mul_(2)
+
+
+@both_ways
+@pytest.mark.parametrize("name", CASES)
+def test_state_is_followed(name, way):
+    sides = []
+    for _ in range(2):
+        torch.manual_seed(0)
+        sides.append(CASES[name]())
+    (ours, our_state, _), (theirs, their_state, _) = sides
+    program = serrate.from_torch(way(ours), (torch.ones(3, 4),), MESH)
+    assert_same_objects(our_state, their_state)
+    results = [], []
+    for x in torch.randn(4, 3, 4):
+        results[0].append(program(x))
+        with torch.no_grad():
+            results[1].append(theirs(x))
+        assert_same_objects((results[0], our_state), (results[1], their_state))
+        for _, _, change in sides:
+            change()
+
+
+def test_dynamo_captures_a_plain_model():
+    program = serrate.from_torch(nn.Linear(4, 4), (torch.ones(3, 4),), MESH)
+    assert isinstance(program._traces[0].capture, DynamoCapture)
+
+
+@both_ways
+def test_state_that_is_not_read_may_change(way):
+    trainer = types.SimpleNamespace(layer=nn.Linear(4, 4), losses=[], epoch=0, batches=iter([]))
+
+    def model(x):
+        trainer.latest = trainer.layer(x)
+        return trainer.latest.sum()
+
+    program = serrate.from_torch(way(model), (torch.ones(3, 4),), MESH)
+    for size in (2, 3, 5, 6):
+        trainer.losses.append(program(torch.ones(size, 4)))
+        trainer.epoch += 1
+        assert trainer.latest.shape == (size, 4)
+    assert traces(program) <= 2
+    assert compiles(program) == 1
+
+
+@both_ways
+def test_a_list_that_grows_needs_no_new_compile(way):
+    losses = []
+    program = serrate.from_torch(way(lambda x: losses.append(x.sum())), (torch.ones(3),), MESH)
+    for size in (2, 3, 4):
+        program(torch.ones(size))
+    assert (list(map(int, losses)), compiles(program)) == ([2, 3, 4], 1)
+
+
+def test_the_clock_and_the_environment_are_read_on_each_call(monkeypatch):
+    def model(x):
+        return x * time.time(), x * int(os.environ["SCALE"])
+
+    monkeypatch.setenv("SCALE", "2")
+    x = torch.ones(2, dtype=torch.float64)
+    program = serrate.from_torch(model, (x,), MESH)
+    assert time.time() <= program(x)[0][0] <= time.time()
+    program = serrate.from_torch(recorded(lambda x: x * int(os.getenv("SCALE"))), (x,), MESH)
+    monkeypatch.setenv("SCALE", "3")
+    assert program(x).tolist() == [3, 3]
+
+
+def make_refused():
+    batches, jobs, row = iter([1, 2]), queue.SimpleQueue(), np.zeros(3, np.float32)
+    return {
+        "the iterator 'batches'": lambda x: x * next(batches),
+        "SimpleQueue.put on 'jobs'": lambda x: jobs.put(x + 1),
+        "torch.manual_seed": lambda x: (torch.manual_seed(7), x + torch.rand_like(x))[1],
+        "starts a thread": lambda x: threading.Thread(target=x.add_, args=(1,)).start(),
+        "holds its tensors": lambda x: (lambda y: lambda: y)(x + 1),
+        "NumPy's memory": lambda x: torch.from_numpy(row).add_(x),
+        "leaves grad mode": lambda x: (torch.set_grad_enabled(False), x + 1)[1],
+        "makes a parameter": lambda x: nn.Parameter(x + 1),
+        "needs a tensor's data": lambda x: x if x.sum() > 0 else -x,
+    }
+
+
+@pytest.mark.parametrize("message", make_refused())
+def test_what_cannot_be_followed_is_named_and_undone(message):
+    refused, state = make_refused()[message], types.SimpleNamespace(count=0, seen=[])
+
+    def model(x):
+        state.count += 1
+        state.seen.append(x * 2)
+        state.last = x * 3
+        return refused(x)
+
+    before = torch.get_rng_state()
+    with pytest.raises(serrate.Error, match=message):
+        serrate.from_torch(recorded(model), (torch.ones(3),), MESH)
+    assert vars(state) == {"count": 0, "seen": []}
+    assert torch.is_grad_enabled()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+class Batch(dict):
+    def __getattr__(self, name):
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    __setattr__ = dict.__setitem__
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: torch.Tensor
+
+
+@both_ways
+@pytest.mark.parametrize("kind", [types.SimpleNamespace, Batch, Slotted])
+def test_a_batch_is_read_on_each_call(kind, way):
+    batch = kind(x=torch.ones(4))
+    program = serrate.from_torch(way(lambda batch: kind(x=batch.x * 2)), (batch,), MESH)
+    program(batch)
+    batch.x = torch.zeros(5)
+    assert_same_objects(program(batch), kind(x=torch.zeros(5)))
+    assert program(kind(x=torch.ones(2))).x.tolist() == [2, 2]
+    assert traces(program) == 1
+
+
+@both_ways
+def test_arguments_are_told_apart_by_identity(way):
+    program = serrate.from_torch(
+        way(lambda q, k: q * 2 if q is k else q + 5 * k), (x := torch.ones(4), x), MESH
+    )
+    assert [int(program(x, y)[0]) for y in (x, x.clone(), x)] == [2, 6, 2]
+
+
+@both_ways
+def test_strides_decide_what_is_a_view(way):
+    def model(x):
+        return F.relu(x.flatten(1), inplace=True), x * 2
+
+    x = torch.randn(2, 3, 4, 4)
+    program = serrate.from_torch(way(model), (x,), MESH)
+    for memory_format in (torch.channels_last, torch.contiguous_format):
+        ours, theirs = (x.clone(memory_format=memory_format) for _ in range(2))
+        got, expected = program(ours), model(theirs)
+        assert_same_objects((got, ours), (expected, theirs))
+        assert got[1].stride() == expected[1].stride()
+
+
+@both_ways
+def test_a_column_of_a_growing_tensor_is_not_traced_again(way):
+    program = serrate.from_torch(way(lambda x: x + 1), (torch.ones(1, 5)[:, -1:],), MESH)
+    for size in (6, 7):
+        assert program(torch.arange(size * 1.0)[None][:, -1:]).item() == size
+    assert traces(program) == 1
+
+
+@both_ways
+def test_modes_are_followed(way):
+    layer, x = nn.Linear(8, 8), torch.randn(3, 8)
+
+    def model(x):
+        return layer(x).reshape(-1) + torch.is_grad_enabled(), torch.ones(2)
+
+    autocast = functools.partial(torch.autocast, "cpu", torch.bfloat16)
+    with autocast():
+        layer(x)
+        program = serrate.from_torch(way(model), (x,), MESH)
+        assert type(layer(x)) is torch.Tensor
+    for mode in (autocast, torch.no_grad, torch.inference_mode, torch.enable_grad, autocast):
+        layer.weight.data.mul_(2)
+        with mode():
+            torch.testing.assert_close(program(x), model(x), rtol=0.05, atol=0.05)
+            assert program(x)[0].is_inference() == torch.is_inference_mode_enabled()
+
+
+@both_ways
+def test_a_size_that_depends_on_data_is_never_taken_to_be_more_than_one(way):
+    model = way(lambda x: (x > 0).nonzero().squeeze())
+    program = serrate.from_torch(model, (torch.tensor([1.0, 2, -1]),), MESH)
+    assert program(torch.tensor([1.0, -2, 3])).tolist() == [0, 2]
+    with pytest.raises(serrate.Error, match="squeeze would drop"):
+        program(torch.tensor([1.0, -2, -3]))
+
+
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (nn.Linear(4, 4), torch.ones(6, 4).double()),
+        (nn.Linear(400, 400), torch.ones(600, 400).half()),
+        (nn.Conv1d(4, 4, 1), torch.ones(2, 4, 3).bfloat16()),
+        (nn.LayerNorm(4), torch.ones(2, 4).double()),
+        (lambda x: x.softmax(0), torch.ones(3).long()),
+    ],
+)
+def test_element_types_that_eager_refuses(model, x):
+    with pytest.raises(RuntimeError):
+        model(x)
+    with pytest.raises(serrate.Error, match="(?i)type|implemented"):
+        serrate.from_torch(model, (x,), MESH)
+
+
+@both_ways
+def test_cond_and_compiled_parts(way):
+    layer = nn.Linear(4, 4)
+    compiled = torch.compile(layer, backend="eager")
+
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda y: layer(y), torch.cos, (compiled(x),))
+
+    program = serrate.from_torch(way(model), (torch.ones(3, 4),), MESH)
+    for x in (torch.ones(2, 4), -torch.ones(3, 4)):
+        expected = layer(layer(x)) if x.sum() > 0 else layer(x).cos()
+        torch.testing.assert_close(program(x), expected)
+
+
+def test_a_nested_tensor_is_its_values_and_offsets():
+    layer = nn.Linear(4, 3)
+
+    def model(x):
+        y = layer(x).relu()
+        return y, y.sum(1)
+
+    def make(*lengths):
+        offsets = F.pad(torch.tensor(lengths).cumsum(0), (1, 0))
+        return torch.nested.nested_tensor_from_jagged(torch.randn(sum(lengths), 4), offsets)
+
+    program = serrate.from_torch(model, (make(3, 0, 5, 1),), MESH, {"x": "S(0), R"})
+    for x in (make(2, 4, 0, 1, 3), make(1, 6)):
+        (y, sums), expected = program(x), model(x)
+        torch.testing.assert_close(
+            ((y + expected[0]).values(), sums), (2 * y.values(), expected[1])
+        )
+    assert traces(program) == 1
+    with pytest.raises(serrate.Error, match="x is a nested tensor with the strided layout"):
+        serrate.from_torch(model, (torch.nested.as_nested_tensor(torch.ones(2, 3, 4)),), MESH)
