@@ -144,9 +144,10 @@ def test_lengths_are_checked_without_sending_more():
     assert_matches(programs[1], unchecked, X, T([1, 0, 1]))
 
 
-def test_a_check_that_cannot_be_imported_is_refused():
-    with pytest.raises(serrate.Error, match="_linalg_check_errors"):
-        serrate.from_torch(discarding(torch.linalg.cholesky), (torch.eye(3),), MESH)
+def test_the_check_of_an_unused_opaque_op_is_made():
+    program = serrate.from_torch(discarding(torch.linalg.cholesky), (torch.eye(3),), MESH)
+    with pytest.raises(serrate.Error, match="not positive-definite"):
+        program(-torch.eye(3))
 
 
 @pytest.mark.parametrize(
