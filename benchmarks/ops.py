@@ -81,7 +81,8 @@ def functions_of(op: Any, sample: Any) -> tuple[dict[str, Function], list[torch.
         return run(first, *args, **kwargs)
 
     def values(*x: torch.Tensor) -> Any:
-        return pytree.tree_leaves(call(x))
+        # A view of an argument would be handed back as it is, without being computed.
+        return [y.clone() if is_tensor(y) else y for y in pytree.tree_leaves(call(x))]
 
     def gradients(*x: torch.Tensor) -> Any:
         x = tuple(t.detach().requires_grad_(n) for t, n in zip(x, needs_gradient, strict=True))
@@ -132,6 +133,19 @@ def find_difference(got: list[Any], expected: list[Any], shapes_only: bool = Fal
     return None
 
 
+def matches_in_float64(
+    got: list[Any], expected: list[Any], function: Function, tensors: list[torch.Tensor]
+) -> bool:
+    """Where terms cancel, it may be eager's float32 result that is off, by its own rounding."""
+    doubles = [x.double() if x.dtype == torch.float32 else x for x in tensors]
+    try:
+        pairs = zip(run_on_copies(function, doubles, seed=0), expected, strict=True)
+        exact = [x.to(like.dtype) if is_tensor(x) else x for x, like in pairs]
+    except Exception:
+        return False
+    return find_difference(got, exact) is None
+
+
 def random_placements(tensors: Sequence[torch.Tensor], rng: random.Random) -> dict[str, list[str]]:
     """The first axis of the mesh splits every tensor but a scalar, and the second may."""
     placements = {}
@@ -157,7 +171,8 @@ def judge(op: Any, function: Function, tensors: list[torch.Tensor], placements: 
         got = run_on_copies(program, tensors, seed=0)
     except serrate.Error as error:
         return Outcome(Verdict.WRONG, f"the call fails on data that eager takes: {error}")
-    if difference := find_difference(got, expected, shapes_only):
+    difference = find_difference(got, expected, shapes_only)
+    if difference and not matches_in_float64(got, expected, function, tensors):
         return Outcome(Verdict.WRONG, difference)
     if shapes_only:
         return Outcome(Verdict.SHAPES_ONLY)

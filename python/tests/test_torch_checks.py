@@ -42,7 +42,7 @@ DIFFERENTIABLE = {
     "embedding_bag's ids": (lambda x, i: F.embedding_bag(i[:, None], x), IDS, PAST),
     "embedding_bag's offsets": (
         lambda x, offsets: bags(x, IDS, offsets),
-        *(OFFSETS, T([1, 1, 1, 3]), T([0, 1, 1, 4]), T([0, 2, 1, 3])),
+        *(OFFSETS, T([1, 1, 1, 3]), T([0, 1, 1, 4])),
     ),
     "gather": (lambda x, i: x.gather(1, i[:, None]), IDS, PAST, NEGATIVE),
     "index": (lambda x, i: x[i], NEGATIVE, PAST, -PAST),
@@ -188,3 +188,15 @@ def test_ids_after_the_last_bag():
     assert_matches(serrate.from_torch(summed, (X, short), MESH), summed, X, short)
     with pytest.raises(serrate.Error, match="the last offset is not the number of ids"):
         serrate.from_torch(bags, (X, IDS, short), MESH)(X, IDS, short)
+
+
+def test_bags_whose_offsets_decrease():
+    """Whether eager notices depends on its kernel for this processor."""
+    program = serrate.from_torch(bags, (X, IDS, OFFSETS), MESH, {"offsets": "S(0)"})
+    with pytest.raises(serrate.Error, match="decrease"):
+        program(X, IDS, T([0, 2, 1, 3]))
+
+
+def test_a_dimension_that_pytorch_would_misread():
+    with pytest.raises(serrate.Error, match=r"unique_consecutive.*negative dim"):
+        serrate.from_torch(lambda x: x.unique_consecutive(dim=-1), (X,), MESH)

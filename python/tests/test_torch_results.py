@@ -26,6 +26,7 @@ CASES = {
         *(X.half() * 9000, torch.ones(2, 1, 1, 1).half()),
     ),
     "kept dimensions": (lambda x: (x.argmax(keepdim=True), *x.min(-2, True), x.byte().any(1)), X),
+    "no positions": (lambda x, i: (x.nonzero(), i.nonzero()), ONE, ZERO),
     "scalars": (
         lambda x, i: (*x.max(0), *x.cummin(0), x.gather(0, i), x.scatter_add(0, i, x), x.argmin()),
         *(ONE, ZERO),

@@ -90,19 +90,30 @@ _FILLS = {
 }
 
 
-def check_fill_values(step: Step) -> None:
-    """Fake tensors take any number, so this asks eager to fill a small tensor with each."""
+def check_arguments(step: Step) -> None:
+    """Refuses the numbers that fake tensors would let through, or would misread."""
     name = step.op._schema.name.removeprefix("aten::").removesuffix("_")
-    if name not in _FILLS:
+    if name not in _FILLS and name != "unique_consecutive":
         return
+    names = (parameter.name for parameter in step.op._schema.arguments)
+    arguments = {**dict(zip(names, step.args, strict=False)), **step.kwargs}
+    if name in _FILLS:
+        _check_fill_values(step, name, arguments)
+    elif (arguments.get("dim") or 0) < 0:
+        raise Error(
+            f"{step.location}: PyTorch traces {step.op} with the wrong shape for a negative dim; "
+            "count the dimension from the front"
+        )
+
+
+def _check_fill_values(step: Step, name: str, arguments: Mapping[str, Any]) -> None:
+    """Asks eager to fill a small tensor with each."""
     # Where eager fills a single element, it lets a number overflow to a half's infinity.
     fills_whole = "full" in name or name == "fill"
     is_single = fills_whole and all(isinstance(n, int) and n == 1 for n in step.result.shape)
     count = 1 if is_single or name in ("where", "scalar_tensor") else 2
-    parameters, dtype = step.op._schema.arguments, step.result.dtype
-    given = dict(zip((parameter.name for parameter in parameters), step.args, strict=False))
-    for parameter in parameters:
-        number = {**given, **step.kwargs}.get(parameter.name)
+    for parameter in step.op._schema.arguments:
+        number, dtype = arguments.get(parameter.name), step.result.dtype
         if "number" in str(parameter.type) and isinstance(number, int | float):
             try:
                 torch.full([count], number, dtype=dtype, device="cpu")

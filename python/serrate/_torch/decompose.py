@@ -9,7 +9,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch._dispatch.python import enable_python_dispatcher
 
-from .checks import check_fill_values, trace_check
+from .checks import check_arguments, trace_check
 from .ir.elements import is_supported
 from .opaque import find_rule
 from .ops import find_translation, functional_name
@@ -66,7 +66,7 @@ class Decomposer:
             is_op = hasattr(step.op, "_schema")
             # Eager runs the parts of a composite op, but not those of other decompositions.
             if is_op and all(map(_is_composite, within)):
-                check_fill_values(step)
+                check_arguments(step)
             is_wanted = is_op and not find_translation(step.op) and step.op not in within
             is_wanted = is_wanted and not find_rule(step.op)
             parts = self._decompose(step, (*within, step.op)) if is_wanted else None

@@ -151,7 +151,10 @@ class Translator:
         options = {name: self.read(option) for name, option in options.items()}
         call = Call(self.ir, options, positional, step.result, lambda: self._new_key(step))
         fakes = list(leaves(step.result))
-        if fakes and all(isinstance(x, torch.Tensor) and 0 in shape_of(x) for x in fakes):
+        is_empty = all(isinstance(x, torch.Tensor) and 0 in shape_of(x) for x in fakes)
+        # The other sizes of an empty result may still be for the translation to find.
+        sizes = (size for fake in fakes for size in shape_of(fake))
+        if fakes and is_empty and not any(map(self.ir.symbols.unknowns, sizes)):
             for fake in fakes:
                 self._slots[id(fake)] = Slot(constant(self.ir, 0, fake.dtype, shape_of(fake)))
             return
