@@ -16,27 +16,30 @@ _HOST_DEVICES = (1, 3, 11)
 
 def to_argument(array: Any, name: str) -> _native.Argument:
     """A view of `array`, which it keeps alive, or a copy where DLPack can't describe it."""
-    if not hasattr(array, "__dlpack__"):
+    read = _reader_for(type(array))
+    if read is _from_other and not hasattr(array, "__dlpack__"):
         raise TypeError(f"{name} must be a tensor, not {type(array).__name__}")
     try:
-        if isinstance(array, np.ndarray):
-            return _from_numpy(array, name)
-        torch = sys.modules.get("torch")
-        if torch and isinstance(array, torch.Tensor):
-            return _native.Argument(_torch_exporter()(array, name), "")
-        if array.__dlpack_device__()[0] not in _HOST_DEVICES:
-            place = getattr(array, "device", "an accelerator")
-            raise Error(f"{name} is on {place}, but programs run on the CPU; move it there")
-        return _native.Argument(_export(array), "")
+        return read(array, name)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"cannot read {name}: {error}") from error
 
 
-@functools.cache
-def _torch_exporter() -> Callable[[Any, str], object]:
-    from serrate._torch_tensors import export
+@functools.lru_cache(maxsize=32)
+def _reader_for(kind: Any) -> Callable[[Any, str], _native.Argument]:
+    torch = sys.modules.get("torch")
+    if torch and issubclass(kind, torch.Tensor):
+        from serrate._torch_tensors import reader_for
 
-    return export
+        return reader_for(kind)
+    return _from_numpy if issubclass(kind, np.ndarray) else _from_other
+
+
+def _from_other(array: Any, name: str) -> _native.Argument:
+    if array.__dlpack_device__()[0] not in _HOST_DEVICES:
+        place = getattr(array, "device", "an accelerator")
+        raise Error(f"{name} is on {place}, but programs run on the CPU; move it there")
+    return _native.Argument(_export(array), "")
 
 
 def _export(array: Any) -> object:
