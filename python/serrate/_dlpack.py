@@ -16,7 +16,8 @@ _HOST_DEVICES = (1, 3, 11)
 
 def to_argument(array: Any, name: str) -> _native.Argument:
     """A view of `array`, which it keeps alive, or a copy where DLPack can't describe it."""
-    read = _reader_for(type(array))
+    kind: Any = type(array)
+    read = _reader_for(kind)
     if read is _from_other and not hasattr(array, "__dlpack__"):
         raise TypeError(f"{name} must be a tensor, not {type(array).__name__}")
     try:
