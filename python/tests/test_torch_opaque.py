@@ -115,6 +115,11 @@ WHOLE = {
     "in place, in a view": (in_columns, rand(3, 5)),
     "several results": (lambda x: torch.linalg.slogdet(x + torch.eye(3)), rand(5, 3, 3)),
     "complex on the way": (lambda x: torch.fft.irfft(torch.fft.rfft(x).conj() * 2j), rand(3, 6)),
+    "complex in and out": (
+        lambda z, x: (z.mul_(2).real, torch.fft.fft(x) * z, z.conj(), z.conj().imag),
+        *(torch.polar(rand(3, 5), rand(5)), rand(3, 5)),
+    ),
+    "unsigned integers in": (lambda x: x.float(), (rand(3, 5) * 4e4).to(torch.uint16)),
     "8-bit floats on the way": (lambda x: x.to(torch.float8_e4m3fn).float(), rand(3, 5)),
     "bytes": (lambda x: torch.unique(x * 50), torch.tensor([[5, 1, 5], [3, 4, 1]]).byte()),
     "halves": (lambda x: x.lgamma(), rand(3, 5).bfloat16()),
@@ -134,6 +139,21 @@ def test_on_whole_operands(name):
     program = serrate.from_torch(model, x, MESH, random_placements(name, x))
     assert is_opaque(program) or name == "no operands"
     assert_matches(program, model, *x, tolerance=1e-2 if name == "halves" else None)
+
+
+def test_complex_weight_and_lazily_conjugated_argument():
+    angles = torch.polar(torch.ones(5, 3), rand(5, 3))
+
+    def turn(z):
+        return z * angles, z.imag, z[1]
+
+    z = angles * 2j
+    program = serrate.from_torch(turn, (z,), MESH, {"z": "S(0), S(-1)"})
+    assert program.plan().arguments[0]["local_shape"] == [3, 2, 2]
+    for given in (z, z.conj()):
+        torch.testing.assert_close(program(given), turn(given))
+    with pytest.raises(serrate.Error, match="can't be partial"):
+        serrate.from_torch(turn, (z,), MESH, {"z": "R, Partial()"})
 
 
 def test_plan_names_the_op_and_knows_its_sizes():

@@ -8,8 +8,10 @@ import torch
 from .._errors import Error
 from .gradients import nodes_behind
 from .guard import TensorGuard
+from .ir.elements import is_supported
 from .layouts import Layouts
 from .nested import Jagged
+from .opaque.carriers import from_carrier, to_carrier
 from .trace import Given, Input, Trace
 from .turns import writing
 
@@ -48,6 +50,9 @@ class Boundary:
         """An argument of None is the seed. The last results are the new values of `written`."""
         self._guard, self._layouts = TensorGuard(trace, conditions), Layouts(trace)
         self._arguments = [x and x.source for x in arguments]
+        self._carried = [
+            at for at, x in enumerate(arguments) if x and not is_supported(x.fake.dtype)
+        ]
         self._result_types, self._written = result_types, [x.source for x in written]
         self._numbers = [
             at for at, x in enumerate(trace.outputs) if not isinstance(x, torch.Tensor)
@@ -101,8 +106,10 @@ class Boundary:
             given[x] if type(x) is int else _draw_seed() if x is None else x
             for x in self._arguments
         ]
+        for position in self._carried:
+            arguments[position] = to_carrier(arguments[position])
         pairs = zip(map(torch.from_dlpack, execute(arguments)), self._result_types, strict=True)
-        return [x if x.dtype == dtype else x.view(dtype) for x, dtype in pairs]
+        return [x if x.dtype == dtype else from_carrier(x, dtype) for x, dtype in pairs]
 
     def _check_overlaps(self, given: Sequence[Any]) -> None:
         """The trace has taken each tensor to have memory of its own."""

@@ -1,5 +1,6 @@
 """From a trace and placements to a module, with the ways into and out of it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,15 +17,17 @@ from .decompose import Decomposer
 from .ir.builder import Builder, Location, Value
 from .ir.elements import Unsupported, is_supported
 from .ir.loops import store
-from .ir.sizes import is_static, plain, shape_of
+from .ir.sizes import is_static, plain
 from .ir.symbols import Symbols
 from .ir.views import Tensor, retype, view
+from .opaque.carriers import carrier_shape, carrier_type
 from .placements import Placements
 from .sizes import example_values
 from .trace import Input, Trace
 from .translate import Translator
 
-_TYPES = "Serrate takes dense tensors of floats of 16 bits or more, signed integers, uint8 and bool"
+# A sharding up to the end of its last dimension, and the rest. The name of an axis is any string.
+_DIMENSIONS = re.compile(r'((?:"(?:\\.|[^"])*"|[^]"])*)(.*)', re.DOTALL)
 
 
 @dataclass
@@ -64,14 +67,17 @@ class _Importer:
         self._by_identity: dict[int, _Argument] = {}
 
     def declare(self, source: Input) -> None:
-        fake, names = source.fake, source.names
-        if not is_supported(fake.dtype) or fake.layout != torch.strided:
+        fake = source.fake
+        names: Sequence[str] = source.names
+        try:
+            shape = carrier_shape(fake)
+        except Unsupported as reason:
             if source.is_argument:
-                raise Error(f"{names[0]} is a {fake.layout} tensor of {fake.dtype}; {_TYPES}")
+                raise Error(f"{names[0]} can't be an argument: no program runs {reason}") from None
             return
         if source.is_argument:
             names = self._placements.up_to_first_key(names)
-        value = Value(self.ir, self.ir.new_name(), shape_of(fake), fake.dtype)
+        value = Value(self.ir, self.ir.new_name(), tuple(shape), carrier_type(fake.dtype))
         slot = self.translator.define([fake], value)
         self.arguments.append(argument := _Argument(value, names, source, slot, slot.read()))
         self._by_identity[id(fake)] = argument
@@ -117,15 +123,30 @@ class _Importer:
 
     def _spell_result(self, value: Value, like: _Argument | None) -> str:
         """A gradient or a new value of an annotated tensor lies as that tensor does."""
-        sharding = like and self._placements.attribute(like.names, len(like.value.shape))
-        if not like or not sharding or "Partial" in sharding or like.value.type != value.type:
+        sharding, is_partial = self._find_sharding(like) if like else (None, False)
+        if not like or not sharding or is_partial or like.value.type != value.type:
             return value.type
         return f"{value.type} {{serrate.sharding = {sharding}}}"
 
+    def _find_sharding(self, argument: _Argument) -> tuple[str | None, bool]:
+        """Its annotation, and whether that leaves a reduction pending."""
+        if argument.source is None:
+            return None, False
+        fake = argument.source.fake
+        sharding = self._placements.attribute(argument.names, fake.dim())
+        if not (found := _DIMENSIONS.match(sharding or "")) or not sharding:
+            return None, False
+        dimensions, rest = found.groups()
+        is_partial = rest.startswith("], partial")
+        if is_partial and not is_supported(fake.dtype):
+            raise Error(f"{argument.name} holds {fake.dtype}, so it can't be partial")
+        if fake.is_complex():
+            dimensions += ", {}" if fake.dim() else "{}"
+        return dimensions + rest, is_partial
+
     def _spell(self, argument: _Argument) -> str:
         value, attributes = argument.value, []
-        is_named = argument.source is not None and argument.names
-        if is_named and (sharding := self._placements.attribute(argument.names, len(value.shape))):
+        if sharding := self._find_sharding(argument)[0]:
             attributes.append(f"serrate.sharding = {sharding}")
         example = [self.ir.symbols.example(size) for size in value.shape]
         if not all(map(is_static, value.shape)) and None not in example:
@@ -147,10 +168,11 @@ def import_trace(trace: Trace, title: str, mesh: Mesh, placements: Placements) -
     function, written, results = importer.write_function(steps)
     declarations, host_ops = importer.translator.opaque.finish(function)
     text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{declarations}{function}"
+    fakes = [*trace.outputs, *(x.source.fake for x in written if x.source)]
     boundary = Boundary(
         trace,
         [argument.source for argument in importer.arguments],
-        [result.dtype for result in results],
+        [getattr(fake, "dtype", x.dtype) for fake, x in zip(fakes, results, strict=True)],
         [argument.source for argument in written if argument.source],
         importer.conditions(),
     )

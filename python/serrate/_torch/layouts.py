@@ -63,6 +63,9 @@ class Layouts:
         for position, fake in enumerate(trace.outputs):
             if not isinstance(fake, torch.Tensor) or fake.layout != torch.strided:
                 continue
+            # The memory of a lazy conjugate or negation does not hold its values.
+            if fake.is_conj() or fake.is_neg():
+                continue
             if x := inputs.get(_memory_of(fake)):
                 start = plain(x.fake.storage_offset()) * x.fake.itemsize
                 self._views.append((x.source, _Place(position, fake, start)))
@@ -81,7 +84,7 @@ class Layouts:
             ).copy_(x)
         for source, place in self._views:
             base, x = given[source], results[place.position]
-            if x.numel() and (found := place.locate(x, symbols)):
+            if x.numel() and not base.is_conj() and (found := place.locate(x, symbols)):
                 start = base.storage_offset() * base.itemsize + found[0]
                 results[place.position] = _view(base, x, start, found[1:])
         for places in self._shared:

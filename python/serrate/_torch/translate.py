@@ -19,6 +19,7 @@ from .ir.slices import read_into
 from .ir.symbols import type_of
 from .ir.views import Tensor, constant, retype, view
 from .opaque import OpaqueCalls, find_rule, is_pytorchs_own
+from .opaque.carriers import carrier_shape
 from .ops import Call, find_translation
 from .ops.random import mix
 from .refusals import Refusals
@@ -84,10 +85,8 @@ class Translator:
         """A tensor or a symbolic number, as a value with its traced shape."""
         x = self.read(fake)
         if isinstance(x, Tensor):
-            if not is_supported(fake.dtype):
-                raise Unsupported(f"of {fake.dtype}")
             self.ir.location = x.value.location
-            return retype(store(x), shape_of(fake))
+            return retype(store(x), carrier_shape(fake))
         return store(
             constant(self.ir, x, torch.int64 if is_static(x) else _SCALAR_TYPES[type_of(x)])
         )
@@ -264,6 +263,9 @@ class Translator:
         else:
             name = self.ir.symbols.scalar(condition, "i1")
         fakes = list(leaves(step.result))
+        for fake in fakes:
+            if not is_supported(fake.dtype):
+                raise Unsupported(f"on {fake.dtype}")
 
         def build(side: Branch) -> list[Value]:
             outer = dict(self._slots)

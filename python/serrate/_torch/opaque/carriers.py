@@ -1,4 +1,4 @@
-"""How a tensor of a type that the IR lacks passes from one opaque op to the next.
+"""How a tensor of a type that the IR lacks passes through a program, between opaque ops.
 
 A complex tensor is real there, with a last dimension of 2. Any other is integers with its bits.
 """
