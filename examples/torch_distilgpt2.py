@@ -26,3 +26,12 @@ print(program.plan())
 for batch in (input_ids, torch.randint(len(tokenizer), (3, 11))):
     torch.testing.assert_close(program(batch).logits, model(batch).logits, rtol=1e-4, atol=1e-3)
     print(f"The logits for {list(batch.shape)} tokens match eager PyTorch's.")
+
+# The program drops in for `forward`. It is traced once for the prompts, and once for all tokens.
+options = {"max_new_tokens": 12, "do_sample": False, "pad_token_id": tokenizer.eos_token_id}
+expected = model.generate(input_ids, **options)
+model.forward = program
+tokens = model.generate(input_ids, **options)
+print(*tokenizer.batch_decode(tokens), sep="\n")
+assert torch.equal(tokens, expected)
+print("The generated text is eager PyTorch's.")

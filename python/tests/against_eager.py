@@ -57,11 +57,6 @@ def kinds(program):
     return [collective.kind for collective in program.plan().collectives]
 
 
-def is_opaque(program):
-    """Whether it calls PyTorch for some op."""
-    return "serrate.host_op" in program.mlir
-
-
 def traces(program):
     """How often the model's Python has been followed."""
     return program._trace_count

@@ -240,7 +240,7 @@ def test_writes_that_the_trace_cannot_follow_are_refused():
     x = torch.ones(2, 3)
     program = serrate.from_torch(lambda a, b: a.add_(1) * b, (x, x), MESH)
     assert program(x, x).tolist() == [[4] * 3] * 2
-    with pytest.raises(serrate.Error, match="[ab] and [ab] share memory"):
+    with pytest.raises(serrate.Error, match=r"[ab] and [ab] share memory"):
         program(x, x.view(2, 3))
     for model in (lambda a: a.t_() + 1, Calling(lambda a: a.t_() + 1)):
         with pytest.raises(serrate.Error, match="can't change its shape"):

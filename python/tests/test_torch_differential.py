@@ -115,8 +115,10 @@ class Script:
         body = [self._statement(1, STATEMENTS) for _ in range(self.random.randrange(3, 8))]
         # The first of these is captured by TorchDynamo, if it can be, and the others never.
         body += [[], ["torch._dynamo.graph_break()"], STEP][seed % 3]
+        # The gradient of a norm is slow to compile.
+        norm = "Identity" if self.is_step else "BatchNorm1d"
         self.setup += [
-            f"net = nn.Sequential(nn.Linear(4, 4), nn.{'Identity' if self.is_step else 'BatchNorm1d'}(4))",
+            f"net = nn.Sequential(nn.Linear(4, 4), nn.{norm}(4))",
             "optimizer = torch.optim.SGD(net.parameters(), 0.1, momentum=0.5)",
             "handles, results = [], []",
             "def model(x):",

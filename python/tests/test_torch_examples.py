@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 EXPECTED = {
-    "torch_distilgpt2.py": "The logits for [3, 11] tokens match",
+    "torch_distilgpt2.py": "The generated text is eager PyTorch's",
     "torch_bert.py": "The logits match",
     "torch_llama.py": "two all-reduces a layer",
     "torch_hstu.py": "match eager PyTorch on 44 tokens",

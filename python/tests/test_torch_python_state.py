@@ -160,7 +160,7 @@ def attribute_that_appears():
 @case
 def attribute_of_a_python_module():
     settings = types.ModuleType("settings")
-    settings.__file__, settings.scale = __file__, 2
+    settings.scale = 2
     return lambda x: x * settings.scale, (), lambda: vars(settings).update(scale=3)
 
 
@@ -486,7 +486,7 @@ def test_a_size_that_depends_on_data_is_never_taken_to_be_more_than_one(way):
 def test_element_types_that_eager_refuses(model, x):
     with pytest.raises(RuntimeError):
         model(x)
-    with pytest.raises(serrate.Error, match="(?i)type|implemented"):
+    with pytest.raises(serrate.Error, match=r"(?i)type|implemented"):
         serrate.from_torch(model, (x,), MESH)
 
 

@@ -305,7 +305,7 @@ def test_gradients_end_where_they_do_in_eager(step, change):
 def test_a_history_that_leads_to_a_weight_of_the_step_is_refused():
     layer, x = nn.Linear(4, 4), torch.randn(3, 4)
     program = serrate.from_torch(lambda x: layer(x).sum().backward(), (layer(x),), MESH)
-    with pytest.raises(serrate.Error, match="x was computed from (weight|bias) before the step"):
+    with pytest.raises(serrate.Error, match=r"x was computed from (weight|bias) before the step"):
         program(layer(x))
     assert layer.weight.grad is None
 

@@ -74,7 +74,7 @@ class Boundary:
         self._histories = {at: _reader(x, positions) for at, x in trace.histories.items()}
 
     def run(self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]) -> list[Any]:
-        """Makes the trace's changes to tensors, and gives the values that its capture wants back."""
+        """Makes the trace's changes to tensors, and gives the values that its capture wants."""
         symbols = self._guard.match(given)
         self._check_histories(given)
         if self._written:
@@ -130,7 +130,7 @@ class Boundary:
             written_reach = max(written_reach, (begin + size, at)) if is_written else written_reach
 
     def _check_histories(self, given: Sequence[Any]) -> None:
-        """A gradient enters a tensor's history only after the call, too late for the call to see."""
+        """A gradient enters a tensor's history after the call, too late for the call to see."""
         for position in self._histories:
             others = {given[at].grad_fn or given[at]: at for at in self._names}
             earlier = (node for node, _ in given[position].grad_fn.next_functions)

@@ -1,6 +1,7 @@
 """Chooses how to capture a call, keeps that from other threads, and explains why it has failed."""
 
 import contextlib
+import gc
 import logging
 import os
 import threading
@@ -81,6 +82,10 @@ def tracing() -> Iterator[None]:
         for logger in map(logging.getLogger, _NOISY_LOGGERS):
             logger.addFilter(_is_from_another_thread)
             stack.callback(logger.removeFilter, _is_from_another_thread)
+        # A finalizer that the collector runs would look like the model's own code.
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
         flags = vars(torch.compiler)
         stack.callback(flags.update, _is_compiling_flag=flags["_is_compiling_flag"])
         flags["_is_compiling_flag"] = _OnlyWhileTracing()
@@ -93,7 +98,7 @@ def capture(
     call: Call, names: Names, choices: Sequence[Dynamic], tries_dynamo: bool
 ) -> tuple[Capture, Trace]:
     if tries_dynamo and not _is_surely_declined(call, names):
-        # Whatever has gone wrong here goes wrong below too, at the model's own line, or is Dynamo's.
+        # A fault of the model's own shows again below, at its line.
         with contextlib.suppress(Exception):
             return record(DynamoCapture(call, choices[0]), call, names, choices)
     return record(WatchedCapture(), call, names, choices)

@@ -62,8 +62,8 @@ _MARK = "_dynamo_propagated_dynamic_indices"
 # The last attribute or key of a guard's first path, such as `scale` in `L['target'].scale`.
 _PATH = re.compile(r"[LG]\['\w+'\](?:\.\w+|\[[^]]*\])*")
 _ABSENT = re.compile(r"___dict_contains\('(\w+)'")
-# Dynamo's guards hold a mutex in C++ while they check, which a forked child would wait for for ever.
-# A fork takes this lock after that for traces, which is registered later.
+# Dynamo's guards hold a mutex in C++ while they check, on which a forked child would hang.
+# A fork takes this lock after the one for traces, which is registered later.
 _CHECKING = threading.RLock()
 os.register_at_fork(
     before=_CHECKING.acquire, after_in_parent=_CHECKING.release, after_in_child=_CHECKING.release

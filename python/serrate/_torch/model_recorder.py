@@ -22,7 +22,7 @@ class ModelRecorder(Recorder):
     def __init__(self, twins: Twins, locate: Callable[[], Location]) -> None:
         super().__init__(twins.to_fake, locate)
         self._twins = twins
-        # What follows the model's Python, which need not follow PyTorch's below here.
+        # What watches the model's Python, if anything does.
         self.profiler: Any = None
         # The fakes that share their memory with a NumPy array.
         self._borrowed: list[torch.Tensor] = []
@@ -32,14 +32,18 @@ class ModelRecorder(Recorder):
         if _is_composite(op) and not find_translation(op) and not find_rule(op):
             with self:
                 return op.decompose(*args, **kwargs)
-        if is_followed := self.profiler is not None and sys.getprofile() is self.profiler:
-            sys.setprofile(None)
+        with torch._C.DisableTorchFunction():
+            return self.unwatched(self._record_checked, op, types, args, kwargs)
+
+    def unwatched(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Calls what runs none of the model's Python, without the cost of watching it."""
+        if self.profiler is None or sys.getprofile() is not self.profiler:
+            return function(*args)
+        sys.setprofile(None)
         try:
-            with torch._C.DisableTorchFunction():
-                return self._record_checked(op, types, args, kwargs)
+            return function(*args)
         finally:
-            if is_followed:
-                sys.setprofile(self.profiler)
+            sys.setprofile(self.profiler)
 
     def _record_checked(self, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if op.namespace == "prim":

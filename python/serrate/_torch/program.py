@@ -84,9 +84,9 @@ class TorchProgram(Program):
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """After `model.forward = program`, the program stands for the forward that it replaces."""
         target = self._model
-        if self._forward is not None and (current := vars(target).get("forward")) is not None:
-            if isinstance(current, TorchProgram) or current is self._wrapper:
-                target = self._forward
+        current = vars(target).get("forward") if self._forward is not None else None
+        if current is not None and (isinstance(current, TorchProgram) or current is self._wrapper):
+            target = self._forward
         return Call(target, self._tracer.parameters, args, kwargs)
 
     def _trace(self, call: Call, is_first: bool) -> Traced:

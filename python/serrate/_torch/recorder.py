@@ -35,6 +35,11 @@ class Recorder(TorchDispatchMode):
         # How many steps there were, a fake that then changed, and what those steps have seen.
         self._renamed: list[tuple[int, torch.Tensor, torch.Tensor]] = []
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """PyTorch need not shield each op from Dynamo, which is never on while this is."""
+        return False
+
     def __exit__(self, *exception: Any) -> None:
         super().__exit__(*exception)
         self.settle()

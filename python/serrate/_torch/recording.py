@@ -115,7 +115,7 @@ class Recording:
         return pytree.tree_unflatten(merged, structure)
 
     def finish(self, found: Sequence[torch.Tensor], returned: Sequence[Any]) -> Trace:
-        """`found` are the tensors that the capture finds anew for each call, beside the arguments'."""
+        """`found` are the tensors that the capture finds for each call, beside the arguments."""
         twins, flat = self.twins, self._example.flat
         given: list[Any] = [*flat.leaves, *found]
         given += [part for _, _, part in twins.parts]
@@ -140,7 +140,7 @@ class Recording:
 
     def _list_inputs(self, positions: Mapping[int, int]) -> list[Input]:
         """First the arguments, and then the weights as the model lists them."""
-        arguments = list(map(id, self._example.flat.leaves))
+        arguments = dict.fromkeys(map(id, self._example.flat.leaves))
         listed = dict.fromkeys([*arguments, *self._example.names.of_tensors, *self.twins.by_real])
         return [
             Input(x.initial, x.names, positions.get(key, x.real), key in arguments)

@@ -5,6 +5,7 @@ arguments is for the capture to say.
 """
 
 import contextlib
+import functools
 import inspect
 import logging
 import threading
@@ -42,6 +43,7 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return found
 
 
+@functools.lru_cache(maxsize=1024)
 def slots_of(kind: type) -> dict[str, Any]:
     return {
         name: slot

@@ -1,16 +1,24 @@
 """Hands each of PyTorch's functions the twins of the real tensors that it is given."""
 
 from collections.abc import Callable
+from types import (
+    BuiltinFunctionType,
+    MethodDescriptorType,
+    MethodWrapperType,
+    WrapperDescriptorType,
+)
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from .twins import is_real
 
 if TYPE_CHECKING:
     from .recording import Recording
 
+_IN_CPP = (BuiltinFunctionType, MethodDescriptorType, MethodWrapperType, WrapperDescriptorType)
 _BASE = torch._C.TensorBase
 _READ_OFFSETS = ("storage_offset", "sym_storage_offset", "as_strided", "as_strided_scatter")
 
@@ -21,6 +29,17 @@ class Substitution(TorchFunctionMode):
         self._recording, self._twins = recording, recording.twins
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        recorder = self._recording.recorder
+        # A function in C++ calls the model back only through hooks and modes.
+        if (
+            type(op) in _IN_CPP
+            and torch._C._autograd._top_saved_tensors_default_hooks(False) is None
+            and _get_current_dispatch_mode() is recorder
+        ):
+            return recorder.unwatched(self._call, op, args, kwargs)
+        return self._call(op, args, kwargs)
+
+    def _call(self, op: Any, args: Any, kwargs: Any) -> Any:
         fakes = self._as_fake(args)
         options = {name: self._as_fake(x) for name, x in kwargs.items()} if kwargs else {}
         attribute = getattr(op, "__self__", None)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.source import ConstantSource
+from torch._prims_common import make_contiguous_strides_for
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import DimDynamic, StatelessSymbolicContext
 from torch.utils._python_dispatch import _disable_current_modes
@@ -84,8 +85,8 @@ class Twins:
         if real.layout != torch.strided or real.is_quantized:
             return self._fake_mode.from_tensor(real.detach(), static_shapes=True)
         # The stride of a dimension of size 1 means nothing, and would only make traces differ.
-        like = torch.empty(real.shape, device="meta") if real.is_contiguous() else real
-        sizes, strides = like.shape, like.stride()
+        sizes = real.shape
+        strides = make_contiguous_strides_for(sizes) if real.is_contiguous() else real.stride()
         if dims := self._dynamic.get(id(real)):
             kinds = [
                 DimDynamic.DYNAMIC if dim in dims else DimDynamic.STATIC
@@ -99,6 +100,9 @@ class Twins:
                 )
             )
         device, offset = self._devices.get(id(real), real.device), real.storage_offset()
+        if not dims and not offset:
+            meta = torch.empty_strided(sizes, strides, dtype=real.dtype, device="meta")
+            return FakeTensor(self._fake_mode, meta, device)
         with self._fake_mode:
             if not offset or not real.numel():
                 return torch.empty_strided(sizes, strides, dtype=real.dtype, device=device)

@@ -3,6 +3,7 @@
 import dis
 import enum
 import functools
+import itertools
 import os
 import re
 import sysconfig
@@ -113,9 +114,18 @@ def _words_in(constant: object) -> list[str]:
 
 
 def _spells_out_name(following: Sequence[dis.Instruction]) -> bool:
-    """Whether the call that has just begun is like `getattr(a.b, "c", None)`."""
-    names = " ".join(x.opname for x in following[:12])
-    pattern = (
-        r"LOAD_(FAST|DEREF|GLOBAL) (LOAD_ATTR )*LOAD_CONST (LOAD_\w+ (LOAD_ATTR )*)?(PRE)?CALL"
-    )
-    return re.match(pattern, names) is not None
+    """Whether the call that has just begun is like `getattr(a.b, "c", default)`."""
+    if not following[0].opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")):
+        return False
+    rest = itertools.dropwhile(lambda x: x.opname == "LOAD_ATTR", following[1:])
+    if next(rest).opname != "LOAD_CONST":
+        return False
+    # How many values lie above the constant. It must reach the call as it is.
+    depth = 0
+    for x in rest:
+        if x.opname in ("PRECALL", "CALL") and x.arg == depth + 2:
+            return True
+        depth += dis.stack_effect(x.opcode, x.arg)
+        if depth <= 0 or "JUMP" in x.opname:
+            break
+    return False

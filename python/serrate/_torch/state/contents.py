@@ -13,6 +13,7 @@ import gc
 import logging
 import pickle
 import random
+import sys
 import threading
 import types
 import weakref
@@ -57,7 +58,11 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def is_library(module: types.ModuleType) -> bool:
-    file = vars(module).get("__file__") or "<frozen"
+    is_built_in = module.__name__ in sys.builtin_module_names or module.__name__.startswith(
+        "torch."
+    )
+    # The `__main__` of a notebook has no file either.
+    file = vars(module).get("__file__") or ("<frozen" if is_built_in else "")
     return origin_of(file) is not Origin.MODEL or type(module).__module__.startswith("torch")
 
 

@@ -2,14 +2,15 @@
 
 Code gets at an object only from its arguments, its closure and its globals, through items and
 through attributes whose names some code spells out. So when `self.config.scale` is about to run,
-`self.config` is reached, and `self.dataset` is not. Code that computes names opens what it is given:
-every attribute of an open object is reached, at any depth.
+`self.config` is reached, and `self.dataset` is not. Code that computes names opens what it is
+given: every attribute of an open object is reached, at any depth.
 """
 
 import collections
 import functools
 import gc
 import io
+import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -108,7 +109,7 @@ class Reach:
             seen.add(id(value))
             if node := self.nodes.get(id(value)):
                 self._pending += [] if node.is_open else [(value, node.name, True, True)]
-            elif not isinstance(value, (FakeTensor, *_CODE_LIKE)) and (kind := kind_of(value)):
+            elif _may_be_the_models(value) and (kind := kind_of(value)):
                 pending += kind.items(value) if kind.items else ()
                 pending += table_of(value).values() if kind.has_attributes else ()
         self._work()
@@ -280,6 +281,14 @@ class Reach:
             elif name in node.reads and not is_bookkeeping:
                 self.disturbed = name
         return changed
+
+
+def _may_be_the_models(value: Any) -> bool:
+    """A container, or an object of the model's own class, as opposed to a library's workings."""
+    if isinstance(value, dict | list | tuple | set | types.SimpleNamespace):
+        return True
+    module = sys.modules.get(type(value).__module__)
+    return not isinstance(value, _CODE_LIKE) and (module is None or not is_library(module))
 
 
 def undo(change: Change) -> None:

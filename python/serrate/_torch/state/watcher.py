@@ -6,6 +6,7 @@ import functools
 import inspect
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -49,6 +50,8 @@ class Watcher:
         self.expiry: str | None = None
         self._recording, self._locator = recording, locator
         self._known: dict[tuple[int, int], tuple[Origin, Facts | None, Any]] = {}
+        handlers = map(signal.getsignal, signal.valid_signals())
+        self._signal_handlers = {x.__code__ for x in handlers if hasattr(x, "__code__")}
         self._aside: FrameType | None = None
         self._generator_states: dict[int, tuple[Any, int]] = {}
 
@@ -96,7 +99,7 @@ class Watcher:
 
     def _meet(self, frame: FrameType) -> tuple[Origin, Facts | None, Any]:
         code, facts = frame.f_code, None
-        origin = origin_of(code.co_filename)
+        origin = Origin.ASIDE if code in self._signal_handlers else origin_of(code.co_filename)
         if code.co_name == "run" and "/triton/runtime/" in code.co_filename:
             self._refuse("the model launches a Triton kernel; wrap it in torch.library.triton_op")
         if origin not in (Origin.ASIDE, Origin.SERRATE):
