@@ -11,7 +11,7 @@ import pytest
 import torch
 from against_eager import MESH, compiles, traces
 from torch import nn
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import MistralConfig, MistralForCausalLM
 
 import serrate
 
@@ -149,13 +149,13 @@ def test_a_program_replaces_forward(is_wrapped):
 
 
 def test_generate_is_not_traced_for_each_token():
+    """This cache also counts its tokens in a number. The example in examples/ has GPT-2's."""
     torch.manual_seed(0)
-    config = GPT2Config(
-        n_layer=1, n_embd=16, n_head=2, vocab_size=51, bos_token_id=0, eos_token_id=0
-    )
-    model, prompt = GPT2LMHeadModel(config).eval(), torch.randint(1, 51, (2, 4))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "vocab_size": 51, "num_hidden_layers": 1}
+    config = MistralConfig(num_attention_heads=2, num_key_value_heads=2, **sizes)
+    model, prompt = MistralForCausalLM(config).eval(), torch.randint(3, 51, (2, 4))
     generate = functools.partial(model.generate, prompt, min_new_tokens=8, max_new_tokens=8)
     expected = generate()
     model.forward = program = serrate.from_torch(model, (prompt,), MESH, {"input_ids": "S(0), R"})
     assert torch.equal(generate(), expected)
-    assert compiles(program) <= traces(program) <= 3
+    assert compiles(program) <= traces(program) <= 4

@@ -284,6 +284,21 @@ def view_of_another_type():
 
 
 @case
+def transforms_of_torch_func():
+    layer = nn.Linear(4, 4)
+    weights = {name: 2 * weight.detach() for name, weight in layer.named_parameters()}
+
+    def step(x):
+        def loss(weights):
+            return torch.vmap(lambda row: torch.func.functional_call(layer, weights, row))(x).sum()
+
+        for name, gradient in torch.func.grad(loss)(weights).items():
+            weights[name] = weights[name] - gradient
+
+    return step, (layer, weights), nothing
+
+
+@case
 def old_norms_of_weights():
     with pytest.warns(FutureWarning):
         model = nn.Sequential(nn.utils.weight_norm(nn.Linear(4, 4)))
@@ -413,6 +428,24 @@ def test_a_batch_is_read_on_each_call(kind, way):
     assert_same_objects(program(batch), kind(x=torch.zeros(5)))
     assert program(kind(x=torch.ones(2))).x.tolist() == [2, 2]
     assert traces(program) == 1
+
+
+def test_a_count_in_an_argument_becomes_a_size():
+    class Cache:
+        def __init__(self):
+            self.seen = 2
+
+    def model(x, cache):
+        cache.seen += x.shape[0]
+        return x * cache.seen + torch.arange(cache.seen).sum()
+
+    ours, theirs, x = Cache(), Cache(), torch.ones(3)
+    program = serrate.from_torch(model, (x, ours), MESH)
+    for _ in range(5):
+        assert_same_objects((program(x, ours), ours), (model(x, theirs), theirs))
+    assert traces(program) == 2
+    ours.seen = theirs.seen = -2
+    assert_same_objects((program(x, ours), ours), (model(x, theirs), theirs))
 
 
 @both_ways

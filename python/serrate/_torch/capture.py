@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 import torch
@@ -95,12 +95,16 @@ def tracing() -> Iterator[None]:
 
 
 def capture(
-    call: Call, names: Names, choices: Sequence[Dynamic], tries_dynamo: bool
+    call: Call,
+    names: Names,
+    choices: Sequence[Dynamic],
+    counts: Collection[str],
+    tries_dynamo: bool,
 ) -> tuple[Capture, Trace]:
     if tries_dynamo and not _is_surely_declined(call, names):
         # A fault of the model's own shows again below, at its line.
         with contextlib.suppress(Exception):
-            return record(DynamoCapture(call, choices[0]), call, names, choices)
+            return record(DynamoCapture(call, choices[0], counts), call, names, choices)
     return record(WatchedCapture(), call, names, choices)
 
 
@@ -130,14 +134,20 @@ def record(
 
 @contextlib.contextmanager
 def _keeping_modes() -> Iterator[None]:
-    before = current_modes()
-    with torch._C._PreserveDispatchKeyGuard(), torch.set_grad_enabled(before[0]):
+    before, functions = current_modes(), torch._C._len_torch_function_stack()
+    dispatch_modes = torch._C._len_torch_dispatch_stack()
+    with torch._C._PreserveDispatchKeyGuard(), torch.set_grad_enabled(before.has_grad):
         try:
             yield
         finally:
             after = current_modes()
-            if after[3] != before[3]:
-                torch.set_default_dtype(before[3])
+            # Ctrl-C, or too deep a recursion, can leave one of the trace's own modes on.
+            while torch._C._len_torch_function_stack() > functions:
+                torch._C._pop_torch_function_stack()
+            while torch._C._len_torch_dispatch_stack() > dispatch_modes:
+                torch._C._pop_torch_dispatch_stack(None)
+            if after.default_dtype != before.default_dtype:
+                torch.set_default_dtype(before.default_dtype)
     if after != before:
         raise Error("the model leaves grad mode, autocast or the default type or device changed")
 

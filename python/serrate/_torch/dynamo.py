@@ -12,7 +12,7 @@ import os
 import re
 import threading
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
@@ -24,7 +24,6 @@ from torch._dynamo.source import TensorPropertySource
 from torch._dynamo.variables import builder, misc, user_defined
 from torch._dynamo.variables.torch_function import torch_function_mode_stack_state_mgr
 from torch.nn.modules import module as nn_module
-from torch.utils import _pytree as pytree
 
 from .graphs import GraphRecording
 from .ir.sizes import is_static, plain
@@ -32,7 +31,7 @@ from .recorder import enter_model
 from .recording import Example
 from .structure import Call
 from .trace import Mismatch, Trace
-from .twins import is_real
+from .twins import carrier_of, is_real
 
 _OPTIONS = {
     # These skip guards by default, for speed.
@@ -165,13 +164,18 @@ class _Guards(CheckFunctionManager):
 
 
 class DynamoCapture:
-    def __init__(self, call: Call, dynamic: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self, call: Call, dynamic: Sequence[Sequence[int]], counts: Collection[str]
+    ) -> None:
+        """`counts` names the attributes of arguments whose whole numbers may vary."""
+        varying = ",".join(rf"L\['(kw)?args'\].*\.{x}$" for x in counts if x.isidentifier())
         # Dynamo adds what its bytecode needs to the globals of the function that it is given.
         self._globals: dict[str, Any] = {"__builtins__": builtins, "__name__": __name__}
         entry = types.FunctionType(enter_model.__code__, self._globals)
         with _adjusted_dynamo():
             with (
                 _marked(call.flat.leaves, dynamic),
+                torch.compiler.config.patch(dynamic_sources=varying),
                 torch_function_mode_stack_state_mgr,
                 utils.maybe_disable_inference_mode(),
                 utils.maybe_disable_inference_mode_for_fake_prop(),
@@ -188,7 +192,8 @@ class DynamoCapture:
         self._graph: Any = output.backend_input
         self._graph_name = output.backend_input.backend_id
         self._globals[self._graph_name] = None
-        self._are_tensors = [isinstance(x, torch.Tensor) for x in self._graph.example_inputs]
+        # Where the graph takes tensors, and whole numbers that are not their sizes.
+        self._positions: list[int] = []
         self._guards.check(call)
 
     def record(self, call: Call, example: Example) -> Trace:
@@ -207,28 +212,31 @@ class DynamoCapture:
             for x, dims in zip(call.flat.leaves, example.dynamic, strict=True)
         ]
         recording = GraphRecording(example, lambda stack: _name_module(stack, example))
-        tensors = [x for x in examples if isinstance(x, torch.Tensor)]
-        arguments = [
-            recording.twins.to_fake(x)
-            if isinstance(x, torch.Tensor)
-            else self._size(node, call, recording)
-            for node, x in zip(nodes, examples, strict=True)
-        ]
+        self._positions, tensors, arguments = [], [], []
+        for position, (node, x) in enumerate(zip(nodes, examples, strict=True)):
+            source = getattr(node, "_dynamo_source", None)
+            if isinstance(source, TensorPropertySource):
+                arguments.append(self._size(source, call, recording) if node.users else None)
+                continue
+            if isinstance(x, torch.Tensor):
+                twin = recording.twins.of(x)
+            elif isinstance(x, torch.SymInt) and source is not None:
+                twin = recording.twins.of_count(self._fetch(source, call))
+            else:
+                raise Declined
+            self._positions.append(position)
+            tensors.append(twin.real)
+            arguments.append(twin.fake if twin.real is x else twin.fake.shape[0])
         with recording.running():
             results = recording.run(module, *arguments)
-        if not all(map(pytree.tree_is_leaf, results)):
-            raise Declined
         return recording.finish(tensors, results)
 
-    def _size(self, node: torch.fx.Node, call: Call, recording: GraphRecording) -> Any:
-        """A graph's input that is not a tensor must be a size, a stride or an offset of one."""
-        source = getattr(node, "_dynamo_source", None)
-        if not node.users:
-            return None
-        if not isinstance(source, TensorPropertySource):
-            raise Declined
-        tensor = source.base.get_value({"G": self._globals, "L": _locals_of(call)}, {}, {})
-        fake = recording.twins.to_fake(tensor)
+    def _fetch(self, source: Any, call: Call) -> Any:
+        return source.get_value({"G": self._globals, "L": _locals_of(call)}, {}, {})
+
+    def _size(self, source: Any, call: Call, recording: GraphRecording) -> Any:
+        """A size, a stride or the offset of a tensor."""
+        fake = recording.twins.to_fake(self._fetch(source.base, call))
         if source.idx is None:
             recording.reads_offsets = True
             return fake.storage_offset()
@@ -241,7 +249,10 @@ class DynamoCapture:
         self._guards.check(call)
 
         def run_graph(*inputs: Any) -> Sequence[Any]:
-            return execute([x for x, keep in zip(inputs, self._are_tensors, strict=True) if keep])
+            found = [inputs[position] for position in self._positions]
+            if any(type(x) is int and x < 0 for x in found):
+                raise Mismatch("a count is negative")
+            return execute([carrier_of(x) if type(x) is int else x for x in found])
 
         self._globals[self._graph_name] = run_graph
         try:

@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,11 @@ from .recording import Example, Recording
 from .trace import is_model_code
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+# Those of `torch.func`, and forward-mode gradients.
+_TRANSFORMS = ("_increment_nesting", "_enter_dual_level")
+_ENTERS = (*_TRANSFORMS, "_enter_autocast", "_enter_inference_mode", "_tensors_hooks_disable")
+_LEAVES = ("_decrement_nesting", "_exit_dual_level", "_exit_autocast", "_exit_inference_mode")
+_LEAVES += ("_tensors_hooks_enable",)
 
 
 class GraphRecording(Recording):
@@ -22,26 +27,29 @@ class GraphRecording(Recording):
         """`name_module` gives the innermost module's name, from a node's `nn_module_stack`."""
         super().__init__(example, lambda: self.location)
         self.location, self._name_module = Location(), name_module
+        self._needs_autograd = False
 
     def run(self, module: Any, *arguments: Any) -> Any:
         values: dict[torch.fx.Node, Any] = {}
-        given = iter(arguments)
-        for node in module.graph.nodes:
-            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-            if node.op == "output":
-                return args[0]
-            if node.op == "placeholder":
-                values[node] = next(given)
-            elif node.op == "get_attr":
-                values[node] = self._read(operator.attrgetter(node.target)(module))
-            else:
-                self._move_to(node)
-                values[node] = self._call(module, node, _plain(args), _plain(kwargs))
-        return None
+        given, nodes = iter(arguments), iter(module.graph.nodes)
+        try:
+            for node in nodes:
+                args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+                if node.op == "output":
+                    return args[0]
+                if node.op == "placeholder":
+                    values[node] = next(given)
+                elif node.op == "get_attr":
+                    values[node] = self._read(operator.attrgetter(node.target)(module))
+                else:
+                    self._move_to(node)
+                    values[node] = self._call(module, node, _plain(args), _plain(kwargs))
+        finally:
+            _leave_modes(nodes, values)
 
     def call(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Autograd would take ops such as `matmul` apart, which translate better as a whole."""
-        if torch.is_autocast_enabled("cpu"):
+        if self._needs_autograd or torch.is_autocast_enabled("cpu"):
             return super().call(op, args, kwargs)
         with torch.inference_mode(False), torch.no_grad(), torch._C._AutoDispatchBelowAutograd():
             return plain_form(op, args, needs_gradient=False)(*args, **kwargs)
@@ -53,6 +61,7 @@ class GraphRecording(Recording):
         return functools.partial(self.run, value) if is_graph else value
 
     def _call(self, module: Any, node: Any, args: Sequence[Any], kwargs: Any) -> Any:
+        self._needs_autograd |= _name_of(node).endswith(_TRANSFORMS)
         if node.op == "call_method":
             return getattr(args[0], node.target)(*args[1:], **kwargs)
         if node.op == "call_module":
@@ -60,9 +69,9 @@ class GraphRecording(Recording):
         if node.target is torch.ops.higher_order.cond:
             return self.cond(*args)
         # No gradient leaves a graph, so only the forward pass of these two matters.
-        if getattr(node.target, "__name__", "") == "tag_activation_checkpoint":
+        if _name_of(node) == "tag_activation_checkpoint":
             return args[0](*args[1:])
-        if getattr(node.target, "__name__", "") == "autograd_function_apply":
+        if _name_of(node) == "autograd_function_apply" and not self._needs_autograd:
             with torch.no_grad():
                 return args[0](*args[2:])[0]
         return node.target(*args, **kwargs)
@@ -74,6 +83,20 @@ class GraphRecording(Recording):
             file, line = (own or frames)[-1]
             modules = node.meta.get("nn_module_stack") or {}
             self.location = Location(file, int(line), self._name_module(modules))
+
+
+def _name_of(node: torch.fx.Node) -> str:
+    return str(getattr(node.target, "__name__", ""))
+
+
+def _leave_modes(rest: Iterable[torch.fx.Node], values: Mapping[torch.fx.Node, Any]) -> None:
+    """A graph has no `with`. If one of its nodes fails, the modes that it is in are left here."""
+    depth = 0
+    for node in rest:
+        depth += _name_of(node).endswith(_ENTERS)
+        if _name_of(node).endswith(_LEAVES) and (depth := depth - 1) < 0:
+            depth = 0
+            node.target(*map_arg(node.args, values.get))  # type: ignore[operator]
 
 
 def _plain(nest: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -82,13 +82,23 @@ class TensorGuard:
         return solved
 
 
-def current_modes() -> tuple[Any, ...]:
-    """The settings of this thread that change what an op does."""
+class Modes(NamedTuple):
+    """The settings of a thread that change what an op does."""
+
+    has_grad: bool
+    is_inference: bool
+    autocast_dtype: torch.dtype | None
+    default_dtype: torch.dtype
+    # The default device is one of these.
+    function_modes: list[Any]
+
+
+def current_modes() -> Modes:
     modes = torch.overrides._get_current_function_mode_stack()
-    return (
+    return Modes(
         torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
-        torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
+        torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None,
         torch.get_default_dtype(),
         [getattr(mode, "device", mode) for mode in modes],
     )

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 
 from .._errors import Error
 from .ir.builder import Location
+from .nested import NestedTensor
 from .opaque import find_rule
 from .ops import find_translation
 from .recorder import Recorder
@@ -28,6 +29,9 @@ class ModelRecorder(Recorder):
         self._borrowed: list[torch.Tensor] = []
 
     def record(self, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        # PyTorch's subclass turns the op into ops on plain tensors, which come back here.
+        if NestedTensor in types:
+            return NotImplemented
         # Below autograd, a composite op arrives whole. It stays so only if it has a translation.
         if _is_composite(op) and not find_translation(op) and not find_rule(op):
             with self:
@@ -59,8 +63,7 @@ class ModelRecorder(Recorder):
                 raise Error(
                     f"{self.locate()}: the model writes to a tensor made from NumPy's memory"
                 )
-        if result is not NotImplemented:
-            check_types(op, args, kwargs, result)
+        check_types(op, args, kwargs, result)
         return result
 
     def to_constant(self, tensor: torch.Tensor, lifted: torch.Tensor) -> torch.Tensor:

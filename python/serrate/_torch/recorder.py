@@ -11,7 +11,6 @@ from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .ir.builder import Location
-from .nested import NestedTensor
 from .precision import with_eager_statistics
 from .trace import Branch, Step, is_model_code
 
@@ -48,8 +47,6 @@ class Recorder(TorchDispatchMode):
         return self.record(op, types, args, kwargs or {})
 
     def record(self, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if NestedTensor in types:
-            return NotImplemented
         if op.namespace == "profiler":
             with _disable_current_modes():
                 return op(*args, **kwargs)

@@ -68,7 +68,7 @@ class Recording:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         # Only symbolic sizes need the slower kernels that are written in Python.
-        is_symbolic = any(self._example.dynamic)
+        is_symbolic = bool(self.fake_mode.shape_env.var_to_sources)
         with (
             self.fake_mode,
             enable_python_dispatcher() if is_symbolic else contextlib.nullcontext(),

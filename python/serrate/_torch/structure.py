@@ -76,6 +76,8 @@ class Flat:
     names_in_objects: set[str] = field(default_factory=set)
     # The name of each nested tensor, by that of its offsets.
     nested: dict[str, str] = field(default_factory=dict)
+    # The whole numbers in objects, such as a cache's count of tokens.
+    counts: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, named: Mapping[str, Any]) -> "Flat":
@@ -96,6 +98,8 @@ class Flat:
             self.names.append(name)
             if is_in_object:
                 self.names_in_objects.add(name)
+        elif type(value) is int and is_in_object:
+            self.counts[name] = value
         elif value is None or isinstance(value, (int, float, str, *_CLOSED)) or id(value) in seen:
             pass
         elif hasattr(type(value), "__array_interface__"):

@@ -55,6 +55,7 @@ class Tracer:
         self._declared: DeclaredSizes | None = None
         self._first_shapes: dict[str, Any] = {}
         self._tries_dynamo = True
+        self._first_counts: dict[str, int] = {}
 
     def check(self, call: Call) -> None:
         """Refuses a call that no trace may take."""
@@ -84,7 +85,9 @@ class Tracer:
             exported.check(call)
             way, trace = record(exported, call, names, [exported.dynamic(flat)])
         else:
-            way, trace = capture(call, names, self._choices(call, names), self._tries_dynamo)
+            counts = self._varying_counts(call)
+            choices = self._choices(call, names)
+            way, trace = capture(call, names, choices, counts, self._tries_dynamo)
             self._tries_dynamo = not isinstance(way, WatchedCapture)
         if is_first:
             weights = [name for listed in names.of_tensors.values() for name in listed]
@@ -97,6 +100,14 @@ class Tracer:
             variant = import_trace(trace, title, self._mesh, self._placements)
         way.forget_example(is_for_this_call=not is_first)
         return Traced(way, variant, flat.names, current_modes())
+
+    def _varying_counts(self, call: Call) -> set[str]:
+        """The attributes of arguments that hold another whole number than they first did."""
+        counts = {} if self._declared else call.flat.counts
+        changed = (
+            name for name, n in counts.items() if self._first_counts.setdefault(name, n) != n
+        )
+        return {name.rpartition(".")[2] for name in changed}
 
     def _choices(self, call: Call, names: Names) -> list[list[list[int]]]:
         if self._declared:

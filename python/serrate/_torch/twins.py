@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.source import ConstantSource
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack as _outside_transforms
 from torch._prims_common import make_contiguous_strides_for
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import DimDynamic, StatelessSymbolicContext
@@ -31,7 +32,14 @@ def untraced() -> Iterator[None]:
 def is_real(value: Any) -> bool:
     if is_jagged(value):
         return is_real(value._values)
-    return isinstance(value, torch.Tensor) and not isinstance(value, FakeTensor)
+    if not isinstance(value, torch.Tensor) or isinstance(value, FakeTensor):
+        return False
+    # What `vmap` or `grad` has wrapped is looked at when an op has unwrapped it.
+    return not torch._C._functorch.is_functorch_wrapped_tensor(value)
+
+
+def carrier_of(count: int) -> torch.Tensor:
+    return torch.empty(count, 0, dtype=torch.float32, device="cpu")
 
 
 def geometry(x: torch.Tensor) -> Any:
@@ -58,18 +66,23 @@ class Twins:
         devices: Mapping[int, torch.device],
     ) -> None:
         """The mappings are by the identity of a real tensor."""
-        self._fake_mode, self._names, self._dynamic = fake_mode, names, dynamic
+        self._fake_mode, self._names, self._dynamic = fake_mode, names, dict(dynamic)
         self._devices = devices
         self.by_real: dict[int, Twin] = {}
         self.by_fake: dict[int, Twin] = {}
         # Each is a twin, the name of an attribute of its real tensor, and what that holds.
         self.parts: list[tuple[Twin, str, torch.Tensor | None]] = []
 
+    def of_count(self, count: int) -> Twin:
+        """A whole number that may vary enters a program as the length of an empty tensor."""
+        self._dynamic[id(real := carrier_of(count))] = [0]
+        return self.of(real)
+
     def of(self, real: torch.Tensor) -> Twin:
         if (found := self.by_real.get(id(real))) is not None:
             return found
         names = list(self._names.get(id(real), ()))
-        with untraced(), torch.inference_mode(False), torch.no_grad():
+        with untraced(), _outside_transforms(), torch.inference_mode(False), torch.no_grad():
             _check_kind(real, names[0] if names else "a tensor that the model reads")
             jagged = Jagged.of(real, self.of) if is_jagged(real) else None
             fake = jagged.assemble(lambda part: part.fake) if jagged else self._make_fake(real)

@@ -19,9 +19,14 @@ from .state.replay import Template, holds_traced
 from .state.watcher import Refusal, Watcher
 from .structure import Call
 from .trace import Mismatch, Trace
+from .twins import is_real
 
 
 class WatchedCapture:
+    # Why the trace is good only for the call that it was made for, if it is.
+    _expiry: str | None = None
+    _is_fresh = False
+
     def record(self, call: Call, example: Example) -> Trace:
         locator = Locator(example.names.of_modules)
         recording = Recording(example, locator)
@@ -49,7 +54,9 @@ class WatchedCapture:
         values = guard.match(roots)
         found = [*(values[at] for at in guard.tensors), *watcher.rates.tensors.values()]
         traced, self._template.traced = self._template.traced, []
-        self._is_fresh = True
+        # Every tensor that the trace has made is a fake.
+        if any(map(is_real, traced)):
+            self._expiry = "it hands on a tensor that it has neither made nor read"
         return recording.finish(found, traced)
 
     def forget_example(self, is_for_this_call: bool) -> None:
