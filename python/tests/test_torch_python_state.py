@@ -444,6 +444,9 @@ def test_a_count_in_an_argument_becomes_a_size():
     for _ in range(5):
         assert_same_objects((program(x, ours), ours), (model(x, theirs), theirs))
     assert traces(program) == 2
+    window = serrate.from_torch(lambda x, start: x[start : start + 2] * 2, (x, 0), MESH)
+    assert [int(window(torch.arange(9.0), n)[0]) for n in (2, 3, 5, -4)] == [4, 6, 10, 10]
+    assert traces(window) == 3
     ours.seen = theirs.seen = -2
     assert_same_objects((program(x, ours), ours), (model(x, theirs), theirs))
 

@@ -310,6 +310,23 @@ def test_a_history_that_leads_to_a_weight_of_the_step_is_refused():
     assert layer.weight.grad is None
 
 
+def test_a_step_that_clears_its_gradients_last_is_traced_once():
+    layer, x = nn.Linear(4, 4), torch.ones(3, 4)
+    optimizer = torch.optim.SGD(layer.parameters(), 0.1)
+
+    def step(x):
+        layer(x).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    program, bias = serrate.from_torch(step, (x,), MESH), layer.bias.detach().clone()
+    for rate in (0.1, 0.2, 0.3):
+        optimizer.param_groups[0]["lr"] = rate
+        program(x)
+    torch.testing.assert_close(layer.bias.detach(), bias - 3 * 0.6)
+    assert (traces(program), optimizer.param_groups[0]["foreach"]) == (1, None)
+
+
 def test_a_scheduler_may_step_inside():
     def make():
         torch.manual_seed(0)

@@ -20,7 +20,8 @@ def _attention(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
-    operands, device = [query, key, value, attn_mask], query.device.type
+    operands: list[Any] = [query, key, value, attn_mask]
+    device = query.device.type
     if device != "meta" and torch.is_autocast_enabled(device):
         lower = torch.get_autocast_dtype(device)
         operands = [x.to(lower) if _is_autocast(x) else x for x in operands]

@@ -57,6 +57,8 @@ _OPTIONS = {
     "record_runtime_overhead": False,
 }
 _HOOKS_FOR_ALL = (nn_module._global_forward_pre_hooks, nn_module._global_forward_hooks)
+# A program computes with 64 bits, whereas Python's whole numbers never overflow.
+MAX_COUNT = 2**31
 _MARK = "_dynamo_propagated_dynamic_indices"
 # The last attribute or key of a guard's first path, such as `scale` in `L['target'].scale`.
 _PATH = re.compile(r"[LG]\['\w+'\](?:\.\w+|\[[^]]*\])*")
@@ -132,7 +134,7 @@ class _Guards(CheckFunctionManager):
         super().__init__(*args)
         classes = {base for x in self._kept if isinstance(x, type) for base in x.__mro__}
         self._tables = [*(vars(x) for x in classes if x is not object), *_HOOKS_FOR_ALL]
-        methods = [
+        methods: list[Any] = [
             (table, name, method)
             for table in self._tables
             for name, method in table.items()
@@ -167,8 +169,8 @@ class DynamoCapture:
     def __init__(
         self, call: Call, dynamic: Sequence[Sequence[int]], counts: Collection[str]
     ) -> None:
-        """`counts` names the attributes of arguments whose whole numbers may vary."""
-        varying = ",".join(rf"L\['(kw)?args'\].*\.{x}$" for x in counts if x.isidentifier())
+        """`counts` names the whole numbers in the arguments that may vary."""
+        varying = ",".join(_source_pattern(call, name) for name in counts)
         # Dynamo adds what its bytecode needs to the globals of the function that it is given.
         self._globals: dict[str, Any] = {"__builtins__": builtins, "__name__": __name__}
         entry = types.FunctionType(enter_model.__code__, self._globals)
@@ -250,8 +252,8 @@ class DynamoCapture:
 
         def run_graph(*inputs: Any) -> Sequence[Any]:
             found = [inputs[position] for position in self._positions]
-            if any(type(x) is int and x < 0 for x in found):
-                raise Mismatch("a count is negative")
+            if any(type(x) is int and not 0 <= x < MAX_COUNT for x in found):
+                raise Mismatch("a whole number is negative or very large")
             return execute([carrier_of(x) if type(x) is int else x for x in found])
 
         self._globals[self._graph_name] = run_graph
@@ -275,6 +277,16 @@ def _decline_guards_on_data(shape_env: Any) -> None:
     sources = (source for x in guarded for source in shape_env.var_to_sources.get(x, ()))
     if any(".item()" in source.name for source in sources):
         raise Declined
+
+
+def _source_pattern(call: Call, name: str) -> str:
+    """Matches Dynamo's name for a part of an argument: `L['args'][1].seen` for `cache.seen`."""
+    parts = name.split(".")
+    length = 2 if ".".join(parts[:2]) in call.named else 1
+    argument = ".".join(parts[:length])
+    key = argument if argument in call.kwargs else list(call.named).index(argument)
+    words = ["L", "kwargs" if argument in call.kwargs else "args", str(key), *parts[length:]]
+    return r"\W+".join(re.sub(r"\W", ".", word) for word in words) + r"\W*$"
 
 
 def _locals_of(call: Call) -> dict[str, Any]:

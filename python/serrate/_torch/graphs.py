@@ -18,8 +18,10 @@ _FRAME = re.compile(r'File "(.*)", line (\d+)')
 # Those of `torch.func`, and forward-mode gradients.
 _TRANSFORMS = ("_increment_nesting", "_enter_dual_level")
 _ENTERS = (*_TRANSFORMS, "_enter_autocast", "_enter_inference_mode", "_tensors_hooks_disable")
-_LEAVES = ("_decrement_nesting", "_exit_dual_level", "_exit_autocast", "_exit_inference_mode")
-_LEAVES += ("_tensors_hooks_enable",)
+_LEAVES = (
+    *("_decrement_nesting", "_exit_dual_level", "_exit_autocast", "_exit_inference_mode"),
+    "_tensors_hooks_enable",
+)
 
 
 class GraphRecording(Recording):
@@ -96,7 +98,7 @@ def _leave_modes(rest: Iterable[torch.fx.Node], values: Mapping[torch.fx.Node, A
         depth += _name_of(node).endswith(_ENTERS)
         if _name_of(node).endswith(_LEAVES) and (depth := depth - 1) < 0:
             depth = 0
-            node.target(*map_arg(node.args, values.get))  # type: ignore[operator]
+            node.target(*map_arg(node.args, values.get))
 
 
 def _plain(nest: Any) -> Any:

@@ -22,8 +22,8 @@ class Rates:
     """Gives an optimizer a tensor for each learning rate while it steps, so that rates can vary."""
 
     def __init__(self) -> None:
-        # By the identity of a group of parameters, and the key of its rate.
-        self.tensors: dict[tuple[int, str], Tensor] = {}
+        # By the identity of a group of parameters.
+        self.tensors: dict[int, Tensor] = {}
         self._saved: list[tuple[dict[str, Any], dict[str, Any]]] = []
         self._are_read_elsewhere = False
 
@@ -31,9 +31,9 @@ class Rates:
         is_optimizers = file.startswith(_OPTIMIZERS) and file != _SCHEDULERS
         self._are_read_elsewhere |= "lr" in strings and not is_optimizers
 
-    def free_entries(self) -> Collection[tuple[int, str]]:
-        """The rates that the trace has taken only as tensors."""
-        return () if self._are_read_elsewhere else self.tensors.keys()
+    def entries(self) -> dict[int, tuple[str, bool]]:
+        """For a guard: each group's rate, and whether the trace has taken it only as a tensor."""
+        return dict.fromkeys(self.tensors, ("lr", not self._are_read_elsewhere))
 
     def begin_step(self, optimizer: Any, snapshots: Mapping[int, Any]) -> None:
         if not type(optimizer).__module__.startswith("torch."):
@@ -49,7 +49,7 @@ class Rates:
             # A rate that the model has set is a constant of the trace.
             if isinstance(rate, float | int) and before.get("lr") is rate:
                 tensor = torch.tensor(rate, dtype=torch.float64, device="cpu")
-                options["lr"] = self.tensors.setdefault((id(group), "lr"), tensor)
+                options["lr"] = self.tensors.setdefault(id(group), tensor)
             self._saved.append((group, {name: group[name] for name in options}))
             group.update(options)
 

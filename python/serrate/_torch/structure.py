@@ -34,7 +34,7 @@ _CLOSED = (*STATEFUL, type, types.ModuleType, types.FunctionType, logging.Logger
 def attributes_of(value: Any) -> dict[str, Any]:
     """What an object holds in its `__dict__` and its slots. None of the object's own code runs."""
     found = {}
-    for name, slot in slots_of(type(value)).items():
+    for name, slot in slots_of(value).items():
         with contextlib.suppress(AttributeError):
             found[name] = slot.__get__(value)
     with contextlib.suppress(AttributeError):
@@ -43,8 +43,13 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return found
 
 
+def slots_of(value: Any) -> dict[str, Any]:
+    kind: Any = type(value)
+    return _slots_of_instances(kind)
+
+
 @functools.lru_cache(maxsize=1024)
-def slots_of(kind: type) -> dict[str, Any]:
+def _slots_of_instances(kind: type) -> dict[str, Any]:
     return {
         name: slot
         for base in reversed(kind.__mro__)
@@ -76,7 +81,7 @@ class Flat:
     names_in_objects: set[str] = field(default_factory=set)
     # The name of each nested tensor, by that of its offsets.
     nested: dict[str, str] = field(default_factory=dict)
-    # The whole numbers in objects, such as a cache's count of tokens.
+    # The whole numbers, such as a position or a cache's count of tokens.
     counts: dict[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -98,7 +103,7 @@ class Flat:
             self.names.append(name)
             if is_in_object:
                 self.names_in_objects.add(name)
-        elif type(value) is int and is_in_object:
+        elif type(value) is int:
             self.counts[name] = value
         elif value is None or isinstance(value, (int, float, str, *_CLOSED)) or id(value) in seen:
             pass

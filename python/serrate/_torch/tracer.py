@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 
+from .._errors import Error
 from .._mesh import Mesh
 from .capture import Capture, capture, record, tracing
+from .dynamo import MAX_COUNT
 from .exported import ExportedCapture
 from .guard import current_modes
 from .importer import Variant, import_trace
@@ -69,12 +71,20 @@ class Tracer:
         # The frame of a generator lets go of its caller, and so of the program and its threads.
         def apart() -> Iterator[Traced]:
             with tracing():
-                yield self._trace(call, is_first)
+                counts = self._varying_counts(call)
+                try:
+                    traced = self._trace(call, is_first, counts)
+                except Error:
+                    # Some ops can be imported only with fixed numbers.
+                    if not counts:
+                        raise
+                    traced = self._trace(call, is_first, set())
+                yield traced
 
         (traced,) = apart()
         return traced
 
-    def _trace(self, call: Call, is_first: bool) -> Traced:
+    def _trace(self, call: Call, is_first: bool, counts: set[str]) -> Traced:
         flat, exported = call.flat, self._exported
         names = exported.names() if exported else Names.of(self._model, call.named)
         if is_first:
@@ -85,10 +95,9 @@ class Tracer:
             exported.check(call)
             way, trace = record(exported, call, names, [exported.dynamic(flat)])
         else:
-            counts = self._varying_counts(call)
             choices = self._choices(call, names)
             way, trace = capture(call, names, choices, counts, self._tries_dynamo)
-            self._tries_dynamo = not isinstance(way, WatchedCapture)
+            self._tries_dynamo = bool(counts) or not isinstance(way, WatchedCapture)
         if is_first:
             weights = [name for listed in names.of_tensors.values() for name in listed]
             self._placements.check_all_match([*flat.names, *flat.nested.values(), *weights])
@@ -102,12 +111,11 @@ class Tracer:
         return Traced(way, variant, flat.names, current_modes())
 
     def _varying_counts(self, call: Call) -> set[str]:
-        """The attributes of arguments that hold another whole number than they first did."""
-        counts = {} if self._declared else call.flat.counts
-        changed = (
-            name for name, n in counts.items() if self._first_counts.setdefault(name, n) != n
-        )
-        return {name.rpartition(".")[2] for name in changed}
+        """The names of the arguments' whole numbers that are not what they first were."""
+        counts = {} if self._declared or not self._tries_dynamo else call.flat.counts
+        first = self._first_counts
+        changed = (name for name, n in counts.items() if first.setdefault(name, n) != n)
+        return {name for name in changed if 1 < counts[name] < MAX_COUNT}
 
     def _choices(self, call: Call, names: Names) -> list[list[list[int]]]:
         if self._declared:

@@ -44,7 +44,7 @@ class WatchedCapture:
             self._expiry = _clean_caches(reach.caches) or watcher.expiry
         if reach.disturbed:
             self._expiry = f"{reach.disturbed!r} has changed while it was traced"
-        self._guard = guard = Guard(reach, roots, changes, watcher.rates.free_entries())
+        self._guard = guard = Guard(reach, roots, changes, watcher.rates.entries())
         self._rates = [guard.entries[key] for key in watcher.rates.tensors]
         for change in changes:
             if id(change.node.value) not in guard.positions:

@@ -29,8 +29,19 @@ from ..structure import attributes_of, slots_of
 from .code import Origin, origin_of
 
 MISSING: Any = object()
-_ATOMS = (type(None), bool, int, float, complex, str, bytes, range, types.CodeType, type(...))
-_ATOMS += (torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size)
+_ATOMS: set[type] = {
+    type(None),
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    types.CodeType,
+    type(...),
+}
+_ATOMS |= {torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Size}
 _IMMUTABLE_TYPE = 1 << 8
 _PYTORCHS_OWN = ("torch._ops", "torch._library", "torch.library", "torch._C", "torch.fx.")
 
@@ -201,7 +212,8 @@ def kind_of(value: Any) -> Kind:
     is_plain_function = type(value) is types.FunctionType and value.__closure__ is None
     if is_plain_function and origin_of(value.__code__.co_filename) is not Origin.MODEL:
         return _INERT
-    return _kind_of_instances(type(value))
+    kind: Any = type(value)
+    return _kind_of_instances(kind)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -226,7 +238,7 @@ def table_of(value: Any) -> Mapping[str, Any]:
 
 
 def set_attributes(value: Any, attributes: Mapping[str, Any]) -> None:
-    slots = slots_of(type(value))
+    slots = slots_of(value)
     for name, new in attributes.items():
         if isinstance(value, type) or name in slots:
             base: Any = type if isinstance(value, type) else object

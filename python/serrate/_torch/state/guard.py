@@ -8,7 +8,7 @@ of each object in the list. The positions in that list then say where everything
 import itertools
 import operator
 import types
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -36,27 +36,30 @@ class Guard:
         reach: Reach,
         arguments: Sequence[Any],
         changes: Sequence[Change],
-        free: Collection[tuple[int, str]],
+        entries: Mapping[int, tuple[str, bool]],
     ) -> None:
-        """The objects are as they were before the code ran. `free` entries of dicts may vary."""
+        """The objects must be as they were before the code ran.
+
+        `entries` has, for some dicts by identity, a key whose value the caller wants to find, and
+        whether that value is free to vary.
+        """
         self._roots = reach.roots
         self._readers: list[tuple[int, type, _Reader, int]] = []
         self._states: list[tuple[int, Any, Any]] = []
         # Where each node is first met, by the identity of its object.
         self.positions: dict[int, int] = {}
-        self.entries: dict[tuple[int, Any], int] = {}
+        self.entries: dict[int, int] = {}
         values = [*arguments, *self._roots]
         self._names = ["the model", "the arguments", "the keywords"]
         self._names += [
             reach.nodes[id(x)].name if id(x) in reach.nodes else "" for x in self._roots
         ]
         changed = {change.node: change for change in changes}
-        constants, repeats, distinct, unchecked = [], [], [], set()
+        constants, repeats, distinct, unchecked = [], [], [], set[int]()
+        # The list grows while it is gone through.
         for position, value in enumerate(values):
             node = reach.nodes.get(id(value))
-            if position in unchecked:
-                continue
-            if node is None or node.kind.is_pinned:
+            if (node is None or node.kind.is_pinned) and position not in unchecked:
                 constants.append(position)
             if node is None:
                 continue
@@ -64,12 +67,10 @@ class Guard:
                 repeats += [] if node.kind.is_pinned else [(position, first)]
                 continue
             distinct += [] if isinstance(value, _IMMUTABLE) else [position]
-            if isinstance(value, dict):
-                keys = node.items[: len(node.items) // 2]
-                for at, key in enumerate(keys, len(values) + len(keys)):
-                    if key == "lr" if type(key) is str else False:
-                        self.entries[id(value), key] = at
-                        unchecked |= {at} if (id(value), key) in free else set()
+            if id(value) in entries:
+                key, is_free = entries[id(value)]
+                self.entries[id(value)] = at = len(values) + len(value) + list(value).index(key)
+                unchecked.update([at] if is_free else [])
             values += self._add(node, position, len(values), changed.get(node))
         self._constants, self._expected = constants, [values[at] for at in constants]
         self._pick_constants, self._pick_distinct = _pick(constants), _pick(distinct)
@@ -86,9 +87,9 @@ class Guard:
         read: _Reader = readers[0] if len(readers) == 1 else _joined(readers)
         contents = read(node.value)
         names = names_of_items(node)[: len(contents)]
-        for name, _ in zip(*[iter(contents[len(names) :])] * 2, strict=False):
-            names += [name, name]
-        self._names += names + [node.name] * (len(contents) - len(names))
+        # The attributes follow the items, each as its name and then its value.
+        names += [name for name in contents[len(names) :: 2] for _ in range(2)]
+        self._names += names
         if readers or not kind.is_pinned:
             self._readers.append((position, type(node.value), read, start + len(contents)))
         return contents
@@ -135,7 +136,7 @@ def _attribute_reader(node: Node, change: Change | None) -> _Reader | None:
     it may have written the value that was there.
     """
     kind = type(node.value)
-    if not kind.__dictoffset__ and not slots_of(kind) and not node.attributes:
+    if not kind.__dictoffset__ and not slots_of(node.value) and not node.attributes:
         return None
     written = (change and change.attributes) or {}
     if kind is Globals or (node.is_library and not issubclass(kind, type)):
@@ -143,7 +144,7 @@ def _attribute_reader(node: Node, change: Change | None) -> _Reader | None:
         names = sorted(node.reads if kind is Globals else node.followed)
         table = vars(node.value)
         return lambda _: [x for name in names for x in (name, table.get(name, MISSING))]
-    table_of_value: Callable[[Any], Mapping[str, Any]] = table_of if slots_of(kind) else vars
+    table_of_value: Callable[[Any], Mapping[str, Any]] = table_of if slots_of(node.value) else vars
     if issubclass(kind, type):
         ignored = {x for x in node.attributes if x.startswith("__") and x not in node.followed}
         ignored |= {"__slotnames__", "__annotations__"}

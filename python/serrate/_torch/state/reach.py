@@ -100,6 +100,13 @@ class Reach:
         self._add_root(value, name, False)
         self._work()
 
+    def add_name(self, name: str) -> None:
+        """Reaches what code that reads this attribute could."""
+        self._reads.add(name)
+        for node in self._waiting.get(name, ()):
+            self._follow(node, name)
+        self._work()
+
     def open(self, value: Any) -> None:
         """The value may have been made by the model, and hold older objects."""
         pending, seen = [value], set()
@@ -314,7 +321,7 @@ def names_of_items(node: Node) -> list[str]:
 
 def cached_results(function: Any) -> list[Any]:
     """The objects that `functools.lru_cache` holds, among them its results."""
-    found = []
+    found: list[Any] = []
     for held in gc.get_referents(function):
         if held is not vars(function) and not callable(held):
             found += held.values() if type(held) is dict else [held]

@@ -51,7 +51,7 @@ class Watcher:
         self._recording, self._locator = recording, locator
         self._known: dict[tuple[int, int], tuple[Origin, Facts | None, Any]] = {}
         handlers = map(signal.getsignal, signal.valid_signals())
-        self._signal_handlers = {x.__code__ for x in handlers if hasattr(x, "__code__")}
+        self._signal_handlers = {getattr(x, "__code__", None) for x in handlers}
         self._aside: FrameType | None = None
         self._generator_states: dict[int, tuple[Any, int]] = {}
 
@@ -118,6 +118,8 @@ class Watcher:
         code = frame.f_code
         if code is _STEP:
             with untraced():
+                # The snapshots of the groups must not have what is put into them for the step.
+                self.reach.add_name("param_groups")
                 self.rates.begin_step(frame.f_locals["args"][0], self.reach.nodes)
         elif code is _SEEDS[0] or code is _SEEDS[1]:
             self._refuse(f"the model calls torch.{code.co_name}; call it before the program")
