@@ -460,6 +460,13 @@ def test_arguments_are_told_apart_by_identity(way):
 
 
 @both_ways
+def test_a_write_that_a_history_would_miss_is_refused(way):
+    x = nn.Linear(4, 4)(torch.ones(4))
+    with pytest.raises(serrate.Error, match="history"):
+        serrate.from_torch(way(lambda x: x.relu_() + 1), (x,), MESH)
+
+
+@both_ways
 def test_strides_decide_what_is_a_view(way):
     def model(x):
         return F.relu(x.flatten(1), inplace=True), x * 2

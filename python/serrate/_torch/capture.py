@@ -166,4 +166,6 @@ def _describe_failure(error: Exception) -> str:
             "Python needs a tensor's data here. For a branch, use torch.cond or torch.where; "
             f"for a size, x.item() and not int(x)\n{cause}"
         )
+    elif "leaf Variable that requires grad" in cause:
+        cause += " An argument with an autograd history counts as a leaf."
     return f"{place}PyTorch can't trace the model: {cause}"

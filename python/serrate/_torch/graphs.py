@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.fx.node import map_arg
 
+from .._errors import Error
 from .composites import plain_form
 from .ir.builder import Location
 from .recording import Example, Recording
@@ -30,6 +31,7 @@ class GraphRecording(Recording):
         super().__init__(example, lambda: self.location)
         self.location, self._name_module = Location(), name_module
         self._needs_autograd = False
+        self._with_history = [self.twins.of(x) for x in example.flat.leaves if not x.is_leaf]
 
     def run(self, module: Any, *arguments: Any) -> Any:
         values: dict[torch.fx.Node, Any] = {}
@@ -53,8 +55,15 @@ class GraphRecording(Recording):
         """Autograd would take ops such as `matmul` apart, which translate better as a whole."""
         if self._needs_autograd or torch.is_autocast_enabled("cpu"):
             return super().call(op, args, kwargs)
+        versions = [x.fake._version for x in self._with_history]
         with torch.inference_mode(False), torch.no_grad(), torch._C._AutoDispatchBelowAutograd():
-            return plain_form(op, args, needs_gradient=False)(*args, **kwargs)
+            result = plain_form(op, args, needs_gradient=False)(*args, **kwargs)
+        for x, version in zip(self._with_history, versions, strict=True):
+            if x.fake._version != version and torch.is_grad_enabled():
+                raise Error(
+                    f"{self.location}: {x.names[0]} is written, which its history would miss"
+                )
+        return result
 
     def _read(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
