@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.utils import _pytree as pytree
 
@@ -28,10 +29,11 @@ def check_types(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result:
     dtypes = {x.dtype for x in tensors}
     if not tensors or dtypes in _FULL_FLOATS or op.namespace != "aten" or op.is_view:
         return
+    # A plan for another device is not bound by the CPU's kernels.
+    if any(x.fake_device.type != "cpu" for x in tensors if isinstance(x, FakeTensor)):
+        return
     key = op, *(_kind_of(x) for x in operands)
-    if key in _ACCEPTED or any(
-        x.device.type != "cpu" or x.layout != torch.strided for x in tensors
-    ):
+    if key in _ACCEPTED or any(x.layout != torch.strided for x in tensors):
         return
     if torch.Tag.nondeterministic_seeded in op.tags or torch.Tag.inplace_view in op.tags:
         return
