@@ -158,7 +158,10 @@ def random_placements(tensors: Sequence[torch.Tensor], rng: random.Random) -> di
 def judge(op: Any, function: Function, tensors: list[torch.Tensor], placements: Any) -> Outcome:
     try:
         expected = run_on_copies(function, tensors, seed=0)
-        is_random = find_difference(run_on_copies(function, tensors, seed=1), expected) is not None
+        # A draw among few outcomes may come out the same for several seeds.
+        has_drawn = not torch.equal(torch.get_rng_state(), torch.manual_seed(0).get_state())
+        others = (run_on_copies(function, tensors, seed) for seed in range(1, 32))
+        is_random = has_drawn and any(find_difference(other, expected) for other in others)
     except Exception:
         return Outcome(Verdict.SKIPPED)
     shapes_only = is_random or op.has_nondeterministic_output
