@@ -14,17 +14,10 @@ def faulty(name, function):
     op = next(op for op in ops.database.op_db if op.full_name == name)
     op.op = function
 
-def is_fake(x):
-    return type(x) is not torch.Tensor
-
-def with_another_gradient(x):
-    return 2 * x - x.detach() if is_fake(x) else x * 1
-
-torch.compiler.allow_in_graph(with_another_gradient)
-faulty("cos", lambda x: with_another_gradient(x))
+faulty("cos", lambda x: 2 * x - x.detach() if torch.compiler.is_compiling() else x * 1)
 faulty("exp", lambda x: os.abort())
 faulty("log", lambda x: x * 2 if x.sum() > 0 else x)
-patient = ops.main(["abs", "cos", "exp", "l[go]*mma", "log", "rand_like", "--samples=1"])
+patient = ops.main(["abs", "cos", "exp", "l[go]*mma", "log", "rand_like", "--samples=2"])
 faulty("sin", lambda x: time.sleep(600))
 sys.exit(10 * patient + ops.main(["sin", "--timeout=0.1"]))
 """
