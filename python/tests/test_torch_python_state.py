@@ -5,6 +5,7 @@ a change that the caller makes between two calls.
 """
 
 import contextvars
+import ctypes
 import dataclasses
 import enum
 import functools
@@ -230,6 +231,25 @@ def random_numbers_of_python_and_numpy():
 
 
 @case
+def random_numbers_of_numpys_generator_alone():
+    generator = np.random.default_rng(0)
+    return lambda x: x * float(generator.random()), (), nothing
+
+
+@case
+def key_that_was_missing():
+    scales = {}
+
+    def model(x):
+        try:
+            return x * scales["x"]
+        except KeyError:
+            return x
+
+    return model, (), lambda: scales.update(x=3)
+
+
+@case
 def variable_of_a_thread_or_context():
     local, variable = threading.local(), contextvars.ContextVar("scale")
     local.shift = 1
@@ -370,12 +390,37 @@ def test_the_clock_and_the_environment_are_read_on_each_call(monkeypatch):
     assert program(x).tolist() == [3, 3]
 
 
+@both_ways
+def test_settings_of_the_process_are_read_on_each_call(monkeypatch, way):
+    def model(x):
+        return x * int(os.getenv("SCALE", "1")) + torch.backends.cudnn.benchmark
+
+    program, x = serrate.from_torch(way(model), (torch.ones(2),), MESH), torch.ones(2)
+    for scale, flag in [("2", False), ("3", False), ("3", True), ("3", True)]:
+        monkeypatch.setenv("SCALE", scale)
+        monkeypatch.setattr(torch.backends.cudnn, "benchmark", flag)
+        assert program(x).tolist() == [int(scale) + flag] * 2
+    assert traces(program) == 4
+
+
+def test_a_retained_gradient_stays_with_its_tensor():
+    def step(x):
+        hidden = x.detach().requires_grad_() * 2
+        hidden.retain_grad()
+        hidden.square().sum().backward()
+        return hidden
+
+    assert serrate.from_torch(step, (torch.ones(2),), MESH)(torch.ones(2)).grad.tolist() == [4, 4]
+
+
 def make_refused():
+    draw = ctypes.CDLL(None).rand
     batches, jobs, row = iter([1, 2]), queue.SimpleQueue(), np.zeros(3, np.float32)
     return {
         "the iterator 'batches'": lambda x: x * next(batches),
         "SimpleQueue.put on 'jobs'": lambda x: jobs.put(x + 1),
         "torch.manual_seed": lambda x: (torch.manual_seed(7), x + torch.rand_like(x))[1],
+        "uses 'draw', which is not Python": lambda x: x * draw(),
         "starts a thread": lambda x: threading.Thread(target=x.add_, args=(1,)).start(),
         "holds its tensors": lambda x: (lambda y: lambda: y)(x + 1),
         "NumPy's memory": lambda x: torch.from_numpy(row).add_(x),

@@ -26,7 +26,11 @@ from .watched import WatchedCapture
 # For each of the arguments' tensors, its dynamic dimensions.
 Dynamic = Sequence[Sequence[int]]
 
-_NOISY_LOGGERS = ("torch._subclasses.fake_tensor", "torch.fx.experimental.symbolic_shapes")
+_NOISY_LOGGERS = (
+    "torch._subclasses.fake_tensor",
+    "torch.fx.experimental.symbolic_shapes",
+    "torch._dynamo.variables.torch",
+)
 _TRACING = threading.RLock()
 # A child must not start with the user's objects, or PyTorch's locks, in the middle of a trace.
 os.register_at_fork(
@@ -158,7 +162,10 @@ def _depends_on_data(error: Exception) -> bool:
 
 def _describe_failure(error: Exception) -> str:
     """The first paragraph of PyTorch's message, at the model's line."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_model_code(f.filename)]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [f for f in stack if is_model_code(f.filename)]
+    # A model may consist of PyTorch's own modules only.
+    frames = frames or [f for f in stack if f.name == "forward"]
     place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
     cause = str(error).strip().split("\n\n")[0]
     if _depends_on_data(error):

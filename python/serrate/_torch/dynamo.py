@@ -17,11 +17,12 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._dynamo import convert_frame, utils
+from torch._dynamo import convert_frame, symbolic_convert, utils
 from torch._dynamo.guards import CheckFunctionManager
 from torch._dynamo.output_graph import OutputGraph
 from torch._dynamo.source import TensorPropertySource
 from torch._dynamo.variables import builder, misc, user_defined
+from torch._dynamo.variables.dicts import ConstDictVariable
 from torch._dynamo.variables.torch_function import torch_function_mode_stack_state_mgr
 from torch.nn.modules import module as nn_module
 
@@ -92,6 +93,18 @@ def _remove_unless_indexing(graph: Any, node: Any, remove: Any = OutputGraph.rem
         remove(graph, node)
 
 
+def _look_up_guarded(
+    table: Any,
+    translator: Any,
+    key: Any,
+    look_up: Any = ConstDictVariable.getitem_const_raise_exception_if_absent,
+) -> Any:
+    """Dynamo would not notice that a key has come, where the model had caught a `KeyError`."""
+    if key not in table:
+        table.install_dict_contains_guard(translator, [key])
+    return look_up(table, translator, key)
+
+
 @contextlib.contextmanager
 def _adjusted_dynamo() -> Iterator[None]:
     """The caller holds Dynamo's lock, so no other thread sees these changes."""
@@ -108,6 +121,11 @@ def _adjusted_dynamo() -> Iterator[None]:
         # It would leave a mark on each weight, for CUDA graphs.
         mock.patch.object(builder.VariableBuilder, "mark_static_input", lambda *_, **__: None),
         mock.patch.object(OutputGraph, "remove_node", _remove_unless_indexing),
+        # It would take what the standard library keeps, such as `os.environ`, to be constant.
+        mock.patch.object(symbolic_convert, "is_stdlib", lambda _: False),
+        mock.patch.object(
+            ConstDictVariable, "getitem_const_raise_exception_if_absent", _look_up_guarded
+        ),
         utils.get_metrics_context(),
         utils.dynamo_timed("serrate"),
     ):

@@ -57,6 +57,7 @@ class Outcome:
             self._outputs[id(value)] = value
             if isinstance(value, torch.Tensor) and value.is_leaf and value.requires_grad:
                 self._trace.assignments.append((value, "requires_grad", True))
-                if value.grad is not None:
-                    self._trace.assignments.append((value, "grad", self._value(value.grad)))
+            has_own_gradient = torch.is_tensor(value) and (value.is_leaf or value.retains_grad)
+            if has_own_gradient and value.grad is not None:
+                self._trace.assignments.append((value, "grad", self._value(value.grad)))
         return value

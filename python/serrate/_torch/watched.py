@@ -42,6 +42,8 @@ class WatchedCapture:
             for change in changes:
                 undo(change)
             self._expiry = _clean_caches(reach.caches) or watcher.expiry
+        self._settings = watcher.settings
+        self._settings.settle()
         if reach.disturbed:
             self._expiry = f"{reach.disturbed!r} has changed while it was traced"
         self._guard = guard = Guard(reach, roots, changes, watcher.rates.entries())
@@ -66,6 +68,7 @@ class WatchedCapture:
         is_fresh, self._is_fresh = self._is_fresh, False
         if self._expiry and not is_fresh:
             raise Mismatch(self._expiry)
+        self._settings.check()
         values = self._guard.match(_roots_of(call))
         found = [values[at] for at in self._guard.tensors]
         for rate in (values[at] for at in self._rates):

@@ -29,6 +29,7 @@ from ..structure import attributes_of, slots_of
 from .code import Origin, origin_of
 
 MISSING: Any = object()
+KNOWN_MODULES = {*sys.stdlib_module_names, "torch", "numpy"}
 _ATOMS: set[type] = {
     type(None),
     bool,
@@ -75,6 +76,19 @@ def is_library(module: types.ModuleType) -> bool:
     # The `__main__` of a notebook has no file either.
     file = vars(module).get("__file__") or ("<frozen" if is_built_in else "")
     return origin_of(file) is not Origin.MODEL or type(module).__module__.startswith("torch")
+
+
+def _is_in_c(kind: type) -> bool:
+    is_bound = type(kind).__name__.endswith(("pybind11_type", "nb_type"))
+    return is_bound or bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether it is an object of `ctypes`, or of an extension in C other than PyTorch and NumPy."""
+    package = str(next(filter(_is_in_c, type(value).__mro__)).__module__).partition(".")[0]
+    if package.startswith("_cython"):
+        package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return package == "_ctypes" or package not in KNOWN_MODULES
 
 
 def _fill_dict(base: Any, table: Any, items: Sequence[Any]) -> None:
@@ -197,7 +211,6 @@ _KINDS: dict[Any, Kind] = {
         state=random.Random.getstate, set_state=random.Random.setstate, is_generator=True
     ),
     numpy.random.RandomState: _NUMPY_GENERATOR,
-    numpy.random.BitGenerator: _NUMPY_GENERATOR,
     numpy.random.Generator: Kind(lambda x: [x.bit_generator]),
 }
 # What a function that has run depends on, beside its globals.
@@ -221,12 +234,12 @@ def _kind_of_instances(kind: type) -> Kind:
     is_pytorchs = str(kind.__module__).startswith(_PYTORCHS_OWN)
     if is_pytorchs and not issubclass(kind, torch.nn.Module | type):
         return _INERT
+    if issubclass(kind, numpy.random.BitGenerator):
+        return _NUMPY_GENERATOR
     for base in kind.__mro__:
         if base in _KINDS:
             return _KINDS[base]
-        if base.__flags__ & _IMMUTABLE_TYPE or type(base).__name__.endswith(
-            ("pybind11_type", "nb_type")
-        ):
+        if _is_in_c(base):
             break
     return Kind(is_pinned=True, is_opaque=True)
 

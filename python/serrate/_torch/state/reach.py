@@ -25,6 +25,7 @@ from .contents import (
     Globals,
     Kind,
     is_atom,
+    is_foreign,
     is_library,
     is_same,
     kind_of,
@@ -80,6 +81,8 @@ class Reach:
         # What is reached without being held by another node: classes, globals and cached results.
         self.roots: list[Any] = []
         self.iterators: list[Node] = []
+        # Objects of extensions in C that the model names. Not all calls of those can be seen.
+        self.foreign: list[Node] = []
         self.caches: list[tuple[Any, list[Any]]] = []
         self.model_reads: set[str] = set()
         self.model_globals: set[str] = set()
@@ -209,6 +212,8 @@ class Reach:
                 self._add_root(result, node.name, False)
         elif node.kind.is_opaque and hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
             self.iterators.append(node)
+        elif node.kind.is_opaque and is_foreign(value):
+            self.foreign.append(node)
 
     def _follow_contents(self, node: Node, is_new: bool) -> None:
         if node.kind.has_attributes and not node.is_library:
@@ -247,6 +252,16 @@ class Reach:
         """One that the model may advance, which could be neither undone nor repeated."""
         for node in self.iterators:
             if not node.is_named or node.name in self.model_reads or "next" in self.model_globals:
+                return node
+        return None
+
+    def find_foreign(self) -> Node | None:
+        """One that the model may call, or whose attributes it may read."""
+        for node in self.foreign:
+            is_named = node.name in self.model_reads or node.name in self.model_globals
+            is_at_hand = is_named or not (node.is_named or node.is_open)
+            is_of_use = callable(node.value) or not self.model_reads.isdisjoint(_public(node.value))
+            if is_at_hand and is_of_use:
                 return node
         return None
 
@@ -296,6 +311,10 @@ def _may_be_the_models(value: Any) -> bool:
         return True
     module = sys.modules.get(type(value).__module__)
     return not isinstance(value, _CODE_LIKE) and (module is None or not is_library(module))
+
+
+def _public(value: Any) -> list[str]:
+    return [name for name in dir(type(value)) if not name.startswith("__")]
 
 
 def undo(change: Change) -> None:

@@ -19,7 +19,9 @@ from ..recorder import Locator
 from ..recording import Recording
 from ..twins import untraced
 from .code import Facts, Origin, facts_of, origin_of
+from .contents import KNOWN_MODULES
 from .reach import Reach
+from .settings import Settings
 
 _STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _SEEDS = (inspect.unwrap(torch.manual_seed).__code__, inspect.unwrap(torch.seed).__code__)
@@ -33,7 +35,6 @@ _OUTSIDE_FUNCTIONS = (
     datetime.date.today,
     datetime.datetime.today,
 )
-_KNOWN_MODULES = {*sys.stdlib_module_names, "torch", "numpy"}
 # Objects in C that never change, and those whose changes mean nothing to a result.
 _HARMLESS = {"builtins", "re", "_thread", "decimal", "datetime", "_struct", "numpy", "torch"}
 
@@ -44,7 +45,7 @@ class Refusal(BaseException):
 
 class Watcher:
     def __init__(self, recording: Recording, locator: Locator) -> None:
-        self.reach, self.rates = Reach(), Rates()
+        self.reach, self.rates, self.settings = Reach(), Rates(), Settings()
         self.refusal: str | None = None
         # Why the trace is good for one call only, if it is.
         self.expiry: str | None = None
@@ -82,6 +83,7 @@ class Watcher:
             self._on_return(frame, argument)
         elif event == "c_call":
             origin = origin_of(frame.f_code.co_filename)
+            self.settings.note_call(argument, frame.f_code.co_filename)
             if origin is Origin.MODEL or origin is Origin.STANDARD_LIBRARY:
                 self._on_builtin(argument)
 
@@ -93,7 +95,7 @@ class Watcher:
         elif facts is not None and facts.computes_names:
             with torch._C.DisableTorchFunction():
                 self.reach.open(list(frame.f_locals.values()))
-                self._check_iterators()
+                self._check_reach()
         if origin is Origin.FRAMEWORK:
             self._on_pytorch(frame)
 
@@ -108,7 +110,7 @@ class Watcher:
                 self.reach.enter(frame, facts, origin)
                 if "environ" in (*facts.reads, *facts.globals):
                     self.reach.add_root(os.environ, "environ")
-            self._check_iterators()
+            self._check_reach()
             self.rates.note_code(code.co_filename, facts.strings)
         known = self._known[id(code), id(frame.f_globals)] = origin, facts, (code, frame.f_globals)
         return known
@@ -164,12 +166,14 @@ class Watcher:
         elif node is not None and node.kind.is_opaque and package not in _HARMLESS:
             if not (isinstance(owner, io.IOBase) and name in ("write", "flush", "isatty")):
                 self._refuse(f"the model calls {function.__qualname__} on {node.name!r}")
-        elif package not in _KNOWN_MODULES and not _is_inherited(function, kind):
+        elif package not in KNOWN_MODULES and not _is_inherited(function, kind):
             self._refuse(f"the model calls {module}.{name}, which is not Python or a PyTorch op")
 
-    def _check_iterators(self) -> None:
+    def _check_reach(self) -> None:
         if node := self.reach.find_iterator():
             self._refuse(f"the model uses the iterator {node.name!r}; pass it the items instead")
+        if node := self.reach.find_foreign():
+            self._refuse(f"the model uses {node.name!r}, which is not Python or a PyTorch op")
 
     def _refuse(self, what: str) -> NoReturn:
         place = self._locator.from_stack()
@@ -180,6 +184,6 @@ class Watcher:
 def _is_inherited(function: Any, kind: type) -> bool:
     """Whether it is a method such as `dict.get`, on an object of the model's own class."""
     return any(
-        function.__name__ in vars(base) and base.__module__.partition(".")[0] in _KNOWN_MODULES
+        function.__name__ in vars(base) and base.__module__.partition(".")[0] in KNOWN_MODULES
         for base in kind.__mro__
     )
