@@ -137,12 +137,13 @@ Matrix NumberProgram::addUp(Matrix x, const Numbers &bins, Dim binCount) {
 
 /// In each way that a body may add a term. Some leave out the first one.
 Matrix NumberProgram::sum(const Matrix &x) {
+  string skipsFirst =
+      "%i = linalg.index $2 : index\n%c = arith.cmpi ne, %i, $3 : index\n"
+      "%s = arith.addf %a1, %a0 : $0\n%r = arith.select %c, %s, %a1 : $0";
   string body = b.oneOf<string>(
       {"%r = arith.addf %a1, %a0 : $0", "%r = arith.addf %a0, %a1 : $0",
        "%n = arith.negf %a0 : $0\n%r = arith.subf %a1, %n : $0",
-       "%r = math.fma %a0, $1, %a1 : $0",
-       "%i = linalg.index $2 : index\n%c = arith.cmpi ne, %i, $3 : index\n"
-       "%s = arith.addf %a1, %a0 : $0\n%r = arith.select %c, %s, %a1 : $0"});
+       "%r = math.fma %a0, $1, %a1 : $0", skipsFirst});
   Numbers bins(size(x, along));
   if (body.find("select") != string::npos && !bins.empty())
     bins[0] = -1;
