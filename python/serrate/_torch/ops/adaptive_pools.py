@@ -17,7 +17,7 @@ from ..ir.scalars import Scalar
 from ..ir.sizes import Size, divided, is_static, product, quotient
 from ..ir.views import Tensor, broadcast_dim, without
 from .convolutions import max_pool_backward, peaks_of_windows
-from .registry import Call, translates
+from .registry import Call, translates_pools
 
 
 def _start(i: Scalar, size: Size, count: Size) -> Scalar:
@@ -95,13 +95,11 @@ def _maximum(call: Call, rank: int, x: Tensor, _: Any) -> list[Tensor]:
 
 
 # PyTorch pools one dimension as two.
-for _rank in (2, 3):
-    for _name, _pool in {
+translates_pools(
+    {
         "_adaptive_avg_pool{0}d": _average,
         "_adaptive_avg_pool{0}d_backward": _average_backward,
         "adaptive_max_pool{0}d": _maximum,
         "adaptive_max_pool{0}d_backward": max_pool_backward,
-    }.items():
-        translates(_name.format(_rank))(
-            lambda call, *arguments, pool=_pool, rank=_rank: pool(call, rank, *arguments)
-        )
+    }
+)

@@ -14,7 +14,7 @@ from ..ir.scalars import Scalar
 from ..ir.sizes import Number, Size, divided, is_static, plain, product
 from ..ir.slices import overwrite, pad, reverse, windows
 from ..ir.views import Tensor, constant, place, swap, view, without
-from .registry import Call, translates
+from .registry import Call, translates, translates_pools
 
 
 @dataclass
@@ -222,14 +222,12 @@ def _average_pool_backward(
     return reshape(spread, x.shape)
 
 
-for _rank in (2, 3):
-    for _names, _pool in {
+translates_pools(
+    {
         "max_pool{0}d": lambda *arguments: _max_pool(*arguments)[0],
         "max_pool{0}d_with_indices": _max_pool,
         "max_pool{0}d_with_indices_backward": max_pool_backward,
         "avg_pool{0}d": _average_pool,
         "avg_pool{0}d_backward": _average_pool_backward,
-    }.items():
-        translates(_names.format(_rank))(
-            lambda call, *arguments, pool=_pool, rank=_rank: pool(call, rank, *arguments)
-        )
+    }
+)

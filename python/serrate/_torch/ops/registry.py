@@ -67,6 +67,15 @@ def translates(names: str, first_result: str = "") -> Callable[[Translation], Tr
     return register
 
 
+def translates_pools(pools: Mapping[str, Callable[..., Any]]) -> None:
+    """Each name has `{0}` for 2 and 3 dimensions. A pool is given that number after the call."""
+    for rank in (2, 3):
+        for name, pool in pools.items():
+            translates(name.format(rank))(
+                lambda call, *arguments, pool=pool, rank=rank: pool(call, rank, *arguments)
+            )
+
+
 def functional_name(op: Any) -> str:
     """`aten::add` for `aten::add_`, and `aten::__or__` for `aten::__ior__`."""
     name: str = op._schema.name
