@@ -3,6 +3,7 @@
 import collections
 import random
 
+import pytest
 import torch
 from torch.utils import _pytree as pytree
 
@@ -103,3 +104,18 @@ def assert_same_objects(ours, theirs, note=""):
             held, expected = _contents(a), _contents(b)
             assert held.keys() == expected.keys(), where
             pending += [(f"{path}.{key}", held[key], expected[key]) for key in held]
+
+
+def as_is(model):
+    return model
+
+
+def recorded(model):
+    def call(*args):
+        torch._dynamo.graph_break()
+        return model(*args)
+
+    return call
+
+
+both_ways = pytest.mark.parametrize("way", [as_is, recorded])
