@@ -1,4 +1,4 @@
-if(NOT TARGET SerrateDriver)
+if(NOT TARGET SerrateExecution)
   message(FATAL_ERROR "The Python package needs SERRATE_ENABLE_COMPILER and SERRATE_ENABLE_RUNTIME.")
 endif()
 
@@ -13,7 +13,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 serrate_add_library(SerrateCompilation
   SOURCES extension/Compilation.cpp extension/Rules.cpp
-  LINK SerrateDriver SerrateReport)
+  LINK SerrateExecution)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
                     extension/Module.cpp extension/OwnedSession.cpp extension/Process.cpp)

@@ -43,13 +43,16 @@ if config.has_runtime:
     config.available_features.add("runtime")
 else:
     config.excludes += [
+        "Arrays",
+        "Check",
         "Corpus",
         "Docs",
-        "Driver",
+        "Execution",
         "Fuzz",
         "Lowering",
         "Report",
         "Runtime",
+        "Source",
         "Tools",
     ]
 if (build / "lib/libserrate_mpi.so").exists():

@@ -135,7 +135,7 @@ int64_t serrate_form_get_piece_count(SerrateLocalForm form, MlirValue original,
 
 void serrate_form_get_range(SerrateLocalForm form, MlirValue original,
                             intptr_t dim, MlirValue *begin, MlirValue *length) {
-  Emitter emit(unwrap(form)->getBuilder(), unwrap(original).getLoc());
+  OpEmitter emit(unwrap(form)->getBuilder(), unwrap(original).getLoc());
   ShardRange range = unwrap(form)->getRange(unwrap(original), dim);
   *begin = wrap(emit.value(range.begin));
   *length = wrap(emit.value(range.length));

@@ -114,59 +114,59 @@ bool isIdentity(Value value, Combiner combiner) {
          splat == getIdentity(combiner, splat.getType());
 }
 
-using Size = Emitter::Size;
+using Size = OpEmitter::Size;
 
-Value Emitter::value(Size size) {
+Value OpEmitter::value(Size size) {
   return getValueOrCreateConstantIndexOp(builder, loc, size);
 }
 
 template <typename Op>
-static Size fold(Emitter &emit, Size a, Size b) {
+static Size fold(OpEmitter &emit, Size a, Size b) {
   return getAsOpFoldResult(
       emit.builder.createOrFold<Op>(emit.loc, emit.value(a), emit.value(b)));
 }
 
-Size Emitter::add(Size a, Size b) { return fold<arith::AddIOp>(*this, a, b); }
+Size OpEmitter::add(Size a, Size b) { return fold<arith::AddIOp>(*this, a, b); }
 
-Size Emitter::subtract(Size a, Size b) {
+Size OpEmitter::subtract(Size a, Size b) {
   return fold<arith::SubIOp>(*this, a, b);
 }
 
-Size Emitter::multiply(Size a, Size b) {
+Size OpEmitter::multiply(Size a, Size b) {
   return fold<arith::MulIOp>(*this, a, b);
 }
 
-Size Emitter::clamp(Size size, Size limit) {
+Size OpEmitter::clamp(Size size, Size limit) {
   return fold<arith::MinSIOp>(
       *this, fold<arith::MaxSIOp>(*this, size, index(0)), limit);
 }
 
-Value Emitter::equal(Size a, Size b) {
+Value OpEmitter::equal(Size a, Size b) {
   return builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::eq,
                                              value(a), value(b));
 }
 
-Value Emitter::less(Size a, Size b) {
+Value OpEmitter::less(Size a, Size b) {
   return builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::slt,
                                              value(a), value(b));
 }
 
-Value Emitter::convert(Value scalar, Type type) {
+Value OpEmitter::convert(Value scalar, Type type) {
   return getValueOrCreateCastToIndexLike(builder, loc, type, scalar);
 }
 
-Value Emitter::identity(Combiner combiner, Type element) {
+Value OpEmitter::identity(Combiner combiner, Type element) {
   return create<arith::ConstantOp>(getIdentity(combiner, element));
 }
 
 template <typename FloatOp, typename IntegerOp = FloatOp>
-static Value binary(Emitter &emit, Value a, Value b) {
+static Value binary(OpEmitter &emit, Value a, Value b) {
   if (isa<FloatType>(a.getType()))
     return emit.create<FloatOp>(a, b);
   return emit.create<IntegerOp>(a, b);
 }
 
-Value Emitter::combine(Combiner combiner, Value a, Value b) {
+Value OpEmitter::combine(Combiner combiner, Value a, Value b) {
   using namespace arith;
   switch (combiner) {
   case Combiner::Sum:
@@ -194,27 +194,27 @@ Value Emitter::combine(Combiner combiner, Value a, Value b) {
   llvm_unreachable("unknown combiner");
 }
 
-SmallVector<Size> Emitter::sizesOf(Value tensor) {
+SmallVector<Size> OpEmitter::sizesOf(Value tensor) {
   return tensor::getMixedSizes(builder, loc, tensor);
 }
 
-Value Emitter::cast(Value tensor, Type type) {
+Value OpEmitter::cast(Value tensor, Type type) {
   if (tensor.getType() == type)
     return tensor;
   return create<tensor::CastOp>(type, tensor);
 }
 
-Value Emitter::empty(Sizes sizes, Type element) {
+Value OpEmitter::empty(Sizes sizes, Type element) {
   return create<tensor::EmptyOp>(sizes, element);
 }
 
-Value Emitter::fill(Sizes sizes, Value scalar) {
+Value OpEmitter::fill(Sizes sizes, Value scalar) {
   return create<linalg::FillOp>(scalar, empty(sizes, scalar.getType()))
       .getResult(0);
 }
 
 /// The verifiers refuse a static offset at the end, even for an empty slice.
-static SmallVector<Size> hideEnds(Emitter &emit, Emitter::Sizes offsets,
+static SmallVector<Size> hideEnds(OpEmitter &emit, OpEmitter::Sizes offsets,
                                   Value tensor) {
   SmallVector<Size> begins(offsets);
   for (auto [begin, size] :
@@ -224,15 +224,16 @@ static SmallVector<Size> hideEnds(Emitter &emit, Emitter::Sizes offsets,
   return begins;
 }
 
-Value Emitter::slice(Value tensor, Sizes offsets, Sizes sizes, Sizes strides) {
+Value OpEmitter::slice(Value tensor, Sizes offsets, Sizes sizes,
+                       Sizes strides) {
   SmallVector<Size> ones(sizes.size(), index(1));
   return builder.createOrFold<tensor::ExtractSliceOp>(
       loc, tensor, hideEnds(*this, offsets, tensor), sizes,
       strides.empty() ? Sizes(ones) : strides);
 }
 
-Value Emitter::insertSlice(Value part, Value tensor, Sizes offsets,
-                           Sizes strides) {
+Value OpEmitter::insertSlice(Value part, Value tensor, Sizes offsets,
+                             Sizes strides) {
   if (llvm::is_contained(mlir::cast<ShapedType>(part.getType()).getShape(), 0))
     return tensor;
   SmallVector<Size> ones(offsets.size(), index(1));
@@ -256,7 +257,7 @@ groupUnitDims(int64_t rank, ArrayRef<int64_t> units) {
   return groups;
 }
 
-Value Emitter::addUnitDims(Value tensor, ArrayRef<int64_t> dims) {
+Value OpEmitter::addUnitDims(Value tensor, ArrayRef<int64_t> dims) {
   if (dims.empty())
     return tensor;
   SmallVector<Size> sizes = sizesOf(tensor);
@@ -271,7 +272,7 @@ Value Emitter::addUnitDims(Value tensor, ArrayRef<int64_t> dims) {
       groupUnitDims(static_cast<int64_t>(shape.size()), dims), sizes);
 }
 
-Value Emitter::dropUnitDims(Value tensor, ArrayRef<int64_t> dims) {
+Value OpEmitter::dropUnitDims(Value tensor, ArrayRef<int64_t> dims) {
   if (dims.empty())
     return tensor;
   auto type = mlir::cast<RankedTensorType>(tensor.getType());
@@ -282,12 +283,12 @@ Value Emitter::dropUnitDims(Value tensor, ArrayRef<int64_t> dims) {
                                          groupUnitDims(type.getRank(), dims));
 }
 
-static Value createGeneric(Emitter &emit, ValueRange inputs, Value init,
+static Value createGeneric(OpEmitter &emit, ValueRange inputs, Value init,
                            ArrayRef<AffineMap> maps,
                            ArrayRef<utils::IteratorType> iterators,
-                           Emitter::Body body) {
+                           OpEmitter::Body body) {
   auto buildBody = [&](OpBuilder &nested, Location loc, ValueRange arguments) {
-    Emitter inner(nested, loc);
+    OpEmitter inner(nested, loc);
     inner.create<linalg::YieldOp>(body(inner, arguments));
   };
   return emit
@@ -296,8 +297,8 @@ static Value createGeneric(Emitter &emit, ValueRange inputs, Value init,
       .getResult(0);
 }
 
-Value Emitter::map(Sizes sizes, Type element, ValueRange inputs,
-                   ArrayRef<AffineMap> maps, Body body) {
+Value OpEmitter::map(Sizes sizes, Type element, ValueRange inputs,
+                     ArrayRef<AffineMap> maps, Body body) {
   SmallVector<AffineMap> allMaps(maps);
   allMaps.resize(inputs.size() + 1,
                  builder.getMultiDimIdentityMap(sizes.size()));
@@ -307,8 +308,8 @@ Value Emitter::map(Sizes sizes, Type element, ValueRange inputs,
                        body);
 }
 
-Value Emitter::reduce(Value input, unsigned dim, Combiner combiner,
-                      Type element, Body body) {
+Value OpEmitter::reduce(Value input, unsigned dim, Combiner combiner,
+                        Type element, Body body) {
   SmallVector<Size> sizes = sizesOf(input);
   AffineMap all = builder.getMultiDimIdentityMap(sizes.size());
   SmallVector<utils::IteratorType> iterators(sizes.size(),
@@ -317,19 +318,19 @@ Value Emitter::reduce(Value input, unsigned dim, Combiner combiner,
   sizes.erase(sizes.begin() + dim);
   return createGeneric(*this, input, fill(sizes, identity(combiner, element)),
                        {all, all.dropResult(dim)}, iterators,
-                       [&](Emitter &inner, ValueRange arguments) {
+                       [&](OpEmitter &inner, ValueRange arguments) {
                          return inner.combine(combiner, arguments[1],
                                               body(inner, arguments));
                        });
 }
 
-Value Emitter::combineAlong(Value tensor, unsigned dim, Combiner combiner,
-                            Value operand) {
+Value OpEmitter::combineAlong(Value tensor, unsigned dim, Combiner combiner,
+                              Value operand) {
   SmallVector<Size> sizes = sizesOf(tensor);
   AffineMap all = builder.getMultiDimIdentityMap(sizes.size());
   Type element = getElementTypeOrSelf(tensor);
   return map(sizes, element, {tensor, operand}, {all, all.dropResult(dim)},
-             [&](Emitter &inner, ValueRange arguments) {
+             [&](OpEmitter &inner, ValueRange arguments) {
                Value other = arguments[1];
                if (other.getType() != element)
                  other = inner.convert(other, element);

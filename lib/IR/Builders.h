@@ -22,13 +22,13 @@ mlir::TypedAttr getSplatValue(mlir::Value value);
 bool isIdentity(mlir::Value value, Combiner combiner);
 
 /// Emits ops at one location, folding what is constant.
-class Emitter {
+class OpEmitter {
 public:
   using Size = mlir::OpFoldResult;
   using Sizes = llvm::ArrayRef<Size>;
-  using Body = llvm::function_ref<mlir::Value(Emitter &, mlir::ValueRange)>;
+  using Body = llvm::function_ref<mlir::Value(OpEmitter &, mlir::ValueRange)>;
 
-  Emitter(mlir::OpBuilder &builder, mlir::Location loc)
+  OpEmitter(mlir::OpBuilder &builder, mlir::Location loc)
       : builder(builder), loc(loc) {}
 
   template <typename Op, typename... Args>

@@ -252,7 +252,7 @@ private:
 
   /// A factor is split only where the same op on smaller types is right.
   void classifyFactors() {
-    for (const Place &place : places) {
+    for (const LetterUse &place : places) {
       if (place.dim->factors.size() < 2)
         continue;
       rule.factors[place.dim->factors[0]].even = true;
@@ -321,7 +321,7 @@ private:
     return success();
   }
 
-  struct Place {
+  struct LetterUse {
     const DimRule *dim;
     int64_t size;
     std::string owner;
@@ -336,7 +336,7 @@ private:
   std::string letters;
   SmallVector<unsigned> batch;
   std::optional<Combiner> combiner;
-  SmallVector<Place, 0> places;
+  SmallVector<LetterUse, 0> places;
 };
 
 } // namespace

@@ -6,7 +6,7 @@
 #include "IR/Stage.h"
 #include "IR/Symbols.h"
 #include "IR/Syntax.h"
-#include "IR/TargetInfo.h"
+#include "IR/Target.h"
 #include "IR/Verify.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -176,7 +176,7 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
       isa<StringAttr>(attr.getValue()))
     return success();
   if (attr.getName() == targetAttrName)
-    return TargetInfo::verify(op, attr.getValue(), emitError);
+    return verifyTarget(op, attr.getValue(), emitError);
   if (attr.getName() == hostOpAttrName)
     return verifyHostOp(op, attr.getValue(), emitError);
   if (attr.getName() == ruleAttrName) {

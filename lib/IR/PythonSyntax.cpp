@@ -17,7 +17,7 @@ namespace serrate {
 namespace {
 
 /// One expression, with the label that it has as a keyword argument.
-struct Term {
+struct PythonTerm {
   enum Kind : uint8_t { Number, String, Word, Call, List };
 
   /// In lower case, and without the module of `dist.Shard`.
@@ -45,28 +45,28 @@ struct Term {
   /// Of a string, a word, or the function that is called.
   std::string text;
   /// Of a list, a tuple or a set, or the arguments of a call.
-  std::vector<Term> items;
-  std::unique_ptr<Term> label;
+  std::vector<PythonTerm> items;
+  std::unique_ptr<PythonTerm> label;
 };
 
 class TermParser {
 public:
   explicit TermParser(AsmParser &parser) : parser(parser) {}
 
-  ParseResult parse(Term &term) {
+  ParseResult parse(PythonTerm &term) {
     if (parseValue(term))
       return failure();
     // Paddle prints `dims_mapping: [0, -1]`.
-    if ((term.kind != Term::Word && term.kind != Term::Call) ||
+    if ((term.kind != PythonTerm::Word && term.kind != PythonTerm::Call) ||
         (parser.parseOptionalEqual() && parser.parseOptionalColon()))
       return success();
-    auto label = std::make_unique<Term>(std::exchange(term, {}));
+    auto label = std::make_unique<PythonTerm>(std::exchange(term, {}));
     term.label = std::move(label);
     return parseValue(term);
   }
 
   /// Reads the items that remain, and the bracket that closes them.
-  ParseResult parseItems(std::vector<Term> &items, char closing) {
+  ParseResult parseItems(std::vector<PythonTerm> &items, char closing) {
     if (++depth > maxDepth)
       return parser.emitError(parser.getCurrentLocation())
              << "no sharding has brackets this deep";
@@ -90,7 +90,7 @@ private:
 
   char peek() { return *parser.getCurrentLocation().getPointer(); }
 
-  ParseResult parseValue(Term &term) {
+  ParseResult parseValue(PythonTerm &term) {
     term.loc = parser.getCurrentLocation();
     if (succeeded(parser.parseOptionalLParen()))
       return parseItems(term.items, ')');
@@ -99,17 +99,17 @@ private:
     if (succeeded(parser.parseOptionalLBrace()))
       return parseItems(term.items, '}');
     if (peek() == '-' || llvm::isDigit(peek())) {
-      term.kind = Term::Number;
+      term.kind = PythonTerm::Number;
       return parser.parseInteger(term.number);
     }
-    term.kind = peek() == '"' ? Term::String : Term::Word;
+    term.kind = peek() == '"' ? PythonTerm::String : PythonTerm::Word;
     if (parser.parseOptionalKeywordOrString(&term.text))
       return parser.emitError(term.loc)
              << "expected a placement, such as Shard(0), Replicate() or "
                 "Partial(sum)";
-    if (term.kind == Term::String || parser.parseOptionalLParen())
+    if (term.kind == PythonTerm::String || parser.parseOptionalLParen())
       return success();
-    term.kind = Term::Call;
+    term.kind = PythonTerm::Call;
     return parseItems(term.items, ')');
   }
 
@@ -117,11 +117,11 @@ private:
   unsigned depth = 0;
 };
 
-ParseResult toPlacement(AsmParser &parser, const Term &term,
+ParseResult toPlacement(AsmParser &parser, const PythonTerm &term,
                         PlacementAttr &placement) {
-  ArrayRef<Term> arguments = term.items;
+  ArrayRef<PythonTerm> arguments = term.items;
   auto isNumber = [&](size_t index, std::initializer_list<StringRef> names) {
-    return arguments[index].kind == Term::Number &&
+    return arguments[index].kind == PythonTerm::Number &&
            arguments[index].canBe(names);
   };
   auto reject = [&](const Twine &message) -> ParseResult {
@@ -130,7 +130,8 @@ ParseResult toPlacement(AsmParser &parser, const Term &term,
   std::optional<int64_t> dim;
   int64_t splitFactor = 1;
   std::optional<Combiner> partial;
-  if (term.label || (term.kind != Term::Word && term.kind != Term::Call))
+  if (term.label ||
+      (term.kind != PythonTerm::Word && term.kind != PythonTerm::Call))
     return reject(
         "expected a placement, such as Shard(0), Replicate() or Partial(sum)");
   if (term.isNamed({"shard", "s"})) {
@@ -171,34 +172,36 @@ ParseResult toPlacement(AsmParser &parser, const Term &term,
 
 /// `P` is short for both PartitionSpec and Partial. It is Partial where it is
 /// spelled as DTensor prints it, or fits that and stands in a list.
-bool isPartitionSpec(const Term &term, bool isInList) {
-  if (term.kind != Term::Call || term.label)
+bool isPartitionSpec(const PythonTerm &term, bool isInList) {
+  if (term.kind != PythonTerm::Call || term.label)
     return false;
   if (!term.isNamed({"p"}))
     return term.isNamed({"partitionspec"});
   if (term.items.size() != 1)
     return !term.items.empty() || !isInList;
-  const Term &argument = term.items.front();
+  const PythonTerm &argument = term.items.front();
   if (argument.label)
     return !argument.hasLabel({"reduce_op", "reduce_type"});
   return !symbolizeCombiner(StringRef(argument.text).lower()) ||
-         (argument.kind == Term::String && !isInList);
+         (argument.kind == PythonTerm::String && !isInList);
 }
 
 /// One axis or a list of them: names, or else numbers.
-ParseResult toAxes(AsmParser &parser, const Term &term, bool areNumbers,
+ParseResult toAxes(AsmParser &parser, const PythonTerm &term, bool areNumbers,
                    ArrayAttr &axes) {
   Builder &builder = parser.getBuilder();
-  bool isNone = areNumbers ? term.kind == Term::Number && term.number == -1
-                           : term.kind == Term::Word && term.isNamed({"none"});
-  ArrayRef<Term> entries = term.items;
-  if (term.kind != Term::List)
+  bool isNone = areNumbers
+                    ? term.kind == PythonTerm::Number && term.number == -1
+                    : term.kind == PythonTerm::Word && term.isNamed({"none"});
+  ArrayRef<PythonTerm> entries = term.items;
+  if (term.kind != PythonTerm::List)
     entries = ArrayRef(&term, isNone ? 0 : 1);
   SmallVector<Attribute> found;
-  for (const Term &entry : entries) {
+  for (const PythonTerm &entry : entries) {
     bool fits = areNumbers
-                    ? entry.kind == Term::Number && entry.number >= 0
-                    : entry.kind == Term::String || entry.kind == Term::Word;
+                    ? entry.kind == PythonTerm::Number && entry.number >= 0
+                    : entry.kind == PythonTerm::String ||
+                          entry.kind == PythonTerm::Word;
     if (!fits || (entry.label && &entry != &term))
       return parser.emitError(entry.loc)
              << (areNumbers ? "expected the number of a mesh axis, or -1"
@@ -213,11 +216,11 @@ ParseResult toAxes(AsmParser &parser, const Term &term, bool areNumbers,
 
 /// `entries` are one for each dimension, and then any that have labels.
 Attribute toSpec(AsmParser &parser, FlatSymbolRefAttr mesh, bool isMapping,
-                 ArrayRef<const Term *> entries) {
+                 ArrayRef<const PythonTerm *> entries) {
   SmallVector<ArrayAttr> dims;
   Combiner combiner = Combiner::Sum;
   ArrayAttr partial;
-  for (const Term *entry : entries) {
+  for (const PythonTerm *entry : entries) {
     if (partial || !entry->canBe({isMapping ? "partial" : "unreduced"})) {
       parser.emitError(entry->loc)
           << "only "
@@ -245,30 +248,31 @@ Attribute toSpec(AsmParser &parser, FlatSymbolRefAttr mesh, bool isMapping,
                        partial);
 }
 
-SmallVector<const Term *> pointersTo(ArrayRef<Term> terms) {
-  return llvm::to_vector_of<const Term *>(llvm::make_pointer_range(terms));
+SmallVector<const PythonTerm *> pointersTo(ArrayRef<PythonTerm> terms) {
+  return llvm::to_vector_of<const PythonTerm *>(
+      llvm::make_pointer_range(terms));
 }
 
 /// `[0, -1]`, with or without its label. No other notation lists numbers.
-bool isMapping(const Term &term) {
-  if (term.kind != Term::List)
+bool isMapping(const PythonTerm &term) {
+  if (term.kind != PythonTerm::List)
     return false;
   if (term.label)
     return term.hasLabel({"dims_mapping", "dims_mappings"});
   return !term.items.empty() && !term.items[0].label &&
-         (term.items[0].kind == Term::Number ||
-          term.items[0].kind == Term::List);
+         (term.items[0].kind == PythonTerm::Number ||
+          term.items[0].kind == PythonTerm::List);
 }
 
 Attribute toAttribute(AsmParser &parser, FlatSymbolRefAttr mesh,
-                      ArrayRef<Term> terms) {
-  bool isInList = terms.size() == 1 && terms[0].kind == Term::List &&
+                      ArrayRef<PythonTerm> terms) {
+  bool isInList = terms.size() == 1 && terms[0].kind == PythonTerm::List &&
                   !terms[0].label && !isMapping(terms[0]);
   if (isInList)
     terms = terms[0].items;
   if (!terms.empty() && isMapping(terms[0])) {
-    SmallVector<const Term *> entries = pointersTo(terms[0].items);
-    for (const Term &pending : terms.drop_front()) {
+    SmallVector<const PythonTerm *> entries = pointersTo(terms[0].items);
+    for (const PythonTerm &pending : terms.drop_front()) {
       if (!pending.label) {
         parser.emitError(pending.loc) << "expected partial(sum)=[...]";
         return {};
@@ -281,7 +285,7 @@ Attribute toAttribute(AsmParser &parser, FlatSymbolRefAttr mesh,
     return toSpec(parser, mesh, /*isMapping=*/false,
                   pointersTo(terms[0].items));
   SmallVector<PlacementAttr> placements;
-  for (const Term &term : terms)
+  for (const PythonTerm &term : terms)
     if (toPlacement(parser, term, placements.emplace_back()))
       return {};
   return PlacementsAttr::get(parser.getContext(), mesh, placements);
@@ -290,7 +294,7 @@ Attribute toAttribute(AsmParser &parser, FlatSymbolRefAttr mesh,
 } // namespace
 
 ParseResult parsePlacement(AsmParser &parser, PlacementAttr &placement) {
-  Term term;
+  PythonTerm term;
   return failure(TermParser(parser).parse(term) ||
                  toPlacement(parser, term, placement));
 }
@@ -298,7 +302,7 @@ ParseResult parsePlacement(AsmParser &parser, PlacementAttr &placement) {
 Attribute parsePythonNotation(AsmParser &parser, FlatSymbolRefAttr mesh,
                               bool isInList) {
   TermParser reader(parser);
-  std::vector<Term> terms;
+  std::vector<PythonTerm> terms;
   if (isInList) {
     terms.emplace_back().loc = parser.getCurrentLocation();
     if (reader.parseItems(terms[0].items, ']'))

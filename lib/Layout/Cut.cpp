@@ -23,7 +23,7 @@ int64_t volume(const Box &box) {
 
 Range chunk(int64_t size, AxesRef axes, int64_t device) {
   Range range{0, size};
-  for (const Axis &axis : axes) {
+  for (const StridedAxis &axis : axes) {
     int64_t length = range.size();
     int64_t piece = length / axis.size + (length % axis.size != 0 ? 1 : 0);
     int64_t skipped = std::min(length, piece * axis.coordinate(device));
@@ -35,7 +35,8 @@ Range chunk(int64_t size, AxesRef axes, int64_t device) {
 
 bool isEven(int64_t size, AxesRef axes) { return size % groupSize(axes) == 0; }
 
-static Range throughWindow(Range rows, const Window &window, int64_t size) {
+static Range throughWindow(Range rows, const WindowBounds &window,
+                           int64_t size) {
   // Offsets may come from data, so the arithmetic is wide enough for any.
   using Wide = __int128;
   auto clip = [&](Wide index) {

@@ -41,7 +41,7 @@ bool isEven(int64_t size, AxesRef axes);
 ///
 /// The input of a convolution with 6 outputs, stride 2 and 3 taps is
 /// `{rows = 6, scale = 2, halo = 1}`: on 2 devices, `[0, 7)` and `[6, 13)`.
-struct Window {
+struct WindowBounds {
   int64_t rows = 0;
   int64_t scale = 1;
   int64_t offset = 0;
@@ -55,7 +55,7 @@ struct Cut {
   Axes axes;
   /// n + 1 entries cut as n rows; each piece has both its ends.
   bool fenceposts = false;
-  std::optional<Window> window;
+  std::optional<WindowBounds> window;
   /// Where each piece begins, for jagged cuts; empty for chunks.
   std::vector<int64_t> starts;
 

@@ -16,21 +16,21 @@ Axes meshAxes(std::span<const int64_t> sizes) {
 
 int64_t groupSize(AxesRef axes) {
   int64_t size = 1;
-  for (const Axis &axis : axes)
+  for (const StridedAxis &axis : axes)
     size *= axis.size;
   return size;
 }
 
 int64_t indexInGroup(AxesRef axes, int64_t device) {
   int64_t index = 0;
-  for (const Axis &axis : axes)
+  for (const StridedAxis &axis : axes)
     index = index * axis.size + axis.coordinate(device);
   return index;
 }
 
 int64_t groupMember(AxesRef axes, int64_t device, int64_t index) {
   for (size_t i = axes.size(); i-- > 0;) {
-    const Axis &axis = axes[i];
+    const StridedAxis &axis = axes[i];
     device += (index % axis.size - axis.coordinate(device)) * axis.stride;
     index /= axis.size;
   }

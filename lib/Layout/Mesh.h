@@ -14,16 +14,16 @@ inline constexpr int64_t maxDevices = int64_t{1} << 20;
 
 /// A mesh axis, or a part of one. Devices are numbered row-major, so either is
 /// one digit of the device's number.
-struct Axis {
+struct StridedAxis {
   int64_t stride = 1;
   int64_t size = 1;
 
   int64_t coordinate(int64_t device) const { return device / stride % size; }
-  bool operator==(const Axis &) const = default;
+  bool operator==(const StridedAxis &) const = default;
 };
 
-using Axes = std::vector<Axis>;
-using AxesRef = std::span<const Axis>;
+using Axes = std::vector<StridedAxis>;
+using AxesRef = std::span<const StridedAxis>;
 
 /// The whole axes of a mesh with these sizes.
 Axes meshAxes(std::span<const int64_t> sizes);

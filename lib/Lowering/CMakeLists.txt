@@ -1,10 +1,14 @@
 serrate_add_library(SerrateLowering
   SOURCES
-    Accumulate.cpp
-    Arith.cpp
-    Calls.cpp
-    Contraction.cpp
-    ControlFlow.cpp
+    Core/Accumulate.cpp
+    Core/Arith.cpp
+    Core/Calls.cpp
+    Core/Emitter.cpp
+    Core/Lowering.cpp
+    Core/Math.cpp
+    Core/Schedule.cpp
+    Core/Storage.cpp
+    Core/Tensor.cpp
     Cuda/Assign.cpp
     Cuda/Grid.cpp
     Cuda/Image.cpp
@@ -14,19 +18,15 @@ serrate_add_library(SerrateLowering
     Cuda/Scan.cpp
     Cuda/Scatter.cpp
     Cuda/SinkScalars.cpp
-    DeviceOps.cpp
-    Emitter.cpp
-    HostCall.cpp
-    IndexedOps.cpp
-    JaggedOps.cpp
     Jit.cpp
-    LinalgOps.cpp
-    Lowering.cpp
-    Math.cpp
+    Ops/Contraction.cpp
+    Ops/ControlFlow.cpp
+    Ops/DeviceOps.cpp
+    Ops/HostCall.cpp
+    Ops/IndexedOps.cpp
+    Ops/JaggedOps.cpp
+    Ops/LinalgOps.cpp
+    Ops/ScatterSum.cpp
+    Ops/TensorOps.cpp
     Pass.cpp
-    ScatterSum.cpp
-    Schedule.cpp
-    Storage.cpp
-    Tensor.cpp
-    TensorOps.cpp
-  LINK SerrateIR SerrateRules)
+  LINK SerrateCost)

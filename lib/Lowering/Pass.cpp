@@ -1,8 +1,8 @@
 //===- Pass.cpp - --serrate-lower -----------------------------------------===//
 
-#include "IR/Halves.h"
+#include "Lowering/Core/Lowering.h"
 #include "Lowering/Jit.h"
-#include "Lowering/Lowering.h"
+#include "Sharding/Halves.h"
 
 #include "serrate/IR/Ops.h"
 

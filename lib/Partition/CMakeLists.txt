@@ -1,3 +1,6 @@
 serrate_add_library(SerratePartition
-  SOURCES DeviceBuilder.cpp Legalize.cpp PartitionPass.cpp Placement.cpp RuledOp.cpp Tidy.cpp
-  LINK SerrateIR)
+  SOURCES
+    PartitionPass.cpp
+    RuledOp.cpp
+    ShardMap.cpp
+  LINK SerrateTransforms)

@@ -1,11 +1,11 @@
 //===- PartitionPass.cpp - The program that every device runs -------------===//
 
 #include "IR/DeclaredRule.h"
-#include "IR/Halves.h"
 #include "IR/Stage.h"
-#include "Partition/Legalize.h"
 #include "Partition/RuledOp.h"
-#include "Partition/Tidy.h"
+#include "Sharding/Halves.h"
+#include "Transforms/Legalize.h"
+#include "Transforms/Tidy.h"
 #include "serrate/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -321,7 +321,7 @@ private:
   OpBuilder builder;
   JaggedCuts cuts;
   DeviceBuilder emit;
-  Placement placement;
+  ShardMap placement;
   bool isCalled;
   DenseMap<OperationName, StringAttr> unknownNeeds;
   SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;

@@ -3,10 +3,10 @@
 #include "Partition/RuledOp.h"
 
 #include "IR/DeclaredRule.h"
-#include "IR/Halves.h"
 #include "IR/HostOp.h"
-#include "IR/Projection.h"
 #include "IR/Stage.h"
+#include "Sharding/Halves.h"
+#include "Sharding/Projection.h"
 #include "serrate/IR/Notation.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -24,8 +24,8 @@ LogicalResult reportMismatch(Operation *user, const Twine &what,
          << "; run --serrate-propagate on this module";
 }
 
-Operation *cloneLocally(Operation *op, Placement &placement,
-                        DeviceBuilder &emit, bool withRegions) {
+Operation *cloneLocally(Operation *op, ShardMap &placement, DeviceBuilder &emit,
+                        bool withRegions) {
   Operation *local =
       withRegions ? emit.builder.clone(*op, placement.locals)
                   : emit.builder.cloneWithoutRegions(*op, placement.locals);
@@ -45,7 +45,7 @@ namespace {
 
 class RuledOp final : public DeviceForm {
 public:
-  RuledOp(Operation *op, const Rule &rule, Placement &placement,
+  RuledOp(Operation *op, const Rule &rule, ShardMap &placement,
           DeviceBuilder &emit)
       : op(op), rule(rule), placement(placement), emit(emit),
         results(op->getNumResults()) {}
@@ -325,7 +325,7 @@ private:
 
   Operation *op;
   const Rule &rule;
-  Placement &placement;
+  ShardMap &placement;
   DeviceBuilder &emit;
   Sharding assignment;
   SmallVector<Value> operands, results;
@@ -334,7 +334,7 @@ private:
 } // namespace
 
 LogicalResult partitionRuledOp(Operation *op, const Rule &rule,
-                               Placement &placement, DeviceBuilder &emit) {
+                               ShardMap &placement, DeviceBuilder &emit) {
   return RuledOp(op, rule, placement, emit).partition();
 }
 

@@ -3,17 +3,17 @@
 #ifndef SERRATE_LIB_PARTITION_RULEDOP_H
 #define SERRATE_LIB_PARTITION_RULEDOP_H
 
-#include "Partition/Placement.h"
+#include "Partition/ShardMap.h"
 
 namespace serrate {
 
 /// Checks that the shardings of the op's operands and results fit its rule, and
 /// builds its local form.
 mlir::LogicalResult partitionRuledOp(mlir::Operation *op, const Rule &rule,
-                                     Placement &placement, DeviceBuilder &emit);
+                                     ShardMap &placement, DeviceBuilder &emit);
 
 /// Copies an op with local operands, and without what propagation wrote on it.
-mlir::Operation *cloneLocally(mlir::Operation *op, Placement &placement,
+mlir::Operation *cloneLocally(mlir::Operation *op, ShardMap &placement,
                               DeviceBuilder &emit, bool withRegions = true);
 
 /// Reports a value whose sharding is not the one that `user` needs.

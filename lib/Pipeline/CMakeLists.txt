@@ -1,6 +1,6 @@
 serrate_add_library(SerratePipeline
   SOURCES Pipeline.cpp
-  LINK SerrateRules SerrateNormalize SerrateShapes SerratePropagation SerratePartition)
+  LINK SerrateRules SerrateTransforms SerratePropagation SerratePartition)
 
 # What an embedding compiler links, as Serrate::Serrate.
 add_library(Serrate INTERFACE)

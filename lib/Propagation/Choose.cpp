@@ -2,8 +2,8 @@
 
 #include "Propagation/Choose.h"
 
-#include "IR/Halves.h"
-#include "IR/Reshard.h"
+#include "Sharding/Halves.h"
+#include "Sharding/Reshard.h"
 
 using namespace mlir;
 
@@ -12,7 +12,7 @@ namespace serrate {
 /// Whether this is the only use of a pending tensor. Passing one into a loop
 /// would resolve it on every iteration.
 static bool mayPassPending(Graph &graph, const Node &node, const Use &use) {
-  const Tensor &tensor = graph.tensors[use.tensor];
+  const TensorNode &tensor = graph.tensors[use.tensor];
   return !tensor.layout->partial.empty() && tensor.useCount == 1 && use.rule &&
          !use.rule->shapeOnly &&
          Value(tensor.value).getParentBlock() == node.op->getBlock();
@@ -51,7 +51,7 @@ bool dropsLeadingSplit(Graph &graph, const Node &node, Layout assignment) {
     return false;
   unsigned leading = dims[0].factors[0];
   return llvm::any_of(graph.usesOf(node), [&](const Use &use) {
-    const Tensor &tensor = graph.tensors[use.tensor];
+    const TensorNode &tensor = graph.tensors[use.tensor];
     if (!use.rule || use.rule->shapeOnly || tensor.isConstant)
       return false;
     Layout offer = graph.layouts.project(rule, *use.rule, tensor.layout);
@@ -59,7 +59,7 @@ bool dropsLeadingSplit(Graph &graph, const Node &node, Layout assignment) {
   });
 }
 
-static double getHeldBytes(const Tensor &tensor, const Sharding &sharding) {
+static double getHeldBytes(const TensorNode &tensor, const Sharding &sharding) {
   return estimateBytes(getHeldType(tensor.getType(), sharding));
 }
 
@@ -69,7 +69,7 @@ static bool soonShrinksTo(Graph &graph, const Node *node, unsigned factor,
                           double bytes) {
   constexpr int maxOps = 8;
   for (int step = 0; step < maxOps; ++step) {
-    const Tensor &result = graph.resultsOf(*node)[0];
+    const TensorNode &result = graph.resultsOf(*node)[0];
     FactorKind kind = node->rule->factors[factor].kind;
     if (kind > FactorKind::Reduced)
       return false;
@@ -129,7 +129,7 @@ private:
     Layout merged = nothing;
     bool anyPending = false;
     for (const Use &use : graph.usesOf(node)) {
-      const Tensor &tensor = graph.tensors[use.tensor];
+      const TensorNode &tensor = graph.tensors[use.tensor];
       if (!use.rule || use.rule->shapeOnly || tensor.isConstant)
         continue;
       anyPending |= !tensor.layout->partial.empty();
@@ -169,7 +169,7 @@ private:
   Layout legal(Layout assignment) { return layouts.legalize(rule, assignment); }
 
   Layout projectWish() {
-    for (const Tensor &result : graph.resultsOf(node))
+    for (const TensorNode &result : graph.resultsOf(node))
       if (result.wish && graph.cuts.isAvailable(*result.wish, node.op))
         return layouts.project(rule, Graph::ruleOf(node, result), result.wish);
     return nothing;
@@ -180,7 +180,7 @@ private:
   bool mayGatherEarly(Layout merged) {
     if (merged == nothing || node.resultCount != 1 || node.useCount < 2)
       return false;
-    const Tensor &result = graph.resultsOf(node)[0];
+    const TensorNode &result = graph.resultsOf(node)[0];
     if (!result.wish)
       return false;
     Layout made = layouts.resolved(graph.getResultLayout(node, result, merged));
@@ -200,7 +200,7 @@ private:
     for (const Use &use : graph.usesOf(node)) {
       if (!mayPassPending(graph, node, use) || use.rule->accumulator)
         continue;
-      const Tensor &tensor = graph.tensors[use.tensor];
+      const TensorNode &tensor = graph.tensors[use.tensor];
       if (operands.empty()) {
         passing.partial = tensor.layout->partial;
         passing.combiner = tensor.layout->combiner;
@@ -226,7 +226,7 @@ private:
   /// But a reduce-scatter resolves them for half the bytes of an all-reduce,
   /// and the split that it leaves costs little to undo after the sum.
   Layout scatterPending(Layout assignment, ArrayRef<Axis> axes) {
-    const Tensor &result = graph.resultsOf(node)[0];
+    const TensorNode &result = graph.resultsOf(node)[0];
     double smallEnough = estimateBytes(result.getType()) / 4;
     for (auto [position, dim, size] : llvm::enumerate(
              Graph::ruleOf(node, result).dims, result.getType().getShape())) {
@@ -311,7 +311,7 @@ private:
         score.bytesNow += graph.getCost(graph.tensors[use.tensor], need.second);
       paid.push_back(need);
     }
-    for (const Tensor &result : graph.resultsOf(node)) {
+    for (const TensorNode &result : graph.resultsOf(node)) {
       RankedTensorType type = result.getType();
       Layout made = graph.getResultLayout(node, result, assignment);
       Layout resolved =
@@ -359,7 +359,7 @@ private:
   /// When operands must move anyway, an axis along which the op would only be
   /// repeated can make the moving pieces smaller.
   void tryIdleAxes() {
-    const Tensor &result = graph.resultsOf(node)[0];
+    const TensorNode &result = graph.resultsOf(node)[0];
     Layout goal = layouts.resolved(graph.getResultLayout(node, result, best));
     for (unsigned meshAxis = 0; meshAxis < graph.mesh.getAxisSizes().size();
          ++meshAxis) {

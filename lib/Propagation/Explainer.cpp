@@ -27,7 +27,7 @@ Explainer::Explainer(Graph &graph, Notation notation)
   }
 }
 
-MutableArrayRef<int> Explainer::originsOf(const Tensor &tensor) {
+MutableArrayRef<int> Explainer::originsOf(const TensorNode &tensor) {
   size_t axes = graph.mesh.getAxisSizes().size();
   return MutableArrayRef(origins).slice((&tensor - graph.tensors.data()) * axes,
                                         axes);
@@ -61,7 +61,7 @@ int Explainer::findOriginInOperands(const Node &node, size_t axis) {
 
 void Explainer::traceOrigins(const Node &node) {
   if (node.kind == Node::FlowSource) {
-    const Tensor &source = graph.tensors[graph.uses[node.firstUse].tensor];
+    const TensorNode &source = graph.tensors[graph.uses[node.firstUse].tensor];
     for (auto [origin, offered] :
          llvm::zip(originsOf(graph.tensors[graph.flows[node.flow].target]),
                    originsOf(source)))
@@ -69,7 +69,7 @@ void Explainer::traceOrigins(const Node &node) {
     return;
   }
   uint32_t pinned = node.pin ? meshAxesOf(node.pin) : 0;
-  for (const Tensor &result : graph.resultsOf(node)) {
+  for (const TensorNode &result : graph.resultsOf(node)) {
     if (result.isConstant)
       continue;
     uint32_t used = meshAxesOf(result.layout);
@@ -91,7 +91,7 @@ void Explainer::traceOrigins(const Node &node) {
 void Explainer::traceReduction(const Node &node) {
   if (node.kind != Node::Ruled)
     return;
-  for (const Tensor &result : graph.resultsOf(node)) {
+  for (const TensorNode &result : graph.resultsOf(node)) {
     if (result.isConstant || result.layout->partial.empty())
       continue;
     LocationAttr &begun = reductions[&result - graph.tensors.data()];
@@ -103,7 +103,7 @@ void Explainer::traceReduction(const Node &node) {
   }
 }
 
-Location Explainer::getLocation(const Node &user, const Tensor &tensor,
+Location Explainer::getLocation(const Node &user, const TensorNode &tensor,
                                 Layout from, Layout to) {
   LocationAttr begun = reductions[&tensor - graph.tensors.data()];
   bool finishes = from->partial.size() > to->partial.size();
@@ -138,7 +138,8 @@ const std::string &Explainer::describeAnnotation(int index) {
 }
 
 StringAttr Explainer::getReason(const Node &user, const Use &use,
-                                const Tensor &tensor, Layout from, Layout to) {
+                                const TensorNode &tensor, Layout from,
+                                Layout to) {
   std::string text;
   llvm::raw_string_ostream os(text);
   int userIndex = static_cast<int>(&user - graph.nodes.data());
@@ -201,9 +202,9 @@ StringAttr Explainer::getOwnReason(const Node &node) {
 }
 
 void Explainer::printCauses(raw_ostream &os, const Node &user,
-                            const Tensor &tensor, uint32_t changed) {
+                            const TensorNode &tensor, uint32_t changed) {
   llvm::SmallSetVector<int, 4> causes;
-  auto addCauses = [&](const Tensor &source) {
+  auto addCauses = [&](const TensorNode &source) {
     constexpr size_t maxCauses = 4;
     for (auto [axis, origin] : llvm::enumerate(originsOf(source)))
       if ((changed >> axis & 1) != 0 && origin != none &&
@@ -211,7 +212,7 @@ void Explainer::printCauses(raw_ostream &os, const Node &user,
         causes.insert(origin);
   };
   addCauses(tensor);
-  for (const Tensor &result : graph.resultsOf(user))
+  for (const TensorNode &result : graph.resultsOf(user))
     addCauses(result);
   causes.remove(static_cast<int>(&user - graph.nodes.data()));
   if (!causes.empty()) {
@@ -256,7 +257,7 @@ static void printShapingAttributes(raw_ostream &os, Operation *op) {
 
 void Explainer::remarkOnDecision(const Node &node) {
   if (node.kind == Node::Argument) {
-    const Tensor &argument = graph.resultsOf(node)[0];
+    const TensorNode &argument = graph.resultsOf(node)[0];
     if (argument.layout != node.pin)
       emitRemark(argument.value.getLoc())
           << describeArgument(cast<BlockArgument>(argument.value)) << " takes "
@@ -271,7 +272,7 @@ void Explainer::remarkOnDecision(const Node &node) {
   printShapingAttributes(os, node.op);
   os << ":";
   for (const Use &use : graph.usesOf(node)) {
-    const Tensor &operand = graph.tensors[use.tensor];
+    const TensorNode &operand = graph.tensors[use.tensor];
     if (operand.isConstant || use.isShapeOnly())
       continue;
     os << ' ' << describe(use.need);
@@ -279,7 +280,7 @@ void Explainer::remarkOnDecision(const Node &node) {
       os << " (resharded from " << describe(operand.layout) << ')';
   }
   os << " ->";
-  for (const Tensor &result : graph.resultsOf(node))
+  for (const TensorNode &result : graph.resultsOf(node))
     os << ' ' << describe(result.layout);
   emitRemark(node.op->getLoc()) << text;
 }
@@ -290,7 +291,7 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
   double bytes = 0;
   bool areSizesKnown = true;
   for (const Use &use : graph.usesOf(node)) {
-    const Tensor &tensor = graph.tensors[use.tensor];
+    const TensorNode &tensor = graph.tensors[use.tensor];
     areSizesKnown &= use.rule || tensor.getType().hasStaticShape();
     if (!use.rule)
       bytes +=

@@ -16,11 +16,11 @@ public:
 
   /// Why `tensor` goes from one layout to another for a node's use.
   mlir::StringAttr getReason(const Node &user, const Use &use,
-                             const Tensor &tensor, Layout from, Layout to);
+                             const TensorNode &tensor, Layout from, Layout to);
 
   /// Where that reshard is shown: at the user, unless it finishes a reduction
   /// that was begun in a named module.
-  mlir::Location getLocation(const Node &user, const Tensor &tensor,
+  mlir::Location getLocation(const Node &user, const TensorNode &tensor,
                              Layout from, Layout to);
 
   /// Why the node's local form may communicate; null if it does not.
@@ -31,12 +31,12 @@ public:
   mlir::LogicalResult reportMissingRule(const Node &node);
 
 private:
-  llvm::MutableArrayRef<int> originsOf(const Tensor &tensor);
+  llvm::MutableArrayRef<int> originsOf(const TensorNode &tensor);
   int findOriginInOperands(const Node &node, size_t axis);
   void traceOrigins(const Node &node);
   void traceReduction(const Node &node);
   void printCauses(llvm::raw_ostream &os, const Node &user,
-                   const Tensor &tensor, uint32_t meshAxes);
+                   const TensorNode &tensor, uint32_t meshAxes);
   const std::string &describe(Layout layout);
   const std::string &describeAnnotation(int node);
 

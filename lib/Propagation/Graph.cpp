@@ -48,7 +48,7 @@ public:
     auto keep = [&](Value value) {
       for (Value root = RowSource::of(value).root;;
            value = value.getDefiningOp()->getOperand(0)) {
-        Tensor &tensor = graph.tensors[tensorIds.at(value)];
+        TensorNode &tensor = graph.tensors[tensorIds.at(value)];
         tensor.deferredDepth = 0;
         tensor.isConstant = false;
         if (value == root)
@@ -100,7 +100,7 @@ private:
     ++graph.nodes.back().useCount;
     if (graph.uses.back().isShapeOnly())
       return;
-    Tensor &tensor = graph.tensors[found->second];
+    TensorNode &tensor = graph.tensors[found->second];
     ++tensor.useCount;
     tensor.lastUser = static_cast<int>(graph.nodes.size()) - 1;
   }
@@ -199,7 +199,7 @@ private:
     bool allConstant = true, allDeferred = true;
     size_t sourceRank = 0;
     for (const Use &use : graph.usesOf(node)) {
-      const Tensor &operand = graph.tensors[use.tensor];
+      const TensorNode &operand = graph.tensors[use.tensor];
       if (!use.rule)
         return;
       depth = std::max<int>(depth, operand.deferredDepth);
@@ -214,7 +214,7 @@ private:
         node.useCount > 1 && sourceRank < node.rule->factors.size();
     bool isView = node.rule->work == Work::Copy && (broadcasts || allDeferred);
     bool defers = depth < maxDepth && (allConstant || isView);
-    Tensor &result = graph.tensors[node.firstResult];
+    TensorNode &result = graph.tensors[node.firstResult];
     result.deferredDepth = defers ? depth + 1 : 0;
     result.isConstant = defers && allConstant;
   }
@@ -308,7 +308,7 @@ Layout Graph::apply(const Node &node, const TensorRule &tensor,
 }
 
 Layout Graph::getNeed(const Node &node, const Use &use, Layout assignment) {
-  const Tensor &tensor = tensors[use.tensor];
+  const TensorNode &tensor = tensors[use.tensor];
   if (!use.rule)
     return layouts.whole(tensor.getType().getRank());
   if (use.rule->shapeOnly)
@@ -316,12 +316,12 @@ Layout Graph::getNeed(const Node &node, const Use &use, Layout assignment) {
   return apply(node, *use.rule, assignment, false);
 }
 
-Layout Graph::getResultLayout(const Node &node, const Tensor &result,
+Layout Graph::getResultLayout(const Node &node, const TensorNode &result,
                               Layout assignment) {
   return apply(node, ruleOf(node, result), assignment, true);
 }
 
-Layout Graph::getDeferredChoice(const Tensor &tensor, Layout layout) {
+Layout Graph::getDeferredChoice(const TensorNode &tensor, Layout layout) {
   const Node &node = nodes[tensor.producer];
   const TensorRule &rule = node.rule->results[0];
   Layout choice =
@@ -335,8 +335,8 @@ Layout Graph::getDeferredChoice(const Tensor &tensor, Layout layout) {
   return isFree ? choice : layouts.whole(choice->dims.size());
 }
 
-void Graph::forEachSource(Tensor &tensor, Layout layout,
-                          function_ref<void(Tensor &, Layout)> visit) {
+void Graph::forEachSource(TensorNode &tensor, Layout layout,
+                          function_ref<void(TensorNode &, Layout)> visit) {
   if (tensor.deferredDepth == 0)
     return visit(tensor, layout);
   if (tensor.isConstant)
@@ -348,11 +348,11 @@ void Graph::forEachSource(Tensor &tensor, Layout layout,
       forEachSource(tensors[use.tensor], getNeed(node, use, choice), visit);
 }
 
-void Graph::noteCopy(Tensor &tensor, Layout layout) {
+void Graph::noteCopy(TensorNode &tensor, Layout layout) {
   constexpr size_t maxCopies = 8;
   if (layout == tensor.layout && tensor.deferredDepth == 0)
     return;
-  forEachSource(tensor, layout, [](Tensor &source, Layout copy) {
+  forEachSource(tensor, layout, [](TensorNode &source, Layout copy) {
     if (copy != source.layout && source.copies.size() < maxCopies &&
         !llvm::is_contained(source.copies, copy))
       source.copies.push_back(copy);
@@ -360,7 +360,7 @@ void Graph::noteCopy(Tensor &tensor, Layout layout) {
 }
 
 void Graph::listCopies() {
-  for (Tensor &tensor : tensors)
+  for (TensorNode &tensor : tensors)
     tensor.copies.clear();
   for (const Node &node : nodes)
     if (!isDeferred(node) && node.kind != Node::Binder)
@@ -369,7 +369,7 @@ void Graph::listCopies() {
           noteCopy(tensors[use.tensor], use.need);
 }
 
-double Graph::getCost(const Tensor &tensor, Layout layout) {
+double Graph::getCost(const TensorNode &tensor, Layout layout) {
   if (tensor.isConstant || tensor.layout == layout)
     return 0;
   if (tensor.deferredDepth == 0) {

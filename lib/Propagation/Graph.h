@@ -3,14 +3,14 @@
 #ifndef SERRATE_LIB_PROPAGATION_GRAPH_H
 #define SERRATE_LIB_PROPAGATION_GRAPH_H
 
-#include "IR/JaggedCuts.h"
+#include "Analysis/JaggedCuts.h"
 #include "Propagation/Layouts.h"
 
 namespace serrate {
 
 constexpr int none = -1;
 
-struct Tensor {
+struct TensorNode {
   mlir::RankedTensorType getType() const {
     return llvm::cast<mlir::RankedTensorType>(value.getType());
   }
@@ -105,11 +105,11 @@ public:
   llvm::MutableArrayRef<Use> usesOf(const Node &node) {
     return llvm::MutableArrayRef(uses).slice(node.firstUse, node.useCount);
   }
-  llvm::MutableArrayRef<Tensor> resultsOf(const Node &node) {
+  llvm::MutableArrayRef<TensorNode> resultsOf(const Node &node) {
     return llvm::MutableArrayRef(tensors).slice(node.firstResult,
                                                 node.resultCount);
   }
-  static const TensorRule &ruleOf(const Node &node, const Tensor &result) {
+  static const TensorRule &ruleOf(const Node &node, const TensorNode &result) {
     return node.rule
         ->results[llvm::cast<mlir::OpResult>(result.value).getResultNumber()];
   }
@@ -119,20 +119,20 @@ public:
 
   /// What an assignment demands of an operand, apart from anything pending.
   Layout getNeed(const Node &node, const Use &use, Layout assignment);
-  Layout getResultLayout(const Node &node, const Tensor &result,
+  Layout getResultLayout(const Node &node, const TensorNode &result,
                          Layout assignment);
   /// The assignment with which a deferred tensor comes closest to `layout`.
-  Layout getDeferredChoice(const Tensor &tensor, Layout layout);
+  Layout getDeferredChoice(const TensorNode &tensor, Layout layout);
 
   /// Visits the real tensors, and their layouts, that a use comes down to.
-  void forEachSource(Tensor &tensor, Layout layout,
-                     llvm::function_ref<void(Tensor &, Layout)> visit);
-  void noteCopy(Tensor &tensor, Layout layout);
+  void forEachSource(TensorNode &tensor, Layout layout,
+                     llvm::function_ref<void(TensorNode &, Layout)> visit);
+  void noteCopy(TensorNode &tensor, Layout layout);
   /// Replaces each tensor's `copies` by the layouts that its uses finally need.
   void listCopies();
 
   /// The fewest bytes that bring a tensor into a layout, given its copies.
-  double getCost(const Tensor &tensor, Layout layout);
+  double getCost(const TensorNode &tensor, Layout layout);
 
   mlir::func::FuncOp function;
   const Mesh &mesh;
@@ -140,7 +140,7 @@ public:
   JaggedCuts cuts;
   std::vector<Node> nodes;
   std::vector<Use> uses;
-  std::vector<Tensor> tensors;
+  std::vector<TensorNode> tensors;
   std::vector<FlowState> flows;
   /// Whether ops keep their leading split, even where it is cheaper to drop it.
   bool keepsLeadingSplits = false;

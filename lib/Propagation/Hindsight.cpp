@@ -64,7 +64,7 @@ bool proposeLandings(Graph &graph, bool enable) {
   if (enable)
     graph.listCopies();
   bool found = false;
-  for (Tensor &tensor : graph.tensors) {
+  for (TensorNode &tensor : graph.tensors) {
     tensor.landing = nullptr;
     if (!enable || tensor.layout->partial.empty())
       continue;
@@ -108,7 +108,7 @@ bool proposeLifts(Graph &graph, bool enable) {
       continue;
     Layout resolvedHere = nullptr;
     for (const Use &use : graph.usesOf(node))
-      if (const Tensor &operand = graph.tensors[use.tensor];
+      if (const TensorNode &operand = graph.tensors[use.tensor];
           !operand.layout->partial.empty() && operand.useCount == 1 &&
           operand.layout->combiner == Combiner::Sum && use.need &&
           use.need->partial.empty())
@@ -130,7 +130,7 @@ bool proposeStarts(Graph &graph, bool enable) {
   for (Node &node : graph.nodes) {
     if (node.kind != Node::Argument)
       break;
-    Tensor &argument = graph.resultsOf(node)[0];
+    TensorNode &argument = graph.resultsOf(node)[0];
     Layout wanted = argument.wish;
     if (!wanted && !argument.copies.empty())
       wanted = argument.copies.front();
@@ -153,7 +153,7 @@ bool proposeStarts(Graph &graph, bool enable) {
 double countBytes(Graph &graph) {
   graph.listCopies();
   double bytes = 0;
-  for (const Tensor &tensor : graph.tensors) {
+  for (const TensorNode &tensor : graph.tensors) {
     for (auto [position, copy] : llvm::enumerate(tensor.copies)) {
       double cost =
           graph.layouts.bytesSent(tensor.getType(), tensor.layout, copy);

@@ -2,7 +2,7 @@
 
 #include "Propagation/Layouts.h"
 
-#include "IR/Reshard.h"
+#include "Sharding/Reshard.h"
 
 using namespace mlir;
 

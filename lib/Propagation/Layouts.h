@@ -8,8 +8,8 @@
 #ifndef SERRATE_LIB_PROPAGATION_LAYOUTS_H
 #define SERRATE_LIB_PROPAGATION_LAYOUTS_H
 
-#include "IR/Projection.h"
-#include "IR/TargetInfo.h"
+#include "Sharding/Projection.h"
+#include "Sharding/TargetInfo.h"
 
 #include <unordered_set>
 

@@ -78,7 +78,7 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
   SmallVector<Attribute> signature(arguments + call.getNumResults(),
                                    builder.getUnitAttr());
   bool splitsStatic = false, splitsDynamic = false, splitsRows = false;
-  auto note = [&](unsigned position, const Tensor &tensor, Layout layout) {
+  auto note = [&](unsigned position, const TensorNode &tensor, Layout layout) {
     signature[position] = graph.mesh.toAttr(*layout);
     for (auto [size, split] :
          llvm::zip_equal(tensor.getType().getShape(), layout->dims)) {
@@ -91,7 +91,7 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
   for (const Use &use : graph.usesOf(node))
     note(use.operand->getOperandNumber(), graph.tensors[use.tensor],
          use.rule->accumulator ? graph.resultsOf(node)[0].layout : use.need);
-  for (const Tensor &result : graph.resultsOf(node))
+  for (const TensorNode &result : graph.resultsOf(node))
     note(arguments + cast<OpResult>(result.value).getResultNumber(), result,
          result.layout);
   // Dynamic sizes take any shard, so the function runs on them as it is.

@@ -50,7 +50,7 @@ private:
   };
 
   void rewriteUse(const Node &node, Use &use) {
-    Tensor &tensor = graph.tensors[use.tensor];
+    TensorNode &tensor = graph.tensors[use.tensor];
     if (use.isShapeOnly())
       sizeReaders[node.op] = use.tensor;
     Layout need = use.isShapeOnly() ? tensor.layout : use.need;
@@ -91,7 +91,8 @@ private:
   }
 
   /// Where to make a copy for `user`: outside the loops that don't change it.
-  Operation *findPlace(const Tensor &tensor, Layout layout, Operation *user) {
+  Operation *findPlace(const TensorNode &tensor, Layout layout,
+                       Operation *user) {
     Block *home = Value(tensor.value).getParentBlock();
     while (user->getBlock() != home) {
       Operation *parent = user->getParentOp();
@@ -108,7 +109,7 @@ private:
     return copy.getParentBlock()->findAncestorOpInBlock(*place) != nullptr;
   }
 
-  Value obtain(Tensor &tensor, Layout layout, Operation *user,
+  Value obtain(TensorNode &tensor, Layout layout, Operation *user,
                Request request) {
     if (tensor.deferredDepth == 0 && layout == tensor.layout)
       return tensor.value;
@@ -136,7 +137,7 @@ private:
 
   /// The copy that is cheapest to start from. If a later use needs a layout of
   /// which this one is a slice, that one is made now and serves both.
-  Copy findSource(Tensor &tensor, Layout layout, Operation *place,
+  Copy findSource(TensorNode &tensor, Layout layout, Operation *place,
                   Request request) {
     RankedTensorType type = tensor.getType();
     Copy best{tensor.layout, tensor.value};
@@ -154,7 +155,7 @@ private:
     return best;
   }
 
-  Copy makeDeferred(Tensor &tensor, Layout layout, Operation *place,
+  Copy makeDeferred(TensorNode &tensor, Layout layout, Operation *place,
                     Request request) {
     const Node &node = graph.nodes[tensor.producer];
     Layout choice = graph.getDeferredChoice(tensor, layout);
@@ -217,7 +218,7 @@ private:
     if (op != lastAnnotated)
       resultAttrs.assign(op->getNumResults(), builder.getUnitAttr());
     lastAnnotated = op;
-    for (const Tensor &result : graph.resultsOf(node))
+    for (const TensorNode &result : graph.resultsOf(node))
       resultAttrs[cast<OpResult>(result.value).getResultNumber()] =
           getAttr(result.layout);
     if (&node == &graph.nodes.back() || (&node + 1)->op != op)
@@ -230,7 +231,7 @@ private:
     auto rows =
         RowsOp::create(builder, offsets.getLoc(), name, offsets, cut.within);
     offsets.replaceAllUsesExcept(rows, rows);
-    annotate(rows, llvm::find_if(graph.tensors, [&](const Tensor &tensor) {
+    annotate(rows, llvm::find_if(graph.tensors, [&](const TensorNode &tensor) {
                      return tensor.value == offsets;
                    })->layout);
   }
@@ -244,7 +245,7 @@ private:
       results.emplace_back(function.getResultAttrDict(i));
     for (const Node &node : graph.nodes) {
       if (node.kind == Node::Argument) {
-        const Tensor &argument = graph.resultsOf(node)[0];
+        const TensorNode &argument = graph.resultsOf(node)[0];
         arguments[cast<BlockArgument>(argument.value).getArgNumber()].set(
             shardingAttrName, getAttr(argument.layout));
       } else if (node.kind == Node::Pinned && node.resultCount == 0) {

@@ -9,9 +9,9 @@
 
 #include "Propagation/Sweeps.h"
 
-#include "IR/Reshard.h"
 #include "Propagation/Choose.h"
 #include "Propagation/Hindsight.h"
+#include "Sharding/Reshard.h"
 
 using namespace mlir;
 
@@ -46,7 +46,7 @@ private:
     startsChanged = true;
     for (int round = 0; startsChanged && round < maxRounds; ++round) {
       startsChanged = false;
-      for (Tensor &tensor : graph.tensors) {
+      for (TensorNode &tensor : graph.tensors) {
         tensor.demand = nullptr;
         tensor.copies.clear();
       }
@@ -65,7 +65,7 @@ private:
     }
   }
 
-  Tensor &operandOf(const Node &node) {
+  TensorNode &operandOf(const Node &node) {
     return graph.tensors[graph.uses[node.firstUse].tensor];
   }
 
@@ -74,7 +74,7 @@ private:
   //===--------------------------------------------------------------------===//
 
   /// Earlier uses are visited later, and win.
-  void addWish(Tensor &tensor, Layout wish, int wisher, float bytes) {
+  void addWish(TensorNode &tensor, Layout wish, int wisher, float bytes) {
     if (!wish || tensor.isConstant ||
         (wish->partial.empty() &&
          llvm::all_of(wish->dims, [](const Split &s) { return s.undecided; })))
@@ -85,12 +85,13 @@ private:
         std::min(bytes, static_cast<float>(estimateBytes(tensor.getType())));
   }
 
-  void copyWish(Tensor &to, const Tensor &from) {
+  void copyWish(TensorNode &to, const TensorNode &from) {
     addWish(to, from.wish, from.wisher, from.wishBytes);
   }
 
   /// What a wish for a result asks of an operand.
-  Layout translateWish(const Node &node, const Tensor &result, const Use &use) {
+  Layout translateWish(const Node &node, const TensorNode &result,
+                       const Use &use) {
     Layout &known =
         wishes[{&Graph::ruleOf(node, result), use.rule, result.wish}];
     if (known && !node.isJagged)
@@ -127,7 +128,7 @@ private:
     case Node::Ruled:
       if (node.rule->work == Work::Contraction)
         return;
-      for (const Tensor &result : graph.resultsOf(node))
+      for (const TensorNode &result : graph.resultsOf(node))
         for (const Use &use : graph.usesOf(node))
           if (result.wish && use.rule && !use.rule->shapeOnly &&
               !graph.tensors[use.tensor].isConstant)
@@ -147,14 +148,14 @@ private:
     node.choice = assignment;
     for (Use &use : graph.usesOf(node))
       use.need = getPendingNeed(graph, node, use, assignment);
-    for (Tensor &result : graph.resultsOf(node))
+    for (TensorNode &result : graph.resultsOf(node))
       result.layout = graph.getResultLayout(node, result, assignment);
   }
 
   void setLayout(Node &node, Layout layout) {
     for (Use &use : graph.usesOf(node))
       use.need = layout;
-    for (Tensor &result : graph.resultsOf(node))
+    for (TensorNode &result : graph.resultsOf(node))
       result.layout = layout;
   }
 
@@ -219,7 +220,7 @@ private:
     case Node::Binder:
       return setLayout(node, operandOf(node).layout);
     case Node::Pinned: {
-      const Tensor &operand = operandOf(node);
+      const TensorNode &operand = operandOf(node);
       Layout offer = operand.landing ? operand.landing : operand.layout;
       setLayout(node, layouts.fill(node.pin, offer));
       break;
@@ -227,7 +228,7 @@ private:
     case Node::Opaque:
       for (Use &use : graph.usesOf(node))
         use.need = graph.getNeed(node, use, nullptr);
-      for (Tensor &result : graph.resultsOf(node))
+      for (TensorNode &result : graph.resultsOf(node))
         result.layout = layouts.whole(result.getType().getRank());
       break;
     case Node::Ruled:
@@ -242,10 +243,10 @@ private:
 
   /// Only notes the layout that costs nothing, as an offer to its users.
   void decideDeferred(Node &node) {
-    Tensor &result = graph.resultsOf(node)[0];
+    TensorNode &result = graph.resultsOf(node)[0];
     result.layout = layouts.whole(node.rule->results[0].dims.size());
     for (const Use &use : graph.usesOf(node)) {
-      const Tensor &source = graph.tensors[use.tensor];
+      const TensorNode &source = graph.tensors[use.tensor];
       if (source.isConstant || !use.rule)
         continue;
       Layout choice = layouts.legalize(
@@ -260,7 +261,7 @@ private:
   //===--------------------------------------------------------------------===//
 
   /// Splits more of the parallel factors, as far as `demand` does.
-  Layout refineFor(const Node &node, const Tensor &result, Layout demand) {
+  Layout refineFor(const Node &node, const TensorNode &result, Layout demand) {
     const Rule &rule = *node.rule;
     Layout wanted = layouts.project(rule, Graph::ruleOf(node, result), demand);
     Layout current = node.choice;
@@ -293,7 +294,7 @@ private:
 
   void refineRuled(Node &node) {
     Layout agreed = nullptr;
-    for (const Tensor &result : graph.resultsOf(node)) {
+    for (const TensorNode &result : graph.resultsOf(node)) {
       if (!result.demand)
         continue;
       if (result.demand == result.layout)
@@ -313,7 +314,7 @@ private:
 
   /// Splits undecided dimensions further, as far as all uses do.
   void refinePinned(Node &node, Operation *at) {
-    Tensor &result = graph.resultsOf(node)[0];
+    TensorNode &result = graph.resultsOf(node)[0];
     if (!result.demand || result.demand == result.layout)
       return;
     Layout demand = availableAt(result.demand, at, false);
@@ -334,10 +335,10 @@ private:
     if (node.kind != Node::Ruled || node.resultCount == 0 ||
         graph.isDeferred(node))
       return false;
-    auto isDemanded = [](const Tensor &result) { return result.demand; };
+    auto isDemanded = [](const TensorNode &result) { return result.demand; };
     return llvm::none_of(graph.resultsOf(node), isDemanded) &&
            llvm::none_of(graph.usesOf(node), [&](const Use &use) {
-             const Tensor &operand = graph.tensors[use.tensor];
+             const TensorNode &operand = graph.tensors[use.tensor];
              return operand.deferredDepth > 0 && !operand.isConstant &&
                     !use.isShapeOnly();
            });
@@ -360,11 +361,13 @@ private:
                                               : use.need;
       if (!need || use.isShapeOnly())
         continue;
-      graph.forEachSource(
-          graph.tensors[use.tensor], need, [&](Tensor &tensor, Layout layout) {
-            tensor.demand =
-                tensor.demand ? layouts.meet(tensor.demand, layout) : layout;
-          });
+      graph.forEachSource(graph.tensors[use.tensor], need,
+                          [&](TensorNode &tensor, Layout layout) {
+                            tensor.demand =
+                                tensor.demand
+                                    ? layouts.meet(tensor.demand, layout)
+                                    : layout;
+                          });
     }
   }
 

@@ -10,21 +10,13 @@ add_custom_command(OUTPUT "${page}"
 
 serrate_add_library(SerrateReport
   SOURCES
-    Costs.cpp
     Detailer.cpp
     Folding.cpp
     Html.cpp
-    Memory.cpp
     PageData.cpp
-    PerDevice.cpp
     Plan.cpp
     PlanWriters.cpp
     Provenance.cpp
     Shards.cpp
-    Sizes.cpp
-    Tally.cpp
     "${page}"
-  LINK
-    SerrateIR
-    SerrateLayout
-)
+  LINK SerrateCost)

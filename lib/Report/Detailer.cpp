@@ -42,7 +42,7 @@ static PlannedLayout describeLayout(Type type, Attribute attr, const Mesh &mesh,
 void describeTensors(const Provenance &provenance, const Mesh &mesh,
                      Notation notation, Details &details) {
   DenseMap<std::pair<Type, Attribute>, size_t> layouts;
-  for (const Provenance::Tensor &tensor : provenance.getTensors()) {
+  for (const Provenance::TensorOrigin &tensor : provenance.getTensors()) {
     auto [layout, isNew] =
         layouts.try_emplace({tensor.type, tensor.sharding}, layouts.size());
     if (isNew)
@@ -86,7 +86,7 @@ CollectiveDetails traceCollective(CollectiveOpInterface op,
 static std::vector<int64_t> findKinds(const Tally &tally, int64_t devices,
                                       std::vector<int64_t> &kindOfDevice) {
   llvm::SetVector<PerDevice> varying;
-  for (const Tally::Size &size : llvm::make_second_range(tally.sizes))
+  for (const Tally::TensorBytes &size : llvm::make_second_range(tally.sizes))
     if (size.exact && size.exact->values.size() > 1)
       varying.insert(size.exact);
   if (varying.empty())

@@ -3,8 +3,8 @@
 #ifndef SERRATE_REPORT_DETAILER_H
 #define SERRATE_REPORT_DETAILER_H
 
+#include "Cost/Tally.h"
 #include "Report/Provenance.h"
-#include "Report/Tally.h"
 #include "serrate/IR/Notation.h"
 
 namespace serrate::report {

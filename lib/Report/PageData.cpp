@@ -9,9 +9,9 @@
 
 #include "Report/PageData.h"
 
+#include "Analysis/PerDevice.h"
 #include "Report/Folding.h"
 #include "Report/Json.h"
-#include "Report/PerDevice.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
@@ -110,7 +110,7 @@ private:
     if (!isPictured)
       return nullptr;
     std::string key;
-    for (layout::Axis axis : axes)
+    for (layout::StridedAxis axis : axes)
       key += itostr(axis.stride) + ":" + itostr(axis.size) + ",";
     return tables.add(key, [&] {
       PerDeviceArena arena;
@@ -298,19 +298,22 @@ private:
     auto column = [&](StringRef key, auto get) {
       json.attributeArray(key, [&] { writeColumn(get); });
     };
-    using Tensor = const PlannedTensor &;
-    column("role", [](Tensor each) { return static_cast<int>(each.role); });
-    column("name", [&](Tensor each) { return addText(each.name); });
-    column("op", [&](Tensor each) { return addText(each.op); });
-    column("layout", [](Tensor each) { return each.layout; });
-    column("annotated", [](Tensor each) { return each.annotated; });
-    column("file", [&](Tensor each) {
+    using TensorOrigin = const PlannedTensor &;
+    column("role",
+           [](TensorOrigin each) { return static_cast<int>(each.role); });
+    column("name", [&](TensorOrigin each) { return addText(each.name); });
+    column("op", [&](TensorOrigin each) { return addText(each.op); });
+    column("layout", [](TensorOrigin each) { return each.layout; });
+    column("annotated", [](TensorOrigin each) { return each.annotated; });
+    column("file", [&](TensorOrigin each) {
       return addText(std::get<0>(splitPlace(each.location)));
     });
-    column("line",
-           [](Tensor each) { return std::get<1>(splitPlace(each.location)); });
-    column("column",
-           [](Tensor each) { return std::get<2>(splitPlace(each.location)); });
+    column("line", [](TensorOrigin each) {
+      return std::get<1>(splitPlace(each.location));
+    });
+    column("column", [](TensorOrigin each) {
+      return std::get<2>(splitPlace(each.location));
+    });
     // For each mesh axis, how far back each tensor's cause is; 0 for none.
     json.attributeArray("causes", [&] {
       for (size_t axis : seq(meshAxes.size()))

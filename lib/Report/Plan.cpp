@@ -2,9 +2,9 @@
 
 #include "Report/Plan.h"
 
+#include "Cost/Costs.h"
 #include "IR/ExampleShape.h"
 #include "IR/Locations.h"
-#include "Report/Costs.h"
 #include "Report/Detailer.h"
 
 #include "llvm/Support/CheckedArithmetic.h"

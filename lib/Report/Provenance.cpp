@@ -2,8 +2,8 @@
 
 #include "Report/Provenance.h"
 
+#include "Cost/Tally.h"
 #include "IR/ExampleShape.h"
-#include "Report/Tally.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -39,7 +39,7 @@ static OpaqueLoc getTag(Location location) {
 
 class Provenance::Recorder {
 public:
-  Recorder(std::vector<Tensor> &tensors, const Mesh &mesh)
+  Recorder(std::vector<TensorOrigin> &tensors, const Mesh &mesh)
       : tensors(tensors), mesh(mesh) {}
 
   /// Finds the global shapes that follow from the examples.
@@ -50,8 +50,8 @@ public:
   void addArgument(BlockArgument argument, DictionaryAttr attrs,
                    Attribute annotation, DenseI64ArrayAttr example) {
     numbers[argument] = static_cast<int>(tensors.size());
-    Tensor &tensor = addToSignature(TensorRole::Argument, argument.getLoc(),
-                                    argument.getType(), attrs);
+    TensorOrigin &tensor = addToSignature(
+        TensorRole::Argument, argument.getLoc(), argument.getType(), attrs);
     if (example && example.size() == getRank(tensor.type))
       tensor.type =
           cast<RankedTensorType>(tensor.type).clone(example.asArrayRef());
@@ -102,16 +102,16 @@ private:
     return known->second;
   }
 
-  Tensor &add(TensorRole role, Location location, Type type,
-              Attribute sharding) {
+  TensorOrigin &add(TensorRole role, Location location, Type type,
+                    Attribute sharding) {
     auto [used, pending] = getAxes(sharding, type);
     tensors.push_back({role, location, "", type, sharding, used, pending});
     tensors.back().causes.assign(mesh.getAxisSizes().size(), noTensor);
     return tensors.back();
   }
 
-  Tensor &addToSignature(TensorRole role, Location location, Type type,
-                         DictionaryAttr attrs) {
+  TensorOrigin &addToSignature(TensorRole role, Location location, Type type,
+                               DictionaryAttr attrs) {
     if (!attrs)
       return add(role, location, type, nullptr);
     auto global = attrs.getAs<TypeAttr>(globalTypeAttrName);
@@ -123,14 +123,14 @@ private:
   /// Takes `operand` as the cause of the axes for which it is the best so far:
   /// a pending one explains what is pending, and else one that an annotation
   /// led to.
-  void offer(Value operand, Tensor &result) {
+  void offer(Value operand, TensorOrigin &result) {
     int number = numbers.lookup_or(operand, noTensor);
     if (number == noTensor)
       return;
-    const Tensor &source = tensors[number];
+    const TensorOrigin &source = tensors[number];
     for (auto [axis, cause] : llvm::enumerate(result.causes)) {
       uint32_t bit = 1U << axis;
-      auto merit = [&](const Tensor &tensor) {
+      auto merit = [&](const TensorOrigin &tensor) {
         return std::pair(tensor.pending & result.pending & bit,
                          tensor.explained & bit);
       };
@@ -172,8 +172,8 @@ private:
       Attribute sharding = getSharding(result);
       if (!sharding && isa<ConstrainOp, ReshardOp>(op))
         sharding = op->getAttr("sharding");
-      Tensor &tensor = add(TensorRole::Intermediate, op->getLoc(),
-                           getType(result), sharding);
+      TensorOrigin &tensor = add(TensorRole::Intermediate, op->getLoc(),
+                                 getType(result), sharding);
       tensor.op = op->getName().getStringRef();
       if (isa<ConstrainOp>(op))
         tensor.annotated = tensor.explained = tensor.used;
@@ -187,7 +187,7 @@ private:
   }
 
   void findCauses(Operation *op, OpResult result, bool isControlFlow) {
-    Tensor &tensor = tensors.back();
+    TensorOrigin &tensor = tensors.back();
     if (isControlFlow) {
       size_t fromEnd = op->getNumResults() - result.getResultNumber();
       for (Region &region : op->getRegions()) {
@@ -207,7 +207,7 @@ private:
           [&](tensor::ExtractOp read) { offer(read.getTensor(), tensor); });
   }
 
-  std::vector<Tensor> &tensors;
+  std::vector<TensorOrigin> &tensors;
   const Mesh &mesh;
   std::optional<Sizes> sizes;
   DenseMap<Value, int> numbers;

@@ -18,7 +18,7 @@ namespace serrate::report {
 
 class Provenance {
 public:
-  struct Tensor {
+  struct TensorOrigin {
     TensorRole role;
     mlir::Location location;
     /// The op that makes an intermediate.
@@ -46,7 +46,7 @@ public:
   void finish(mlir::FunctionOpInterface function);
 
   /// The arguments, then the intermediates in their order, then the results.
-  llvm::ArrayRef<Tensor> getTensors() const { return tensors; }
+  llvm::ArrayRef<TensorOrigin> getTensors() const { return tensors; }
 
   /// The tensor for which an op, or a value, of the partitioned function was
   /// made; or `noTensor`.
@@ -59,7 +59,7 @@ private:
   class Recorder;
 
   mlir::StringAttr functionName;
-  std::vector<Tensor> tensors;
+  std::vector<TensorOrigin> tensors;
   llvm::SmallVector<mlir::Attribute> argumentAnnotations;
   llvm::DenseMap<mlir::Operation *, int> madeFor;
 };

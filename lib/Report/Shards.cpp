@@ -127,8 +127,9 @@ void writeText(const TensorLayout &tensor, raw_ostream &os) {
       {{"device", true}, {"coordinates"}, {"local shape"}, {"global offset"}});
   layout::Axes axes = layout::meshAxes(tensor.axisSizes);
   for (int64_t device : seq(deviceCount(tensor))) {
-    auto coordinates = map_to_vector(
-        axes, [&](layout::Axis axis) { return axis.coordinate(device); });
+    auto coordinates = map_to_vector(axes, [&](layout::StridedAxis axis) {
+      return axis.coordinate(device);
+    });
     auto [shape, offset] =
         layout::localShapeAndOffset(tensor.shape, tensor.cuts, device);
     table.addRow(

@@ -51,7 +51,7 @@ struct SplatRule : RuleFor<SplatRule, tensor::SplatOp> {
     return describeUniform(op, rule, op->getOperands().drop_front());
   }
   LogicalResult buildLocalForm(Operation *op, LocalForm &form) const {
-    Emitter emit(form.getBuilder(), op->getLoc());
+    OpEmitter emit(form.getBuilder(), op->getLoc());
     form.setResult(0, emit.fill(getLocalSizes(form, op->getResult(0)),
                                 form.getOperand(0)));
     return success();
@@ -70,7 +70,7 @@ struct ConstantRule : RuleFor<ConstantRule, arith::ConstantOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<arith::ConstantOp>(base);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     auto splat = cast<SplatElementsAttr>(op.getValue());
     RankedTensorType type = form.getResultType(0);
     if (type.hasStaticShape())
@@ -117,7 +117,7 @@ struct DimOpRule : RuleFor<DimOpRule, tensor::DimOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<tensor::DimOp>(base);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Value size = emit.value(emit.index(0));
     for (int64_t dim = 0; dim < rankOf(op.getSource()); ++dim)
       size = emit.builder.createOrFold<arith::SelectOp>(

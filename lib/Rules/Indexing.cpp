@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "IR/Halves.h"
 #include "Rules/Relay.h"
 #include "Rules/Rules.h"
+#include "Sharding/Halves.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -30,7 +30,8 @@ describeLookup(Op op, function_ref<DimRule()> addIndexed) {
 }
 
 template <typename Op>
-static Op buildLocalLookup(Op op, Value table, LocalForm &form, Emitter &emit) {
+static Op buildLocalLookup(Op op, Value table, LocalForm &form,
+                           OpEmitter &emit) {
   unsigned operand = op.getIndices().getBeginOperandIndex();
   SmallVector<Value> shifted;
   for (auto [dim, target] : llvm::enumerate(op.getDims())) {
@@ -40,7 +41,7 @@ static Op buildLocalLookup(Op op, Value table, LocalForm &form, Emitter &emit) {
     if (!form.getSharding(table).dims[dim].isWhole()) {
       Value begin = emit.value(form.getRange(table, dim).begin);
       indices = emit.map(emit.sizesOf(indices), begin.getType(), indices, {},
-                         [&](Emitter &inner, ValueRange index) {
+                         [&](OpEmitter &inner, ValueRange index) {
                            return inner.create<arith::SubIOp>(
                                inner.convert(index[0], begin.getType()), begin);
                          });
@@ -74,7 +75,7 @@ struct GatherRule : RuleFor<GatherRule, GatherOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<GatherOp>(base);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     GatherOp local = buildLocalLookup(op, op.getTable(), form, emit);
     // It is the entries of an f16 table that are extended, not the table.
     local.getResult().setType(
@@ -105,7 +106,7 @@ struct ScatterRule : RuleFor<ScatterRule, ScatterOp> {
   }
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<ScatterOp>(base);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Type element = form.getResultType(0).getElementType();
     Value updates = convertFloats(emit, form.getOperand(0), element);
     Value table = convertFloats(emit, form.getOperand(1), element);
@@ -135,7 +136,7 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
       form.cloneOp();
       return success();
     }
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Combiner combiner = op.getCombiner();
     Value shard = form.getOperand(0);
     // The carry has as many digits, and as wide a range, as it has on one
@@ -155,7 +156,7 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
     scanned.getResult().setType(cast<TensorType>(shard.getType()));
     Value total =
         emit.reduce(shard, op.getDim(), combiner, element,
-                    [](Emitter &, ValueRange entry) { return entry[0]; });
+                    [](OpEmitter &, ValueRange entry) { return entry[0]; });
     Value carry = form.combineEarlier(total, axes, combiner, op.getReverse());
     form.setResult(0, emit.combineAlong(scanned, op.getDim(), combiner, carry));
     return success();

@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "IR/Halves.h"
-#include "IR/JaggedCuts.h"
+#include "Analysis/JaggedCuts.h"
 #include "Rules/OffsetSlices.h"
 #include "Rules/Rules.h"
+#include "Sharding/Halves.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -77,7 +77,7 @@ LogicalResult describeOffsetSlice(tensor::ExtractSliceOp op, Rule &rule) {
 }
 
 LogicalResult buildOffsetSlice(tensor::ExtractSliceOp op, DeviceForm &form) {
-  Emitter emit(form.getBuilder(), op.getLoc());
+  OpEmitter emit(form.getBuilder(), op.getLoc());
   Value source = form.getOperand(0);
   SmallVector<OpFoldResult> offsets = op.getMixedOffsets();
   for (OpFoldResult &offset : offsets)
@@ -106,17 +106,17 @@ LogicalResult describeLastOffset(Rule &rule) {
   return success();
 }
 
-static Value combineAll(Emitter &emit, Value counts, Combiner combiner,
+static Value combineAll(OpEmitter &emit, Value counts, Combiner combiner,
                         Type type) {
   Value combined =
       emit.reduce(counts, 0, combiner, emit.builder.getI64Type(),
-                  [](Emitter &, ValueRange count) { return count[0]; });
+                  [](OpEmitter &, ValueRange count) { return count[0]; });
   Value scalar = emit.create<tensor::ExtractOp>(combined, ValueRange());
   return emit.convert(scalar, type);
 }
 
 LogicalResult buildLastOffset(tensor::ExtractOp op, DeviceForm &form) {
-  Emitter emit(form.getBuilder(), op.getLoc());
+  OpEmitter emit(form.getBuilder(), op.getLoc());
   form.setResult(0,
                  combineAll(emit, form.getPieceSums(op.getTensor(), false).all,
                             Combiner::Sum, op.getType()));
@@ -223,7 +223,7 @@ private:
   }
 
   DeviceForm &form;
-  Emitter emit;
+  OpEmitter emit;
   bool isSplit;
 };
 
@@ -253,7 +253,7 @@ struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<CumsumOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Value bases = form.getPieceSums(op.getInput(), true).before;
     SmallVector<Value> origin;
     for (unsigned dim = 0; dim < rankOf(op); ++dim)
@@ -274,7 +274,7 @@ struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
   /// An exclusive sum's total is the next shard's base, which would wrap there
   /// unseen. So it is computed here too, unless it lies past the whole row.
   static Value alsoCheckTotal(CumsumOp local, OpFoldResult rowSize,
-                              Emitter &emit) {
+                              OpEmitter &emit) {
     OpBuilder::InsertionGuard guard(emit.builder);
     emit.builder.setInsertionPoint(local);
     SmallVector<OpFoldResult> sizes = emit.sizesOf(local.getInput());
@@ -283,7 +283,7 @@ struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
     Type element = getElementTypeOrSelf(local.getType());
     local.getInputMutable().assign(
         emit.map(sizes, element, local.getInput(), {},
-                 [&](Emitter &inner, ValueRange entry) {
+                 [&](OpEmitter &inner, ValueRange entry) {
                    Value here = inner.create<linalg::IndexOp>(sizes.size() - 1);
                    return inner.create<arith::SelectOp>(
                        inner.equal(here, end),
@@ -319,7 +319,7 @@ struct JaggedToPaddedRule : RuleFor<JaggedToPaddedRule, JaggedToPaddedOp> {
     JaggedForm jagged(op, form);
     jagged.checkOuterLevels(op.getOffsets());
     jagged.checkAgainst(op.getOffsets().back(), op.getValues());
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Value padding =
         convertFloats(emit, DeviceForm::of(form).getLocal(op.getPadding()),
                       form.getResultType(0).getElementType());
@@ -410,7 +410,7 @@ struct SelectRule : RuleFor<SelectRule, JaggedSelectOp> {
   }
 };
 
-struct ConcatRule : RuleFor<ConcatRule, JaggedConcatOp> {
+struct JaggedConcatRule : RuleFor<JaggedConcatRule, JaggedConcatOp> {
   LogicalResult describeRule(Operation *base, Rule &rule) const {
     auto op = cast<JaggedConcatOp>(base);
     TensorRule offsets = offsetsOver(rule.addFactor());
@@ -442,7 +442,7 @@ void registerJaggedRules(DialectRegistry &registry) {
     SegmentReduceOp::attachInterface<SegmentReduceRule>(*context);
     PositionsOp::attachInterface<PositionsRule>(*context);
     JaggedSelectOp::attachInterface<SelectRule>(*context);
-    JaggedConcatOp::attachInterface<ConcatRule>(*context);
+    JaggedConcatOp::attachInterface<JaggedConcatRule>(*context);
   });
 }
 

@@ -8,11 +8,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "IR/Halves.h"
-#include "Rules/LinalgBody.h"
+#include "Analysis/LinalgBody.h"
+#include "Analysis/Selection.h"
 #include "Rules/Relay.h"
 #include "Rules/Rules.h"
-#include "Rules/Selection.h"
+#include "Sharding/Halves.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -163,11 +163,11 @@ static std::pair<Value, unsigned> findLoopDim(LinalgOp op, unsigned loop) {
   return {operand, dim};
 }
 
-static Value reverse(Emitter &emit, Value tensor, ArrayRef<unsigned> dims) {
+static Value reverse(OpEmitter &emit, Value tensor, ArrayRef<unsigned> dims) {
   SmallVector<OpFoldResult> sizes = emit.sizesOf(tensor);
   return emit.map(
       sizes, getElementTypeOrSelf(tensor), {}, {},
-      [&](Emitter &inner, ValueRange) {
+      [&](OpEmitter &inner, ValueRange) {
         SmallVector<Value> position;
         for (auto [dim, size] : llvm::enumerate(sizes)) {
           OpFoldResult index = inner.create<linalg::IndexOp>(dim).getResult();
@@ -181,7 +181,7 @@ static Value reverse(Emitter &emit, Value tensor, ArrayRef<unsigned> dims) {
 
 /// Fetches the windows that an input is read through, and rewrites `map` to
 /// read from their start. Null if no such dimension is split.
-static Value fetchWindows(LinalgOp op, DeviceForm &form, Emitter &emit,
+static Value fetchWindows(LinalgOp op, DeviceForm &form, OpEmitter &emit,
                           Value input, AffineMap &map) {
   if (map.isProjectedPermutation(/*allowZeroInResults=*/true))
     return {};
@@ -220,7 +220,7 @@ static Value fetchWindows(LinalgOp op, DeviceForm &form, Emitter &emit,
 }
 
 static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
-  Emitter emit(form.getBuilder(), op.getLoc());
+  OpEmitter emit(form.getBuilder(), op.getLoc());
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   SmallVector<Value> windows;
   for (auto [input, map] : llvm::zip(op.getDpsInputs(), maps))

@@ -16,7 +16,7 @@ using Values = SmallVector<Value>;
 
 /// A loop of `turns` trips. `body` maps the turn and the carried values to the
 /// next ones.
-static ValueRange forEachTurn(Emitter &emit, int64_t turns, Values initial,
+static ValueRange forEachTurn(OpEmitter &emit, int64_t turns, Values initial,
                               function_ref<Values(Value, ValueRange)> body) {
   auto loop = emit.create<scf::ForOp>(emit.value(emit.index(0)),
                                       emit.value(emit.index(turns)),
@@ -29,7 +29,7 @@ static ValueRange forEachTurn(Emitter &emit, int64_t turns, Values initial,
 }
 
 /// What `compute` builds if `condition` holds, and else `otherwise`.
-static ValueRange computeIf(Emitter &emit, Value condition,
+static ValueRange computeIf(OpEmitter &emit, Value condition,
                             function_ref<Values()> compute,
                             ValueRange otherwise) {
   auto branch = emit.create<scf::IfOp>(otherwise.getTypes(), condition, true);
@@ -42,7 +42,7 @@ static ValueRange computeIf(Emitter &emit, Value condition,
 }
 
 /// Gives all devices along `axes` the tensor that the one at `sender` has.
-static Value broadcast(DeviceForm &form, Emitter &emit, Value tensor,
+static Value broadcast(DeviceForm &form, OpEmitter &emit, Value tensor,
                        ArrayRef<Axis> axes, OpFoldResult sender) {
   // Seen as a tensor with one entry per device, all need the sender's entry.
   Shard all{emit.addUnitDims(tensor, 0), emit.sizesOf(tensor), {}};
@@ -56,7 +56,7 @@ static Value broadcast(DeviceForm &form, Emitter &emit, Value tensor,
 }
 
 ValueRange relayReduction(linalg::LinalgOp local, DeviceForm &form,
-                          Emitter &emit, ArrayRef<Axis> axes) {
+                          OpEmitter &emit, ArrayRef<Axis> axes) {
   Value coordinate = form.getCoordinate(axes);
   auto takeTurn = [&](Value turn, ValueRange outputs) {
     auto reduce = [&]() -> Values {
@@ -76,7 +76,7 @@ ValueRange relayReduction(linalg::LinalgOp local, DeviceForm &form,
 }
 
 Value relayProducts(Value shard, unsigned dim, bool reverse, DeviceForm &form,
-                    Emitter &emit, ArrayRef<Axis> axes) {
+                    OpEmitter &emit, ArrayRef<Axis> axes) {
   SmallVector<OpFoldResult> sizes = emit.sizesOf(shard);
   OpFoldResult length = sizes[dim], zero = emit.index(0), one = emit.index(1);
   // The scan of the carry and then the shard, from `begin` on.

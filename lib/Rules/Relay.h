@@ -12,14 +12,14 @@ namespace serrate {
 /// Lets the devices along `axes` take turns at the reduction `local`, each
 /// starting from the outputs of the one before. All get the last one's.
 mlir::ValueRange relayReduction(mlir::linalg::LinalgOp local, DeviceForm &form,
-                                Emitter &emit, llvm::ArrayRef<Axis> axes);
+                                OpEmitter &emit, llvm::ArrayRef<Axis> axes);
 
 /// This device's part of the running products of a tensor whose dimension `dim`
 /// is split along `axes`. The product of one shard alone may overflow, though a
 /// zero before it makes every true product zero. So each device waits for the
 /// running product of those before it, and starts from that.
 mlir::Value relayProducts(mlir::Value shard, unsigned dim, bool reverse,
-                          DeviceForm &form, Emitter &emit,
+                          DeviceForm &form, OpEmitter &emit,
                           llvm::ArrayRef<Axis> axes);
 
 } // namespace serrate

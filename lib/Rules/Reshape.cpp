@@ -34,7 +34,7 @@ static void describeReshape(Rule &rule, ArrayRef<int64_t> shape, Groups groups,
 }
 
 /// Where the expanded side's shards lie in the collapsed dimensions.
-static SmallVector<DimCut> getMergedCuts(DeviceForm &form, Emitter &emit,
+static SmallVector<DimCut> getMergedCuts(DeviceForm &form, OpEmitter &emit,
                                          Value expanded, Value collapsed,
                                          Groups groups) {
   SmallVector<DimCut> cuts = form.getCuts(collapsed);
@@ -73,7 +73,7 @@ struct CollapseRule : RuleFor<CollapseRule, tensor::CollapseShapeOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::CollapseShapeOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     auto groups = op.getReassociationIndices();
     Shard merged;
     merged.local =
@@ -101,7 +101,7 @@ struct ExpandRule : RuleFor<ExpandRule, tensor::ExpandShapeOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::ExpandShapeOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     auto groups = op.getReassociationIndices();
     Value merged =
         form.move(locate(form, emit, op.getSrc()),

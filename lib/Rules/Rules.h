@@ -35,18 +35,18 @@ inline DimRule resized(unsigned factor) {
 }
 
 /// The window of `rows` entries that starts at `offset`.
-inline Window windowAt(Emitter &emit, mlir::OpFoldResult rows,
+inline Window windowAt(OpEmitter &emit, mlir::OpFoldResult rows,
                        mlir::OpFoldResult offset) {
   return {rows, emit.index(1), offset, emit.index(0), emit.index(1)};
 }
 
 /// Where an operand's elements are, before any slice or reshard that only
 /// shifts them. Moving them from there takes one exchange, not two.
-Shard locate(DeviceForm &form, Emitter &emit, mlir::Value original);
+Shard locate(DeviceForm &form, OpEmitter &emit, mlir::Value original);
 
 /// This device's box `cuts` of an operand. The operand of a pad is fetched in
 /// its place, so that a padded convolution exchanges only its halo.
-mlir::Value fetch(DeviceForm &form, Emitter &emit, mlir::Value original,
+mlir::Value fetch(DeviceForm &form, OpEmitter &emit, mlir::Value original,
                   llvm::ArrayRef<DimCut> cuts);
 
 /// The local sizes of an operand or result.

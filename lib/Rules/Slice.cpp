@@ -57,7 +57,7 @@ static void describeSlice(Rule &rule, OffsetSizeAndStrideOpInterface op,
 }
 
 /// Windows are clipped, so a slice that is out of bounds must be caught first.
-static void checkBounds(Emitter &emit, OpFoldResult offset, OpFoldResult size,
+static void checkBounds(OpEmitter &emit, OpFoldResult offset, OpFoldResult size,
                         OpFoldResult stride, OpFoldResult limit) {
   OpFoldResult last = emit.add(
       offset, emit.multiply(emit.subtract(size, emit.index(1)), stride));
@@ -93,7 +93,8 @@ namespace {
 
 /// A device's box of a tensor into which others are copied.
 struct Canvas {
-  Canvas(DeviceForm &form, Emitter &emit, Value original, ArrayRef<DimCut> cuts)
+  Canvas(DeviceForm &form, OpEmitter &emit, Value original,
+         ArrayRef<DimCut> cuts)
       : form(form), emit(emit), cuts(cuts) {
     for (auto [dim, cut] : llvm::enumerate(cuts)) {
       shape.push_back(form.getGlobalSize(original, dim));
@@ -134,7 +135,7 @@ struct Canvas {
   }
 
   DeviceForm &form;
-  Emitter &emit;
+  OpEmitter &emit;
   ArrayRef<DimCut> cuts;
   SmallVector<OpFoldResult> shape, begins, sizes;
 };
@@ -146,7 +147,7 @@ static bool isPadded(tensor::PadOp op, unsigned dim) {
          !isZeroInteger(op.getMixedHighPad()[dim]);
 }
 
-static Value buildPad(DeviceForm &form, Emitter &emit, tensor::PadOp op,
+static Value buildPad(DeviceForm &form, OpEmitter &emit, tensor::PadOp op,
                       ArrayRef<DimCut> cuts) {
   Canvas canvas(form, emit, op, cuts);
   Value padding = op.getConstantPaddingValue();
@@ -161,7 +162,7 @@ static Value buildPad(DeviceForm &form, Emitter &emit, tensor::PadOp op,
                        offsets);
 }
 
-Value fetch(DeviceForm &form, Emitter &emit, Value original,
+Value fetch(DeviceForm &form, OpEmitter &emit, Value original,
             ArrayRef<DimCut> cuts) {
   auto pad = original.getDefiningOp<tensor::PadOp>();
   bool reverses = llvm::any_of(cuts, [](const DimCut &cut) {
@@ -175,7 +176,7 @@ Value fetch(DeviceForm &form, Emitter &emit, Value original,
 
 /// Keeps the entries `offset + i * stride`, for i below `size`, of one
 /// dimension of a shard, without moving any.
-static void takeStrided(DeviceForm &form, Emitter &emit, Shard &shard,
+static void takeStrided(DeviceForm &form, OpEmitter &emit, Shard &shard,
                         unsigned dim, OpFoldResult offset, OpFoldResult size,
                         OpFoldResult stride) {
   DimCut &cut = shard.cuts[dim];
@@ -200,7 +201,7 @@ static void takeStrided(DeviceForm &form, Emitter &emit, Shard &shard,
   shard.shape[dim] = size;
 }
 
-Shard locate(DeviceForm &form, Emitter &emit, Value original) {
+Shard locate(DeviceForm &form, OpEmitter &emit, Value original) {
   original = form.skipRecut(original);
   auto slice = original.getDefiningOp<tensor::ExtractSliceOp>();
   if (!slice || !slice->hasOneUse() || slice.getDroppedDims().any() ||
@@ -245,7 +246,7 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
     DeviceForm &form = DeviceForm::of(localForm);
     if (isOffsetSlice(op))
       return buildOffsetSlice(op, form);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
     SmallVector<DimCut> wanted = form.getCuts(op);
     for (int64_t dim : dropped)
@@ -307,7 +308,7 @@ struct InsertSliceRule : RuleFor<InsertSliceRule, tensor::InsertSliceOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::InsertSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Shard source = locate(form, emit, op.getSource());
     SmallVector<int64_t> dropped = listDims(op.getDroppedDims());
     source.local = emit.addUnitDims(source.local, dropped);
@@ -357,7 +358,7 @@ struct PadRule : RuleFor<PadRule, tensor::PadOp> {
 
   LogicalResult buildLocalForm(Operation *op, LocalForm &localForm) const {
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op->getLoc());
+    OpEmitter emit(form.getBuilder(), op->getLoc());
     form.setResult(0, buildPad(form, emit, cast<tensor::PadOp>(op),
                                form.getCuts(op->getResult(0))));
     return success();
@@ -391,7 +392,7 @@ struct ConcatRule : RuleFor<ConcatRule, tensor::ConcatOp> {
       form.cloneOp();
       return success();
     }
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     SmallVector<DimCut> cuts = form.getCuts(op);
     Canvas canvas(form, emit, op, cuts);
     Value box =
@@ -428,7 +429,7 @@ struct ExtractRule : RuleFor<ExtractRule, tensor::ExtractOp> {
     DeviceForm &form = DeviceForm::of(localForm);
     if (isLastOffset(op))
       return buildLastOffset(op, form);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     Shard shard = locate(form, emit, op.getTensor());
     SmallVector<DimCut> wanted;
     OpFoldResult one = emit.index(1);
@@ -454,7 +455,7 @@ struct InsertRule : RuleFor<InsertRule, tensor::InsertOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::InsertOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
-    Emitter emit(form.getBuilder(), op.getLoc());
+    OpEmitter emit(form.getBuilder(), op.getLoc());
     SmallVector<DimCut> cuts = form.getCuts(op);
     Canvas canvas(form, emit, op, cuts);
     SmallVector<OpFoldResult> ones(cuts.size(), emit.index(1));

@@ -212,7 +212,7 @@ SerrateStatus serrate_locate_result(SerrateContext *context,
     for (size_t dim = 0; dim < port.dims.size(); ++dim) {
       const Axes &axes = port.dims[dim].axes;
       std::vector<int64_t> list{std::ssize(axes)};
-      for (Axis axis : axes)
+      for (StridedAxis axis : axes)
         list.insert(list.end(), {axis.stride, axis.size});
       int64_t pieces = groupSize(axes);
       std::vector<int64_t> sizes(pieces);

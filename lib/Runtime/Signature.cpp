@@ -20,7 +20,7 @@ void transfer(Archive &archive, T &value) {
     int64_t word = value.value_or(-1);
     archive(word);
     value = word < 0 ? std::nullopt : std::optional(word);
-  } else if constexpr (std::is_same_v<T, layout::Axis>) {
+  } else if constexpr (std::is_same_v<T, layout::StridedAxis>) {
     fields(value.stride, value.size);
   } else if constexpr (std::is_same_v<T, PortDimension>) {
     fields(value.size, value.axes, value.fenceposts, value.rowsArgument,
@@ -70,7 +70,7 @@ bool Port::accepts(std::span<const int64_t> shape) const {
 int64_t Port::getFirstReplica(int64_t device) const {
   int64_t first = 0;
   auto keep = [&](const layout::Axes &axes) {
-    for (layout::Axis axis : axes)
+    for (layout::StridedAxis axis : axes)
       first += axis.coordinate(device) * axis.stride;
   };
   keep(partial);

@@ -2,12 +2,12 @@
 
 #include "Compilation.h"
 
-#include "Driver/Executable.h"
-#include "Driver/Planner.h"
-#include "Driver/Progress.h"
-#include "Driver/Source.h"
+#include "Execution/Executable.h"
 #include "IR/Syntax.h"
 #include "Report/Html.h"
+#include "Source/Planner.h"
+#include "Source/Progress.h"
+#include "Source/Source.h"
 #include "Support/Limits.h"
 
 #include "mlir/IR/TypeUtilities.h"

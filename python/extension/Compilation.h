@@ -7,7 +7,7 @@
 #ifndef SERRATE_PYTHON_EXTENSION_COMPILATION_H
 #define SERRATE_PYTHON_EXTENSION_COMPILATION_H
 
-#include "Driver/Session.h"
+#include "Execution/Session.h"
 
 namespace serrate::python {
 

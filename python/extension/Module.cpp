@@ -6,7 +6,7 @@
 #include "Process.h"
 #include "Rules.h"
 
-#include "Driver/Progress.h"
+#include "Source/Progress.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>

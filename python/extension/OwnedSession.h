@@ -3,7 +3,7 @@
 #ifndef SERRATE_PYTHON_EXTENSION_OWNEDSESSION_H
 #define SERRATE_PYTHON_EXTENSION_OWNEDSESSION_H
 
-#include "Driver/Session.h"
+#include "Execution/Session.h"
 
 #include <nanobind/nanobind.h>
 

@@ -14,14 +14,14 @@ target_compile_options(SerrateRandomPrograms PRIVATE -O0)
 
 serrate_add_tool(serrate-fuzz
   SOURCES Check.cpp Main.cpp
-  LINK SerrateDriver SerrateRandomPrograms SerrateReport)
+  LINK SerrateCheck SerrateRandomPrograms)
 set_target_properties(serrate-fuzz PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
 
 if(SERRATE_SANITIZERS MATCHES "address" AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   # Only the parsers report their coverage, so that the other tests run no slower.
   set(parsers IR/Attributes.cpp IR/Notation.cpp IR/PythonSyntax.cpp IR/Sharding.cpp
-              Layout/Placements.cpp Driver/Npy.cpp Driver/Safetensors.cpp)
+              Layout/Placements.cpp Arrays/Npy.cpp Arrays/Safetensors.cpp)
   list(TRANSFORM parsers PREPEND "${PROJECT_SOURCE_DIR}/lib/")
   set_property(SOURCE ${parsers} TARGET_DIRECTORY SerrateIR SerrateLayout SerrateArrays APPEND
                PROPERTY COMPILE_OPTIONS -fsanitize-coverage=inline-8bit-counters,trace-cmp)

@@ -2,8 +2,8 @@
 
 #include "Fuzz/Check.h"
 
-#include "Driver/ArrayFile.h"
-#include "Driver/Executable.h"
+#include "Arrays/ArrayFile.h"
+#include "Execution/Executable.h"
 #include "Report/Plan.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Driver/Archive.h"
+#include "Arrays/Archive.h"
 #include "serrate/IR/Notation.h"
 #include "serrate/IR/Ops.h"
 

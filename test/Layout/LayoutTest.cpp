@@ -104,7 +104,7 @@ TEST(Cut, AnyCountsGiveOrderedRanges) {
 }
 
 TEST(Cut, WindowsFollowAnotherDimension) {
-  auto through = [](Window window, int64_t size) {
+  auto through = [](WindowBounds window, int64_t size) {
     return rangesOf({.axes = mesh({2}), .window = window}, size);
   };
   EXPECT_EQ(through({.rows = 6, .scale = 2, .halo = 1}, 13),
@@ -122,7 +122,7 @@ TEST(Exchange, OnlyHalosMove) {
   Exchange exchange{
       {8},
       {{mesh({2})}},
-      {{.axes = mesh({2}), .window = Window{.rows = 6, .halo = 2}}}};
+      {{.axes = mesh({2}), .window = WindowBounds{.rows = 6, .halo = 2}}}};
   EXPECT_EQ(exchange.elementsSent(2), (Numbers{1, 1}));
   ASSERT_EQ(exchange.receives(0).size(), 2U);
   EXPECT_EQ(exchange.receives(0)[1].peer, 1);

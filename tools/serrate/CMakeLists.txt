@@ -5,11 +5,7 @@ serrate_add_tool(serrate
     Main.cpp
     Plan.cpp
     Run.cpp
-  LINK
-    SerrateDriver
-    SerrateReport
-    SerrateSource
-)
+  LINK SerrateCheck)
 
 file(CONFIGURE OUTPUT Version.h CONTENT "#define SERRATE_VERSION \"@PROJECT_VERSION@\"\n")
 target_include_directories(serrate PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

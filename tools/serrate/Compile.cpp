@@ -1,10 +1,10 @@
 //===- Compile.cpp - `serrate compile` ------------------------------------===//
 
-#include "Driver/Executable.h"
-#include "Driver/Progress.h"
-#include "Driver/SharedLibrary.h"
-#include "Driver/Source.h"
+#include "Execution/Executable.h"
+#include "Execution/SharedLibrary.h"
 #include "IR/HostOp.h"
+#include "Source/Progress.h"
+#include "Source/Source.h"
 #include "TargetOption.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
 //===- Main.cpp - Picks and runs a subcommand of `serrate` ----------------===//
 
 #include "Command.h"
-#include "Driver/Progress.h"
+#include "Source/Progress.h"
 #include "Support/Limits.h"
 #include "Version.h"
 

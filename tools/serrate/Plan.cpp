@@ -1,11 +1,11 @@
 //===- Plan.cpp - `serrate plan` ------------------------------------------===//
 
-#include "Driver/Array.h"
-#include "Driver/Planner.h"
-#include "Driver/Progress.h"
-#include "Driver/Source.h"
+#include "Arrays/Array.h"
 #include "NotationOption.h"
 #include "Report/Html.h"
+#include "Source/Planner.h"
+#include "Source/Progress.h"
+#include "Source/Source.h"
 #include "Support/Files.h"
 
 #include "llvm/Support/Path.h"

@@ -1,10 +1,10 @@
 //===- Run.cpp - `serrate run` --------------------------------------------===//
 
-#include "Driver/ArrayFile.h"
-#include "Driver/Progress.h"
-#include "Driver/RunReport.h"
-#include "Driver/SeededInputs.h"
-#include "Driver/Source.h"
+#include "Arrays/ArrayFile.h"
+#include "Check/SeededInputs.h"
+#include "Execution/RunReport.h"
+#include "Source/Progress.h"
+#include "Source/Source.h"
 #include "Support/Files.h"
 #include "TargetOption.h"
 

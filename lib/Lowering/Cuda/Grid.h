@@ -3,7 +3,7 @@
 #ifndef SERRATE_LIB_LOWERING_CUDA_GRID_H
 #define SERRATE_LIB_LOWERING_CUDA_GRID_H
 
-#include "Lowering/Emitter.h"
+#include "Lowering/Core/Emitter.h"
 
 namespace serrate::lowering {
 

@@ -8,7 +8,7 @@
 #ifndef SERRATE_LIB_LOWERING_CUDA_KERNELS_H
 #define SERRATE_LIB_LOWERING_CUDA_KERNELS_H
 
-#include "Lowering/Tensor.h"
+#include "Lowering/Core/Tensor.h"
 #include "serrate/IR/Attributes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Lowering/Core/Emitter.h"
 #include "Lowering/Cuda/Image.h"
-#include "Lowering/Emitter.h"
 
 #include "serrate/Runtime/Cuda.h"
 

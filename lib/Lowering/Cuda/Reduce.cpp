@@ -7,11 +7,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/LinalgBody.h"
+#include "Analysis/Selection.h"
+#include "Lowering/Core/Scalars.h"
 #include "Lowering/Cuda/Grid.h"
 #include "Lowering/Cuda/Kernels.h"
-#include "Lowering/Scalars.h"
-#include "Rules/LinalgBody.h"
-#include "Rules/Selection.h"
 
 using namespace mlir;
 

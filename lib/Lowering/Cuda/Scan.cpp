@@ -7,10 +7,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Lowering/Accumulate.h"
+#include "Lowering/Core/Accumulate.h"
+#include "Lowering/Core/Scalars.h"
 #include "Lowering/Cuda/Grid.h"
 #include "Lowering/Cuda/Kernels.h"
-#include "Lowering/Scalars.h"
 
 using namespace mlir;
 

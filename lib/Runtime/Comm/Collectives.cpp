@@ -37,7 +37,7 @@ bool serrate::runtime::contains(const Box &outer, const Box &inner) {
 /// Reads an axis list, and moves `cursor` past it.
 static Axes readAxes(const int64_t *&cursor) {
   Axes axes(*cursor++);
-  for (Axis &axis : axes) {
+  for (StridedAxis &axis : axes) {
     axis = {cursor[0], cursor[1]};
     cursor += 2;
   }
@@ -66,7 +66,7 @@ static int64_t multiply(const int64_t *begin, const int64_t *end) {
 
 /// The transport, or null if the context has failed, now or earlier.
 static Transport *join(SerrateContext &context, AxesRef axes) {
-  for (Axis axis : axes) {
+  for (StridedAxis axis : axes) {
     if (axis.stride > 0 && axis.size > 0 &&
         context.deviceCount % axis.stride == 0 &&
         context.deviceCount / axis.stride % axis.size == 0)

@@ -231,7 +231,7 @@ private:
   /// This rank's group, if every rank has come to the same collective.
   const Group *join(SerrateContext &context, AxesRef axes, uint32_t kind) {
     uint32_t fingerprint = kind;
-    for (Axis axis : axes)
+    for (StridedAxis axis : axes)
       for (int64_t field : {axis.stride, axis.size})
         fingerprint = fingerprint * 1000003 + static_cast<uint32_t>(field);
     Answers answers = callRoll(inCollective + fingerprint);

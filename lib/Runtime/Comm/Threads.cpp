@@ -116,7 +116,7 @@ public:
 
   Group &getGroup(AxesRef axes, int64_t device) {
     std::vector<int64_t> key{groupMember(axes, device, 0)};
-    for (Axis axis : axes)
+    for (StridedAxis axis : axes)
       key.insert(key.end(), {axis.stride, axis.size});
     std::scoped_lock lock(mutex);
     int64_t members = groupSize(axes);
@@ -202,7 +202,7 @@ public:
         int64_t blockSize = blockBytes / bytes;
         // Shifting by the index shares out buffers of one block each.
         int64_t turn = (own + static_cast<int64_t>(index)) % members;
-        Axis turns{1, members};
+        StridedAxis turns{1, members};
         Range blocks = chunk((reduction.count + blockSize - 1) / blockSize,
                              {&turns, 1}, turn);
         sources.clear();

@@ -106,7 +106,8 @@ SERRATE_AVX512 int64_t scanVectors(Avx512, const U *input, U *result,
 /// Scans `entries` of the flattened input, where the row's sum before the first
 /// is `prefix`. Returns whether anything may have overflowed.
 template <typename U, typename Isa>
-SERRATE_SHARED bool scanEntries(const Cumsum scan, Range entries, U prefix) {
+SERRATE_SHARED bool scanEntries(const Cumsum scan, TaskRange entries,
+                                U prefix) {
   bool hasOverflowed = false;
   int64_t row = entries.begin / scan.columns;
   int64_t column = entries.begin - row * scan.columns;
@@ -193,14 +194,14 @@ Fault scanRows(Machine &machine, const Cumsum &scan) {
           });
     });
     for (int64_t part = 0; part < parts; ++part)
-      if (Range entries = entriesOf(part);
+      if (TaskRange entries = entriesOf(part);
           entries.begin / scan.columns == entries.end / scan.columns)
         carries[part + 1] += carries[part];
   }
 
   std::atomic<bool> hasOverflowed = false;
   machine.forEachPart(parts, [&](int64_t part) {
-    Range entries = entriesOf(part);
+    TaskRange entries = entriesOf(part);
     auto loop = [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
       return scanEntries<U, Isa>(scan, entries, cutsRows ? carries[part] : 0);
     };

@@ -96,7 +96,7 @@ void serrate_cpu_parallel_for(SerrateContext *context, int64_t count,
   // Long ranges end on whole vectors and cache lines.
   int64_t grain = count / parts >= 1024 ? 64 : 1;
   machine.forEachPart(parts, [&](int64_t part) {
-    Range range = partOf(count, part, parts, grain);
+    TaskRange range = partOf(count, part, parts, grain);
     body(closure, range.begin, range.end);
   });
 }

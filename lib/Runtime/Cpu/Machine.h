@@ -14,14 +14,14 @@
 namespace serrate::runtime::cpu {
 
 /// A half-open range.
-struct Range {
+struct TaskRange {
   int64_t begin;
   int64_t end;
 };
 
 /// Part `part` of `size` items cut into `parts`, at multiples of `grain`.
-inline Range partOf(int64_t size, int64_t part, int64_t parts,
-                    int64_t grain = 1) {
+inline TaskRange partOf(int64_t size, int64_t part, int64_t parts,
+                        int64_t grain = 1) {
   if (parts == 1)
     return {0, size};
   int64_t step = divideUp(divideUp(size, parts), grain) * grain;

@@ -22,21 +22,21 @@ int64_t paddedRowBytes(const Nesting &nesting, int level) {
 }
 
 /// The rows of the next level that are in `row` and survive truncation.
-Range keptChildren(const Nesting &nesting, int level, int64_t row) {
+TaskRange keptChildren(const Nesting &nesting, int level, int64_t row) {
   int64_t first = nesting.offsets[level][row];
   int64_t length = nesting.offsets[level][row + 1] - first;
   return {first, first + lesser(length, nesting.widths[level])};
 }
 
 /// Pads `rows` of `level`, the first of which starts at byte `at`.
-void pad(const JaggedToPadded &problem, const Window &window, int level,
-         Range rows, int64_t at) {
+void pad(const JaggedToPadded &problem, const RowWindow &window, int level,
+         TaskRange rows, int64_t at) {
   const Nesting &nesting = problem.nesting;
   int64_t rowBytes = paddedRowBytes(nesting, level);
   if (level + 1 < nesting.levels) {
     int64_t childBytes = paddedRowBytes(nesting, level + 1);
     for (int64_t row = rows.begin; row < rows.end; ++row, at += rowBytes) {
-      Range kept = keptChildren(nesting, level, row);
+      TaskRange kept = keptChildren(nesting, level, row);
       pad(problem, window, level + 1, kept, at);
       window.fill(at + (kept.end - kept.begin) * childBytes, at + rowBytes);
     }
@@ -45,11 +45,11 @@ void pad(const JaggedToPadded &problem, const Window &window, int level,
 
   withIsa(window.isa, [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
     // Locals, since a store of bytes may alias anything else.
-    const Window local = window;
+    const RowWindow local = window;
     const Indices offsets = nesting.offsets[level];
     const int64_t positionBytes = nesting.positionBytes;
     const int64_t size = rowBytes;
-    const Source values{problem.values, nesting.total * positionBytes};
+    const RowOrigin values{problem.values, nesting.total * positionBytes};
     int64_t from = offsets[rows.begin] * positionBytes;
     for (int64_t row = rows.begin, end = rows.end, to = at; row < end;
          ++row, to += size) {
@@ -69,13 +69,13 @@ int64_t firstPosition(const Nesting &nesting, int level, int64_t row) {
 
 /// Writes all the values of `rows` of `level`, the first of which starts at
 /// byte `from` of the padded tensor.
-void unpad(const PaddedToJagged &problem, const Window &window, int level,
-           Range rows, int64_t from) {
+void unpad(const PaddedToJagged &problem, const RowWindow &window, int level,
+           TaskRange rows, int64_t from) {
   const Nesting &nesting = problem.nesting;
   int64_t rowBytes = paddedRowBytes(nesting, level);
   if (level + 1 < nesting.levels) {
     for (int64_t row = rows.begin; row < rows.end; ++row, from += rowBytes) {
-      Range kept = keptChildren(nesting, level, row);
+      TaskRange kept = keptChildren(nesting, level, row);
       unpad(problem, window, level + 1, kept, from);
       window.fill(
           firstPosition(nesting, level + 1, kept.end) * nesting.positionBytes,
@@ -85,11 +85,11 @@ void unpad(const PaddedToJagged &problem, const Window &window, int level,
   }
 
   withIsa(window.isa, [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
-    const Window local = window;
+    const RowWindow local = window;
     const Indices offsets = nesting.offsets[level];
     const int64_t positionBytes = nesting.positionBytes;
     const int64_t stride = rowBytes;
-    const Source padded{problem.padded, nesting.paddedBytes};
+    const RowOrigin padded{problem.padded, nesting.paddedBytes};
     int64_t at = offsets[rows.begin] * positionBytes;
     for (int64_t row = rows.begin, end = rows.end, start = from; row < end;
          ++row, start += stride) {
@@ -107,10 +107,10 @@ SerrateStatus run(SerrateContext &context, const JaggedToPadded &problem) {
   if (SerrateStatus status = checkLevels(context, nesting))
     return status;
   forEachWindow(Machine::of(context), problem.padded, nesting.paddedBytes, 0,
-                problem.padding, [&](const Window &window) {
+                problem.padding, [&](const RowWindow &window) {
                   int64_t rowBytes = paddedRowBytes(nesting, 0);
-                  Range rows{window.begin / rowBytes,
-                             divideUp(window.end, rowBytes)};
+                  TaskRange rows{window.begin / rowBytes,
+                                 divideUp(window.end, rowBytes)};
                   pad(problem, window, 0, rows, rows.begin * rowBytes);
                 });
   return SERRATE_OK;
@@ -126,10 +126,10 @@ SerrateStatus run(SerrateContext &context, const PaddedToJagged &problem) {
   forEachWindow(Machine::of(context), problem.values,
                 nesting.total * nesting.positionBytes,
                 nesting.offsets[nesting.levels - 1].count - 1, Pattern{},
-                [&](const Window &window) {
+                [&](const RowWindow &window) {
                   if (nesting.paddedBytes == 0)
                     return window.fill(window.begin, window.end);
-                  Range rows =
+                  TaskRange rows =
                       findRows(nesting.offsets[0].count - 1, window, start);
                   window.fill(window.begin, start(rows.begin));
                   unpad(problem, window, 0, rows,

@@ -64,7 +64,7 @@ static void fillByDoubling(char *to, int64_t bytes, int64_t phase,
     std::memcpy(to + done, to, lesser(done, bytes - done));
 }
 
-void Window::populate() const {
+void RowWindow::populate() const {
 #ifdef MADV_POPULATE_WRITE
   auto pageOf = [](char *address) {
     return address - reinterpret_cast<uintptr_t>(address) % getpagesize();
@@ -79,7 +79,7 @@ void Window::populate() const {
 #endif
 }
 
-void Window::fill(int64_t from, int64_t to) const {
+void RowWindow::fill(int64_t from, int64_t to) const {
   from = greater(from, begin);
   int64_t bytes = lesser(to, end) - from;
   if (bytes <= 0)
@@ -95,8 +95,8 @@ void Window::fill(int64_t from, int64_t to) const {
     });
 }
 
-void Window::write(int64_t at, int64_t size, const char *source,
-                   int64_t copied) const {
+void RowWindow::write(int64_t at, int64_t size, const char *source,
+                      int64_t copied) const {
   int64_t from = greater(at, begin);
   int64_t bytes = lesser(at + copied, end) - from;
   if (isStreaming && bytes >= kMinStreamedBytes)

@@ -14,13 +14,13 @@
 
 namespace serrate::runtime::cpu {
 
-struct Source {
+struct RowOrigin {
   const char *data;
   int64_t bytes;
 };
 
 /// The bytes of a result that one thread writes.
-struct Window : Range {
+struct RowWindow : TaskRange {
   char *result;
   Pattern padding;
   /// Most rows are no longer than this. Writing as much for each of them costs
@@ -50,12 +50,12 @@ void forEachWindow(Machine &machine, char *result, int64_t bytes, int64_t rows,
   bool isStreaming = bytes >= machine.streamingBytes;
   int64_t parts = machine.partsFor(bytes);
   machine.forEachPart(parts, [&](int64_t part) {
-    Window window{partOf(bytes, part, parts, kLineBytes),
-                  result,
-                  padding,
-                  usualBytes,
-                  machine.isa,
-                  isStreaming};
+    RowWindow window{partOf(bytes, part, parts, kLineBytes),
+                     result,
+                     padding,
+                     usualBytes,
+                     machine.isa,
+                     isStreaming};
     if (window.begin == window.end)
       return;
     if (isStreaming)
@@ -88,8 +88,8 @@ SERRATE_SHARED void blend(void *to, const void *from, int64_t kept,
 /// Writes a row. A short one is written as whole vectors, with no branch on how
 /// much is copied. That spills into the next row, so rows must come in order.
 template <typename Isa>
-SERRATE_SHARED void writeRow(const Window &window, int64_t at, int64_t size,
-                             Source source, int64_t from, int64_t copied) {
+SERRATE_SHARED void writeRow(const RowWindow &window, int64_t at, int64_t size,
+                             RowOrigin source, int64_t from, int64_t copied) {
   constexpr int64_t kShortBytes = 8 * Isa::kBytes;
   int64_t written = greater(size, window.usualBytes);
   bool hasRoom = at >= window.begin &&
@@ -97,7 +97,7 @@ SERRATE_SHARED void writeRow(const Window &window, int64_t at, int64_t size,
                  from + written + Isa::kBytes <= source.bytes;
   if (size > kShortBytes || !hasRoom || !window.padding.fillsWord())
     // A copy, so that the caller's can stay in registers.
-    return Window(window).write(at, size, source.data + from, copied);
+    return RowWindow(window).write(at, size, source.data + from, copied);
 
   int64_t done = 0;
   do {
@@ -121,7 +121,7 @@ int64_t findRow(int64_t rows, int64_t position, const Start &start) {
 
 /// Rows that include every one that overlaps `range`.
 template <typename Start>
-Range findRows(int64_t rows, Range range, const Start &start) {
+TaskRange findRows(int64_t rows, TaskRange range, const Start &start) {
   return {findRow(rows, range.begin, start),
           lesser(rows, findRow(rows, range.end - 1, start) + 1)};
 }

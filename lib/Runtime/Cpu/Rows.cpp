@@ -16,8 +16,8 @@ void writeJagged(SerrateContext &context, void *result, int64_t total,
   auto start = [&](int64_t row) { return offsets[row] * positionBytes; };
   forEachWindow(Machine::of(context), static_cast<char *>(result),
                 total * positionBytes, offsets.count - 1, Pattern{},
-                [&](const Window &window) {
-                  Range rows = findRows(offsets.count - 1, window, start);
+                [&](const RowWindow &window) {
+                  TaskRange rows = findRows(offsets.count - 1, window, start);
                   window.fill(window.begin, start(rows.begin));
                   withIsa(window.isa, [&](auto isa) SERRATE_ALWAYS_INLINE {
                     writeRows(isa, window, rows);
@@ -30,8 +30,8 @@ void writeJagged(SerrateContext &context, void *result, int64_t total,
 // anything but a local.
 
 template <typename U, typename Isa>
-SERRATE_SHARED void numberRows(const Indices offsets, const Window window,
-                               Range rows) {
+SERRATE_SHARED void numberRows(const Indices offsets, const RowWindow window,
+                               TaskRange rows) {
   typedef U Vector __attribute__((vector_size(Isa::kBytes))); // NOLINT: for GCC
   constexpr int64_t kBytes = sizeof(U);
   constexpr int kLanes = Isa::kBytes / kBytes;
@@ -39,7 +39,7 @@ SERRATE_SHARED void numberRows(const Indices offsets, const Window window,
   for (int i = 0; i < kLanes; ++i)
     firstPlaces[i] = i;
   auto *result = reinterpret_cast<U *>(window.result);
-  Range own{window.begin / kBytes, window.end / kBytes};
+  TaskRange own{window.begin / kBytes, window.end / kBytes};
   int64_t usualLength = window.usualBytes / kBytes;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     int64_t start = offsets[row];
@@ -62,12 +62,12 @@ SERRATE_SHARED void numberRows(const Indices offsets, const Window window,
 }
 
 template <typename Isa>
-SERRATE_SHARED void selectRows(const JaggedSelect select, const Window window,
-                               Range rows) {
+SERRATE_SHARED void selectRows(const JaggedSelect select,
+                               const RowWindow window, TaskRange rows) {
   constexpr int64_t kRowsAhead = 8;
   const Indices &offsets = select.source.offsets;
   int64_t unit = select.positionBytes;
-  Source values{select.source.values, select.source.total * unit};
+  RowOrigin values{select.source.values, select.source.total * unit};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     if (row + kRowsAhead < rows.end)
       __builtin_prefetch(values.data +
@@ -89,8 +89,8 @@ SERRATE_SHARED void selectRows(const JaggedSelect select, const Window window,
 }
 
 template <typename Isa>
-SERRATE_SHARED void joinRows(const JaggedConcat concat, const Window window,
-                             Range rows) {
+SERRATE_SHARED void joinRows(const JaggedConcat concat, const RowWindow window,
+                             TaskRange rows) {
   int64_t unit = concat.positionBytes;
   int64_t at = concat.joined()[rows.begin] * unit;
   auto append = [&](const Jagged &source, int64_t row) SERRATE_ALWAYS_INLINE {
@@ -113,7 +113,7 @@ SerrateStatus run(SerrateContext &context, const Positions &problem) {
     return status;
   writeJagged(context, problem.result, problem.total, problem.isWide ? 8 : 4,
               problem.offsets,
-              [&]<typename Isa>(Isa, const Window &window, Range rows)
+              [&]<typename Isa>(Isa, const RowWindow &window, TaskRange rows)
                   SERRATE_ALWAYS_INLINE {
                     if (problem.isWide)
                       numberRows<uint64_t, Isa>(problem.offsets, window, rows);
@@ -134,7 +134,7 @@ SerrateStatus run(SerrateContext &context, const JaggedSelect &problem) {
   writeJagged(
       context, problem.result, problem.resultTotal, problem.positionBytes,
       problem.into,
-      [&]<typename Isa>(Isa, const Window &window, Range rows)
+      [&]<typename Isa>(Isa, const RowWindow &window, TaskRange rows)
           SERRATE_ALWAYS_INLINE { selectRows<Isa>(problem, window, rows); });
   return SERRATE_OK;
 }
@@ -149,7 +149,7 @@ SerrateStatus run(SerrateContext &context, const JaggedConcat &problem) {
   writeJagged(
       context, problem.result, problem.resultTotal, problem.positionBytes,
       problem.joined(),
-      [&]<typename Isa>(Isa, const Window &window, Range rows)
+      [&]<typename Isa>(Isa, const RowWindow &window, TaskRange rows)
           SERRATE_ALWAYS_INLINE { joinRows<Isa>(problem, window, rows); });
   return SERRATE_OK;
 }

@@ -85,7 +85,7 @@ constexpr int64_t kShortRow =
 /// that row.
 template <typename Reducer>
 SERRATE_SHARED int64_t reduceShortRows(const SegmentReduce problem,
-                                       Reducer reducer, Range rows) {
+                                       Reducer reducer, TaskRange rows) {
   using Stored = typename Reducer::Stored;
   const Jagged &source = problem.source;
   int64_t meanLength = source.total / greater<int64_t>(source.rows(), 1);
@@ -111,7 +111,7 @@ SERRATE_SHARED int64_t reduceShortRows(const SegmentReduce problem,
 /// The same for rows of any length, up to the first of several that are short.
 template <typename Reducer>
 SERRATE_SHARED int64_t reduceLongRows(const SegmentReduce problem,
-                                      Reducer reducer, Range rows) {
+                                      Reducer reducer, TaskRange rows) {
   using Stored = typename Reducer::Stored;
   using Sum = typename Reducer::Accumulator;
   const Jagged &source = problem.source;
@@ -176,7 +176,7 @@ SERRATE_SHARED void reducePositions(Reducer reducer,
 
 template <typename Reducer>
 SERRATE_SHARED void reduceRows(const SegmentReduce problem, Reducer reducer,
-                               Range rows) {
+                               TaskRange rows) {
   using Stored = typename Reducer::Stored;
   const auto *values = reinterpret_cast<const Stored *>(problem.source.values);
   auto *result = static_cast<Stored *>(problem.result);
@@ -207,9 +207,9 @@ SerrateStatus run(SerrateContext &context, const SegmentReduce &problem) {
   int64_t parts = machine.partsFor(work * problem.innerSize *
                                    getElementBytes(problem.type));
   machine.forEachPart(parts, [&](int64_t part) {
-    Range share = partOf(work, part, parts);
-    Range rows{findRow(offsets.count, share.begin, workBefore),
-               findRow(offsets.count, share.end, workBefore)};
+    TaskRange share = partOf(work, part, parts);
+    TaskRange rows{findRow(offsets.count, share.begin, workBefore),
+                   findRow(offsets.count, share.end, workBefore)};
     visitReducer(problem, [&](auto reducer) {
       if (problem.innerSize != 1)
         return withIsa(machine.isa, [&](auto) SERRATE_ALWAYS_INLINE {

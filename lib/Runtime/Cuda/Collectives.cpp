@@ -131,8 +131,8 @@ private:
 /// The same groups in one order, so that they share NCCL's communicators.
 Axes sortAxes(AxesRef axes) {
   Axes sorted(axes.begin(), axes.end());
-  std::erase_if(sorted, [](Axis axis) { return axis.size == 1; });
-  std::ranges::sort(sorted, std::greater(), &Axis::stride);
+  std::erase_if(sorted, [](StridedAxis axis) { return axis.size == 1; });
+  std::ranges::sort(sorted, std::greater(), &StridedAxis::stride);
   return sorted;
 }
 
@@ -147,7 +147,7 @@ SerrateStatus Collectives::connect() {
           device.check("describe its device",
                        cudaGetDeviceProperties(&properties, device.ordinal)))
     return status;
-  Axis all{1, context.deviceCount};
+  StridedAxis all{1, context.deviceCount};
   // Each device's GPU: its UUID, and its number in that device's process.
   std::vector<uint64_t> places(3 * all.size);
   std::memcpy(&places[3 * context.deviceIndex], &properties.uuid, 16);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "Driver" / "Inputs"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "Execution" / "Inputs"))
 from harness import CommandTest, sharded
 
 BF16 = np.dtype("V2")

@@ -16,7 +16,7 @@ using namespace serrate::test;
 namespace {
 
 constexpr int64_t deviceCount = 6;
-constexpr Axis x{3, 2}, y{1, 3};
+constexpr StridedAxis x{3, 2}, y{1, 3};
 const std::vector<Axes> groups{{}, {x}, {y}, {x, y}, {y, x}};
 
 /// A box of the matrix whose elements name their own position.
@@ -236,7 +236,7 @@ TEST(Collectives, ExchangeBetweenAllLayouts) {
     for (const TestLayout &from : sources) {
       Axes unused{x, y};
       for (const TestCut &dim : from)
-        for (Axis axis : dim.cut.axes)
+        for (StridedAxis axis : dim.cut.axes)
           std::erase(unused, axis);
       for (const TestLayout &to : targets) {
         // The plans are the same on a GPU, whose stand-in is slow.

@@ -72,7 +72,7 @@ void runOnDevices(int64_t count, const DeviceBody &body);
 
 inline std::vector<int64_t> encode(layout::AxesRef axes) {
   std::vector<int64_t> list{static_cast<int64_t>(axes.size())};
-  for (layout::Axis axis : axes)
+  for (layout::StridedAxis axis : axes)
     list.insert(list.end(), {axis.stride, axis.size});
   return list;
 }

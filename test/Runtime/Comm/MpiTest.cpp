@@ -40,7 +40,7 @@ void serrate::test::runOnDevices(int64_t count, const DeviceBody &body) {
 
 namespace {
 
-SerrateStatus addUp(Axis axis, std::span<int64_t> values) {
+SerrateStatus addUp(StridedAxis axis, std::span<int64_t> values) {
   int64_t descriptor[] = {std::ssize(values), SERRATE_I64, SERRATE_SUM};
   void *buffer = values.data();
   return serrate_all_reduce(rank, encode({&axis, 1}).data(), 1, descriptor,

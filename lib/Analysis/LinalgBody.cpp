@@ -1,0 +1,164 @@
+//===- LinalgBody.cpp - What a linalg op's body computes ------------------===//
+
+#include "Analysis/LinalgBody.h"
+
+#include "Analysis/Interval.h"
+#include "IR/Builders.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+std::optional<Combiner> matchCombiner(linalg::LinalgOp op) {
+  std::optional<Combiner> common;
+  for (auto [accumulator, yielded] :
+       llvm::zip(op.getRegionOutputArgs(),
+                 op.getBlock()->getTerminator()->getOperands())) {
+    // With one use each, no term can depend on a running value.
+    Operation *step = yielded.getDefiningOp();
+    if (!step || !accumulator.hasOneUse() || !yielded.hasOneUse() ||
+        *accumulator.user_begin() != step)
+      return std::nullopt;
+    std::optional<Combiner> combiner = getCombiner(step);
+    if (isa<arith::SubFOp, arith::SubIOp>(step) &&
+        step->getOperand(0) == accumulator && !yielded.getType().isInteger(1))
+      combiner = Combiner::Sum;
+    if (!combiner || (common && common != combiner) ||
+        !yielded.getType().isIntOrIndexOrFloat())
+      return std::nullopt;
+    common = combiner;
+  }
+  return common;
+}
+
+bool onlyAddsTo(linalg::LinalgOp op, unsigned output) {
+  Block &body = *op.getBlock();
+  // The values that are the output plus some terms.
+  llvm::SmallSetVector<Value, 4> sums;
+  sums.insert(op.getRegionOutputArgs()[output]);
+  auto extendsSum = [&](Operation *step) {
+    auto isSum = [&](unsigned operand) {
+      return sums.contains(step->getOperand(operand));
+    };
+    if (isa<arith::AddFOp>(step))
+      return isSum(0) != isSum(1);
+    if (isa<arith::SubFOp>(step))
+      return isSum(0) && !isSum(1);
+    if (isa<math::FmaOp>(step))
+      return !isSum(0) && !isSum(1) && isSum(2);
+    return isa<arith::SelectOp>(step) && isSum(1) && isSum(2);
+  };
+  for (Operation &step : body)
+    if (extendsSum(&step))
+      sums.insert(step.getResult(0));
+  OpOperand &yielded = body.getTerminator()->getOpOperand(output);
+  for (Value sum : sums)
+    for (OpOperand &use : sum.getUses())
+      if (&use != &yielded &&
+          (use.getOwner()->getBlock() != &body || !extendsSum(use.getOwner())))
+        return false;
+  return sums.size() > 1 && sums.contains(yielded.get());
+}
+
+Work classifyWork(linalg::LinalgOp op, bool reduces) {
+  Block &body = *op.getBlock();
+  if (reduces) {
+    bool multiplies =
+        llvm::any_of(body, llvm::IsaPred<arith::MulFOp, arith::MulIOp>);
+    return multiplies && op.getNumDpsInputs() > 1 ? Work::Contraction
+                                                  : Work::Ordinary;
+  }
+  if (op->getNumResults() != 1)
+    return Work::Ordinary;
+  if (llvm::hasSingleElement(body) && op.getNumDpsInputs() == 1 &&
+      isa<TensorType>(op->getOperand(0).getType()) &&
+      body.back().getOperand(0) == body.getArgument(0))
+    return Work::Copy;
+  return llvm::all_of(body,
+                      [](Operation &op) { return isMemoryEffectFree(&op); })
+             ? Work::Cheap
+             : Work::Ordinary;
+}
+
+namespace {
+/// How a scalar depends on the operands in question.
+enum class Degree : uint8_t { Constant, Zero, Linear, Other };
+} // namespace
+
+static Degree degreeOfResult(Operation &op, ArrayRef<Degree> operands) {
+  if (llvm::is_contained(operands, Degree::Other))
+    return Degree::Other;
+  if (!llvm::is_contained(operands, Degree::Linear))
+    return Degree::Constant;
+  auto linearIf = [](bool holds) {
+    return holds ? Degree::Linear : Degree::Other;
+  };
+  if (isa<arith::AddFOp, arith::AddIOp, arith::SubFOp, arith::SubIOp,
+          arith::NegFOp, arith::ExtFOp>(op))
+    return linearIf(!llvm::is_contained(operands, Degree::Constant));
+  if (isa<arith::MulFOp, arith::MulIOp>(op))
+    return linearIf(llvm::count(operands, Degree::Linear) == 1);
+  if (isa<arith::DivFOp>(op))
+    return linearIf(operands[1] == Degree::Constant);
+  if (isa<arith::SelectOp>(op))
+    return linearIf(
+        operands[0] != Degree::Linear &&
+        !llvm::is_contained(operands.drop_front(), Degree::Constant));
+  return Degree::Other;
+}
+
+/// Whether an op that is linear can't make a term larger than it was.
+static bool neverMagnifies(Operation &op, ArrayRef<Degree> operands) {
+  if (isa<arith::MulFOp>(op)) {
+    Interval factor =
+        findInterval(op.getOperand(operands[0] == Degree::Linear ? 1 : 0));
+    return factor.low >= -1 && factor.high <= 1;
+  }
+  if (isa<arith::DivFOp>(op)) {
+    Interval divisor = findInterval(op.getOperand(1));
+    return divisor.low >= 1 || divisor.high <= -1;
+  }
+  return true;
+}
+
+bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands,
+                    Scaling scaling) {
+  bool reduces = op.getNumReductionLoops() != 0;
+  if (reduces && matchCombiner(op) != Combiner::Sum)
+    return false;
+  DenseMap<Value, Degree> degrees;
+  auto degreeOfFixed = [](Value value) {
+    return isIdentity(value, Combiner::Sum) ? Degree::Zero : Degree::Constant;
+  };
+  for (auto [operand, argument] :
+       llvm::zip(op->getOpOperands(), op.getBlock()->getArguments())) {
+    // An accumulator is made pending itself.
+    bool varies = llvm::is_contained(operands, operand.getOperandNumber()) ||
+                  (reduces && op.isDpsInit(&operand));
+    degrees[argument] = varies ? Degree::Linear : degreeOfFixed(operand.get());
+  }
+  auto degreeOf = [&](Value value) {
+    auto found = degrees.find(value);
+    return found == degrees.end() ? degreeOfFixed(value) : found->second;
+  };
+  for (Operation &scalarOp : op.getBlock()->without_terminator()) {
+    auto given = llvm::map_to_vector(scalarOp.getOperands(), degreeOf);
+    Degree degree = degreeOfResult(scalarOp, given);
+    // An assertion or a nested region would see one device's term.
+    if (degree == Degree::Other || scalarOp.getNumRegions() != 0)
+      return false;
+    if (degree != Degree::Linear)
+      continue;
+    if (scaling == Scaling::AtMostOne && !neverMagnifies(scalarOp, given))
+      return false;
+    degrees[scalarOp.getResult(0)] = degree;
+  }
+  return llvm::all_of(
+      op.getBlock()->getTerminator()->getOperands(),
+      [&](Value yielded) { return degreeOf(yielded) == Degree::Linear; });
+}
+
+} // namespace serrate

@@ -1,0 +1,5 @@
+serrate_add_library(SerrateCheck
+  SOURCES
+    InputRoles.cpp
+    SeededInputs.cpp
+  LINK SerrateExecution)

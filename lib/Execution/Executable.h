@@ -1,0 +1,107 @@
+//===- Executable.h - A program compiled to run in this process -*- C++ -*-===//
+//
+//   FailureOr<Executable> sharded = compileSharded(module);
+//   FailureOr<Executable> reference = compileReference(module);
+//   auto inputs = makeSeededInputs(module, seed);
+//   Expected<Execution> actual = execute(*sharded, **inputs);
+//   Expected<Execution> wanted = execute(*reference, **inputs);
+//   MemoryArrays expected(wanted->results);
+//   Error difference = compareResults(*sharded, actual->results, expected);
+//
+// Compiling leaves the module as it is, and reports through its diagnostics.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_EXECUTION_EXECUTABLE_H
+#define SERRATE_LIB_EXECUTION_EXECUTABLE_H
+
+#include "Arrays/Compare.h"
+#include "Execution/Cluster.h"
+#include "Execution/EntryFunction.h"
+#include "Lowering/Jit.h"
+
+namespace serrate {
+
+struct CompileOptions {
+  Target target = Target::Cpu;
+  CodegenOptions codegen;
+  /// Whether a run fills Execution::profile.
+  bool profiles = false;
+  /// Only a Session can run an executable that has layouts.
+  CallOptions calls;
+};
+
+/// It outlives its module and context, and may run on several threads at once.
+struct Executable {
+  Interface interface;
+  Target target = Target::Cpu;
+  /// The least precise float type in which it computes anything.
+  SerrateElementType narrowest = SERRATE_F64;
+  JitProgram program;
+  CallOptions calls;
+};
+
+/// Partitions and lowers `module` itself, and describes what its entry then is.
+mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module,
+                                        const CompileOptions &options);
+
+/// Compiles the entry function for every device of its mesh.
+mlir::FailureOr<Executable> compileSharded(mlir::ModuleOp module,
+                                           const CompileOptions &options = {});
+
+/// Compiles the entry function for one device, with none of the sharding
+/// passes.
+mlir::FailureOr<Executable>
+compileReference(mlir::ModuleOp module, const CompileOptions &options = {});
+
+struct RunOptions {
+  int64_t repeat = 1;
+  /// 0 shares out the machine's cores.
+  int64_t threadsPerDevice = 0;
+  runtime::Terms terms = runtime::Terms::Plain;
+  /// Whether one execution comes first that is not timed.
+  bool warmsUp = false;
+  /// Whether the root joins the results.
+  bool joinsResults = true;
+  /// Null runs each device on a thread.
+  Cluster *cluster = nullptr;
+};
+
+/// The time that an op takes, with the elementwise ops fused into it.
+struct OpTime {
+  std::string op, location;
+  double seconds;
+};
+
+/// What the root knows after a run.
+struct Execution {
+  std::vector<Array> results;
+  /// By the busiest device, in one execution.
+  double bytesSent = 0;
+  /// The median time of one execution.
+  double seconds = 0;
+  /// For each of the interface's jagged dimensions, its size on each device.
+  std::vector<std::vector<int64_t>> tokens;
+  /// The most memory that any device's arguments and buffers took at once:
+  /// under CUDA, that of its GPU.
+  int64_t peakBytes = 0;
+  /// Per execution, as a mean over the root's devices; the slowest op first.
+  std::vector<OpTime> profile;
+};
+
+/// Splits the inputs, runs the devices, and joins their results.
+llvm::Expected<Execution> execute(const Executable &executable,
+                                  ArraySource &inputs,
+                                  const RunOptions &options = {});
+
+/// One error for each result that differs, or is missing from `expected`.
+llvm::Error compareResults(const Executable &executable,
+                           llvm::ArrayRef<Array> results, ArraySource &expected,
+                           Tolerance tolerance = {});
+
+/// Why nothing can run on the target here, if that is so.
+llvm::Error checkTarget(Target target);
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_EXECUTION_EXECUTABLE_H

@@ -1,0 +1,145 @@
+//===- Join.cpp - Putting a result together from its shards ---------------===//
+
+#include "Execution/Join.h"
+
+#include "Arrays/Compare.h"
+#include "Runtime/Comm/Combine.h"
+#include "Runtime/Elements.h"
+#include "Runtime/StridedCopy.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+using namespace llvm;
+using namespace serrate;
+using namespace serrate::layout;
+using runtime::formatShape;
+
+static Error checkShape(int64_t device, const Array &shard,
+                        const std::vector<int64_t> &shape) {
+  if (shard.getType().shape == shape)
+    return Error::success();
+  return makeError("has the shape {0} on device {1}, where the other devices' "
+                   "shards call for {2}",
+                   formatShape(shard.getType().shape), device,
+                   formatShape(shape));
+}
+
+Error Joiner::add(int64_t device, Array shard) {
+  int64_t first = port.getFirstReplica(device);
+  if (first == device) {
+    shards.emplace(device, std::move(shard));
+    return Error::success();
+  }
+  const Array &original = shards.at(first);
+  if (Error error = checkShape(device, shard, original.getType().shape))
+    return error;
+  std::optional<int64_t> position = findDifference(original, shard);
+  if (!position)
+    return Error::success();
+  return makeError("should be the same on devices {0} and {1}, but their "
+                   "shards hold {2} and {3} at {4}",
+                   first, device, original.formatElement(*position),
+                   shard.formatElement(*position),
+                   formatShape(shard.getIndex(*position)));
+}
+
+Expected<Array> Joiner::resolvePartial(int64_t device) const {
+  const Array &first = shards.at(device);
+  std::vector<const void *> terms(groupSize(port.partial));
+  if (terms.size() == 1)
+    return first;
+  for (auto [index, term] : enumerate(terms))
+    term = shards.at(groupMember(port.partial, device, index)).getData();
+  Expected<Array> value = Array::allocate(first.getType());
+  if (value)
+    runtime::combine(port.type, port.combiner, terms, 0, first.size(),
+                     value->getData());
+  return value;
+}
+
+/// Copies the entries at `column` of the last dimension, beside `box`.
+static Expected<Array> readColumn(const Array &from, const Box &fromBox,
+                                  Box box, int64_t column) {
+  box.back() = {column, column + 1};
+  Expected<Array> entries = Array::allocate(from.getType().withShapeOf(box));
+  if (entries)
+    runtime::copyBox(box, from.getType().getElementBytes(), entries->getData(),
+                     box, from.getData(), fromBox);
+  return entries;
+}
+
+/// Makes true values of a shard whose earlier pieces are in `whole` already.
+static Error continueLastDimension(const runtime::Port &port,
+                                   const Array &whole, const Box &box,
+                                   int64_t device, Array &shard) {
+  bool fenceposts = port.dims.back().fenceposts;
+  int64_t last = fenceposts ? box.back().begin : box.back().begin - 1;
+  if (last < 0)
+    return Error::success();
+  Array earlier;
+  if (Error error = readColumn(whole, whole.getType().getBox(), box, last)
+                        .moveInto(earlier))
+    return error;
+  if (port.isLocal) {
+    if (Error error =
+            Array::copyOf(shard.getType(), shard.getData()).moveInto(shard))
+      return error;
+    runtime::addBases(port.type, shard.getData(), earlier.size(),
+                      box.back().size(), earlier.getData(), false);
+  }
+  if (!fenceposts || runtime::isFloat(port.type))
+    return Error::success();
+  Array own;
+  if (Error error = readColumn(shard, box, box, last).moveInto(own))
+    return error;
+  if (std::optional<int64_t> position = findDifference(earlier, own))
+    return makeError("has {0} at fencepost {1} on device {2}, but {3} on the "
+                     "device before it",
+                     own.formatElement(*position), last, device,
+                     earlier.formatElement(*position));
+  return Error::success();
+}
+
+Expected<Array> Joiner::join() const {
+  ArrayType type = shards.at(0).getType();
+  std::vector<std::vector<Range>> pieces;
+  for (auto [index, dim] : enumerate(port.dims)) {
+    std::vector<int64_t> sizes(groupSize(dim.axes));
+    for (auto [piece, size] : enumerate(sizes))
+      size = shards.at(groupMember(dim.axes, 0, piece)).getShape()[index];
+    pieces.push_back(runtime::joinPieces(sizes, dim.fenceposts));
+    type.shape[index] = pieces.back().back().end;
+  }
+  if (!port.accepts(type.shape))
+    return makeError("has shards that join to {0}, not {1}",
+                     formatShape(type.shape), formatShape(port));
+
+  // In the order of the last dimension, where each piece continues the others.
+  std::multimap<int64_t, std::pair<int64_t, Box>> boxes;
+  for (const auto &[device, shard] : shards) {
+    Box box;
+    int64_t piece = 0;
+    for (auto [dim, ranges] : zip(port.dims, pieces))
+      box.push_back(ranges[piece = indexInGroup(dim.axes, device)]);
+    if (Error error = checkShape(device, shard, type.withShapeOf(box).shape))
+      return error;
+    if (volume(box) > 0 && indexInGroup(port.partial, device) == 0)
+      boxes.emplace(piece, std::pair(device, box));
+  }
+
+  Expected<Array> whole = Array::allocate(type);
+  if (!whole)
+    return whole;
+  for (const auto &[piece, placed] : boxes) {
+    const auto &[device, box] = placed;
+    Array shard;
+    if (Error error = resolvePartial(device).moveInto(shard))
+      return error;
+    if (piece > 0 && (port.isLocal || port.dims.back().fenceposts))
+      if (Error error = continueLastDimension(port, *whole, box, device, shard))
+        return error;
+    runtime::copyBox(box, type.getElementBytes(), whole->getData(),
+                     type.getBox(), shard.getData(), box);
+  }
+  return whole;
+}

@@ -1,0 +1,78 @@
+//===- ThreadTeam.cpp - Threads that all run at once ----------------------===//
+
+#include "Execution/ThreadTeam.h"
+
+#include "Arrays/Array.h"
+
+#include <cstring>
+
+using namespace llvm;
+using namespace serrate;
+
+Expected<std::unique_ptr<ThreadTeam>> ThreadTeam::start(size_t count) {
+  std::unique_ptr<ThreadTeam> team(new ThreadTeam());
+  auto work = [](void *self) -> void * {
+    static_cast<ThreadTeam *>(self)->work();
+    return nullptr;
+  };
+  // Not std::thread, which can report a failure only with an exception.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, size_t{16} << 20);
+  int failure = 0;
+  while (failure == 0 && team->threads.size() < count) {
+    pthread_t thread;
+    failure = pthread_create(&thread, &attributes, work, team.get());
+    if (failure == 0)
+      team->threads.push_back(thread);
+  }
+  pthread_attr_destroy(&attributes);
+  if (failure != 0)
+    return makeError("cannot start a thread for each device, only {0}: {1}",
+                     team->threads.size(), std::strerror(failure));
+  return team;
+}
+
+ThreadTeam::~ThreadTeam() {
+  {
+    std::scoped_lock lock(mutex);
+    isStopping = true;
+  }
+  hasWork.notify_all();
+  for (pthread_t thread : threads)
+    pthread_join(thread, nullptr);
+}
+
+void ThreadTeam::run(function_ref<void(size_t)> body,
+                     function_ref<void()> meanwhile) {
+  std::unique_lock lock(mutex);
+  job = body;
+  unfinished = threads.size();
+  ++round;
+  lock.unlock();
+  hasWork.notify_all();
+  if (meanwhile)
+    meanwhile();
+  lock.lock();
+  isIdle.wait(lock, [&] { return unfinished == 0; });
+}
+
+bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
+  std::unique_lock lock(mutex);
+  return isIdle.wait_for(lock, time, [&] { return unfinished == 0; });
+}
+
+void ThreadTeam::work() {
+  std::unique_lock lock(mutex);
+  size_t number = numbered++;
+  for (uint64_t done = 0;; ++done) {
+    hasWork.wait(lock, [&] { return isStopping || round > done; });
+    if (isStopping)
+      return;
+    lock.unlock();
+    job(number);
+    lock.lock();
+    if (--unfinished == 0)
+      isIdle.notify_one();
+  }
+}

@@ -1,0 +1,81 @@
+//===- Target.cpp - The syntax of `serrate.target` ------------------------===//
+
+#include "IR/Target.h"
+
+#include "serrate/IR/Ops.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+double readAxisCost(Attribute attr) {
+  if (auto integer = dyn_cast<IntegerAttr>(attr))
+    return integer.getValue().signedRoundToDouble();
+  auto real = dyn_cast<FloatAttr>(attr);
+  return real ? real.getValueAsDouble() : 0;
+}
+
+static LogicalResult verifyCollectives(Attribute attr, ErrorEmitter emitError) {
+  auto list = dyn_cast<ArrayAttr>(attr);
+  if (!list)
+    return emitError() << "'collectives' must be an array of strings";
+  constexpr std::array<StringLiteral, 6> names = {
+      "all_reduce", "reduce_scatter", "all_gather",
+      "all_to_all", "permute",        "exchange"};
+  for (Attribute entry : list) {
+    auto name = dyn_cast<StringAttr>(entry);
+    if (!name || !llvm::is_contained(names, name.getValue()))
+      return emitError() << "unknown collective " << entry << "; there are "
+                         << llvm::join(names, ", ");
+  }
+  return success();
+}
+
+static LogicalResult verifyCosts(ModuleOp module, Attribute attr,
+                                 ErrorEmitter emitError) {
+  auto costs = dyn_cast<DictionaryAttr>(attr);
+  if (!costs)
+    return emitError()
+           << "'axis_costs' must be a dictionary, such as {data = 4.0}";
+  for (NamedAttribute cost : costs) {
+    if (llvm::none_of(module.getOps<MeshOp>(), [&](MeshOp mesh) {
+          return mesh.getAxisNamesAttr() &&
+                 llvm::is_contained(mesh.getAxisNames(), cost.getName());
+        }))
+      return emitError() << "no mesh has the axis " << cost.getName();
+    double value = readAxisCost(cost.getValue());
+    if (!std::isfinite(value) || value <= 0)
+      return emitError() << "the cost of " << cost.getName()
+                         << " must be a positive number";
+  }
+  return success();
+}
+
+LogicalResult verifyTarget(Operation *module, Attribute attr,
+                           ErrorEmitter emitError) {
+  auto fields = dyn_cast<DictionaryAttr>(attr);
+  if (!fields || !isa<ModuleOp>(module))
+    return emitError() << "expected a dictionary, on the module";
+  for (NamedAttribute field : fields) {
+    StringAttr name = field.getName();
+    if (name == "collectives") {
+      if (failed(verifyCollectives(field.getValue(), emitError)))
+        return failure();
+    } else if (name == "axis_costs") {
+      if (failed(
+              verifyCosts(cast<ModuleOp>(module), field.getValue(), emitError)))
+        return failure();
+    } else if (name != "static_shapes" && name != "strict") {
+      return emitError() << "unknown field " << name
+                         << "; there are collectives, axis_costs, "
+                            "static_shapes and strict";
+    } else if (!isa<UnitAttr, BoolAttr>(field.getValue())) {
+      return emitError() << name << " takes no value, or true or false";
+    }
+  }
+  return success();
+}
+
+} // namespace serrate

@@ -1,1 +1,0 @@
-serrate_add_library(SerrateShapes SOURCES InferShapesPass.cpp ShapeAnalysis.cpp LINK SerrateIR)

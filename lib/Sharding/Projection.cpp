@@ -1,0 +1,234 @@
+//===- Projection.cpp - Between tensors' and factors' shardings -----------===//
+
+#include "Sharding/Projection.h"
+
+#include "IR/DeclaredRule.h"
+#include "Sharding/Halves.h"
+#include "Sharding/Reshard.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+/// Deals axes out to factors so that all pieces are even: each factor takes
+/// what divides it, and the next begins only when it is fully split.
+static bool dealEvenly(const Rule &rule, ArrayRef<unsigned> factors,
+                       ArrayRef<Axis> axes, Sharding &assignment) {
+  int64_t left = rule.factors[factors[0]].size;
+  for (Axis axis : axes) {
+    while (true) {
+      while (left == 1 && factors.size() > 1 && axis.size > 1) {
+        factors = factors.drop_front();
+        left = rule.factors[factors[0]].size;
+      }
+      if (ShapedType::isDynamic(left))
+        return false;
+      auto &taken = assignment.dims[factors[0]].axes;
+      if (left % axis.size == 0) {
+        taken.push_back(axis);
+        left /= axis.size;
+        break;
+      }
+      if (left == 1 || axis.size % left != 0)
+        return false;
+      auto major = static_cast<int32_t>(std::exchange(left, 1));
+      axis.size /= major;
+      taken.push_back({axis.meshAxis, axis.stride * axis.size, major});
+    }
+  }
+  return true;
+}
+
+/// Drops the axes that would give an `even` factor unequal pieces.
+static void keepEven(const Factor &factor, Split &split) {
+  if (!factor.even)
+    return;
+  split.rows = {};
+  while (!split.isWhole() && (ShapedType::isDynamic(factor.size) ||
+                              factor.size % getGroupSize(split.axes) != 0))
+    split.axes.pop_back();
+}
+
+static void deal(const Rule &rule, ArrayRef<unsigned> factors,
+                 ArrayRef<Axis> axes, Sharding &assignment) {
+  auto clear = [&] {
+    for (unsigned factor : factors)
+      assignment.dims[factor] = {};
+  };
+  clear();
+  if (!dealEvenly(rule, factors, axes, assignment)) {
+    clear();
+    assignment.dims[factors[0]].axes.assign(axes.begin(), axes.end());
+    keepEven(rule.factors[factors[0]], assignment.dims[factors[0]]);
+  }
+  // Below a factor that stays whole, no split is a box.
+  for (unsigned factor : factors.drop_until([&](unsigned factor) {
+         return rule.factors[factor].kind == FactorKind::Whole;
+       }))
+    assignment.dims[factor] = {};
+}
+
+/// The axes of a dimension with several factors. Parts of an axis that meet
+/// between two factors join again.
+static SmallVector<Axis, 2> joinAxes(const DimRule &dim,
+                                     const Sharding &assignment) {
+  SmallVector<Axis, 2> axes;
+  for (unsigned factor : dim.factors) {
+    for (auto [position, axis] :
+         llvm::enumerate(assignment.dims[factor].axes)) {
+      if (position == 0 && !axes.empty() &&
+          axes.back().meshAxis == axis.meshAxis &&
+          axes.back().stride == axis.stride * axis.size)
+        axes.back() = {axis.meshAxis, axis.stride,
+                       axis.size * axes.back().size};
+      else
+        axes.push_back(axis);
+    }
+  }
+  return axes;
+}
+
+static void forEachSharedDim(const Rule &rule,
+                             function_ref<void(const DimRule &)> visit) {
+  for (const TensorRule &tensor :
+       llvm::concat<const TensorRule>(rule.operands, rule.results))
+    for (const DimRule &dim : tensor.dims)
+      if (dim.factors.size() > 1)
+        visit(dim);
+}
+
+bool sharesDimension(const Rule &rule, unsigned factor) {
+  bool shares = false;
+  forEachSharedDim(rule, [&](const DimRule &dim) {
+    shares |= llvm::is_contained(dim.factors, factor);
+  });
+  return shares;
+}
+
+/// Whether each entry of every result lies where the same entry of every
+/// operand does. A scan is such an op: it sends only totals, so any cut will
+/// do.
+static bool runsThroughAllTensors(const Rule &rule, unsigned factor) {
+  auto hasFactor = [&](const TensorRule &tensor) {
+    return llvm::is_contained(tensor.dims, DimRule(factor));
+  };
+  return !rule.results.empty() && llvm::all_of(rule.operands, hasFactor) &&
+         llvm::all_of(rule.results, hasFactor);
+}
+
+/// Windows and merged dimensions follow chunks, and no other cut.
+static bool takesJaggedCut(const Rule &rule, unsigned factor) {
+  auto isResized = [&](const DimRule &dim) {
+    return dim.resized && dim.factors[0] == factor;
+  };
+  return (rule.factors[factor].kind != FactorKind::Shifted ||
+          runsThroughAllTensors(rule, factor)) &&
+         !sharesDimension(rule, factor) &&
+         llvm::none_of(rule.operands, [&](const TensorRule &tensor) {
+           return llvm::any_of(tensor.dims, isResized);
+         });
+}
+
+Sharding project(const Rule &rule, const TensorRule &tensor,
+                 const Sharding &sharding) {
+  Sharding assignment = Sharding::replicated(rule.factors.size());
+  for (auto [dim, split] : llvm::zip(tensor.dims, sharding.dims)) {
+    if (dim.factors.empty() || split.isWhole())
+      continue;
+    if (dim.factors.size() > 1) {
+      deal(rule, dim.factors, split.axes, assignment);
+      continue;
+    }
+    unsigned factor = dim.factors[0];
+    FactorKind kind = rule.factors[factor].kind;
+    if (kind == FactorKind::Whole)
+      continue;
+    assignment.dims[factor].axes = split.axes;
+    // A cut of n entries does not fit the n - 1 rows between them.
+    if (dim.fenceposts && !split.fenceposts)
+      continue;
+    if (split.rows && dim.rowsOf < 0 && takesJaggedCut(rule, factor))
+      assignment.dims[factor].rows = split.rows;
+    keepEven(rule.factors[factor], assignment.dims[factor]);
+  }
+  return assignment;
+}
+
+void legalize(const Rule &rule, Sharding &assignment) {
+  for (auto [factor, split] : llvm::zip(rule.factors, assignment.dims))
+    keepEven(factor, split);
+  forEachSharedDim(rule, [&](const DimRule &dim) {
+    deal(rule, dim.factors, joinAxes(dim, assignment), assignment);
+  });
+}
+
+static StringAttr getRows(const Rule &rule, const DimRule &dim,
+                          const Split &split, CutNamer nameCut) {
+  if (dim.rowsOf < 0)
+    return split.rows;
+  const DimRule &rows = rule.operands[dim.rowsOf].dims[0];
+  return nameCut(dim.rowsOf, getRows(rule, rows, split, nameCut));
+}
+
+Sharding apply(const Rule &rule, const TensorRule &tensor,
+               const Sharding &assignment, bool isResult, CutNamer nameCut) {
+  Sharding sharding = Sharding::replicated(tensor.dims.size());
+  for (auto [dim, split] : llvm::zip(tensor.dims, sharding.dims)) {
+    split.axes = joinAxes(dim, assignment);
+    if (split.isWhole() || dim.factors.size() > 1)
+      continue;
+    split.rows = getRows(rule, dim, assignment.dims[dim.factors[0]], nameCut);
+    split.fenceposts = dim.fenceposts;
+  }
+  sharding.local = tensor.local && !sharding.dims.back().isWhole();
+  if (!isResult)
+    return sharding;
+  sharding.partial = assignment.partial;
+  sharding.combiner = assignment.combiner;
+  for (auto [factor, split] : llvm::zip(rule.factors, assignment.dims)) {
+    if (factor.kind != FactorKind::Reduced || split.isWhole())
+      continue;
+    sharding.partial.append(split.axes);
+    sharding.combiner = factor.combiner;
+  }
+  llvm::sort(sharding.partial, inMeshOrder);
+  return sharding;
+}
+
+bool passesPending(Operation *op, const Rule &rule, Combiner combiner,
+                   ArrayRef<unsigned> operands) {
+  if (rule.work == Work::Copy)
+    return operands.size() == 1 && operands[0] == 0;
+  auto interface = dyn_cast<RuleOpInterface>(op);
+  return combiner == Combiner::Sum && interface && !getDeclaredRule(op) &&
+         interface.isLinearIn(operands);
+}
+
+bool passesPendingSafely(Operation *op, const Rule &rule, Combiner combiner,
+                         ArrayRef<unsigned> operands) {
+  if (!passesPending(op, rule, combiner, operands))
+    return false;
+  auto isF16 = [&](unsigned operand) {
+    return getElementTypeOrSelf(op->getOperand(operand)).isF16();
+  };
+  if (llvm::any_of(operands, isF16) && !canComputeWide(op))
+    return false;
+  return rule.work == Work::Copy ||
+         cast<RuleOpInterface>(op).keepsTermsFinite(operands);
+}
+
+std::optional<Sharding> merge(const Sharding &a, const Sharding &b) {
+  Sharding merged = a;
+  for (auto [split, other] : llvm::zip_equal(merged.dims, b.dims)) {
+    if (isPrefix(other, split))
+      continue;
+    if (!isPrefix(split, other) ||
+        llvm::any_of(llvm::drop_begin(other.axes, split.axes.size()),
+                     [&](Axis axis) { return merged.uses(axis); }))
+      return std::nullopt;
+    split = other;
+  }
+  return merged;
+}
+
+} // namespace serrate

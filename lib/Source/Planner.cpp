@@ -1,0 +1,58 @@
+//===- Planner.cpp - From an annotated module to its plan -----------------===//
+
+#include "Source/Planner.h"
+
+#include "IR/Stage.h"
+#include "Source/Progress.h"
+#include "Source/Source.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+LogicalResult Planner::recordStages() {
+  if (failed(inferShapes(module)))
+    return failure();
+  FailureOr<func::FuncOp> main = findEntry(module);
+  if (failed(main))
+    return failure();
+  provenance.noteAnnotations(*main);
+  if (failed(runStages(module, /*count=*/3)))
+    return failure();
+
+  FailureOr<Mesh> mesh = Mesh::of(*main);
+  if (failed(mesh))
+    return failure();
+  provenance.record(*main, *mesh, getStage(module) == "partitioned");
+  LogicalResult partitioned = partitionModule(module);
+  provenance.finish(*main);
+  return partitioned;
+}
+
+LogicalResult Planner::partition() {
+  if (outcome)
+    return *outcome;
+  ScopedDiagnosticHandler handler(
+      module.getContext(), [&](Diagnostic &diagnostic) {
+        if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
+          return failure();
+        remarks.push_back({report::describeLocation(diagnostic.getLocation()),
+                           diagnostic.str()});
+        return success();
+      });
+  return outcome.emplace(recordStages());
+}
+
+FailureOr<report::Plan> Planner::plan(const PlanOptions &options) {
+  if (failed(partition()))
+    return failure();
+  Progress::setStage("Counting bytes");
+  FailureOr<report::Plan> plan =
+      report::makePlan(*findEntry(module), options.notation,
+                       options.isDetailed ? &provenance : nullptr);
+  if (succeeded(plan))
+    plan->remarks = remarks;
+  return plan;
+}
+
+} // namespace serrate

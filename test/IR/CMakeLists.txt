@@ -1,1 +1,0 @@
-serrate_add_unit_test(ReshardTests MLIR SOURCES ReshardTest.cpp LINK SerrateIR)

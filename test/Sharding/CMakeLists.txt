@@ -1,0 +1,1 @@
+serrate_add_unit_test(ReshardTests MLIR SOURCES ReshardTest.cpp LINK SerrateSharding)
