@@ -56,7 +56,7 @@ endfunction()
 
 # A precompiled header is valid only under the flags that made it, so these are shared. Programs
 # get -fPIC for the same reason.
-set(SERRATE_MLIR_FLAGS -fPIC -fno-exceptions -fvisibility-inlines-hidden)
+set(SERRATE_MLIR_FLAGS -fPIC -fno-exceptions -fvisibility-inlines-hidden -Werror=switch)
 if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   list(APPEND SERRATE_MLIR_FLAGS "SHELL:-Xclang -fno-pch-timestamp")
 endif()

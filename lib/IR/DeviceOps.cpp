@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
 
@@ -87,12 +88,9 @@ static LogicalResult verifyAxes(Op op, AxisAttrs &&attrs) {
 template <typename Op>
 static LogicalResult verifyCuts(Op op, size_t rank, ArrayAttr splits,
                                 ArrayAttr windows, ValueRange windowValues,
-                                ValueRange counts, ArrayAttr otherAxes = {}) {
+                                ValueRange counts) {
   if (splits.size() != rank || windows.size() != rank)
     return op.emitOpError() << "needs " << rank << " cuts in each list";
-  SmallVector<Attribute> axes;
-  if (otherAxes)
-    llvm::append_range(axes, otherAxes);
   size_t dynamic = 0;
   size_t jagged = 0;
   for (auto [attr, window] : llvm::zip(splits, windows)) {
@@ -103,18 +101,30 @@ static LogicalResult verifyCuts(Op op, size_t rank, ArrayAttr splits,
     if (!fields.empty() && (fields.size() != 5 || split.getFenceposts()))
       return op.emitOpError() << "needs five fields in a window, and no "
                                  "'fenceposts' with it";
-    llvm::append_range(axes, split.getAxes());
     dynamic += llvm::count_if(fields, ShapedType::isDynamic);
     jagged += split.getRows() ? 1 : 0;
   }
   if (dynamic != windowValues.size() || jagged != counts.size())
     return op.emitOpError() << "has operands that don't match its cuts";
+  return success();
+}
+
+/// Checks a list of cuts, and axes that are used with them, against the mesh.
+template <typename Op>
+static LogicalResult verifyCutAxes(Op op, ArrayAttr splits, ValueRange counts,
+                                   ArrayAttr otherAxes = {}) {
+  SmallVector<Attribute> axes;
+  if (otherAxes)
+    llvm::append_range(axes, otherAxes);
+  for (auto split : splits.getAsRange<SplitAttr>())
+    llvm::append_range(axes, split.getAxes());
   if (failed(verifyAxes(op, axes)))
     return failure();
-  for (const DimCut &cut :
-       unpackCuts(meshOf(op), splits, windows, windowValues, counts))
-    if (cut.counts && cast<ShapedType>(cut.counts.getType()).getDimSize(0) !=
-                          getGroupSize(cut.split.axes))
+  auto nextCounts = counts.begin();
+  for (auto split : splits.getAsRange<SplitAttr>())
+    if (split.getRows() &&
+        cast<ShapedType>((*nextCounts++).getType()).getDimSize(0) !=
+            getGroupSize(meshOf(op).get(split).axes))
       return op.emitOpError() << "needs one count per piece";
   return success();
 }
@@ -150,7 +160,34 @@ static LogicalResult verifyChunk(Op op, Value whole, Value piece,
   return success();
 }
 
-LogicalResult CoordinateOp::verify() { return verifyAxes(*this, getAxes()); }
+/// Every device runs the same program, so all of them drop it together.
+static LogicalResult eraseIfUnused(Operation *op, PatternRewriter &rewriter) {
+  if (!op->use_empty())
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// For a collective that gives a group of one device its operands back.
+static LogicalResult simplifyCollective(CollectiveOpInterface op,
+                                        PatternRewriter &rewriter) {
+  ValueRange inputs = op->getOperands().take_front(op->getNumResults());
+  if (getGroupSize(op.getGroup()) != 1 ||
+      !llvm::equal(inputs.getTypes(), op->getResultTypes()))
+    return eraseIfUnused(op, rewriter);
+  rewriter.replaceOp(op, inputs);
+  return success();
+}
+
+LogicalResult CoordinateOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyAxes(*this, getAxes());
+}
+
+OpFoldResult CoordinateOp::fold(FoldAdaptor) {
+  if (getGroupSize(meshOf(*this).get(getAxes())) != 1)
+    return {};
+  return IntegerAttr::get(getType(), 0);
+}
 
 void ShardRangeOp::build(OpBuilder &builder, OperationState &state,
                          const Mesh &mesh, Value size, const DimCut &cut) {
@@ -170,6 +207,19 @@ LogicalResult ShardRangeOp::verify() {
                     getCounts());
 }
 
+LogicalResult ShardRangeOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyCutAxes(*this, getSplits(), getCounts());
+}
+
+CollectiveKind AllReduceOp::getKind() { return CollectiveKind::AllReduce; }
+ValueRange AllReduceOp::getPayload() { return getInputs(); }
+bool AllReduceOp::hasSharedResults() { return true; }
+
+LogicalResult AllReduceOp::canonicalize(AllReduceOp op,
+                                        PatternRewriter &rewriter) {
+  return simplifyCollective(op, rewriter);
+}
+
 SmallVector<Axis> AllReduceOp::getGroup() {
   return meshOf(*this).get(getAxes());
 }
@@ -181,9 +231,11 @@ LogicalResult AllReduceOp::verify() {
   for (Value input : getInputs())
     if (getElementTypeOrSelf(input) != element)
       return emitOpError() << "needs operands of one element type";
-  if (failed(verifyAxes(*this, getAxes())))
-    return failure();
   return verifyCombiner(getCombiner(), element, [&] { return emitOpError(); });
+}
+
+LogicalResult AllReduceOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyAxes(*this, getAxes());
 }
 
 LogicalResult
@@ -194,17 +246,43 @@ AllReduceOp::reifyResultShapes(OpBuilder &builder,
   return success();
 }
 
+CollectiveKind ReduceScatterOp::getKind() {
+  return CollectiveKind::ReduceScatter;
+}
+ValueRange ReduceScatterOp::getPayload() {
+  return getOperation()->getOperands().take_front();
+}
+bool ReduceScatterOp::hasSharedResults() { return false; }
+
+LogicalResult ReduceScatterOp::canonicalize(ReduceScatterOp op,
+                                            PatternRewriter &rewriter) {
+  return simplifyCollective(op, rewriter);
+}
+
 SmallVector<Axis> ReduceScatterOp::getGroup() {
   return meshOf(*this).get(getAxes());
 }
 
+LogicalResult ReduceScatterOp::verifySymbolUses(SymbolTableCollection &) {
+  return success(
+      succeeded(verifyAxes(*this, getAxes())) &&
+      succeeded(verifyChunk(*this, getInput(), getResult(), getDim())));
+}
+
 LogicalResult ReduceScatterOp::verify() {
-  if (failed(verifyAxes(*this, getAxes())) ||
-      failed(verifyResultSizes(*this, getDim())) ||
-      failed(verifyChunk(*this, getInput(), getResult(), getDim())))
+  if (failed(verifyResultSizes(*this, getDim())))
     return failure();
   return verifyCombiner(getCombiner(), getType().getElementType(),
                         [&] { return emitOpError(); });
+}
+
+CollectiveKind AllGatherOp::getKind() { return CollectiveKind::AllGather; }
+ValueRange AllGatherOp::getPayload() { return getOperation()->getResults(); }
+bool AllGatherOp::hasSharedResults() { return true; }
+
+LogicalResult AllGatherOp::canonicalize(AllGatherOp op,
+                                        PatternRewriter &rewriter) {
+  return simplifyCollective(op, rewriter);
 }
 
 SmallVector<Axis> AllGatherOp::getGroup() {
@@ -212,10 +290,24 @@ SmallVector<Axis> AllGatherOp::getGroup() {
 }
 
 LogicalResult AllGatherOp::verify() {
+  return verifyResultSizes(*this, getDim());
+}
+
+LogicalResult AllGatherOp::verifySymbolUses(SymbolTableCollection &) {
   return success(
       succeeded(verifyAxes(*this, getAxes())) &&
-      succeeded(verifyResultSizes(*this, getDim())) &&
       succeeded(verifyChunk(*this, getResult(), getInput(), getDim())));
+}
+
+CollectiveKind AllToAllOp::getKind() { return CollectiveKind::AllToAll; }
+ValueRange AllToAllOp::getPayload() {
+  return getOperation()->getOperands().take_front();
+}
+bool AllToAllOp::hasSharedResults() { return false; }
+
+LogicalResult AllToAllOp::canonicalize(AllToAllOp op,
+                                       PatternRewriter &rewriter) {
+  return simplifyCollective(op, rewriter);
 }
 
 SmallVector<Axis> AllToAllOp::getGroup() {
@@ -225,11 +317,24 @@ SmallVector<Axis> AllToAllOp::getGroup() {
 LogicalResult AllToAllOp::verify() {
   if (getSplitDim() == getConcatDim())
     return emitOpError() << "needs two different dimensions";
+  return verifyResultSizes(*this, {getSplitDim(), getConcatDim()});
+}
+
+LogicalResult AllToAllOp::verifySymbolUses(SymbolTableCollection &) {
   return success(
       succeeded(verifyAxes(*this, getAxes())) &&
-      succeeded(verifyResultSizes(*this, {getSplitDim(), getConcatDim()})) &&
       succeeded(verifyChunk(*this, getInput(), getResult(), getSplitDim())) &&
       succeeded(verifyChunk(*this, getResult(), getInput(), getConcatDim())));
+}
+
+CollectiveKind PermuteOp::getKind() { return CollectiveKind::Permute; }
+ValueRange PermuteOp::getPayload() {
+  return getOperation()->getOperands().take_front();
+}
+bool PermuteOp::hasSharedResults() { return false; }
+
+LogicalResult PermuteOp::canonicalize(PermuteOp op, PatternRewriter &rewriter) {
+  return simplifyCollective(op, rewriter);
 }
 
 SmallVector<Axis> PermuteOp::getGroup() { return meshOf(*this).get(getFrom()); }
@@ -237,8 +342,11 @@ SmallVector<Axis> PermuteOp::getGroup() { return meshOf(*this).get(getFrom()); }
 LogicalResult PermuteOp::verify() {
   if (!std::ranges::is_permutation(getFrom(), getTo()))
     return emitOpError() << "needs the same axes in 'from' and 'to'";
-  return success(succeeded(verifyAxes(*this, getFrom())) &&
-                 succeeded(verifyResultSizes(*this, {})));
+  return verifyResultSizes(*this, {});
+}
+
+LogicalResult PermuteOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyAxes(*this, getFrom());
 }
 
 void ExchangeOp::build(OpBuilder &builder, OperationState &state, Type type,
@@ -269,6 +377,17 @@ SmallVector<DimCut> ExchangeOp::getTo() {
                     getToWindows(), getToCounts());
 }
 
+CollectiveKind ExchangeOp::getKind() { return CollectiveKind::Exchange; }
+ValueRange ExchangeOp::getPayload() {
+  return getOperation()->getOperands().take_front();
+}
+bool ExchangeOp::hasSharedResults() { return false; }
+
+LogicalResult ExchangeOp::canonicalize(ExchangeOp op,
+                                       PatternRewriter &rewriter) {
+  return eraseIfUnused(op, rewriter);
+}
+
 SmallVector<Axis> ExchangeOp::getGroup() {
   SmallVector<Axis> group;
   if (getSpreadAttr())
@@ -290,10 +409,15 @@ LogicalResult ExchangeOp::verify() {
     return failure();
   return success(
       succeeded(verifyCuts(*this, rank, getFromSplits(), getFromStaticWindows(),
-                           getFromWindows(), getFromCounts(),
-                           getSpreadAttr())) &&
+                           getFromWindows(), getFromCounts())) &&
       succeeded(verifyCuts(*this, rank, getToSplits(), getToStaticWindows(),
                            getToWindows(), getToCounts())));
+}
+
+LogicalResult ExchangeOp::verifySymbolUses(SymbolTableCollection &) {
+  return success(succeeded(verifyCutAxes(*this, getFromSplits(),
+                                         getFromCounts(), getSpreadAttr())) &&
+                 succeeded(verifyCutAxes(*this, getToSplits(), getToCounts())));
 }
 
 } // namespace serrate

@@ -76,6 +76,12 @@ void SerrateDialect::initialize() {
   addInterfaces<Inliner, Bytecode, CallbackRules>();
 }
 
+Operation *SerrateDialect::materializeConstant(OpBuilder &builder,
+                                               Attribute value, Type type,
+                                               Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
 FailureOr<Mesh> serrate::requireMesh(Operation *user, FlatSymbolRefAttr name,
                                      ErrorEmitter emitError) {
   if (std::optional<Mesh> mesh = Mesh::lookup(user, name))
@@ -177,6 +183,12 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
     return success();
   if (attr.getName() == targetAttrName)
     return verifyTarget(op, attr.getValue(), emitError);
+  if (attr.getName() == strategyAttrName) {
+    if (isa<StrategyAttr>(attr.getValue()))
+      return success();
+    return emitError() << "expected a strategy, such as "
+                          "#serrate.strategy<plain, [{data}, {}]>";
+  }
   if (attr.getName() == hostOpAttrName)
     return verifyHostOp(op, attr.getValue(), emitError);
   if (attr.getName() == ruleAttrName) {

@@ -54,12 +54,25 @@ LogicalResult MeshOp::verify() {
   return success();
 }
 
-LogicalResult ConstrainOp::verify() {
+/// Only an annotation that repeats the one before it says nothing.
+template <typename Op>
+static OpFoldResult foldRepeated(Op op) {
+  auto earlier = op.getInput().template getDefiningOp<Op>();
+  if (!earlier || earlier.getSharding() != op.getSharding())
+    return {};
+  return earlier.getResult();
+}
+
+OpFoldResult ConstrainOp::fold(FoldAdaptor) { return foldRepeated(*this); }
+
+OpFoldResult ReshardOp::fold(FoldAdaptor) { return foldRepeated(*this); }
+
+LogicalResult ConstrainOp::verifySymbolUses(SymbolTableCollection &) {
   return verifySharding(*this, getSharding(), getType(),
                         [&] { return emitOpError(); });
 }
 
-LogicalResult ReshardOp::verify() {
+LogicalResult ReshardOp::verifySymbolUses(SymbolTableCollection &) {
   return verifySharding(*this, getSharding(), getType(),
                         [&] { return emitOpError(); });
 }
@@ -97,6 +110,24 @@ LogicalResult TransposeOp::inferReturnTypeComponents(
   }
   inferred.emplace_back(shape, input.getElementType());
   return success();
+}
+
+OpFoldResult TransposeOp::fold(FoldAdaptor) {
+  Value source = getInput();
+  SmallVector<int64_t> dims = getSourceDims();
+  if (auto earlier = source.getDefiningOp<TransposeOp>();
+      earlier && !llvm::is_sorted(dims)) {
+    source = earlier.getInput();
+    SmallVector<int64_t> earlierDims = earlier.getSourceDims();
+    // The ranks can differ where the tensor between the two has none.
+    if (earlierDims.size() != dims.size())
+      return {};
+    for (int64_t &dim : dims)
+      dim = earlierDims[dim];
+  }
+  if (!llvm::is_sorted(dims) || source.getType() != getType())
+    return {};
+  return source;
 }
 
 LogicalResult TransposeOp::verify() { return verifyInferredShape(*this); }

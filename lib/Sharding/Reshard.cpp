@@ -2,8 +2,6 @@
 
 #include "Sharding/Reshard.h"
 
-#include "Sharding/Halves.h"
-
 using namespace mlir;
 
 namespace serrate {
@@ -15,6 +13,30 @@ bool isPrefix(const Split &coarse, const Split &fine) {
     return coarse == fine;
   return ArrayRef(fine.axes).take_front(coarse.axes.size()) ==
          ArrayRef(coarse.axes);
+}
+
+std::optional<CollectiveKind> ReshardStep::getCollective() const {
+  switch (kind) {
+  case ReduceScatter:
+    return CollectiveKind::ReduceScatter;
+  case AllReduce:
+    return CollectiveKind::AllReduce;
+  case AllGather:
+    return CollectiveKind::AllGather;
+  case AllToAll:
+    return CollectiveKind::AllToAll;
+  case Permute:
+    return CollectiveKind::Permute;
+  case Exchange:
+    return CollectiveKind::Exchange;
+  case ResolveLocal:
+  case Slice:
+  case Surround:
+  case MakePartial:
+  case MakeLocal:
+    break;
+  }
+  return std::nullopt;
 }
 
 void dropUnitAxes(Sharding &sharding) {
@@ -268,58 +290,6 @@ SmallVector<ReshardStep, 2> planReshard(ArrayRef<int64_t> shape, Sharding from,
   matchParts(shape, from, to);
   matchParts(shape, to, from);
   return StepPlanner(shape, from, to).plan();
-}
-
-static double estimateShardBytes(RankedTensorType type, ArrayRef<Split> dims) {
-  constexpr int64_t largeSize = 4096;
-  Type element = type.getElementType();
-  double bytes = 8;
-  if (element.isIntOrFloat())
-    bytes = llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
-  for (auto [dim, size] : llvm::enumerate(type.getShape()))
-    bytes *= static_cast<double>(llvm::divideCeilSigned(
-        ShapedType::isDynamic(size) ? largeSize : size,
-        dims.empty() ? 1 : getGroupSize(dims[dim].axes)));
-  return bytes;
-}
-
-double estimateBytes(RankedTensorType type) {
-  return estimateShardBytes(type, {});
-}
-
-double estimateBytesSent(RankedTensorType type, const Sharding &from,
-                         const Sharding &to) {
-  double sent = 0;
-  for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
-    RankedTensorType held = getHeldType(type, step.from);
-    double before = estimateShardBytes(held, step.from.dims);
-    double after = estimateShardBytes(held, step.to.dims);
-    double share = 1 - 1 / static_cast<double>(getGroupSize(step.axes));
-    switch (step.kind) {
-    case ReshardStep::AllReduce:
-      sent += 2 * share * before;
-      break;
-    case ReshardStep::ReduceScatter:
-    case ReshardStep::AllToAll:
-      sent += share * before;
-      break;
-    case ReshardStep::AllGather:
-      sent += share * after;
-      break;
-    case ReshardStep::Permute:
-    case ReshardStep::Exchange: {
-      // A re-cut on the same axes moves only what lies near the boundaries.
-      bool recut = llvm::equal(
-          step.from.dims, step.to.dims,
-          [](const Split &a, const Split &b) { return a.axes == b.axes; });
-      sent += recut ? after / 4 : after;
-      break;
-    }
-    default:
-      break;
-    }
-  }
-  return sent;
 }
 
 } // namespace serrate

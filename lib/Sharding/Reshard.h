@@ -1,4 +1,15 @@
 //===- Reshard.h - The steps from one sharding to another -------*- C++ -*-===//
+//
+// For an 8x8 tensor that is a pending sum over y, on a mesh of x = 2 and y = 2,
+//
+//   %b = serrate.reshard %a : tensor<8x8xf32> to <@mesh, [{x}, {y}]>
+//
+// has the steps `Slice` and `ReduceScatter`, which partitioning builds as
+//
+//   %rows = tensor.extract_slice %a[%begin, 0] [4, 8] [1, 1] ...
+//   %b = serrate.reduce_scatter sum %rows on @mesh {y} dim 1 ...
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_SHARDING_RESHARD_H
 #define SERRATE_LIB_SHARDING_RESHARD_H
@@ -22,6 +33,9 @@ struct ReshardStep {
     MakePartial,
     MakeLocal,
   };
+  /// Empty for a step that does not communicate.
+  std::optional<CollectiveKind> getCollective() const;
+
   Kind kind;
   Sharding from, to;
   /// The group; for an exchange, the axes to spread the senders over.
@@ -37,14 +51,6 @@ llvm::SmallVector<ReshardStep, 2> planReshard(llvm::ArrayRef<int64_t> shape,
 
 /// Axes of size 1 split nothing.
 void dropUnitAxes(Sharding &sharding);
-
-/// Dynamic dimensions count as large.
-double estimateBytes(mlir::RankedTensorType type);
-
-/// What the busiest device sends: exact for the named collectives on even
-/// shards, and in time that does not depend on the size of the mesh.
-double estimateBytesSent(mlir::RankedTensorType type, const Sharding &from,
-                         const Sharding &to);
 
 /// Whether each device's part under `fine` lies in its part under `coarse`.
 bool isPrefix(const Split &coarse, const Split &fine);

@@ -12,14 +12,6 @@ using namespace mlir;
 
 namespace serrate {
 
-static constexpr std::array<std::pair<StringLiteral, ReshardStep::Kind>, 6>
-    collectiveKinds = {{{"all_reduce", ReshardStep::AllReduce},
-                        {"reduce_scatter", ReshardStep::ReduceScatter},
-                        {"all_gather", ReshardStep::AllGather},
-                        {"all_to_all", ReshardStep::AllToAll},
-                        {"permute", ReshardStep::Permute},
-                        {"exchange", ReshardStep::Exchange}}};
-
 static bool readFlag(Attribute attr) {
   auto flag = dyn_cast_or_null<BoolAttr>(attr);
   return flag ? flag.getValue() : attr != nullptr;
@@ -33,10 +25,12 @@ TargetInfo TargetInfo::of(Operation *function, const Mesh &mesh) {
     return target;
   target.staticShapes = readFlag(fields.get("static_shapes"));
   target.strict = readFlag(fields.get("strict"));
-  if (auto legal = fields.getAs<ArrayAttr>("collectives"))
-    for (auto [name, kind] : collectiveKinds)
-      if (!llvm::is_contained(legal.getAsValueRange<StringAttr>(), name))
-        target.forbidden |= 1U << kind;
+  if (auto legal = fields.getAs<ArrayAttr>("collectives")) {
+    target.allowed = 0;
+    for (StringRef name : legal.getAsValueRange<StringAttr>())
+      target.allowed |=
+          1U << llvm::to_underlying(symbolizeCollectiveKind(name).value());
+  }
   if (auto costs = fields.getAs<DictionaryAttr>("axis_costs"))
     for (StringAttr axis : mesh.getAxisNames())
       target.axisCosts.push_back(costs.get(axis) ? readAxisCost(costs.get(axis))
@@ -48,36 +42,6 @@ double TargetInfo::getCost(ArrayRef<Axis> axes) const {
   double cost = 0;
   for (Axis axis : axes)
     cost = std::max(cost, hasCosts() ? axisCosts[axis.meshAxis] : 1);
-  return cost;
-}
-
-double TargetInfo::estimateCost(RankedTensorType type, const Sharding &from,
-                                const Sharding &to) const {
-  if (allowsAll() && !hasCosts())
-    return estimateBytesSent(type, from, to);
-  double cost = 0;
-  for (const ReshardStep &step : planReshard(type.getShape(), from, to)) {
-    SmallVector<Axis, 2> group;
-    if (step.kind != ReshardStep::Exchange)
-      group = step.axes;
-    Sharding gathered = step.from;
-    for (auto [split, next] : llvm::zip_equal(gathered.dims, step.to.dims))
-      while (!isPrefix(split, next))
-        group.push_back(split.axes.pop_back_val());
-
-    // These follow Transforms/Legalize.cpp, roughly where little is allowed.
-    bool reduces = step.kind == ReshardStep::AllReduce ||
-                   step.kind == ReshardStep::ReduceScatter;
-    double bytes = estimateBytesSent(type, step.from, step.to);
-    if (!allows(step.kind) && (reduces || !allows(ReshardStep::Exchange))) {
-      if (step.kind == ReshardStep::ReduceScatter ||
-          step.kind == ReshardStep::AllGather)
-        bytes *= 2;
-      else if (!reduces)
-        bytes = estimateBytesSent(type, step.from, gathered);
-    }
-    cost += getCost(group) * bytes;
-  }
   return cost;
 }
 

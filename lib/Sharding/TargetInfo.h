@@ -15,20 +15,13 @@ public:
   /// The target of a function's module, which has been verified.
   static TargetInfo of(mlir::Operation *function, const Mesh &mesh);
 
-  /// Steps that don't communicate are always allowed.
-  bool allows(ReshardStep::Kind kind) const {
-    return (forbidden >> kind & 1) == 0;
+  bool allows(CollectiveKind kind) const {
+    return (allowed >> llvm::to_underlying(kind) & 1) != 0;
   }
-  bool allowsAll() const { return forbidden == 0; }
 
   /// That of the dearest axis.
   double getCost(llvm::ArrayRef<Axis> axes) const;
   bool hasCosts() const { return !axisCosts.empty(); }
-
-  /// As `estimateBytesSent`, for the collectives that stand in for forbidden
-  /// ones, and with each step weighed by its costliest axis.
-  double estimateCost(mlir::RankedTensorType type, const Sharding &from,
-                      const Sharding &to) const;
 
   /// Under `static_shapes`, leaves a rule only the splits that give all devices
   /// the same shapes.
@@ -38,7 +31,8 @@ public:
   bool strict = false;
 
 private:
-  uint32_t forbidden = 0;
+  /// One bit for each `CollectiveKind`.
+  uint32_t allowed = ~0U;
   /// One per mesh axis, or none.
   llvm::SmallVector<double, 4> axisCosts;
 };

@@ -29,6 +29,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.target` | module | [What the back end can run](embedding.md#the-target), and at what cost |
     | `serrate.local_of` | function | After propagation, the function that this is a copy of, for shards |
     | `serrate.shardings` | op | After propagation, one sharding per result (`unit` for a scalar) |
+    | `serrate.strategy` | op | After propagation, how an op that is split is to run |
     | `serrate.global_type` | argument, result | After partitioning, the type on one device |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
     | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
@@ -38,6 +39,7 @@ def Serrate_Dialect : Dialect {
     "::mlir::tensor::TensorDialect",
   ];
   let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let hasRegionResultAttrVerify = 1;
@@ -46,6 +48,18 @@ def Serrate_Dialect : Dialect {
 class Serrate_Enum<string name, string summary, list<I32EnumAttrCase> cases>
     : I32EnumAttr<name, summary, cases> {
   let cppNamespace = "::serrate";
+}
+
+// Each is named as its op is, and as `serrate.target` lists it.
+def Serrate_CollectiveKind : Serrate_Enum<"CollectiveKind", "collective", [
+  I32EnumAttrCase<"AllReduce", 0, "all_reduce">,
+  I32EnumAttrCase<"ReduceScatter", 1, "reduce_scatter">,
+  I32EnumAttrCase<"AllGather", 2, "all_gather">,
+  I32EnumAttrCase<"AllToAll", 3, "all_to_all">,
+  I32EnumAttrCase<"Permute", 4, "permute">,
+  I32EnumAttrCase<"Exchange", 5, "exchange">,
+]> {
+  let genSpecializedAttr = 0;
 }
 
 def Serrate_Combiner : Serrate_Enum<"Combiner", "way to combine values", [
@@ -139,6 +153,24 @@ def Serrate_ShardingAttr : Serrate_Attr<"Sharding", "sharding"> {
     "Combiner":$combiner,
     ArrayRefParameter<"AxisAttr", "axes of a pending reduction">:$partial,
     ArrayRefParameter<"AxisAttr", "axes of a pending prefix sum">:$local
+  );
+}
+
+def Serrate_StrategyAttr : Serrate_Attr<"Strategy", "strategy"> {
+  let summary = "How an op runs on a mesh";
+  let description = [{
+    One of the strategies that the op's rule offers, and one split for each of
+    the rule's factors. With `plain`, each device runs the op on its shards.
+    Unlike a sharding, a strategy may give one axis to two factors.
+
+    ```mlir
+    #serrate.strategy<plain, [{data}, {}, {model} ]>
+    #serrate.strategy<carry, [{}, {model} ]>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$kind,
+    ArrayRefParameter<"SplitAttr", "one per factor">:$factors
   );
 }
 

@@ -5,7 +5,7 @@
 
 include "serrate/IR/TensorOps.td"
 
-def Serrate_CoordinateOp : Serrate_Op<"coordinate", [Pure]> {
+def Serrate_CoordinateOp : Serrate_Op<"coordinate", [Pure, Serrate_UsesMesh]> {
   let summary = "This device's index along some axes";
   let description = [{
     The first axis is the major one.
@@ -17,14 +17,15 @@ def Serrate_CoordinateOp : Serrate_Op<"coordinate", [Pure]> {
   let arguments = (ins FlatSymbolRefAttr:$mesh, Serrate_Axes:$axes);
   let results = (outs Index:$result);
   let assemblyFormat = "`on` $mesh custom<Axes>($axes) attr-dict";
-  let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
 def Serrate_Windows : TypedArrayAttrBase<DenseI64ArrayAttr, "windows">;
 def Serrate_Counts : RankedTensorOf<[I64], [HasAnyRankOfPred<[1]>]>;
 
 def Serrate_ShardRangeOp
-    : Serrate_Op<"shard_range", [Pure, AttrSizedOperandSegments]> {
+    : Serrate_Op<"shard_range", [Pure, AttrSizedOperandSegments,
+                                 Serrate_UsesMesh]> {
   let summary = "This device's range of a dimension";
   let description = [{
     Gives the first index and the length of this device's part of a dimension
@@ -90,16 +91,27 @@ def Serrate_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
                     "::llvm::SmallVector<::serrate::Axis>", "getGroup">,
     InterfaceMethod<"Why the collective is there, or null.",
                     "::mlir::StringAttr", "getReasonAttr">,
+    InterfaceMethod<"Which collective it is. A switch on this has no default.",
+                    "::serrate::CollectiveKind", "getKind">,
+    InterfaceMethod<[{
+        The tensors that its traffic is proportional to: the operands, or the
+        result if that is the larger.
+      }], "::mlir::ValueRange", "getPayload">,
+    InterfaceMethod<"Whether all devices of the group get the same results.",
+                    "bool", "hasSharedResults">,
   ];
 }
 
 def Serrate_Network : Resource<"::serrate::NetworkResource">;
 
+// No method of the interface has a default, so a new collective that leaves one
+// out does not link.
 class Serrate_Collective<string mnemonic, list<Trait> traits = []>
     : Serrate_Op<mnemonic, traits # [
-        MemoryEffects<[MemWrite<Serrate_Network>]>,
-        DeclareOpInterfaceMethods<Serrate_CollectiveOpInterface, ["getGroup"]>]> {
+        MemoryEffects<[MemWrite<Serrate_Network>]>, Serrate_UsesMesh,
+        DeclareOpInterfaceMethods<Serrate_CollectiveOpInterface>]> {
   let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
 }
 
 // `sizes` holds the dynamic sizes of the result.

@@ -28,10 +28,13 @@ def Serrate_MeshOp : Serrate_Op<"mesh", [Symbol]> {
 def Serrate_Reify : DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
                                               ["reifyResultShapes"]>;
 
+// For an op that names a mesh, which it is then checked against.
+def Serrate_UsesMesh : DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
 // An op whose result has the type of its operand `input`.
-class Serrate_SameTypeOp<string mnemonic>
-    : Serrate_Op<mnemonic, [Pure, AllTypesMatch<["input", "result"]>,
-                            Serrate_Reify]> {
+class Serrate_SameTypeOp<string mnemonic, list<Trait> traits = []>
+    : Serrate_Op<mnemonic, traits # [Pure, AllTypesMatch<["input", "result"]>,
+                                     Serrate_Reify]> {
   let results = (outs AnyTensor:$result);
   let hasVerifier = 1;
   let extraClassDefinition = [{
@@ -61,7 +64,16 @@ class Serrate_ShapedOp<string mnemonic, list<Trait> traits = []>
   }] # extraDeclarations;
 }
 
-def Serrate_ConstrainOp : Serrate_SameTypeOp<"constrain"> {
+// An op that only says how its result is sharded.
+class Serrate_AnnotationOp<string mnemonic>
+    : Serrate_SameTypeOp<mnemonic, [Serrate_UsesMesh]> {
+  let assemblyFormat =
+    "$input `:` type($input) `to` custom<Sharding>($sharding) attr-dict";
+  let hasVerifier = 0;
+  let hasFolder = 1;
+}
+
+def Serrate_ConstrainOp : Serrate_AnnotationOp<"constrain"> {
   let summary = "Requires a sharding of its result";
   let description = [{
     The identity on values. Other uses of the operand are not constrained.
@@ -71,11 +83,9 @@ def Serrate_ConstrainOp : Serrate_SameTypeOp<"constrain"> {
     ```
   }];
   let arguments = (ins AnyTensor:$input, Serrate_AnySharding:$sharding);
-  let assemblyFormat =
-    "$input `:` type($input) `to` custom<Sharding>($sharding) attr-dict";
 }
 
-def Serrate_ReshardOp : Serrate_SameTypeOp<"reshard"> {
+def Serrate_ReshardOp : Serrate_AnnotationOp<"reshard"> {
   let summary = "Changes a tensor's sharding";
   let description = [{
     The identity on values. Propagation inserts one for each change of layout,
@@ -87,8 +97,6 @@ def Serrate_ReshardOp : Serrate_SameTypeOp<"reshard"> {
   }];
   let arguments = (ins AnyTensor:$input, Serrate_AnySharding:$sharding,
                        OptionalAttr<StrAttr>:$reason);
-  let assemblyFormat =
-    "$input `:` type($input) `to` custom<Sharding>($sharding) attr-dict";
 }
 
 def Serrate_TransposeOp : Serrate_ShapedOp<"transpose", [AlwaysSpeculatable]> {
@@ -108,6 +116,7 @@ def Serrate_TransposeOp : Serrate_ShapedOp<"transpose", [AlwaysSpeculatable]> {
     /// The permutation without negative entries.
     ::llvm::SmallVector<int64_t> getSourceDims();
   }];
+  let hasFolder = 1;
 }
 
 def Serrate_IndexTensor : RankedTensorOf<[AnySignlessIntegerOrIndex]>;
