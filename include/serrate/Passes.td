@@ -1,4 +1,4 @@
-//===- Passes.td - The four stages -------------------------*- tablegen -*-===//
+//===- Passes.td - The four stages and their steps ---------*- tablegen -*-===//
 
 #ifndef SERRATE_PASSES_TD
 #define SERRATE_PASSES_TD
@@ -15,16 +15,21 @@ class Serrate_Stage<string argument> : Pass<argument, "::mlir::ModuleOp"> {
   ];
 }
 
+// One step of a stage. See lib/Transforms/RewritePass.h.
+class Serrate_Rewrite<string argument> : Serrate_Stage<argument> {
+  let baseClass = "::serrate::RewritePass";
+}
+
 def NormalizePass : Serrate_Stage<"serrate-normalize"> {
   let summary = "Turns what front ends emit into what rules can read";
   let description = [{
-    - Rewrites placements as shardings.
-    - Inlines calls, keeping the callees' annotations as constraints.
-    - Decomposes aggregates such as `linalg.softmax`.
-    - Joins chains of reshapes, and undoes flattening around a contraction.
-    - Turns `tensor.extract` in linalg bodies into operands or `serrate.gather`.
-    - Raises scatter loops and windowed running sums.
-    - Fuses padding into a reduction over the width, or into unpadding.
+    Runs `--serrate-inline-calls`, `--serrate-drop-unused-globals`,
+    `--serrate-convert-notations`, `--serrate-generalize`,
+    `--serrate-raise-gathers`, `--serrate-detach-inits`, `--serrate-raise-scans`,
+    `--serrate-unflatten` with `--serrate-join-reshapes`,
+    `--serrate-raise-scatters`, `--serrate-decompose` and
+    `--serrate-fuse-padding`, in that order. They leave an op that has a
+    `serrate.rule` as it is.
   }];
 }
 
@@ -37,13 +42,29 @@ def InferShapesPass : Serrate_Stage<"serrate-infer-shapes"> {
   }];
 }
 
+def SetOptionsPass : Pass<"serrate-set-options", "::mlir::ModuleOp"> {
+  let summary = "Records options such as the hardware in the module";
+  let description = [{
+    Writes the [options of the commands](commands.md#options) into the module's
+    `serrate.target`, where later passes and `serrate plan` read them. A
+    hardware file is copied there. `--serrate-spmd` runs this pass first if it is
+    given such an option, as in `--serrate-spmd=hardware=a100`.
+  }];
+  let dependentDialects = ["::serrate::SerrateDialect"];
+  let options = [
+    ListOption<"values", "values", "std::string",
+               "The options, as in hardware=a100">,
+  ];
+}
+
 def PropagatePass : Serrate_Stage<"serrate-propagate"> {
   let summary = "Gives every tensor a sharding";
   let description = [{
     Afterwards every argument and result has a `serrate.sharding`, every op with
-    tensor results has `serrate.shardings`, and every change of layout is a
-    `serrate.reshard` that holds its reason. An op with no rule runs on whole
-    operands; if that costs communication, a remark says how much.
+    tensor results has `serrate.shardings`, every op that is split has a
+    `serrate.strategy`, and every change of layout is a `serrate.reshard` that
+    holds its reason. An op with no rule runs on whole operands; if that costs
+    communication, a remark says how much.
 
     The options that describe the target are recorded in the module's
     `serrate.target`, which partitioning also obeys.
@@ -68,10 +89,143 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
   let summary = "Builds the program that every device runs";
   let description = [{
     Checks the shardings that propagation left, gives every tensor its local
-    type, and turns reshards into slices and collectives. Independent small
-    all-reduces on the same axes become one. A collective that `serrate.target`
-    forbids is built from those that it allows.
+    type, and turns reshards into slices and collectives. It then runs
+    `--serrate-remove-leftovers`, `--serrate-legalize-collectives` and
+    `--serrate-combine-all-reduces`.
   }];
+}
+
+def InlineCallsPass : Serrate_Rewrite<"serrate-inline-calls"> {
+  let summary = "Inlines calls, keeping the callees' annotations";
+  let description = [{
+    An annotation on a callee's signature becomes a `serrate.constrain`. Calls
+    stay if they are recursive, have a `serrate.rule`, or if the callee is
+    external, `no_inline` or has several blocks. A result of more than 20
+    million ops is an error.
+  }];
+}
+
+def DropUnusedGlobalsPass : Serrate_Rewrite<"serrate-drop-unused-globals"> {
+  let summary = "Erases private globals that nothing refers to";
+  let description = [{
+    Meshes and functions stay.
+  }];
+}
+
+def ConvertNotationsPass : Serrate_Rewrite<"serrate-convert-notations"> {
+  let summary = "Rewrites placements and partition specs as shardings";
+  let description = [{
+    A `serrate.constrain` inside an unregistered op is an error, since
+    propagation would not see it. A `serrate.rule` that restates its op's own is
+    dropped.
+  }];
+}
+
+def GeneralizePass : Serrate_Rewrite<"serrate-generalize"> {
+  let summary = "Turns elementwise ops on tensors into linalg.generic";
+  let description = [{
+    This covers `tensor.generate`, and each op with MLIR's elementwise traits,
+    such as those of `arith` and `math`.
+  }];
+}
+
+def RaiseGathersPass : Serrate_Rewrite<"serrate-raise-gathers"> {
+  let summary = "Turns reads in a linalg body into operands and gathers";
+  let description = [{
+    A `tensor.extract` at an affine function of the loops becomes an operand.
+    Any other becomes a `serrate.gather`, after a check of its bounds. An
+    `scf.if` that only guards a read becomes a select.
+  }];
+}
+
+def DetachInitsPass : Serrate_Rewrite<"serrate-detach-inits"> {
+  let summary = "Gives an empty tensor to each output that is only overwritten";
+  let description = [{
+    Otherwise the sharding of its old value would be tied to the result's.
+  }];
+}
+
+def RaiseScansPass : Serrate_Rewrite<"serrate-raise-scans"> {
+  let summary = "Turns windowed running reductions into serrate.scan";
+  let description = [{
+    The window must reach all earlier entries, or all later ones, through a
+    `tensor.pad` with the reduction's identity. JAX writes `cumsum` so.
+  }];
+}
+
+def JoinReshapesPass : Serrate_Rewrite<"serrate-join-reshapes"> {
+  let summary = "Makes chains of reshapes merge as few dimensions as they can";
+  let description = [{
+    It also turns `tensor.reshape` into expansions and collapses, and a slice of
+    one row of integers, with the collapse after it, into one slice.
+  }];
+}
+
+def UnflattenPass : Serrate_Rewrite<"serrate-unflatten"> {
+  let summary = "Undoes the merging of dimensions around a contraction";
+  let description = [{
+    A product over batch x heads gets one loop for each, so that either can be
+    split. The collapse moves behind it, and behind elementwise ops that follow.
+    Reshapes are joined on the way, as by `--serrate-join-reshapes`.
+  }];
+}
+
+def RaiseScattersPass : Serrate_Rewrite<"serrate-raise-scatters"> {
+  let summary = "Turns loops that combine values into a table into serrate.scatter";
+  let description = [{
+    The loops count up from 0 in steps of 1, and may guard the update with one
+    `scf.if`.
+  }];
+}
+
+def DecomposePass : Serrate_Rewrite<"serrate-decompose"> {
+  let summary = "Expands aggregates such as linalg.softmax into their parts";
+  let description = [{
+    It expands each op with `AggregatedOpInterface` that is not a structured op.
+    A softmax of f16 is computed in f32.
+  }];
+}
+
+def FusePaddingPass : Serrate_Rewrite<"serrate-fuse-padding"> {
+  let summary = "Makes reductions and unpaddings of a padded tensor read its values";
+  let description = [{
+    The [jagged guide](jagged.md#padding-that-is-never-built) lists the cases.
+  }];
+}
+
+def RemoveLeftoversPass : Serrate_Rewrite<"serrate-remove-leftovers"> {
+  let summary = "Erases what nothing uses from a partitioned module";
+  let description = [{
+    That includes collectives. One of each index constant stays, at the start of
+    its function.
+  }];
+}
+
+def LegalizeCollectivesPass : Serrate_Rewrite<"serrate-legalize-collectives"> {
+  let summary = "Builds the collectives that the target lacks from those that it has";
+  let description = [{
+    It reads the module's [`serrate.target`](embedding.md#the-target). Any one
+    collective other than `permute` is enough for every program.
+  }];
+}
+
+def CombineAllReducesPass : Serrate_Rewrite<"serrate-combine-all-reduces"> {
+  let summary = "Makes one all-reduce of several small ones";
+  let description = [{
+    They must not depend on each other, have at most 1 MiB each, and agree in
+    their axes, reduction and element type.
+  }];
+}
+
+def PrintRulesPass : Pass<"serrate-print-rules", "::mlir::ModuleOp"> {
+  let summary = "Writes each op's rule on it, as its serrate.rule";
+  let description = [{
+    A `linalg.matmul` gets `serrate.rule = "mk,kn->mn"`. The module means what
+    it did before, since a rule that restates an op's own changes nothing. What
+    [the syntax](embedding.md#rules-without-c) can't say follows in a comment.
+    Control flow, and ops that have no rule, get no attribute.
+  }];
+  let dependentDialects = ["::serrate::SerrateDialect"];
 }
 
 #endif // SERRATE_PASSES_TD

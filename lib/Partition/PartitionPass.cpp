@@ -4,14 +4,8 @@
 #include "IR/Stage.h"
 #include "Partition/RuledOp.h"
 #include "Sharding/Halves.h"
-#include "Transforms/Legalize.h"
-#include "Transforms/Tidy.h"
-#include "serrate/Passes.h"
-
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "Sharding/TargetInfo.h"
+#include "Transforms/RewritePass.h"
 
 using namespace mlir;
 
@@ -48,48 +42,14 @@ public:
       return failure();
     }
     original->erase();
-    removeLeftovers(*local);
     function.setType(builder.getFunctionType(
         local->getArgumentTypes(), local->getTerminator()->getOperandTypes()));
     function.setAllArgAttrs(argumentAttrs);
     function.setAllResultAttrs(resultAttrs);
-    if (failed(requireRuleToHold()) || failed(obeyTarget(*local)))
-      return failure();
-    combineAllReduces(*local);
     return success();
   }
 
 private:
-  LogicalResult obeyTarget(Block &local) {
-    TargetInfo target = TargetInfo::of(function, emit.mesh);
-    if (!target.allowsAll() || target.hasCosts()) {
-      if (failed(legalizeCollectives(local, emit.mesh, target)))
-        return failure();
-      removeLeftovers(local);
-    }
-    return target.staticShapes ? requireStaticShapes(local) : success();
-  }
-
-  /// A function's rule promises that each device can run it on its own shards.
-  LogicalResult requireRuleToHold() {
-    auto original = function->getAttrOfType<StringAttr>(localOfAttrName);
-    if (!original)
-      return success();
-    auto report = [&](CollectiveOpInterface op) -> WalkResult {
-      InFlightDiagnostic error = emitError(function.getLoc());
-      error << "the body of @" << original.getValue()
-            << " does not follow its serrate.rule: on the shards that the "
-               "rule gives it, it needs an "
-            << (isa<PermuteOp, ReduceScatterOp>(op)
-                    ? "exchange of data"
-                    : op->getName().stripDialect());
-      if (StringAttr reason = op.getReasonAttr())
-        error.attachNote(op.getLoc()) << reason.getValue();
-      return error;
-    };
-    return failure(function.walk(report).wasInterrupted());
-  }
-
   /// Reads the annotation of an argument or result, and adds its global type.
   FailureOr<const Sharding *> readSignature(NamedAttrList &attrs, Value value,
                                             Operation *at) {
@@ -355,12 +315,60 @@ void partitionDeclaration(func::FuncOp function) {
       FunctionType::get(function.getContext(), arguments, results));
 }
 
+/// A function's rule promises that each device can run it on its own shards.
+LogicalResult requireRuleToHold(func::FuncOp function) {
+  auto original = function->getAttrOfType<StringAttr>(localOfAttrName);
+  if (!original)
+    return success();
+  auto report = [&](CollectiveOpInterface op) -> WalkResult {
+    InFlightDiagnostic error = emitError(function.getLoc());
+    error << "the body of @" << original.getValue()
+          << " does not follow its serrate.rule: on the shards that the "
+             "rule gives it, it needs an "
+          << (isa<PermuteOp, ReduceScatterOp>(op)
+                  ? "exchange of data"
+                  : op->getName().stripDialect());
+    if (StringAttr reason = op.getReasonAttr())
+      error.attachNote(op.getLoc()) << reason.getValue();
+    return error;
+  };
+  return failure(function.walk(report).wasInterrupted());
+}
+
+/// If the target asks for static shapes, reports the first dynamic one.
+LogicalResult requireStaticShapes(func::FuncOp function, const Mesh &mesh) {
+  if (!TargetInfo::of(function, mesh).staticShapes)
+    return success();
+  Block &entry = function.front();
+  auto check = [](ValueRange values) -> WalkResult {
+    for (Value value : values)
+      if (auto type = dyn_cast<TensorType>(value.getType());
+          type && !type.hasStaticShape())
+        return emitError(value.getLoc())
+               << "the target takes only static shapes, but a device would "
+                  "hold "
+               << type
+               << " here; its sizes must be static, and each split of it even "
+                  "and not by jagged rows";
+    return success();
+  };
+  return failure(
+      check(entry.getArguments()).wasInterrupted() ||
+      entry.walk([&](Operation *op) { return check(op->getResults()); })
+          .wasInterrupted());
+}
+
 struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(refusePartitioned(module)))
+    if (failed(refusePartitioned(module)) || failed(partition(module)))
       return signalPassFailure();
+    setStage(module, "partitioned");
+  }
+
+  LogicalResult partition(ModuleOp module) {
     DenseSet<StringAttr> called = findCalledFunctions(module);
+    SmallVector<std::pair<func::FuncOp, Mesh>> partitioned;
     for (auto function : module.getOps<func::FuncOp>()) {
       function->removeDiscardableAttr(ruleAttrName);
       bool takesShards = function->hasAttr(localOfAttrName);
@@ -370,15 +378,33 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         continue;
       }
       FailureOr<Mesh> mesh = Mesh::of(function);
-      if (failed(mesh) ||
-          (mesh->getName() &&
-           failed(FunctionPartitioner(
-                      function, *mesh,
-                      !takesShards && called.contains(function.getNameAttr()))
-                      .run())))
-        return signalPassFailure();
+      if (failed(mesh))
+        return failure();
+      if (!mesh->getName())
+        continue;
+      bool isCalled = !takesShards && called.contains(function.getNameAttr());
+      if (failed(FunctionPartitioner(function, *mesh, isCalled).run()))
+        return failure();
+      partitioned.emplace_back(function, *mesh);
     }
-    setStage(module, "partitioned");
+    if (failed(runSteps({createRemoveLeftoversPass})))
+      return failure();
+    for (auto [function, mesh] : partitioned)
+      if (failed(requireRuleToHold(function)))
+        return failure();
+    if (module->hasAttr(targetAttrName) &&
+        failed(runSteps(
+            {createLegalizeCollectivesPass, createRemoveLeftoversPass})))
+      return failure();
+    for (auto [function, mesh] : partitioned)
+      if (failed(requireStaticShapes(function, mesh)))
+        return failure();
+    return runSteps({createCombineAllReducesPass});
+  }
+
+  LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {
+    OpPassManager steps = RewritePass::buildSteps(passes);
+    return runPipeline(steps, getOperation());
   }
 };
 

@@ -14,6 +14,9 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Debug.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -59,6 +62,35 @@ static llvm::Expected<int> optimize(llvm::StringRef inputPath,
   return 0;
 }
 
+/// An LLVM that was built without assertions has no `--debug-only`, though
+/// Serrate's own code has its `LLVM_DEBUG`.
+static void addDebugOption() {
+#ifndef NDEBUG
+  if (llvm::cl::getRegisteredOptions().contains("debug-only"))
+    return;
+  static std::vector<std::string> names;
+  static llvm::cl::list<std::string> option(
+      "debug-only", llvm::cl::CommaSeparated, llvm::cl::value_desc("pass"),
+      llvm::cl::desc("Print what these of Serrate's passes do"),
+      llvm::cl::callback([](const std::string &name) {
+        names.push_back(name);
+        auto types = llvm::map_to_vector(
+            names, [](const std::string &each) { return each.c_str(); });
+        llvm::setCurrentDebugTypes(types.data(), types.size());
+        llvm::DebugFlag = true;
+      }));
+#endif
+}
+
+/// Such an LLVM would also answer `--stats` by saying that it has none.
+static void printStatistics() {
+  if (!llvm::AreStatisticsEnabled())
+    return;
+  llvm::PrintStatistics(llvm::errs());
+  llvm::ResetStatistics();
+  llvm::cl::getRegisteredOptions().lookup("stats")->reset();
+}
+
 static llvm::Expected<int> run(int argc, char **argv,
                                mlir::DialectRegistry &registry) {
   auto [inputPath, outputPath] = mlir::registerAndParseCLIOptions(
@@ -68,7 +100,10 @@ static llvm::Expected<int> run(int argc, char **argv,
   if (config.shouldShowDialects() || config.shouldListPasses())
     return mlir::asMainReturnCode(mlir::MlirOptMain(
         llvm::outs(), llvm::MemoryBuffer::getMemBuffer(""), registry, config));
-  return optimize(inputPath, outputPath, registry, config);
+  llvm::Expected<int> status =
+      optimize(inputPath, outputPath, registry, config);
+  printStatistics();
+  return status;
 }
 
 int main(int argc, char **argv) {
@@ -83,6 +118,7 @@ int main(int argc, char **argv) {
 #ifdef SERRATE_HAS_LOWERING
   serrate::registerSerrateLoweringPasses();
 #endif
+  addDebugOption();
   auto runHere = [&] { return run(argc, argv, registry); };
   return serrate::finishCommand("serrate-opt",
                                 serrate::runOnLargeStack(runHere));
