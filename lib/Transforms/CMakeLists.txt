@@ -1,14 +1,23 @@
 serrate_add_library(SerrateTransforms
   SOURCES
-    Calls.cpp
-    Extracts.cpp
+    CombineAllReduces.cpp
+    ConvertNotations.cpp
+    Decompose.cpp
+    DetachInits.cpp
+    DropUnusedGlobals.cpp
+    FusePadding.cpp
+    Generalize.cpp
     InferShapesPass.cpp
-    Legalize.cpp
+    InlineCalls.cpp
+    JoinReshapes.cpp
+    LegalizeCollectives.cpp
     NormalizePass.cpp
     Outliner.cpp
-    Padding.cpp
-    Reductions.cpp
-    Reshapes.cpp
-    Scatter.cpp
-    Tidy.cpp
-  LINK SerrateAnalysis)
+    PrintRules.cpp
+    RaiseGathers.cpp
+    RaiseScans.cpp
+    RaiseScatters.cpp
+    RemoveLeftovers.cpp
+    RewritePass.cpp
+    Unflatten.cpp
+  LINK SerrateCost)

@@ -1,6 +1,6 @@
 //===- InferShapesPass.cpp - Refining types from shapes alone -------------===//
 
-#include "Analysis/ShapeAnalysis.h"
+#include "Analysis/SizeAnalysis.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -112,7 +112,7 @@ public:
     for (Operation *op : dynamicOps)
       if (failed(inferForward(op)))
         return failure();
-    if (failed(shapes.run(function)))
+    if (failed(shapes.verify()))
       return failure();
     for (Operation *op : dynamicOps) {
       exposeFullSlices(op);
@@ -123,8 +123,7 @@ public:
     if (casts.empty())
       return success();
     // Folding also traces the slices' sizes back to where they came from.
-    shapes = ShapeAnalysis();
-    if (failed(foldCasts()) || failed(shapes.run(function)))
+    if (failed(foldCasts()) || failed(shapes.verify()))
       return failure();
     function.walk(
         [&](OffsetSizeAndStrideOpInterface slice) { exposeFullSlices(slice); });
@@ -299,7 +298,7 @@ private:
   func::FuncOp function;
   OpBuilder builder;
   bool isCalled;
-  ShapeAnalysis shapes;
+  SizeAnalysis shapes{function};
   SmallVector<Operation *> casts;
 };
 

@@ -1,9 +1,21 @@
 //===- Outliner.h - Parts of a body as tensors of their own -----*- C++ -*-===//
+//
+// A gather takes its positions as a tensor, but a front end computes them one
+// at a time, inside a body that loops over (i, j):
+//
+//   %row = arith.addi %id, %one       // %id is entry i of %ids
+//   %entry = tensor.extract %table[%row, %j]
+//
+// Outlining %row builds an op of its own, over just the loops that it needs:
+//
+//   %rows = linalg.generic ... ins(%ids) { arith.addi %id, %one }
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_TRANSFORMS_OUTLINER_H
 #define SERRATE_LIB_TRANSFORMS_OUTLINER_H
 
-#include "Transforms/Rewrites.h"
+#include "Transforms/RewritePass.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/SmallBitVector.h"

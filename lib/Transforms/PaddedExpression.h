@@ -1,7 +1,9 @@
 //===- PaddedExpression.h - Elementwise ops on padded tensors ---*- C++ -*-===//
 //
 // An elementwise function of padded tensors is the padding of that function of
-// their values.
+// their values. The filler goes through the function too:
+//
+//   exp(pad(%values, filler 0.0))  =  pad(exp(%values), filler 1.0)
 //
 //===----------------------------------------------------------------------===//
 

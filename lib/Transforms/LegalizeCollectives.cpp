@@ -1,35 +1,34 @@
-//===- Legalize.cpp - Keeping to what the target can run ------------------===//
+//===- LegalizeCollectives.cpp - Keeping to what the target can run -------===//
 //
 // Every collective is a gather or a reduction over its group, and then a slice.
 // Gathers and reductions can in turn be built from each other, so any one
-// collective other than `permute` is enough for every program.
+// collective other than `permute` is enough for every program. On a target that
+// has only `all_reduce`,
+//
+//   %part = serrate.reduce_scatter sum %x on @mesh {model} dim 0 ...
+//
+// becomes
+//
+//   %sum = serrate.all_reduce sum %x on @mesh {model} ...
+//   %part = tensor.extract_slice %sum[%begin] [%length] [1] ...
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Legalize.h"
-
 #include "Sharding/DeviceBuilder.h"
-#include "serrate/IR/Ops.h"
+#include "Sharding/TargetInfo.h"
+#include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace serrate {
 
-static ReshardStep::Kind getKind(Operation *collective) {
-  return TypeSwitch<Operation *, ReshardStep::Kind>(collective)
-      .Case([](AllReduceOp) { return ReshardStep::AllReduce; })
-      .Case([](ReduceScatterOp) { return ReshardStep::ReduceScatter; })
-      .Case([](AllGatherOp) { return ReshardStep::AllGather; })
-      .Case([](AllToAllOp) { return ReshardStep::AllToAll; })
-      .Case([](PermuteOp) { return ReshardStep::Permute; })
-      .Default(ReshardStep::Exchange);
-}
+#define GEN_PASS_DEF_LEGALIZECOLLECTIVESPASS
+#include "serrate/Passes.h.inc"
 
 static DimCut chunksOver(ArrayRef<Axis> axes) {
   return {Split{SmallVector<Axis, 2>(axes)}};
@@ -53,25 +52,34 @@ public:
   }
 
   bool canMove() const {
-    return target.allows(ReshardStep::AllGather) ||
-           target.allows(ReshardStep::AllToAll) ||
-           target.allows(ReshardStep::Exchange);
+    return target.allows(CollectiveKind::AllGather) ||
+           target.allows(CollectiveKind::AllToAll) ||
+           target.allows(CollectiveKind::Exchange);
   }
   bool canReduce() const {
-    return target.allows(ReshardStep::AllReduce) ||
-           target.allows(ReshardStep::ReduceScatter);
+    return target.allows(CollectiveKind::AllReduce) ||
+           target.allows(CollectiveKind::ReduceScatter);
   }
 
-  Value replace(OpResult result) {
-    Value input = result.getOwner()->getOperand(result.getResultNumber());
-    Value replacement =
-        TypeSwitch<Operation *, Value>(result.getOwner())
-            .Case([&](AllReduceOp op) {
-              return reduceOver(input, op.getGroup(), op.getCombiner());
-            })
-            .Case<ReduceScatterOp, AllGatherOp, AllToAllOp, PermuteOp,
-                  ExchangeOp>([&](auto op) { return rebuild(op); });
-    return cast(replacement, result.getType());
+  using DeviceBuilder::cast;
+
+  Value replace(CollectiveOpInterface op, unsigned result) {
+    switch (op.getKind()) {
+    case CollectiveKind::AllReduce:
+      return reduceOver(op->getOperand(result), op.getGroup(),
+                        llvm::cast<AllReduceOp>(*op).getCombiner());
+    case CollectiveKind::ReduceScatter:
+      return rebuild(llvm::cast<ReduceScatterOp>(*op));
+    case CollectiveKind::AllGather:
+      return rebuild(llvm::cast<AllGatherOp>(*op));
+    case CollectiveKind::AllToAll:
+      return rebuild(llvm::cast<AllToAllOp>(*op));
+    case CollectiveKind::Permute:
+      return rebuild(llvm::cast<PermuteOp>(*op));
+    case CollectiveKind::Exchange:
+      return rebuild(llvm::cast<ExchangeOp>(*op));
+    }
+    llvm_unreachable("unknown collective");
   }
 
 private:
@@ -129,7 +137,7 @@ private:
 
   /// As `move`, but without an exchange unless that is allowed.
   Value recut(Shard shard, ArrayRef<DimCut> to) {
-    if (target.allows(ReshardStep::Exchange))
+    if (target.allows(CollectiveKind::Exchange))
       return move(shard, to);
     for (auto [dim, cut] : llvm::enumerate(shard.cuts)) {
       const DimCut &next = to[dim];
@@ -169,11 +177,13 @@ private:
     ReshardStep step{ReshardStep::AllGather};
     step.axes.assign(axes.begin(), axes.end());
     step.joinDim = dim;
-    if (target.allows(step.kind) || target.allows(ReshardStep::Exchange)) {
+    if (target.allows(CollectiveKind::AllGather) ||
+        target.allows(CollectiveKind::Exchange)) {
       Shard shard = asShard(local, dim, size, axes);
       SmallVector<DimCut> whole(shard.cuts.size());
-      return target.allows(step.kind) ? collective(step, shard, whole)
-                                      : move(shard, whole);
+      return target.allows(CollectiveKind::AllGather)
+                 ? collective(step, shard, whole)
+                 : move(shard, whole);
     }
     step.kind = ReshardStep::AllToAll;
     step.joinDim = dim + 1;
@@ -232,10 +242,10 @@ private:
   }
 
   Value reduceOver(Value local, ArrayRef<Axis> axes, Combiner combiner) {
-    if (target.allows(ReshardStep::AllReduce))
+    if (target.allows(CollectiveKind::AllReduce))
       return allReduce(local, axes, combiner);
     int64_t count = getGroupSize(axes);
-    if (!target.allows(ReshardStep::ReduceScatter))
+    if (!target.allows(CollectiveKind::ReduceScatter))
       return combinePieces(gather(addUnitDims(local, 0), 0, index(count), axes),
                            count, combiner);
     for (auto [dim, size] :
@@ -293,51 +303,59 @@ static void narrowSpread(ExchangeOp op, const Mesh &mesh,
   op.setSpreadAttr(spread.empty() ? ArrayAttr() : mesh.toAttr(spread));
 }
 
-LogicalResult legalizeCollectives(Block &entry, const Mesh &mesh,
-                                  const TargetInfo &target) {
-  auto legalize = [&](CollectiveOpInterface op) -> WalkResult {
-    if (auto exchange = dyn_cast<ExchangeOp>(op.getOperation()))
-      narrowSpread(exchange, mesh, target);
-    if (target.allows(getKind(op)))
+static LogicalResult legalize(CollectiveOpInterface op, const Mesh &mesh,
+                              const TargetInfo &target) {
+  if (auto exchange = dyn_cast<ExchangeOp>(op.getOperation()))
+    narrowSpread(exchange, mesh, target);
+  if (target.allows(op.getKind()))
+    return success();
+  OpBuilder builder(op);
+  Legalizer legalizer(builder, op, mesh, target);
+  if ((!legalizer.canMove() && !legalizer.canReduce()) ||
+      !getElementTypeOrSelf(op->getOperand(0)).isSignlessIntOrIndexOrFloat()) {
+    InFlightDiagnostic error = emitError(op.getLoc());
+    error << "the target has no " << op->getName().stripDialect()
+          << ", nor collectives to build one from for "
+          << op->getOperand(0).getType();
+    if (StringAttr reason = op.getReasonAttr())
+      error.attachNote() << reason.getValue();
+    return error;
+  }
+  for (OpResult result : op->getResults())
+    result.replaceAllUsesWith(legalizer.cast(
+        legalizer.replace(op, result.getResultNumber()), result.getType()));
+  op.erase();
+  return success();
+}
+
+namespace {
+
+struct LegalizeCollectivesPass
+    : impl::LegalizeCollectivesPassBase<LegalizeCollectivesPass> {
+  LogicalResult rewrite() override {
+    if (!getOperation()->hasAttr(targetAttrName))
       return success();
-    OpBuilder builder(op);
-    Legalizer legalizer(builder, op, mesh, target);
-    if ((!legalizer.canMove() && !legalizer.canReduce()) ||
-        !getElementTypeOrSelf(op->getOperand(0))
-             .isSignlessIntOrIndexOrFloat()) {
-      InFlightDiagnostic error = emitError(op.getLoc());
-      error << "the target has no " << op->getName().stripDialect()
-            << ", nor collectives to build one from for "
-            << op->getOperand(0).getType();
-      if (StringAttr reason = op.getReasonAttr())
-        error.attachNote() << reason.getValue();
-      return error;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      FailureOr<Mesh> mesh = Mesh::of(function);
+      if (failed(mesh))
+        return failure();
+      if (!mesh->getName())
+        continue;
+      TargetInfo target = TargetInfo::of(function, *mesh);
+      SmallVector<CollectiveOpInterface> collectives;
+      function.walk([&](CollectiveOpInterface op) {
+        if (!target.allows(op.getKind()) ||
+            (target.hasCosts() && isa<ExchangeOp>(*op)))
+          collectives.push_back(op);
+      });
+      noteChanges(collectives.size());
+      for (CollectiveOpInterface op : collectives)
+        if (failed(legalize(op, *mesh, target)))
+          return failure();
     }
-    for (OpResult result : op->getResults())
-      result.replaceAllUsesWith(legalizer.replace(result));
-    op.erase();
     return success();
-  };
-  return failure(entry.walk(legalize).wasInterrupted());
-}
+  }
+};
 
-LogicalResult requireStaticShapes(Block &entry) {
-  auto check = [](ValueRange values) -> WalkResult {
-    for (Value value : values)
-      if (auto type = dyn_cast<TensorType>(value.getType());
-          type && !type.hasStaticShape())
-        return emitError(value.getLoc())
-               << "the target takes only static shapes, but a device would "
-                  "hold "
-               << type
-               << " here; its sizes must be static, and each split of it even "
-                  "and not by jagged rows";
-    return success();
-  };
-  return failure(
-      check(entry.getArguments()).wasInterrupted() ||
-      entry.walk([&](Operation *op) { return check(op->getResults()); })
-          .wasInterrupted());
-}
-
+} // namespace
 } // namespace serrate

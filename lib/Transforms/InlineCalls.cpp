@@ -1,10 +1,15 @@
-//===- Calls.cpp - Inlining -----------------------------------------------===//
+//===- InlineCalls.cpp - Calls as the bodies of their callees -------------===//
+//
+// Upstream's inliner would lose the annotations on a callee's signature, which
+// here become constraints, and has no limit on what nested calls multiply to.
+//
+//===----------------------------------------------------------------------===//
 
 #include "IR/DeclaredRule.h"
 #include "IR/DeviceForm.h"
 #include "IR/Stage.h"
 #include "IR/Symbols.h"
-#include "Transforms/Rewrites.h"
+#include "Transforms/RewritePass.h"
 
 #include "mlir/Analysis/CallGraph.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,6 +21,9 @@ using func::CallOp;
 using func::FuncOp;
 
 namespace serrate {
+
+#define GEN_PASS_DEF_INLINECALLSPASS
+#include "serrate/Passes.h.inc"
 
 static Value constrain(OpBuilder &builder, Value value, Attribute sharding,
                        Location loc) {
@@ -185,12 +193,18 @@ private:
   DenseMap<FuncOp, double> sizes;
 };
 
+struct InlineCallsPass : impl::InlineCallsPassBase<InlineCallsPass> {
+  LogicalResult rewrite() override {
+    size_t calls = findAll(isNameOf<CallOp>).size();
+    // With other functions, a scalar body may call one too.
+    if (calls == 0)
+      calls = llvm::hasSingleElement(getOperation().getOps<FuncOp>())
+                  ? 0
+                  : findCalledFunctions(getOperation()).size();
+    noteChanges(calls);
+    return calls == 0 ? success() : CallInliner(getOperation()).run();
+  }
+};
+
 } // namespace
-
-LogicalResult inlineCalls(ModuleOp module) {
-  if (findCalledFunctions(module).empty())
-    return success();
-  return CallInliner(module).run();
-}
-
 } // namespace serrate

@@ -1,8 +1,22 @@
-//===- Padding.cpp - Padded tensors that need not be built ----------------===//
+//===- FusePadding.cpp - Padded tensors that need not be built ------------===//
+//
+// A sum over the width of a padded tensor,
+//
+//   %padded = serrate.jagged_to_padded %values, %offsets ...
+//   %sums = linalg.reduce ins(%padded ...) dimensions = [1]
+//
+// reads the values instead, and adds the filler once for each missing entry:
+//
+//   %rows = serrate.segment_reduce sum %values, %offsets ...
+//   %sums = linalg.generic ... ins(%rows ...)
+//
+// Unpadding a padded tensor likewise becomes a `serrate.jagged_select`.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Sharding/Halves.h"
 #include "Transforms/PaddedExpression.h"
-#include "Transforms/Rewrites.h"
+#include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -13,6 +27,9 @@ using namespace mlir;
 using linalg::LinalgOp;
 
 namespace serrate {
+
+#define GEN_PASS_DEF_FUSEPADDINGPASS
+#include "serrate/Passes.h.inc"
 
 using namespace padding;
 
@@ -220,7 +237,7 @@ static Value fuseReduction(LinalgOp op) {
 namespace {
 
 /// One level's move from one set of offsets to another, cut off at the width.
-struct MaskedValue {
+struct LevelMove {
   Value copy(OpEmitter &emit, Value values, OpFoldResult total) const {
     auto type = cast<RankedTensorType>(values.getType());
     auto [dynamicWidth, staticWidth] = toOperand(emit, width);
@@ -246,28 +263,16 @@ struct MaskedValue {
 
 /// The `starts` that put past their ends the rows of `inner` that `outer`
 /// drops.
-static Value skipCutRows(OpEmitter &emit, const MaskedValue &outer,
-                         Value inner) {
+static Value skipCutRows(OpEmitter &emit, const LevelMove &outer, Value inner) {
   OpFoldResult rows = emit.subtract(emit.sizesOf(inner)[0], emit.index(1));
   Type type = getElementTypeOrSelf(inner);
-  Value zero = emit.identity(Combiner::Sum, type);
-  auto module =
-      emit.builder.getBlock()->getParent()->getParentOfType<ModuleOp>();
-  if (!module.getOps<MeshOp>().empty())
-    return emit.map(rows, type, outer.mark(emit, rows, rows), {},
-                    [&](OpEmitter &at, ValueRange kept) {
-                      return at.create<arith::SelectOp>(
-                          kept[0], zero, at.identity(Combiner::Min, type));
-                    });
-  // On one device a cumsum needs no traffic, and CUDA has no linalg ops. The
-  // minimum of no entries is the largest number.
-  Value ones = emit.fill(rows, emit.identity(Combiner::Product, type));
-  Value kept = outer.copy(emit, ones, rows);
-  Value offsets = emit.create<CumsumOp>(inner.getType(), CumsumKind::Complete,
-                                        kept, Value(), ValueRange());
-  return emit.create<SegmentReduceOp>(kept.getType(), SegmentKind::Min,
-                                      emit.fill(rows, zero), offsets, Value(),
-                                      IntegerAttr());
+  // The identity of a minimum is the largest number.
+  return emit.map(rows, type, outer.mark(emit, rows, rows), {},
+                  [&](OpEmitter &at, ValueRange kept) {
+                    return at.create<arith::SelectOp>(
+                        kept[0], at.identity(Combiner::Sum, type),
+                        at.identity(Combiner::Min, type));
+                  });
 }
 
 static Value widen(OpEmitter &emit, Value offsets) {
@@ -303,16 +308,16 @@ static Value fuseUnpadding(PaddedToJaggedOp op) {
        llvm::zip(levels, levels.drop_front(), widths))
     starts = skipCutRows(emit, {outer, outer, starts, width}, inner);
   JaggedSource jagged = expression.build(op.getPadded());
-  MaskedValue selection{from, into, starts, widths.back()};
-  Value result = selection.copy(emit, jagged.values, op.getMixedTotal());
+  LevelMove move{from, into, starts, widths.back()};
+  Value result = move.copy(emit, jagged.values, op.getMixedTotal());
   if (keepsRows || isIdentity(jagged.filler, Combiner::Sum))
     return emit.cast(result, op.getType());
 
   // Rows that grow take in some of the padding.
   SmallVector<OpFoldResult> sizes = emit.sizesOf(result);
-  Value copied = selection.mark(emit, emit.sizesOf(jagged.values)[0], sizes[0]);
-  selection.from = into;
-  Value inside = selection.mark(emit, sizes[0], sizes[0]);
+  Value copied = move.mark(emit, emit.sizesOf(jagged.values)[0], sizes[0]);
+  move.from = into;
+  Value inside = move.mark(emit, sizes[0], sizes[0]);
   AffineMap all = builder.getMultiDimIdentityMap(sizes.size());
   AffineMap entry = all.getMajorSubMap(1);
   result = emit.map(sizes, jagged.filler.getType(), {result, copied, inside},
@@ -324,68 +329,70 @@ static Value fuseUnpadding(PaddedToJaggedOp op) {
   return emit.cast(result, op.getType());
 }
 
+namespace {
+
 /// Answers without the tensor the users that ask for its sizes, if all do.
-static void answerSizes(Operation *op) {
-  if (op->getNumResults() != 1 || !isa<JaggedToPaddedOp, LinalgOp>(op) ||
-      op->use_empty() || !llvm::all_of(op->getUsers(), [](Operation *user) {
-        auto size = dyn_cast<tensor::DimOp>(user);
-        return size && size.getConstantIndex() &&
-               static_cast<uint64_t>(*size.getConstantIndex()) <
-                   size.getSource().getType().getShape().size();
-      }))
-    return;
-  OpBuilder builder(op);
-  OpEmitter emit(builder, op->getLoc());
-  ReifiedRankedShapedTypeDims shapes;
-  if (auto structured = dyn_cast<LinalgOp>(op))
-    shapes.push_back(emit.sizesOf(structured.getDpsInits()[0]));
-  else if (failed(
-               cast<JaggedToPaddedOp>(op).reifyResultShapes(builder, shapes)))
-    return;
-  for (Operation *user : llvm::make_early_inc_range(op->getUsers())) {
-    auto size = cast<tensor::DimOp>(user);
-    size.replaceAllUsesWith(emit.value(shapes[0][*size.getConstantIndex()]));
-    size.erase();
-  }
-}
+struct AnswerSizes : RewritePattern {
+  explicit AnswerSizes(MLIRContext *context)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context) {}
 
-/// Erases an op that has no uses, and then what only it needed.
-static void eraseWithSources(Operation *op) {
-  llvm::SetVector<Operation *> dead;
-  dead.insert(op);
-  while (!dead.empty()) {
-    Operation *next = dead.pop_back_val();
-    if (next->getNumResults() == 1 && isRanked(next->getResult(0)) &&
-        llvm::none_of(next->getUsers(),
-                      [&](Operation *user) { return dead.contains(user); }))
-      answerSizes(next);
-    if (!next->use_empty() || !(isa<JaggedToPaddedOp, PaddedToJaggedOp>(next) ||
-                                wouldOpBeTriviallyDead(next)))
-      continue;
-    for (Value operand : next->getOperands())
-      if (Operation *source = operand.getDefiningOp())
-        dead.insert(source);
-    next->erase();
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (op->getNumResults() != 1 || !isa<JaggedToPaddedOp, LinalgOp>(op) ||
+        !isRanked(op->getResult(0)) || op->use_empty() ||
+        !llvm::all_of(op->getUsers(), [](Operation *user) {
+          auto size = dyn_cast<tensor::DimOp>(user);
+          return size && size.getConstantIndex() &&
+                 static_cast<uint64_t>(*size.getConstantIndex()) <
+                     size.getSource().getType().getShape().size();
+        }))
+      return failure();
+    OpEmitter emit(rewriter, op->getLoc());
+    ReifiedRankedShapedTypeDims shapes;
+    if (auto structured = dyn_cast<LinalgOp>(op))
+      shapes.push_back(emit.sizesOf(structured.getDpsInits()[0]));
+    else if (failed(cast<JaggedToPaddedOp>(op).reifyResultShapes(rewriter,
+                                                                 shapes)))
+      return failure();
+    for (Operation *user : llvm::make_early_inc_range(op->getUsers())) {
+      auto size = cast<tensor::DimOp>(user);
+      rewriter.replaceOp(size, emit.value(shapes[0][*size.getConstantIndex()]));
+    }
+    return success();
   }
-}
+};
 
-void fusePadding(Operation *root) {
-  SmallVector<Operation *> consumers;
-  root->walk([&](Operation *op) {
-    auto structured = dyn_cast<LinalgOp>(op);
-    if (isa<PaddedToJaggedOp>(op) || (structured && op->getNumResults() == 1 &&
-                                      structured.getNumReductionLoops() > 0))
-      consumers.push_back(op);
-  });
-  for (Operation *op : consumers) {
-    auto unpadding = dyn_cast<PaddedToJaggedOp>(op);
-    Value fused = unpadding ? fuseUnpadding(unpadding)
-                            : fuseReduction(cast<LinalgOp>(op));
-    if (!fused)
-      continue;
-    op->getResult(0).replaceAllUsesWith(fused);
-    eraseWithSources(op);
+struct FusePaddingPass : impl::FusePaddingPassBase<FusePaddingPass> {
+  LogicalResult rewrite() override {
+    if (findAll(isNameOf<JaggedToPaddedOp>).empty())
+      return success();
+    llvm::SetVector<func::FuncOp> changed;
+    forEach(isNameOf<PaddedToJaggedOp, LinalgOp>, [&](Operation *op) {
+      Value fused;
+      if (auto unpadding = dyn_cast<PaddedToJaggedOp>(op))
+        fused = fuseUnpadding(unpadding);
+      else if (op->getNumResults() == 1 &&
+               cast<LinalgOp>(op).getNumReductionLoops() > 0)
+        fused = fuseReduction(cast<LinalgOp>(op));
+      if (fused)
+        changed.insert(op->getParentOfType<func::FuncOp>());
+      replace(op, fused);
+    });
+    FrozenRewritePatternSet patterns(RewritePatternSet(
+        &getContext(), std::make_unique<AnswerSizes>(&getContext())));
+    for (func::FuncOp function : changed) {
+      SmallVector<Operation *> tensors;
+      function.walk([&](Operation *op) {
+        if (isa<JaggedToPaddedOp, LinalgOp>(op))
+          tensors.push_back(op);
+      });
+      if (failed(eraseDeadOps(tensors, patterns)))
+        return failure();
+    }
+    noteChanges(changed.size());
+    return success();
   }
-}
+};
 
+} // namespace
 } // namespace serrate

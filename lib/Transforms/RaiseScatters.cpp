@@ -1,4 +1,4 @@
-//===- Scatter.cpp - Loops that combine values into a table ---------------===//
+//===- RaiseScatters.cpp - Loops that combine values into a table ---------===//
 
 #include "Transforms/Outliner.h"
 
@@ -10,6 +10,9 @@ using namespace mlir;
 using linalg::GenericOp;
 
 namespace serrate {
+
+#define GEN_PASS_DEF_RAISESCATTERSPASS
+#include "serrate/Passes.h.inc"
 
 namespace {
 
@@ -111,7 +114,7 @@ struct ScatterLoops {
 
 } // namespace
 
-Value raiseScatter(scf::ForOp loop) {
+static Value raiseScatter(scf::ForOp loop) {
   std::optional<ScatterLoops> nest = ScatterLoops::match(loop);
   if (!nest)
     return {};
@@ -171,4 +174,15 @@ Value raiseScatter(scf::ForOp loop) {
   return result;
 }
 
+namespace {
+
+struct RaiseScattersPass : impl::RaiseScattersPassBase<RaiseScattersPass> {
+  LogicalResult rewrite() override {
+    forEach<scf::ForOp>(
+        [&](scf::ForOp loop) { replace(loop, raiseScatter(loop)); });
+    return success();
+  }
+};
+
+} // namespace
 } // namespace serrate

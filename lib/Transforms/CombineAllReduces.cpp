@@ -1,11 +1,21 @@
-//===- Tidy.cpp - Last steps on a partitioned function --------------------===//
+//===- CombineAllReduces.cpp - Several small all-reduces as one -----------===//
+//
+// Each collective pays a latency, however little it sends. So in
+//
+//   %a = serrate.all_reduce sum %x ...
+//   %b = math.exp %a
+//   %c = serrate.all_reduce sum %y ...
+//
+// the first one waits for the second, and its user waits with it:
+//
+//   %a, %c = serrate.all_reduce sum %x, %y ...
+//   %b = math.exp %a
+//
+//===----------------------------------------------------------------------===//
 
-#include "Transforms/Tidy.h"
+#include "Cost/CostModel.h"
+#include "Transforms/RewritePass.h"
 
-#include "Sharding/Reshard.h"
-#include "serrate/IR/Ops.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -13,44 +23,8 @@ using namespace mlir;
 
 namespace serrate {
 
-/// Visits the blocks of control flow, but not the bodies of other ops.
-static void forEachNestedBlock(Operation &op,
-                               function_ref<void(Block &)> visit) {
-  if (op.getNumRegions() == 0 || !isa<RegionBranchOpInterface>(op))
-    return;
-  for (Region &region : op.getRegions())
-    for (Block &block : region)
-      visit(block);
-}
-
-using Constants = llvm::MapVector<Attribute, Operation *>;
-
-static void removeDead(Block &block, Constants &constants) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    auto constant = dyn_cast<arith::ConstantOp>(op);
-    if (op.use_empty() &&
-        (isa<CollectiveOpInterface>(op) || wouldOpBeTriviallyDead(&op))) {
-      op.erase();
-    } else if (constant && constant.getType().isIndex()) {
-      auto [kept, isFirst] = constants.try_emplace(constant.getValue(), &op);
-      if (!isFirst) {
-        op.replaceAllUsesWith(kept->second);
-        op.erase();
-      }
-    } else {
-      forEachNestedBlock(op,
-                         [&](Block &inner) { removeDead(inner, constants); });
-    }
-  }
-}
-
-void removeLeftovers(Block &entry) {
-  Constants constants;
-  removeDead(entry, constants);
-  for (auto [value, op] : constants)
-    if (op != &entry.front())
-      op->moveBefore(&entry.front());
-}
+#define GEN_PASS_DEF_COMBINEALLREDUCESPASS
+#include "serrate/Passes.h.inc"
 
 namespace {
 
@@ -58,9 +32,15 @@ namespace {
 /// that can't wait needs a result.
 class AllReduceCombiner {
 public:
-  void run(Block &block) {
+  explicit AllReduceCombiner(SizeAnalysis &sizes) : sizes(sizes) {}
+
+  /// Returns how many all-reduces there are fewer.
+  size_t run(Block &block) {
     for (Operation &op : llvm::make_early_inc_range(block)) {
-      forEachNestedBlock(op, combineAllReduces);
+      if (op.getNumRegions() != 0 && isa<RegionBranchOpInterface>(op))
+        for (Region &region : op.getRegions())
+          for (Block &inner : region)
+            saved += AllReduceCombiner(sizes).run(inner);
       bool isLast = !op.getNextNode();
       if (isLast || usesHeld(op)) {
         if (!isLast && isMemoryEffectFree(&op)) {
@@ -73,20 +53,21 @@ public:
       if (auto reduction = dyn_cast<AllReduceOp>(op);
           reduction && isSmall(reduction)) {
         batches[{reduction.getAxes(), reduction.getCombinerAttr(),
+                 reduction.getMeshAttr(),
                  getElementTypeOrSelf(op.getResult(0))}]
             .push_back(reduction);
         held.insert(&op);
       }
     }
+    return saved;
   }
 
 private:
   /// Above this size, latency no longer matters but memory does.
-  static bool isSmall(AllReduceOp op) {
+  bool isSmall(AllReduceOp op) {
     constexpr double limit = 1 << 20;
     return op->getNumResults() == 1 &&
-           estimateBytes(cast<RankedTensorType>(op.getResult(0).getType())) <=
-               limit;
+           getShardBytes(sizes.getSizedType(op.getResult(0))) <= limit;
   }
 
   bool usesHeld(Operation &op) {
@@ -99,12 +80,13 @@ private:
     return !held.empty() && op.walk(checkOperands).wasInterrupted();
   }
 
-  static void combine(ArrayRef<AllReduceOp> batch, Operation *before) {
+  void combine(ArrayRef<AllReduceOp> batch, Operation *before) {
     constexpr size_t maxReasons = 3;
     OpBuilder builder(before);
     AllReduceOp first = batch[0];
     if (batch.size() == 1)
       return first->moveBefore(before);
+    saved += batch.size() - 1;
     SmallVector<Value> inputs;
     std::string reason = std::to_string(batch.size()) + " reductions in one";
     for (auto [index, member] : llvm::enumerate(batch)) {
@@ -139,15 +121,28 @@ private:
     held.clear();
   }
 
-  llvm::MapVector<std::tuple<Attribute, Attribute, Type>,
+  SizeAnalysis &sizes;
+  llvm::MapVector<std::tuple<Attribute, Attribute, Attribute, Type>,
                   SmallVector<AllReduceOp>>
       batches;
   SmallVector<Operation *> users;
   DenseSet<Operation *> held;
+  size_t saved = 0;
+};
+
+struct CombineAllReducesPass
+    : impl::CombineAllReducesPassBase<CombineAllReducesPass> {
+  LogicalResult rewrite() override {
+    size_t combined = 0;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      SizeAnalysis sizes(function);
+      for (Block &block : function.getBody())
+        combined += AllReduceCombiner(sizes).run(block);
+    }
+    noteChanges(combined);
+    return success();
+  }
 };
 
 } // namespace
-
-void combineAllReduces(Block &block) { AllReduceCombiner().run(block); }
-
 } // namespace serrate

@@ -1,15 +1,34 @@
-//===- Extracts.cpp - Reads in a body as operands and gathers -------------===//
+//===- RaiseGathers.cpp - Reads in a body as operands and gathers ---------===//
+//
+// A table that a body reads with `tensor.extract` is no operand, so no rule can
+// split it. A lookup such as
+//
+//   %rows = linalg.generic ... ins(%ids) { ... tensor.extract %table[%id, %j] }
+//
+// is taken apart into the positions, the gather, and what is left of the body:
+//
+//   %checked = linalg.generic ... ins(%ids) { ... cf.assert ... }
+//   %entries = serrate.gather %table[%checked] dims [-1, 1] index_dims [0]
+//   %rows = linalg.generic ... ins(%entries)
+//
+// A read at an affine function of the loops just becomes an operand.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Transforms/Outliner.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using linalg::GenericOp;
 
 namespace serrate {
+
+#define GEN_PASS_DEF_RAISEGATHERSPASS
+#include "serrate/Passes.h.inc"
 
 namespace {
 
@@ -59,8 +78,7 @@ public:
 
 private:
   /// Pads and cuts the table of a guarded read at `loop + constant`, so that
-  /// the
-  /// read is at `loop` and always in bounds.
+  /// the read is at `loop` and always in bounds.
   void alignWithLoops(tensor::ExtractOp extract) {
     Value table = extract.getTensor();
     for (auto [dim, index] : llvm::enumerate(extract.getIndicesMutable())) {
@@ -178,10 +196,9 @@ static void setInputs(GenericOp op, ValueRange inputs,
 }
 
 static void dropUnusedInputs(GenericOp op) {
-  for (Operation &scalarOp :
-       llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
-    if (isOpTriviallyDead(&scalarOp))
-      scalarOp.erase();
+  IRRewriter rewriter(op);
+  // It fails only to say that nothing was dead.
+  std::ignore = runRegionDCE(rewriter, op.getRegion());
   SmallVector<Value> inputs = op.getInputs();
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   // Otherwise an input may be all that gives a loop its extent.
@@ -255,10 +272,22 @@ LogicalResult raiseExtractsInPlace(GenericOp op,
   return success(guarded.empty());
 }
 
-Operation *raiseExtracts(linalg::LinalgOp op) {
+/// A size asked for in the body would keep the tensor whole.
+static bool hoistSizes(linalg::LinalgOp op) {
+  Operation *previous = op->getPrevNode();
+  for (auto size :
+       llvm::make_early_inc_range(op.getBlock()->getOps<tensor::DimOp>()))
+    if (llvm::none_of(size->getOperands(), [&](Value operand) {
+          return operand.getParentBlock() == op.getBlock();
+        }))
+      size->moveBefore(op);
+  return op->getPrevNode() != previous;
+}
+
+static Operation *raiseExtracts(linalg::LinalgOp op) {
   if (llvm::none_of(*op.getBlock(),
                     llvm::IsaPred<tensor::ExtractOp, scf::IfOp>) ||
-      !op.hasPureTensorSemantics())
+      op->getNumResults() == 0 || !op.hasPureTensorSemantics())
     return nullptr;
   GenericOp generic =
       cloneAsGeneric(op, op.getDpsInputs(), op.getDpsInits(),
@@ -273,4 +302,23 @@ Operation *raiseExtracts(linalg::LinalgOp op) {
   return generic;
 }
 
+namespace {
+
+struct RaiseGathersPass : impl::RaiseGathersPassBase<RaiseGathersPass> {
+  LogicalResult rewrite() override {
+    forEach<linalg::LinalgOp>([&](linalg::LinalgOp op) {
+      if (llvm::none_of(
+              *op.getBlock(),
+              llvm::IsaPred<tensor::ExtractOp, tensor::DimOp, scf::IfOp>))
+        return;
+      if (hoistSizes(op))
+        noteChange(op);
+      if (Operation *raised = raiseExtracts(op))
+        replace(op, raised->getResults());
+    });
+    return success();
+  }
+};
+
+} // namespace
 } // namespace serrate

@@ -1,6 +1,6 @@
-//===- Reductions.cpp - Reductions that are scans -------------------------===//
+//===- RaiseScans.cpp - Reductions that are scans -------------------------===//
 
-#include "Transforms/Rewrites.h"
+#include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -8,7 +8,12 @@ using namespace mlir;
 
 namespace serrate {
 
-std::optional<Combiner> matchPlainReduction(linalg::LinalgOp op) {
+#define GEN_PASS_DEF_RAISESCANSPASS
+#include "serrate/Passes.h.inc"
+
+/// The combiner, if all that the body does is fold its first input into its
+/// only output.
+static std::optional<Combiner> matchPlainReduction(linalg::LinalgOp op) {
   Block &body = *op.getBlock();
   if (op->getNumResults() != 1 || op.getNumDpsInputs() < 1 ||
       !llvm::hasNItems(body, 2) || op.getNumReductionLoops() == 0)
@@ -24,7 +29,8 @@ std::optional<Combiner> matchPlainReduction(linalg::LinalgOp op) {
   return getCombiner(&step);
 }
 
-Value raiseScan(linalg::LinalgOp op) {
+/// For a reduction over a window that covers all earlier, or later, entries.
+static Value raiseScan(linalg::LinalgOp op) {
   auto pad = op->getOperand(0).getDefiningOp<tensor::PadOp>();
   std::optional<Combiner> combiner =
       pad ? matchPlainReduction(op) : std::nullopt;
@@ -58,4 +64,16 @@ Value raiseScan(linalg::LinalgOp op) {
                         *scanned, pad.getStaticLow()[*scanned] == 0);
 }
 
+namespace {
+
+struct RaiseScansPass : impl::RaiseScansPassBase<RaiseScansPass> {
+  LogicalResult rewrite() override {
+    if (!findAll(isNameOf<tensor::PadOp>).empty())
+      forEach<linalg::LinalgOp>(
+          [&](linalg::LinalgOp op) { replace(op, raiseScan(op)); });
+    return success();
+  }
+};
+
+} // namespace
 } // namespace serrate

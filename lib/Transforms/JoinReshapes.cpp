@@ -1,25 +1,18 @@
-//===- Reshapes.cpp - Keeping dimensions apart ----------------------------===//
-//
-// Merged dimensions can be split only from the major side: with heads split,
-// batch x heads is not a box. So dimensions are merged as little as possible.
-//
-//===----------------------------------------------------------------------===//
+//===- JoinReshapes.cpp - Chains of reshapes as one -----------------------===//
 
-#include "Transforms/Rewrites.h"
+#include "Transforms/Reshapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
 namespace serrate {
 
+#define GEN_PASS_DEF_JOINRESHAPESPASS
+#include "serrate/Passes.h.inc"
+
 using Shape = SmallVector<int64_t>;
 using Groups = SmallVector<ReassociationIndices>;
-
-static ArrayRef<int64_t> shapeOf(Value value) {
-  return cast<RankedTensorType>(value.getType()).getShape();
-}
 
 static Shape withoutUnits(ArrayRef<int64_t> shape) {
   Shape kept =
@@ -73,7 +66,7 @@ static Value reshapeTail(OpEmitter &emit, Value value, size_t kept,
       dim += static_cast<int64_t>(kept);
     groups.push_back(group);
   }
-  size_t rank = shapeOf(value).size();
+  size_t rank = dimsOf(value).size();
   if (kept + tailSizes.size() == rank)
     return value;
   if (kept + tailSizes.size() < rank)
@@ -90,8 +83,8 @@ static Value reshapeTail(OpEmitter &emit, Value value, size_t kept,
 
 static Value reshapeStaticTail(OpEmitter &emit, Value value, size_t kept,
                                ArrayRef<int64_t> target) {
-  for (const Shape &step : listSteps(shapeOf(value).drop_front(kept), target)) {
-    ArrayRef<int64_t> tail = shapeOf(value).drop_front(kept);
+  for (const Shape &step : listSteps(dimsOf(value).drop_front(kept), target)) {
+    ArrayRef<int64_t> tail = dimsOf(value).drop_front(kept);
     if (tail.size() == step.size())
       continue;
     std::optional<Groups> groups =
@@ -107,7 +100,7 @@ static Value reshapeStaticTail(OpEmitter &emit, Value value, size_t kept,
 
 static bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim) {
   if (std::optional<int64_t> constant = getConstantIntValue(size))
-    return *constant == shapeOf(tensor)[dim];
+    return *constant == dimsOf(tensor)[dim];
   auto value = cast<Value>(size);
   while (auto cast = value.getDefiningOp<arith::IndexCastOp>())
     value = cast.getIn();
@@ -119,7 +112,7 @@ static bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim) {
 /// Null if dynamic sizes leave no better way than through one dimension.
 static Value reshapeFinely(OpEmitter &emit, Value source,
                            ArrayRef<OpFoldResult> sizes) {
-  ArrayRef<int64_t> from = shapeOf(source);
+  ArrayRef<int64_t> from = dimsOf(source);
   Shape to = decomposeMixedValues(sizes).first;
   size_t kept = 0;
   while (ShapedType::isDynamicShape(from.drop_front(kept)) &&
@@ -144,7 +137,7 @@ static SmallVector<OpFoldResult> getTargetSizes(OpEmitter &emit,
                                                 tensor::ReshapeOp op) {
   auto elements = op.getShape().getDefiningOp<tensor::FromElementsOp>();
   SmallVector<OpFoldResult> sizes;
-  for (auto [dim, size] : llvm::enumerate(shapeOf(op))) {
+  for (auto [dim, size] : llvm::enumerate(dimsOf(op))) {
     if (ShapedType::isStatic(size)) {
       sizes.push_back(emit.index(size));
       continue;
@@ -157,7 +150,24 @@ static SmallVector<OpFoldResult> getTargetSizes(OpEmitter &emit,
   return sizes;
 }
 
+/// Front ends take one key's offsets or lengths by a slice and then a reshape.
+static Value joinKeySlice(Operation *op) {
+  auto slice = op->getOperand(0).getDefiningOp<tensor::ExtractSliceOp>();
+  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  if (!slice || !isa<tensor::CollapseShapeOp>(op) || type.getRank() != 1 ||
+      !type.getElementType().isInteger() ||
+      slice.getSourceType().getRank() != 2 || slice.getType().getRank() != 2 ||
+      slice.getStaticSizes()[0] != 1)
+    return {};
+  OpBuilder builder(op);
+  return tensor::ExtractSliceOp::create(
+      builder, slice.getLoc(), type, slice.getSource(), slice.getMixedOffsets(),
+      slice.getMixedSizes(), slice.getMixedStrides());
+}
+
 Value joinReshapes(Operation *op) {
+  if (Value slice = joinKeySlice(op))
+    return slice;
   Value source = op->getOperand(0), result = op->getResult(0);
   auto isPlain = [](Value value) {
     auto type = dyn_cast<RankedTensorType>(value.getType());
@@ -179,12 +189,12 @@ Value joinReshapes(Operation *op) {
     sizes = getTargetSizes(emit, general);
   else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     sizes = expand.getMixedOutputShape();
-  else if (ShapedType::isStaticShape(shapeOf(result)))
+  else if (ShapedType::isStaticShape(dimsOf(result)))
     sizes = emit.sizesOf(result);
   else
     return {};
   Value joined = reshapeFinely(emit, source, sizes);
-  size_t rank = shapeOf(source).size();
+  size_t rank = dimsOf(source).size();
   if (!joined && general && rank > 0 && !sizes.empty()) {
     auto all = [](size_t count) {
       return Groups{llvm::to_vector_of<int64_t, 2>(llvm::seq(count))};
@@ -197,135 +207,12 @@ Value joinReshapes(Operation *op) {
 
 namespace {
 
-/// A dimension that a collapse made from several that are larger than 1.
-struct Flattened {
-  static std::optional<Flattened> match(Value value, unsigned dim) {
-    auto collapse = value.getDefiningOp<tensor::CollapseShapeOp>();
-    if (!collapse)
-      return std::nullopt;
-    ReassociationIndices group = collapse.getReassociationIndices()[dim];
-    ArrayRef<int64_t> shape =
-        collapse.getSrcType().getShape().slice(group[0], group.size());
-    if (withoutUnits(shape).size() < 2)
-      return std::nullopt;
-    return Flattened{collapse, dim, group, shape};
+struct JoinReshapesPass : impl::JoinReshapesPassBase<JoinReshapesPass> {
+  LogicalResult rewrite() override {
+    forEach(isReshape, [&](Operation *op) { replace(op, joinReshapes(op)); });
+    return success();
   }
-
-  /// The collapse's result, but with this dimension's parts apart.
-  Value undo(OpEmitter &emit) {
-    Groups groups = collapse.getReassociationIndices();
-    groups.erase(groups.begin() + dim);
-    for (int64_t part : llvm::reverse(group))
-      groups.insert(groups.begin() + dim, ReassociationIndices{part});
-    if (groups.size() == shapeOf(collapse.getSrc()).size())
-      return collapse.getSrc();
-    return emit.create<tensor::CollapseShapeOp>(collapse.getSrc(), groups);
-  }
-
-  tensor::CollapseShapeOp collapse;
-  unsigned dim;
-  ReassociationIndices group;
-  ArrayRef<int64_t> shape;
 };
 
 } // namespace
-
-/// The groups that merge `count` dimensions, starting at `dim`, into one.
-static Groups mergeAt(int64_t collapsedRank, int64_t dim, int64_t count) {
-  Groups groups(collapsedRank);
-  for (int64_t part = 0; part < collapsedRank + count - 1; ++part)
-    groups[part < dim ? part : std::max(dim, part - count + 1)].push_back(part);
-  return groups;
-}
-
-static Value expandOperand(OpEmitter &emit, Value operand, unsigned dim,
-                           Flattened model) {
-  std::optional<Flattened> own = Flattened::match(operand, dim);
-  if (own && own->shape == model.shape &&
-      (llvm::count_if(model.shape, ShapedType::isDynamic) < 2 ||
-       own->collapse == model.collapse))
-    return own->undo(emit);
-  SmallVector<OpFoldResult> sizes = emit.sizesOf(operand);
-  sizes.erase(sizes.begin() + dim);
-  for (int64_t part : llvm::reverse(model.group))
-    sizes.insert(sizes.begin() + dim,
-                 tensor::getMixedSize(emit.builder, emit.loc,
-                                      model.collapse.getSrc(), part));
-  auto type = cast<RankedTensorType>(operand.getType());
-  if (operand.getDefiningOp<tensor::EmptyOp>())
-    return emit.empty(sizes, type.getElementType());
-  if (TypedAttr splat = getSplatValue(operand))
-    return emit.fill(sizes, emit.create<arith::ConstantOp>(splat));
-  Groups groups = mergeAt(type.getRank(), dim, model.group.size());
-  type = type.clone(decomposeMixedValues(sizes).first);
-  return emit.create<tensor::ExpandShapeOp>(
-      type,
-      emit.cast(operand,
-                tensor::CollapseShapeOp::inferCollapsedType(type, groups)),
-      groups, sizes);
-}
-
-static Value expandLoop(linalg::LinalgOp op, unsigned loop, Flattened model) {
-  OpBuilder builder(op);
-  OpEmitter emit(builder, op.getLoc());
-  unsigned count = model.group.size();
-  SmallVector<Value> operands;
-  SmallVector<AffineMap> maps;
-  std::optional<unsigned> dim;
-  for (auto [operand, map] :
-       llvm::zip(op->getOperands(), op.getIndexingMapsArray())) {
-    SmallVector<unsigned> loops;
-    for (unsigned position = 0; position < map.getNumResults(); ++position) {
-      unsigned old = map.getDimPosition(position);
-      for (unsigned part = 0; part < (old == loop ? count : 1); ++part)
-        loops.push_back(old + part + (old > loop ? count - 1 : 0));
-    }
-    maps.push_back(AffineMap::getMultiDimMapWithTargets(
-        map.getNumDims() + count - 1, loops, op.getContext()));
-    dim = map.getResultPosition(builder.getAffineDimExpr(loop));
-    operands.push_back(dim ? expandOperand(emit, operand, *dim, model)
-                           : operand);
-  }
-  SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
-  iterators.insert(iterators.begin() + loop, count - 1, iterators[loop]);
-  linalg::GenericOp generic = cloneAsGeneric(op, ArrayRef(operands).drop_back(),
-                                             operands.back(), maps, iterators);
-  Value result = generic.getResult(0);
-  if (Value further = unflatten(generic)) {
-    generic.erase();
-    result = further;
-  }
-  if (dim)
-    result = emit.create<tensor::CollapseShapeOp>(
-        result, mergeAt(shapeOf(op->getResult(0)).size(), *dim, count));
-  return emit.cast(result, op->getResult(0).getType());
-}
-
-Value unflatten(linalg::LinalgOp op) {
-  if (op->getNumResults() != 1 || !op.hasPureTensorSemantics() ||
-      op.hasIndexSemantics())
-    return {};
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  if (!llvm::all_of(maps,
-                    [](AffineMap map) { return map.isProjectedPermutation(); }))
-    return {};
-  for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
-    std::optional<Flattened> model;
-    bool inAll = true;
-    for (auto [input, map] : llvm::zip(op.getDpsInputs(), maps)) {
-      auto dim = map.getResultPosition(getAffineDimExpr(loop, op.getContext()));
-      if (!dim)
-        continue;
-      std::optional<Flattened> found = Flattened::match(input, *dim);
-      inAll &= found && (!model || model->shape == found->shape);
-      model = model ? model : found;
-    }
-    // Heads merged for a projection would only reshape its weights.
-    bool isParallel = iterator == utils::IteratorType::parallel;
-    if (model && (inAll || isParallel))
-      return expandLoop(op, loop, *model);
-  }
-  return {};
-}
-
 } // namespace serrate
