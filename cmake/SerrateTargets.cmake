@@ -32,6 +32,15 @@ if(SERRATE_SANITIZERS)
   add_link_options(-fsanitize=${SERRATE_SANITIZERS})
 endif()
 
+# No library is compiled while a file includes one from a room that it may not use.
+set(stamp "${PROJECT_BINARY_DIR}/rooms.stamp")
+add_custom_command(OUTPUT "${stamp}"
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" "-DSTAMP=${stamp}"
+          -P "${CMAKE_CURRENT_LIST_DIR}/CheckRooms.cmake"
+  DEPENDS "${CMAKE_CURRENT_LIST_DIR}/CheckRooms.cmake" DEPFILE "${stamp}.d"
+  COMMENT "Checking the includes between rooms" VERBATIM)
+add_custom_target(SerrateRooms DEPENDS "${stamp}")
+
 # serrate_add_plain_library(NAME [SHARED] SOURCES file... [LINK library...])
 #
 # A library that does not use MLIR; static unless SHARED.
@@ -44,6 +53,7 @@ function(serrate_add_plain_library name)
     add_library(${name} STATIC ${ARG_SOURCES})
     target_link_libraries(${name} PUBLIC ${ARG_LINK})
   endif()
+  add_dependencies(${name} SerrateRooms)
 endfunction()
 
 # serrate_add_unit_test(NAME [MLIR] SOURCES file... [LINK library...])

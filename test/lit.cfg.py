@@ -27,6 +27,9 @@ for name in ("HOME", "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"):
         config.environment[name] = os.environ[name]
 
 config.substitutions += [
+    ("%cmake", shlex.quote(config.cmake)),
+    ("%generator", shlex.quote(config.generator)),
+    ("%compiler", shlex.quote(config.compiler)),
     ("%python", shlex.quote(config.python)),
     ("%root", shlex.quote(str(root))),
     ("%build", shlex.quote(str(build))),

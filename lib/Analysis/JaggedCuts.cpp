@@ -28,8 +28,8 @@ Value skipIdentities(Value value) {
 namespace {
 
 /// A size, as a constant plus a dimension of a tensor or plus an index.
-struct Extent {
-  static Extent of(Value tensor, int64_t dim, int64_t extra) {
+struct SizeExpression {
+  static SizeExpression of(Value tensor, int64_t dim, int64_t extra) {
     while (true) {
       auto type = dyn_cast<RankedTensorType>(tensor.getType());
       if (!type || dim < 0 || dim >= type.getRank())
@@ -45,7 +45,7 @@ struct Extent {
     }
   }
 
-  static Extent of(OpFoldResult size) {
+  static SizeExpression of(OpFoldResult size) {
     if (std::optional<int64_t> constant = getConstantIntValue(size))
       return {{}, 0, *constant};
     auto value = cast<Value>(size);
@@ -64,7 +64,7 @@ struct Extent {
     return {value, 0, extra};
   }
 
-  bool operator==(const Extent &) const = default;
+  bool operator==(const SizeExpression &) const = default;
 
   Value source;
   int64_t dim;
@@ -74,15 +74,15 @@ struct Extent {
 } // namespace
 
 bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim, int64_t extra) {
-  Extent wanted = Extent::of(tensor, dim, extra);
+  SizeExpression wanted = SizeExpression::of(tensor, dim, extra);
   auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(
       wanted.source ? wanted.source.getDefiningOp() : nullptr);
-  Extent found = Extent::of(size);
+  SizeExpression found = SizeExpression::of(size);
   if (found == wanted || !slice || slice.getType().getRank() != 1 ||
       slice.getSourceType().getRank() != 2 || slice.getStaticSizes()[0] != 1)
     return found == wanted;
   found.extra -= wanted.extra;
-  return found == Extent::of(slice.getMixedSizes()[1]);
+  return found == SizeExpression::of(slice.getMixedSizes()[1]);
 }
 
 OpFoldResult matchKey(Value value) {
@@ -262,9 +262,9 @@ const JaggedCut *JaggedCuts::find(StringAttr name) const {
   return found == cuts.end() ? nullptr : &found->second;
 }
 
-bool JaggedCuts::canLieWithin(StringAttr name, StringAttr within) {
-  const JaggedCut &cut = cuts[name];
-  for (StringAttr outer = within; outer; outer = cuts[outer].within)
+bool JaggedCuts::canLieWithin(StringAttr name, StringAttr within) const {
+  const JaggedCut &cut = *find(name);
+  for (StringAttr outer = within; find(outer); outer = find(outer)->within)
     if (outer == name)
       return false;
   // The name may be in use anywhere, so it must stay known in the same places.
@@ -275,43 +275,45 @@ bool JaggedCuts::canLieWithin(StringAttr name, StringAttr within) {
   return isAvailable(within, cut.isArgument ? nullptr : first);
 }
 
-StringAttr JaggedCuts::getName(Value offsets, StringAttr within) {
+StringAttr JaggedCuts::foreseeName(Value offsets, StringAttr within) const {
   // A name on the offsets themselves goes before others for the same rows.
   RowSource source = RowSource::of(offsets);
   SmallVector<StringAttr> names(byRoot.lookup(source.root));
   if (auto rows = offsets.getDefiningOp<RowsOp>())
     names.insert(names.begin(), rows.getNameAttr());
-  for (StringAttr name : names) {
-    JaggedCut &cut = cuts[name];
-    if (cut.source != source)
-      continue;
-    if (cut.isOpen && canLieWithin(name, within)) {
-      cut.isOpen = false;
-      cut.within = within;
-    }
-    if (cut.within == within)
+  for (StringAttr name : names)
+    if (const JaggedCut *cut = find(name);
+        cut && cut->source == source &&
+        (cut->within == within || (cut->isOpen && canLieWithin(name, within))))
       return name;
+  return StringAttr::get(offsets.getContext());
+}
+
+StringAttr JaggedCuts::getName(Value offsets, StringAttr within) {
+  StringAttr name = foreseeName(offsets, within);
+  if (find(name)) {
+    cuts[name].isOpen = false;
+    cuts[name].within = within;
+    return name;
   }
-  StringAttr name;
   do
     name = StringAttr::get(function.getContext(), "j" + Twine(nextNumber++));
   while (cuts.contains(name));
   bool isKnownToCaller = isAvailable(within, nullptr);
-  add(name, {source, within, offsets}).isArgument &= isKnownToCaller;
+  add(name, {RowSource::of(offsets), within, offsets}).isArgument &=
+      isKnownToCaller;
   return name;
 }
 
-bool JaggedCuts::isAvailable(StringAttr name, Operation *op) {
-  for (; name; name = cuts[name].within) {
-    const JaggedCut &cut = cuts[name];
-    if (!cut.isArgument &&
-        (!op || !dominance.properlyDominates(cut.source.root, op)))
+bool JaggedCuts::isAvailable(StringAttr name, Operation *op) const {
+  for (const JaggedCut *cut = find(name); cut; cut = find(cut->within))
+    if (!cut->isArgument &&
+        (!op || !dominance->properlyDominates(cut->source.root, op)))
       return false;
-  }
   return true;
 }
 
-bool JaggedCuts::isAvailable(const Sharding &sharding, Operation *op) {
+bool JaggedCuts::isAvailable(const Sharding &sharding, Operation *op) const {
   return llvm::all_of(sharding.dims, [&](const Split &split) {
     return !split.rows || isAvailable(split.rows, op);
   });

@@ -1,4 +1,15 @@
 //===- JaggedCuts.h - What the names after `by` denote ----------*- C++ -*-===//
+//
+// Jagged values are cut where their rows are, so a sharding has to say whose
+// rows. It does so by a name, which an argument or a `serrate.rows` binds:
+//
+//   %named = serrate.rows "j0" %offsets : tensor<5xi32>
+//   ... serrate.constrain %values : tensor<?xf32> to <@mesh, [{x} by j0]>
+//
+// With the offsets [0, 3, 3, 4, 9] and x = 2, each device has two rows, and so
+// one has the values 0 to 2 and the other 3 to 8.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_ANALYSIS_JAGGEDCUTS_H
 #define SERRATE_LIB_ANALYSIS_JAGGEDCUTS_H
@@ -65,10 +76,15 @@ public:
   /// The name of the cut of these offsets; a new one if they have none.
   mlir::StringAttr getName(mlir::Value offsets, mlir::StringAttr within);
 
+  /// What `getName` would say, without binding anything. For a cut that has no
+  /// name yet it is the empty one, which no other cut has.
+  mlir::StringAttr foreseeName(mlir::Value offsets,
+                               mlir::StringAttr within) const;
+
   /// Whether the offsets are known before `op`, or with null at the function's
   /// caller.
-  bool isAvailable(mlir::StringAttr name, mlir::Operation *op);
-  bool isAvailable(const Sharding &sharding, mlir::Operation *op);
+  bool isAvailable(mlir::StringAttr name, mlir::Operation *op) const;
+  bool isAvailable(const Sharding &sharding, mlir::Operation *op) const;
 
   /// Reports why an annotation's cuts are not available.
   mlir::LogicalResult verify(const Sharding &sharding, mlir::Operation *op,
@@ -83,13 +99,14 @@ public:
 
 private:
   JaggedCut &add(mlir::StringAttr name, JaggedCut cut);
-  bool canLieWithin(mlir::StringAttr name, mlir::StringAttr within);
+  bool canLieWithin(mlir::StringAttr name, mlir::StringAttr within) const;
 
   mlir::func::FuncOp function;
   llvm::MapVector<mlir::StringAttr, JaggedCut> cuts;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::StringAttr, 1>> byRoot;
   unsigned nextNumber = 0;
-  mlir::DominanceInfo dominance;
+  std::shared_ptr<mlir::DominanceInfo> dominance =
+      std::make_shared<mlir::DominanceInfo>();
 };
 
 } // namespace serrate

@@ -15,13 +15,13 @@ using namespace serrate;
 
 namespace {
 
-struct Bounds {
+struct Tolerances {
   double relative;
   double absolute;
 };
 
 /// Room for what reassociation does over the layers of a model.
-Bounds getDefaultBounds(SerrateElementType type) {
+Tolerances getDefaultTolerances(SerrateElementType type) {
   switch (type) {
   case SERRATE_F64:
     return {1e-10, 1e-12};
@@ -83,8 +83,8 @@ Error serrate::compareArrays(const Array &actual, const Array &expected,
     return Error::success();
 
   bool isFloat = runtime::isFloat(type.element);
-  Bounds bounds =
-      getDefaultBounds(getLessPrecise(type.element, tolerance.narrowest));
+  Tolerances bounds =
+      getDefaultTolerances(getLessPrecise(type.element, tolerance.narrowest));
   double relative = tolerance.relative.value_or(bounds.relative);
   double floor = tolerance.absolute.value_or(bounds.absolute) +
                  (isFloat ? relative * getTypicalMagnitude(expected) : 0);

@@ -14,12 +14,13 @@ namespace serrate::report {
 
 class Table {
 public:
-  struct Column {
+  struct TextColumn {
     std::string title;
     bool alignRight = false;
   };
 
-  explicit Table(std::vector<Column> columns) : columns(std::move(columns)) {}
+  explicit Table(std::vector<TextColumn> columns)
+      : columns(std::move(columns)) {}
 
   /// `note` goes on a line of its own, under the second column.
   void addRow(std::vector<std::string> cells, std::string note = "") {
@@ -29,7 +30,7 @@ public:
   void print(llvm::raw_ostream &os) const {
     Row titles;
     std::vector<size_t> widths;
-    for (const Column &column : columns) {
+    for (const TextColumn &column : columns) {
       titles.cells.push_back(column.title);
       widths.push_back(column.title.size());
     }
@@ -65,7 +66,7 @@ private:
       os.indent(widths.front() + 2) << row.note << "\n";
   }
 
-  std::vector<Column> columns;
+  std::vector<TextColumn> columns;
   std::vector<Row> rows;
 };
 

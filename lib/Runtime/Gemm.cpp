@@ -290,10 +290,10 @@ void multiplyInTiles(const Product<T> &product, bool accumulate, int64_t limit,
 
 /// A whole call, whose batch dimensions have those that are summed over last.
 template <typename T>
-class BatchedProduct {
+class HostProduct {
 public:
-  BatchedProduct(SerrateContext &context, const int64_t *descriptor,
-                 const void *a, const void *b, void *c)
+  HostProduct(SerrateContext &context, const int64_t *descriptor, const void *a,
+              const void *b, void *c)
       : context(context) {
     int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
     first = {{static_cast<const T *>(a), m, k, descriptor[3], descriptor[4]},
@@ -307,7 +307,7 @@ public:
                    loop);
     }
   }
-  ~BatchedProduct() { context.pool.freeAllSince(mark); }
+  ~HostProduct() { context.pool.freeAllSince(mark); }
 
   SerrateStatus run(bool accumulate, int64_t blasLimit) {
     if (first.c.rows == 0 || first.c.columns == 0 ||
@@ -408,8 +408,8 @@ private:
     if (parts == 1)
       return work(0, results * rows);
     cpu::Machine::of(context).forEachPart(parts, [&](int64_t part) {
-      cpu::Range range = cpu::partOf(results * rows, part, parts,
-                                     results >= 4 * parts ? rows : 16);
+      cpu::TaskRange range = cpu::partOf(results * rows, part, parts,
+                                         results >= 4 * parts ? rows : 16);
       if (range.begin < range.end)
         work(range.begin, range.end);
     });
@@ -430,10 +430,10 @@ SerrateStatus serrate::runtime::gemm(SerrateContext &context,
                                      const void *b, void *c, bool accumulate,
                                      int64_t blasLimit) {
   if (type == SERRATE_F32)
-    return BatchedProduct<float>(context, descriptor, a, b, c)
+    return HostProduct<float>(context, descriptor, a, b, c)
         .run(accumulate, blasLimit);
   if (type == SERRATE_F64)
-    return BatchedProduct<double>(context, descriptor, a, b, c)
+    return HostProduct<double>(context, descriptor, a, b, c)
         .run(accumulate, blasLimit);
   return context.fail(SERRATE_UNSUPPORTED,
                       "serrate_cpu_gemm takes only f32 and f64");
@@ -442,6 +442,7 @@ SerrateStatus serrate::runtime::gemm(SerrateContext &context,
 SerrateStatus serrate_cpu_gemm(SerrateContext *context, SerrateElementType type,
                                const int64_t *descriptor, const void *a,
                                const void *b, void *c, int32_t accumulate) {
+  context->countGemm(descriptor);
   // Half the range leaves room for the rounding up that OpenBLAS does.
   return gemm(*context, type, descriptor, a, b, c, accumulate != 0,
               std::numeric_limits<int>::max() / 2);

@@ -25,7 +25,7 @@ void forEachOnDevice(Emitter &emitter, llvm::ArrayRef<Index> sizes,
 void assignOnDevice(Emitter &emitter, const Tensor &memory,
                     const Tensor &source);
 
-struct Reduction {
+struct GridReduction {
   llvm::ArrayRef<Index> loops;
   /// The loops that are the results' dimensions.
   llvm::SmallVector<size_t> kept;
@@ -38,7 +38,7 @@ struct Reduction {
   llvm::function_ref<Values(llvm::ArrayRef<Index>, mlir::ValueRange)> step;
 };
 void reduceOnDevice(Emitter &emitter, mlir::linalg::LinalgOp op,
-                    const Reduction &reduction);
+                    const GridReduction &reduction);
 
 /// Stores in `memory` the inclusive scan of `source` along a dimension.
 void scanOnDevice(Emitter &emitter, Combiner combiner, const Tensor &memory,

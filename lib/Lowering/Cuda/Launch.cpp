@@ -19,7 +19,7 @@ using namespace mlir;
 namespace serrate::lowering {
 
 /// A kernel that is being emitted, and where its caller goes on.
-struct Emitter::Launch {
+struct Emitter::OpenKernel {
   Frame caller;
   OpBuilder::InsertPoint resumption;
   DenseMap<const void *, Value> hoisted;
@@ -51,7 +51,7 @@ Block &Emitter::kernelModule() {
 }
 
 Value Emitter::beforeLaunch(const void *key, function_ref<Value()> compute) {
-  Launch &launch = *frame.launch;
+  OpenKernel &launch = *frame.launch;
   if (Value known = launch.hoisted.lookup(key))
     return known;
   OpBuilder::InsertionGuard guard(builder);
@@ -203,7 +203,7 @@ void Emitter::launch(const Index &blocks, int64_t blockThreads,
       NVVM::NVVMDialect::getMaxntidAttrName(),
       builder.getDenseI32ArrayAttr({static_cast<int32_t>(blockThreads), 1, 1}));
 
-  Launch launch;
+  OpenKernel launch;
   std::swap(frame, launch.caller);
   launch.resumption = builder.saveInsertionPoint();
   frame.entry = function.addEntryBlock(builder);

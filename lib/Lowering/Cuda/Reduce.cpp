@@ -209,7 +209,7 @@ static Values mergeSelections(Emitter &emitter, const Selection &selection,
 }
 
 void reduceOnDevice(Emitter &emitter, linalg::LinalgOp op,
-                    const Reduction &reduction) {
+                    const GridReduction &reduction) {
   std::optional<Combiner> combiner;
   std::optional<Selection> selection;
   // More would not fit in the 48 KiB that a block shares.

@@ -11,6 +11,7 @@
 
 #include "serrate/Runtime/Mpi.h"
 
+#include "Layout/Scratch.h"
 #include "Runtime/Comm/Combine.h"
 #include "Runtime/Comm/Communicator.h"
 #include "Runtime/Comm/MpiDatatype.h"
@@ -58,28 +59,22 @@ private:
   std::vector<MpiDatatype> owned;
 };
 
-class Scratch {
+class MpiScratch {
 public:
-  Scratch(SerrateContext &context, int64_t bytes)
+  MpiScratch(SerrateContext &context, int64_t bytes)
       : context(context),
         data(static_cast<char *>(serrate_allocate(&context, bytes))) {}
-  ~Scratch() { serrate_free(&context, data); }
+  ~MpiScratch() { serrate_free(&context, data); }
 
   SerrateContext &context;
   /// Null if the context has failed.
   char *const data;
 };
 
-struct Group {
+struct MpiGroup {
   Axes axes;
   MPI_Comm ranks;
 };
-
-/// An all-reduce of a large buffer works through it in slabs of this size.
-constexpr int64_t slabBytes = int64_t{16} << 20;
-/// Buffers whose copies from all members stay below this are sent whole, and
-/// together, which saves a step.
-constexpr int64_t smallBytes = int64_t{64} << 10;
 
 int64_t getBytes(const Reduction &reduction) {
   return reduction.count * getElementBytes(reduction.type);
@@ -99,29 +94,20 @@ public:
     MPI_Finalized(&isFinalized);
     if (isFinalized != 0)
       return;
-    for (Group &group : groups)
+    for (MpiGroup &group : groups)
       MPI_Comm_free(&group.ranks);
     MPI_Comm_free(&world);
   }
 
   SerrateStatus allReduce(SerrateContext &context, AxesRef axes,
                           std::span<const Reduction> reductions) override {
-    int64_t members = groupSize(axes), packedBytes = 0, largest = 0;
+    AllReduceScratch needs(groupSize(axes));
     std::vector<Reduction> small, large;
-    for (const Reduction &reduction : reductions) {
-      int64_t bytes = alignUp(getBytes(reduction));
-      if (bytes <= smallBytes / members && packedBytes + bytes <= slabBytes) {
-        small.push_back(reduction);
-        packedBytes += bytes;
-      } else {
-        large.push_back(reduction);
-        largest = std::max(largest, std::min(bytes, slabBytes));
-      }
-    }
-    // The first chunk of a slab is the longest.
-    int64_t pieceBytes = chunk(largest / 8, axes, 0).size() * 8;
-    Scratch scratch(context, std::max(packedBytes, pieceBytes) * members);
-    const Group *group = scratch.data ? join(context, axes, 0) : nullptr;
+    for (const Reduction &reduction : reductions)
+      (needs.add(getBytes(reduction)) ? small : large).push_back(reduction);
+    int64_t packedBytes = needs.getPackedBytes();
+    MpiScratch scratch(context, needs.getBytes());
+    const MpiGroup *group = scratch.data ? join(context, axes, 0) : nullptr;
     if (!group)
       return context.status;
     if (packedBytes > 0)
@@ -133,10 +119,11 @@ public:
 
   SerrateStatus reduceScatter(SerrateContext &context, AxesRef axes,
                               const ReduceScatter &request) override {
-    Scratch terms(context, groupSize(axes) * request.outer *
-                               chunk(request.size, axes, device).size() *
-                               request.inner * getElementBytes(request.type));
-    const Group *group = terms.data ? join(context, axes, 1) : nullptr;
+    MpiScratch terms(context, groupSize(axes) * request.outer *
+                                  chunk(request.size, axes, device).size() *
+                                  request.inner *
+                                  getElementBytes(request.type));
+    const MpiGroup *group = terms.data ? join(context, axes, 1) : nullptr;
     if (!group)
       return context.status;
     scatterAndCombine(*group, request, terms.data);
@@ -145,7 +132,7 @@ public:
 
   SerrateStatus move(SerrateContext &context, AxesRef axes,
                      const Movement &movement) override {
-    const Group *group = join(context, axes, movement.isAllGather ? 2 : 3);
+    const MpiGroup *group = join(context, axes, movement.isAllGather ? 2 : 3);
     if (!group)
       return context.status;
     const Box &needed = movement.needed;
@@ -229,7 +216,7 @@ private:
   }
 
   /// This rank's group, if every rank has come to the same collective.
-  const Group *join(SerrateContext &context, AxesRef axes, uint32_t kind) {
+  const MpiGroup *join(SerrateContext &context, AxesRef axes, uint32_t kind) {
     uint32_t fingerprint = kind;
     for (StridedAxis axis : axes)
       for (int64_t field : {axis.stride, axis.size})
@@ -244,21 +231,22 @@ private:
                    "the devices have come to different collectives");
       return nullptr;
     }
-    for (const Group &group : groups)
+    for (const MpiGroup &group : groups)
       if (std::ranges::equal(group.axes, axes))
         return &group;
-    Group &group = groups.emplace_back(Group{{axes.begin(), axes.end()}, {}});
+    MpiGroup &group =
+        groups.emplace_back(MpiGroup{{axes.begin(), axes.end()}, {}});
     MPI_Comm_split(world, static_cast<int>(groupMember(axes, device, 0)),
                    static_cast<int>(indexInGroup(axes, device)), &group.ranks);
     return &group;
   }
 
-  Range chunkOf(const Group &group, int64_t size, int64_t member) const {
+  Range chunkOf(const MpiGroup &group, int64_t size, int64_t member) const {
     return chunk(size, group.axes, groupMember(group.axes, device, member));
   }
 
   /// A null `input` means that this rank's chunk is in `output` already.
-  void gatherChunks(const Group &group, int64_t size, int64_t entryBytes,
+  void gatherChunks(const MpiGroup &group, int64_t size, int64_t entryBytes,
                     const void *input, void *output) const {
     std::vector<int> counts, displacements;
     for (int64_t member = 0; member < groupSize(group.axes); ++member) {
@@ -278,7 +266,7 @@ private:
   }
 
   /// `terms` has room for this rank's chunk from every member.
-  void scatterAndCombine(const Group &group, const ReduceScatter &request,
+  void scatterAndCombine(const MpiGroup &group, const ReduceScatter &request,
                          char *terms) const {
     int64_t members = groupSize(group.axes);
     int64_t bytes = getElementBytes(request.type);
@@ -299,7 +287,7 @@ private:
     combine(request.type, request.combiner, sources, 0, count, request.output);
   }
 
-  void reduceSmall(const Group &group, std::span<const Reduction> reductions,
+  void reduceSmall(const MpiGroup &group, std::span<const Reduction> reductions,
                    int64_t packedBytes, char *terms) const {
     char *own = terms + indexInGroup(group.axes, device) * packedBytes;
     std::memset(own, 0, packedBytes);
@@ -320,8 +308,9 @@ private:
     }
   }
 
-  void reduceLarge(const Group &group, const Reduction &reduction,
+  void reduceLarge(const MpiGroup &group, const Reduction &reduction,
                    char *terms) const {
+    constexpr int64_t slabBytes = AllReduceScratch::slabBytes;
     int64_t bytes = getElementBytes(reduction.type);
     for (int64_t first = 0; first < reduction.count;
          first += slabBytes / bytes) {
@@ -339,7 +328,7 @@ private:
 
   int64_t device;
   MPI_Comm world;
-  std::vector<Group> groups;
+  std::vector<MpiGroup> groups;
 };
 
 /// This rank's share of its machine. A launcher may have bound it to cores of

@@ -11,7 +11,7 @@ namespace {
 /// The loops of a copy, innermost first. The first steps through a run.
 template <int Capacity>
 struct CopyLoops {
-  struct Loop {
+  struct CopyLoop {
     Divisor size;
     int64_t toStride;
     int64_t fromStride;
@@ -19,7 +19,7 @@ struct CopyLoops {
   int64_t accesses;
   int accessBytes;
   int count;
-  Loop loops[Capacity];
+  CopyLoop loops[Capacity];
 };
 
 template <typename T>

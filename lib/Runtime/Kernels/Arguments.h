@@ -11,13 +11,13 @@
 
 namespace serrate::runtime {
 
-enum class Target : uint8_t { Cpu, Cuda };
+enum class Processor : uint8_t { Cpu, Cuda };
 
 /// Reads one call's arguments, remembers the first that is wrong, and runs the
 /// kernel if none is.
 class Arguments {
 public:
-  Arguments(Target target, SerrateContext *context, const char *kernel)
+  Arguments(Processor target, SerrateContext *context, const char *kernel)
       : target(target), context(*context), kernel(kernel) {}
 
   void require(bool holds, const char *what, const char *rule, int64_t given) {
@@ -95,8 +95,8 @@ public:
   SerrateStatus run(const Problem &problem) {
     if (!error.empty())
       return context.fail(SERRATE_INVALID_ARGUMENT, error);
-    return target == Target::Cpu ? cpu::run(context, problem)
-                                 : cuda::run(context, problem);
+    return target == Processor::Cpu ? cpu::run(context, problem)
+                                    : cuda::run(context, problem);
   }
 
 private:
@@ -109,7 +109,7 @@ private:
     return 0;
   }
 
-  Target target;
+  Processor target;
   SerrateContext &context;
   const char *kernel;
   std::string error;

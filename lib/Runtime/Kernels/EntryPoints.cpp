@@ -49,7 +49,7 @@ Nesting readNesting(Arguments &arguments, const void *values,
   return nesting;
 }
 
-SerrateStatus cumsum(Target target, SerrateContext *context, int64_t mode,
+SerrateStatus cumsum(Processor target, SerrateContext *context, int64_t mode,
                      const void *input, int64_t rows, int64_t columns,
                      int64_t elementBytes, const int64_t *bases,
                      int64_t originRow, int64_t originColumn, void *result) {
@@ -74,7 +74,7 @@ SerrateStatus cumsum(Target target, SerrateContext *context, int64_t mode,
   return arguments.run(scan);
 }
 
-SerrateStatus checkOffsets(Target target, SerrateContext *context,
+SerrateStatus checkOffsets(Processor target, SerrateContext *context,
                            const void *offsets, int64_t count,
                            int64_t offsetBytes, int64_t base, int64_t limit,
                            int64_t firstIndex) {
@@ -84,7 +84,7 @@ SerrateStatus checkOffsets(Target target, SerrateContext *context,
       arguments.limit("the limit", limit), Operand::Offsets, base, firstIndex});
 }
 
-SerrateStatus jaggedToPadded(Target target, SerrateContext *context,
+SerrateStatus jaggedToPadded(Processor target, SerrateContext *context,
                              const void *values, int64_t total,
                              int64_t innerSize, int64_t elementBytes,
                              int64_t levels, const void *const *offsets,
@@ -100,7 +100,7 @@ SerrateStatus jaggedToPadded(Target target, SerrateContext *context,
       repeat(paddingBits, elementBytes)});
 }
 
-SerrateStatus paddedToJagged(Target target, SerrateContext *context,
+SerrateStatus paddedToJagged(Processor target, SerrateContext *context,
                              const void *padded, int64_t total,
                              int64_t innerSize, int64_t elementBytes,
                              int64_t levels, const void *const *offsets,
@@ -114,7 +114,7 @@ SerrateStatus paddedToJagged(Target target, SerrateContext *context,
       static_cast<const char *>(padded), static_cast<char *>(values)});
 }
 
-SerrateStatus segmentReduce(Target target, SerrateContext *context,
+SerrateStatus segmentReduce(Processor target, SerrateContext *context,
                             int64_t combiner, int64_t type, const void *values,
                             int64_t total, int64_t innerSize,
                             const void *offsets, int64_t offsetCount,
@@ -135,7 +135,7 @@ SerrateStatus segmentReduce(Target target, SerrateContext *context,
       static_cast<SerrateCombiner>(combiner), elementType, result});
 }
 
-SerrateStatus positions(Target target, SerrateContext *context,
+SerrateStatus positions(Processor target, SerrateContext *context,
                         const void *offsets, int64_t offsetCount,
                         int64_t offsetBytes, int64_t total, int64_t resultBytes,
                         void *result) {
@@ -147,7 +147,7 @@ SerrateStatus positions(Target target, SerrateContext *context,
   return arguments.run(problem);
 }
 
-SerrateStatus jaggedSelect(Target target, SerrateContext *context,
+SerrateStatus jaggedSelect(Processor target, SerrateContext *context,
                            const void *values, int64_t total, int64_t innerSize,
                            int64_t elementBytes, const void *offsets,
                            int64_t offsetCount, int64_t offsetBytes,
@@ -178,7 +178,7 @@ SerrateStatus jaggedSelect(Target target, SerrateContext *context,
       static_cast<char *>(result)});
 }
 
-SerrateStatus jaggedConcat(Target target, SerrateContext *context,
+SerrateStatus jaggedConcat(Processor target, SerrateContext *context,
                            const void *firstValues, int64_t firstTotal,
                            const void *firstOffsets, const void *secondValues,
                            int64_t secondTotal, const void *secondOffsets,
@@ -207,8 +207,8 @@ SerrateStatus serrate_cpu_cumsum(SerrateContext *context, int64_t mode,
                                  int64_t columns, int64_t elementBytes,
                                  const int64_t *bases, int64_t originRow,
                                  int64_t originColumn, void *result) {
-  return cumsum(Target::Cpu, context, mode, input, rows, columns, elementBytes,
-                bases, originRow, originColumn, result);
+  return cumsum(Processor::Cpu, context, mode, input, rows, columns,
+                elementBytes, bases, originRow, originColumn, result);
 }
 
 SerrateStatus serrate_cuda_cumsum(SerrateContext *context, int64_t mode,
@@ -216,24 +216,24 @@ SerrateStatus serrate_cuda_cumsum(SerrateContext *context, int64_t mode,
                                   int64_t columns, int64_t elementBytes,
                                   const int64_t *bases, int64_t originRow,
                                   int64_t originColumn, void *result) {
-  return cumsum(Target::Cuda, context, mode, input, rows, columns, elementBytes,
-                bases, originRow, originColumn, result);
+  return cumsum(Processor::Cuda, context, mode, input, rows, columns,
+                elementBytes, bases, originRow, originColumn, result);
 }
 
 SerrateStatus serrate_cpu_check_offsets(SerrateContext *context,
                                         const void *offsets, int64_t count,
                                         int64_t offsetBytes, int64_t base,
                                         int64_t limit, int64_t firstIndex) {
-  return checkOffsets(Target::Cpu, context, offsets, count, offsetBytes, base,
-                      limit, firstIndex);
+  return checkOffsets(Processor::Cpu, context, offsets, count, offsetBytes,
+                      base, limit, firstIndex);
 }
 
 SerrateStatus serrate_cuda_check_offsets(SerrateContext *context,
                                          const void *offsets, int64_t count,
                                          int64_t offsetBytes, int64_t base,
                                          int64_t limit, int64_t firstIndex) {
-  return checkOffsets(Target::Cuda, context, offsets, count, offsetBytes, base,
-                      limit, firstIndex);
+  return checkOffsets(Processor::Cuda, context, offsets, count, offsetBytes,
+                      base, limit, firstIndex);
 }
 
 SerrateStatus serrate_cpu_jagged_to_padded(
@@ -242,7 +242,7 @@ SerrateStatus serrate_cpu_jagged_to_padded(
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, uint64_t paddingBits,
     void *padded) {
-  return jaggedToPadded(Target::Cpu, context, values, total, innerSize,
+  return jaggedToPadded(Processor::Cpu, context, values, total, innerSize,
                         elementBytes, levels, offsets, offsetCounts, widths,
                         offsetBytes, paddingBits, padded);
 }
@@ -253,7 +253,7 @@ SerrateStatus serrate_cuda_jagged_to_padded(
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, uint64_t paddingBits,
     void *padded) {
-  return jaggedToPadded(Target::Cuda, context, values, total, innerSize,
+  return jaggedToPadded(Processor::Cuda, context, values, total, innerSize,
                         elementBytes, levels, offsets, offsetCounts, widths,
                         offsetBytes, paddingBits, padded);
 }
@@ -263,7 +263,7 @@ SerrateStatus serrate_cpu_padded_to_jagged(
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, void *values) {
-  return paddedToJagged(Target::Cpu, context, padded, total, innerSize,
+  return paddedToJagged(Processor::Cpu, context, padded, total, innerSize,
                         elementBytes, levels, offsets, offsetCounts, widths,
                         offsetBytes, values);
 }
@@ -273,7 +273,7 @@ SerrateStatus serrate_cuda_padded_to_jagged(
     int64_t innerSize, int64_t elementBytes, int64_t levels,
     const void *const *offsets, const int64_t *offsetCounts,
     const int64_t *widths, int64_t offsetBytes, void *values) {
-  return paddedToJagged(Target::Cuda, context, padded, total, innerSize,
+  return paddedToJagged(Processor::Cuda, context, padded, total, innerSize,
                         elementBytes, levels, offsets, offsetCounts, widths,
                         offsetBytes, values);
 }
@@ -282,7 +282,7 @@ SerrateStatus serrate_cpu_segment_reduce(
     SerrateContext *context, int64_t combiner, int64_t type, const void *values,
     int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
     int64_t offsetBytes, int64_t width, void *result) {
-  return segmentReduce(Target::Cpu, context, combiner, type, values, total,
+  return segmentReduce(Processor::Cpu, context, combiner, type, values, total,
                        innerSize, offsets, offsetCount, offsetBytes, width,
                        result);
 }
@@ -291,7 +291,7 @@ SerrateStatus serrate_cuda_segment_reduce(
     SerrateContext *context, int64_t combiner, int64_t type, const void *values,
     int64_t total, int64_t innerSize, const void *offsets, int64_t offsetCount,
     int64_t offsetBytes, int64_t width, void *result) {
-  return segmentReduce(Target::Cuda, context, combiner, type, values, total,
+  return segmentReduce(Processor::Cuda, context, combiner, type, values, total,
                        innerSize, offsets, offsetCount, offsetBytes, width,
                        result);
 }
@@ -300,7 +300,7 @@ SerrateStatus serrate_cpu_positions(SerrateContext *context,
                                     const void *offsets, int64_t offsetCount,
                                     int64_t offsetBytes, int64_t total,
                                     int64_t resultBytes, void *result) {
-  return positions(Target::Cpu, context, offsets, offsetCount, offsetBytes,
+  return positions(Processor::Cpu, context, offsets, offsetCount, offsetBytes,
                    total, resultBytes, result);
 }
 
@@ -308,7 +308,7 @@ SerrateStatus serrate_cuda_positions(SerrateContext *context,
                                      const void *offsets, int64_t offsetCount,
                                      int64_t offsetBytes, int64_t total,
                                      int64_t resultBytes, void *result) {
-  return positions(Target::Cuda, context, offsets, offsetCount, offsetBytes,
+  return positions(Processor::Cuda, context, offsets, offsetCount, offsetBytes,
                    total, resultBytes, result);
 }
 
@@ -319,7 +319,7 @@ SerrateStatus serrate_cpu_jagged_select(
     int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
     const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
     void *result) {
-  return jaggedSelect(Target::Cpu, context, values, total, innerSize,
+  return jaggedSelect(Processor::Cpu, context, values, total, innerSize,
                       elementBytes, offsets, offsetCount, offsetBytes, rows,
                       rowBytes, starts, startBytes, width, into, intoCount,
                       intoBytes, resultTotal, result);
@@ -332,7 +332,7 @@ SerrateStatus serrate_cuda_jagged_select(
     int64_t rowBytes, const void *starts, int64_t startBytes, int64_t width,
     const void *into, int64_t intoCount, int64_t intoBytes, int64_t resultTotal,
     void *result) {
-  return jaggedSelect(Target::Cuda, context, values, total, innerSize,
+  return jaggedSelect(Processor::Cuda, context, values, total, innerSize,
                       elementBytes, offsets, offsetCount, offsetBytes, rows,
                       rowBytes, starts, startBytes, width, into, intoCount,
                       intoBytes, resultTotal, result);
@@ -344,7 +344,7 @@ SerrateStatus serrate_cpu_jagged_concat(
     const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
     int64_t innerSize, int64_t elementBytes, int64_t resultTotal,
     void *result) {
-  return jaggedConcat(Target::Cpu, context, firstValues, firstTotal,
+  return jaggedConcat(Processor::Cpu, context, firstValues, firstTotal,
                       firstOffsets, secondValues, secondTotal, secondOffsets,
                       offsetCount, offsetBytes, innerSize, elementBytes,
                       resultTotal, result);
@@ -356,7 +356,7 @@ SerrateStatus serrate_cuda_jagged_concat(
     const void *secondOffsets, int64_t offsetCount, int64_t offsetBytes,
     int64_t innerSize, int64_t elementBytes, int64_t resultTotal,
     void *result) {
-  return jaggedConcat(Target::Cuda, context, firstValues, firstTotal,
+  return jaggedConcat(Processor::Cuda, context, firstValues, firstTotal,
                       firstOffsets, secondValues, secondTotal, secondOffsets,
                       offsetCount, offsetBytes, innerSize, elementBytes,
                       resultTotal, result);

@@ -165,7 +165,7 @@ struct TestCut {
   std::vector<int64_t> counts;
 
   void appendTo(std::vector<int64_t> &list) const {
-    Window window = cut.window.value_or(Window());
+    WindowBounds window = cut.window.value_or(WindowBounds());
     list.insert(list.end(),
                 {(cut.fenceposts ? SERRATE_CUT_IS_FENCEPOSTS : 0) +
                      (cut.window ? SERRATE_CUT_HAS_WINDOW : 0),
@@ -192,7 +192,8 @@ std::vector<TestLayout> listLayouts(bool withHalos) {
       jagged.counts.resize(groupSize(rows));
       jagged.cut.setCounts(jagged.counts);
       posts.cut.fenceposts = true;
-      halo.cut.window = Window{.rows = 3, .scale = 2, .offset = -1, .halo = 1};
+      halo.cut.window =
+          WindowBounds{.rows = 3, .scale = 2, .offset = -1, .halo = 1};
       layouts.push_back({jagged, other});
       layouts.push_back({posts, other});
       if (withHalos)
