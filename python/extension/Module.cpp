@@ -5,6 +5,7 @@
 #include "OwnedSession.h"
 #include "Process.h"
 #include "Rules.h"
+#include "Turns.h"
 
 #include "Source/Progress.h"
 
@@ -179,6 +180,9 @@ void definePrograms(nb::module_ &module) {
 
   module.def("waiting_threads", &Session::getWaitingThreads);
 
+  nb::class_<CallFigures>(module, "CallFigures")
+      .def("to_json", &CallFigures::toJson);
+
   nb::class_<OwnedSession>(module, "Session")
       .def_prop_ro("is_inherited", &OwnedSession::isInherited)
       .def(
@@ -189,17 +193,27 @@ void definePrograms(nb::module_ &module) {
           },
           nb::arg(), nb::arg().none(), nb::arg());
 
+  module.def("resolve_option", [](const nb::bytes &option) {
+    std::string resolved = take(readOption({option.c_str(), option.size()}));
+    return nb::bytes(resolved.data(), resolved.size());
+  });
   nb::class_<Compilation>(module, "Compilation")
       .def_static(
           "create",
           [](const nb::bytes &contents, const nb::bytes &name,
-             const std::optional<std::string> &entry) {
+             const std::optional<std::string> &entry, const nb::args &given) {
+            std::vector<std::string> options;
+            for (nb::handle each : given) {
+              auto option = nb::cast<nb::bytes>(each);
+              options.emplace_back(option.c_str(), option.size());
+            }
             llvm::StringRef text(contents.c_str(), contents.size());
             llvm::StringRef file(name.c_str(), name.size());
-            return take(inCompiler(
-                [&] { return Compilation::create(text, file, entry); }));
+            return take(inCompiler([&] {
+              return Compilation::create(text, file, entry, options);
+            }));
           },
-          nb::arg(), nb::arg(), nb::arg().none())
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("describe_entry",
            [](const Compilation &self) { return decode(self.describeEntry()); })
       .def("write_plan",
@@ -278,4 +292,5 @@ NB_MODULE(_native, module) {
   defineTensors(module);
   definePrograms(module);
   defineProgress(module);
+  defineTurns(module);
 }

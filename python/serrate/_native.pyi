@@ -44,6 +44,23 @@ class Progress:
 def waiting_threads() -> list[int]:
     """The threads whose calls wait for this one, because it is one of their devices."""
 
+def pause_threads() -> None:
+    """Only this thread may run, until it resumes the others or 10 seconds have passed.
+
+    Python 3.11 then has each of them call `wait_for_turn` before its next instruction.
+    """
+
+def resume_threads() -> None: ...
+def give_turn(soloist: int, is_its_turn: bool, referee: int, /) -> None:
+    """After this pause, the referee runs with the soloist or with the rest. 0 lets all run."""
+
+def wait_for_turn(*ignored: object) -> None: ...
+def is_a_thread_waiting() -> bool: ...
+
+class CallFigures:
+    def to_json(self, compile_seconds: float, /) -> str:
+        """What `serrate run --json` prints."""
+
 class Session:
     @property
     def is_inherited(self) -> bool:
@@ -54,15 +71,18 @@ class Session:
         host: Callable[..., list[Argument]] | None,
         watch: Callable[[], None],
         /,
-    ) -> list[Result]:
+    ) -> tuple[list[Result], CallFigures]:
         """`host` is a `HostCalls`, if the program has opaque ops.
 
         An exception from a signal's handler or from `watch` stops the devices.
         """
 
+def resolve_option(option: bytes, /) -> bytes:
+    """Checks `flag=value`, and puts in place of a file's name what the file holds."""
+
 class Compilation:
     @staticmethod
-    def create(contents: bytes, name: bytes, entry: str | None, /) -> Compilation: ...
+    def create(contents: bytes, name: bytes, entry: str | None, /, *options: bytes) -> Compilation: ...
     def describe_entry(self) -> str: ...
     def write_plan(self, notation: str, format: PlanFormat, /) -> str: ...
     def print(self, stages: int, /) -> str: ...

@@ -42,7 +42,7 @@ def test_threads_lose_no_updates():
     in_threads(*[lambda: [programs[0](x) for _ in range(100)]] * 4)
     assert model.in_place.tolist() == model.replaced.tolist() == [400] * 4
     in_threads(*(lambda p=p: [p(x) for _ in range(100)] for p in programs))
-    assert model.in_place.tolist() == [600] * 4
+    assert model.in_place.tolist() == model.replaced.tolist() == [600] * 4
 
 
 def make_step(model):

@@ -360,3 +360,16 @@ def test_layers_that_eager_fuses(kind):
     x = torch.randn(2, 3, 4)
     program = serrate.from_torch(step, (x,), MESH, {"x": "S(1), R"}, dynamic_shapes={})
     torch.testing.assert_close(program(x), step(x))
+
+
+def test_adam_corrects_its_bias_in_f64():
+    weights = [torch.ones(3, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+
+    def make_step(weight):
+        optimizer = torch.optim.Adam([weight], 0.1)
+        return lambda x: ((weight * x).sum().backward(), optimizer.step())
+
+    x = torch.arange(3.0)
+    for step in [serrate.from_torch(make_step(weights[0]), (x,), MESH), make_step(weights[1])] * 2:
+        step(x)
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-12)

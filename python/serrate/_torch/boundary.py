@@ -1,19 +1,20 @@
 """PyTorch's tensors into a compiled program, and its results back to where eager would put them."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from .._errors import Error
-from .gradients import nodes_behind
+from .gradients import has_hooks_on_its_node, nodes_behind
 from .guard import TensorGuard
 from .ir.elements import is_supported
 from .layouts import Layouts
 from .nested import Jagged
 from .opaque.carriers import from_carrier, to_carrier
 from .trace import Given, Input, Trace
-from .turns import writing
+from .turns import Overtaken, writing
 
 # Takes the results and the given tensors of a call.
 _Reader = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -31,11 +32,16 @@ def _reader(value: Any, positions: dict[int, int]) -> _Reader:
     return lambda *_: value
 
 
-def _span(x: torch.Tensor) -> int:
+def span_of(x: torch.Tensor) -> int:
     if x.is_contiguous():
         return x.nbytes
     last = sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
     return (last + 1) * x.itemsize if x.numel() else 0
+
+
+def _version(x: torch.Tensor) -> int:
+    """How often PyTorch has written to it."""
+    return 0 if x.is_inference() else x._version
 
 
 class Boundary:
@@ -72,32 +78,53 @@ class Boundary:
             for target, name, value in trace.assignments
         ]
         self._histories = {at: _reader(x, positions) for at, x in trace.histories.items()}
+        self._leaves = trace.leaves
 
-    def run(self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]) -> list[Any]:
-        """Makes the trace's changes to tensors, and gives the values that its capture wants."""
+    def name_of(self, position: int) -> str:
+        return self._names.get(position, "a tensor")
+
+    @contextlib.contextmanager
+    def running(
+        self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
+    ) -> Iterator[Callable[[], list[Any]]]:
+        """Runs the program, which changes nothing yet.
+
+        The function that this gives makes the trace's changes to tensors, and returns the values
+        that the capture wants.
+        """
         symbols = self._guard.match(given)
         self._check_histories(given)
-        if self._written:
-            self._check_overlaps(given)
-            written = [given[x] if isinstance(x, int) else x for x in self._written]
-            with (
-                writing(frozenset(x.untyped_storage().data_ptr() for x in written)),
-                torch.no_grad(),
-            ):
-                results = self._execute(given, execute)
-                for tensor, value in zip(written, results[-len(written) :], strict=True):
-                    tensor.copy_(value)
-        else:
+        for at in (at for at in self._leaves if has_hooks_on_its_node(given[at])):
+            raise Error(f"the autograd node of {self.name_of(at)} has a hook; put it on the tensor")
+        self._check_overlaps(given)
+        written = [given[x] if isinstance(x, int) else x for x in self._written]
+        addresses = frozenset(x.untyped_storage().data_ptr() for x in written)
+        with writing(addresses) if written else contextlib.nullcontext():
+            versions = list(map(_version, written))
             results = self._execute(given, execute)
-        self._layouts.apply(results, given, symbols)
-        for position in self._numbers:
-            results[position] = results[position].item()
-        for target, name, value in self._assignments:
-            setattr(target(results, given), name, value(results, given))
+
+            def finish() -> list[Any]:
+                if written:
+                    self._write(written, versions, results[-len(written) :])
+                self._layouts.apply(results, given, symbols)
+                for position in self._numbers:
+                    results[position] = results[position].item()
+                for target, name, value in self._assignments:
+                    setattr(target(results, given), name, value(results, given))
+                return [read(results, given) for read in self._returned]
+
+            yield finish
         gradients = [(given[at], read(results, given)) for at, read in self._histories.items()]
         if gradients := [pair for pair in gradients if pair[1] is not None]:
             torch.autograd.backward(*zip(*gradients, strict=True))
-        return [read(results, given) for read in self._returned]
+
+    def _write(self, written: Sequence[Any], versions: Sequence[int], new: Sequence[Any]) -> None:
+        for source, tensor, version in zip(self._written, written, versions, strict=True):
+            if _version(tensor) != version:
+                raise Overtaken(self.name_of(source) if isinstance(source, int) else "a tensor")
+        with torch.no_grad():
+            for tensor, value in zip(written, new, strict=True):
+                tensor.copy_(value)
 
     def _execute(
         self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
@@ -114,7 +141,7 @@ class Boundary:
     def _check_overlaps(self, given: Sequence[Any]) -> None:
         """The trace has taken each tensor to have memory of its own."""
         spans = [
-            (given[at].data_ptr(), _span(given[at]), is_written, at)
+            (given[at].data_ptr(), span_of(given[at]), is_written, at)
             for at, is_written in self._used
         ]
         # The furthest end so far, and whose it is: of all tensors, and of the written ones.

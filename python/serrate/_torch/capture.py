@@ -41,12 +41,20 @@ os.register_at_fork(
 class Capture(Protocol):
     """What stands between a call's Python objects and the tensors of its trace."""
 
+    # The identities of the example's Python objects that a call changes.
+    written: frozenset[int]
+    # The locks that the model takes.
+    locks: Sequence[Any]
+
     def record(self, call: Call, example: Example) -> Trace: ...
 
     def forget_example(self, is_for_this_call: bool) -> None: ...
 
     def call(self, call: Call, execute: Callable[[list[Any]], Sequence[Any]]) -> Any:
-        """Raises `Mismatch`, or else finds the tensors, has them run, and finishes the call."""
+        """Raises `Mismatch`, or else finds the tensors, has them run, and finishes the call.
+
+        Among the tensors may be counts and learning rates, as `int` and `float`.
+        """
 
 
 def is_tracing() -> bool:

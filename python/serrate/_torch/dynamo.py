@@ -17,46 +17,23 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch._dynamo import convert_frame, symbolic_convert, utils
+from torch._dynamo import convert_frame, utils
 from torch._dynamo.guards import CheckFunctionManager
-from torch._dynamo.output_graph import OutputGraph
+from torch._dynamo.side_effects import SideEffects
 from torch._dynamo.source import TensorPropertySource
-from torch._dynamo.variables import builder, misc, user_defined
-from torch._dynamo.variables.dicts import ConstDictVariable
+from torch._dynamo.variables.base import AttributeMutationExisting, ValueMutationExisting
 from torch._dynamo.variables.torch_function import torch_function_mode_stack_state_mgr
 from torch.nn.modules import module as nn_module
 
+from .dynamo_limits import Declined, adjusted_dynamo, decline_if_inexact
 from .graphs import GraphRecording
 from .ir.sizes import is_static, plain
 from .recorder import enter_model
 from .recording import Example
+from .state.contents import is_atom
 from .structure import Call
 from .trace import Mismatch, Trace
-from .twins import carrier_of, is_real
 
-_OPTIONS = {
-    # These skip guards by default, for speed.
-    "skip_nnmodule_hook_guards": False,
-    "skip_no_tensor_aliasing_guards_on_parameters": False,
-    "skip_tensor_guards_with_matching_dict_tags": False,
-    "skip_guards_on_constant_func_defaults": False,
-    "assume_dunder_attributes_remain_unchanged": False,
-    "use_recursive_dict_tags_for_guards": False,
-    "replay_side_effects": True,
-    # Only the dimensions that are marked are dynamic, whatever has been compiled before.
-    "assume_static_by_default": True,
-    "automatic_dynamic_shapes": False,
-    "force_parameter_static_shapes": False,
-    "force_nn_module_property_static_shapes": False,
-    "specialize_float": True,
-    "capture_scalar_outputs": True,
-    "capture_dynamic_output_shape_ops": True,
-    # Each of these would replace what the model calls by something that is only like it.
-    "trace_numpy": False,
-    "trace_autograd_ops": False,
-    "enable_dynamo_decompositions": False,
-    "record_runtime_overhead": False,
-}
 _HOOKS_FOR_ALL = (nn_module._global_forward_pre_hooks, nn_module._global_forward_hooks)
 # A program computes with 64 bits, whereas Python's whole numbers never overflow.
 MAX_COUNT = 2**31
@@ -72,66 +49,6 @@ os.register_at_fork(
 )
 
 
-class Declined(Exception):
-    """Dynamo can't capture the call, or not exactly."""
-
-
-def _decline(*_: Any, **__: Any) -> None:
-    raise Declined
-
-
-def _decline_caches(message: str, *_: Any, **__: Any) -> None:
-    """In place of a warning. Dynamo would call a cached function again, and miss its old result."""
-    if "lru_cache" in message:
-        raise Declined
-
-
-def _remove_unless_indexing(graph: Any, node: Any, remove: Any = OutputGraph.remove_node) -> None:
-    """Dynamo would drop an `x[ids]` whose result is not used, and with it the check of the ids."""
-    indexed = node.args[0].meta.get("example_value") if node.target is operator.getitem else None
-    if not isinstance(indexed, torch.Tensor):
-        remove(graph, node)
-
-
-def _look_up_guarded(
-    table: Any,
-    translator: Any,
-    key: Any,
-    look_up: Any = ConstDictVariable.getitem_const_raise_exception_if_absent,
-) -> Any:
-    """Dynamo would not notice that a key has come, where the model had caught a `KeyError`."""
-    if key not in table:
-        table.install_dict_contains_guard(translator, [key])
-    return look_up(table, translator, key)
-
-
-@contextlib.contextmanager
-def _adjusted_dynamo() -> Iterator[None]:
-    """The caller holds Dynamo's lock, so no other thread sees these changes."""
-    with (
-        torch._dynamo.config.patch(_OPTIONS),
-        # Its wrapper would put back the state of the generator, from which other threads may draw.
-        mock.patch.object(convert_frame, "trace_frame", convert_frame.trace_frame.__wrapped__),
-        torch._C._PreserveDispatchKeyGuard(),
-        torch.set_grad_enabled(torch.is_grad_enabled()),
-        # Dynamo would turn Python's random numbers into tensors, and draw one while it traces.
-        mock.patch.object(user_defined, "call_random_fn", _decline),
-        mock.patch.object(misc.RandomVariable, "__init__", _decline),
-        mock.patch.object(utils, "warn_once", _decline_caches),
-        # It would leave a mark on each weight, for CUDA graphs.
-        mock.patch.object(builder.VariableBuilder, "mark_static_input", lambda *_, **__: None),
-        mock.patch.object(OutputGraph, "remove_node", _remove_unless_indexing),
-        # It would take what the standard library keeps, such as `os.environ`, to be constant.
-        mock.patch.object(symbolic_convert, "is_stdlib", lambda _: False),
-        mock.patch.object(
-            ConstDictVariable, "getitem_const_raise_exception_if_absent", _look_up_guarded
-        ),
-        utils.get_metrics_context(),
-        utils.dynamo_timed("serrate"),
-    ):
-        yield
-
-
 @contextlib.contextmanager
 def _marked(tensors: Sequence[torch.Tensor], dynamic: Sequence[Sequence[int]]) -> Iterator[None]:
     try:
@@ -145,7 +62,10 @@ def _marked(tensors: Sequence[torch.Tensor], dynamic: Sequence[Sequence[int]]) -
 
 
 class _Guards(CheckFunctionManager):
-    """Dynamo's guards, and two that it leaves out: on methods, and on hooks for all modules."""
+    """Dynamo's guards, and those that it leaves out.
+
+    They are on methods, on hooks for all modules, and on constants in metaclasses and `builtins`.
+    """
 
     def __init__(self, *args: Any) -> None:
         self._kept: list[Any] = []
@@ -157,6 +77,13 @@ class _Guards(CheckFunctionManager):
             for table in self._tables
             for name, method in table.items()
             if isinstance(method, types.FunctionType | property | staticmethod | classmethod)
+        ]
+        metaclasses = {base for x in classes for base in type(x).__mro__} - {type, object}
+        methods += [
+            (table, name, value)
+            for table in (*map(vars, metaclasses), vars(builtins))
+            for name, value in table.items()
+            if is_atom(value) and not name.startswith("_")
         ]
         self._owners, self._names, self._methods = ([x[at] for x in methods] for at in range(3))
         self._sizes = list(map(len, self._tables))
@@ -184,6 +111,9 @@ class _Guards(CheckFunctionManager):
 
 
 class DynamoCapture:
+    written: frozenset[int] = frozenset()
+    locks: Sequence[Any] = ()
+
     def __init__(
         self, call: Call, dynamic: Sequence[Sequence[int]], counts: Collection[str]
     ) -> None:
@@ -192,9 +122,10 @@ class DynamoCapture:
         # Dynamo adds what its bytecode needs to the globals of the function that it is given.
         self._globals: dict[str, Any] = {"__builtins__": builtins, "__name__": __name__}
         entry = types.FunctionType(enter_model.__code__, self._globals)
-        with _adjusted_dynamo():
+        with adjusted_dynamo():
             with (
                 _marked(call.flat.leaves, dynamic),
+                self._noting_writes(),
                 torch.compiler.config.patch(dynamic_sources=varying),
                 torch_function_mode_stack_state_mgr,
                 utils.maybe_disable_inference_mode(),
@@ -203,10 +134,7 @@ class DynamoCapture:
                 output = convert_frame.fullgraph_capture(
                     entry, (call.target, call.args, call.kwargs)
                 )
-            if output.backend_input is None:
-                raise Declined
-            _decline_assignments_to_data(output.backend_input)
-            _decline_guards_on_data(output.backend_input.fake_mode.shape_env)
+            decline_if_inexact(output)
             self._guards = _Guards(entry.__code__, output.graph_capture_output.output_graph)
         self._function = types.FunctionType(output.graph_capture_output.bytecode, self._globals)
         self._graph: Any = output.backend_input
@@ -215,6 +143,21 @@ class DynamoCapture:
         # Where the graph takes tensors, and whole numbers that are not their sizes.
         self._positions: list[int] = []
         self._guards.check(call)
+
+    def _noting_writes(self) -> contextlib.AbstractContextManager[Any]:
+        """Dynamo forgets which objects its bytecode changes once it has written that."""
+        generate = SideEffects.codegen_update_mutated
+
+        def note(effects: Any, *args: Any, **kwargs: Any) -> None:
+            older = AttributeMutationExisting | ValueMutationExisting
+            self.written = frozenset(
+                address
+                for address, x in effects.id_to_variable.items()
+                if isinstance(x.mutation_type, older) and effects.is_modified(x)
+            )
+            generate(effects, *args, **kwargs)
+
+        return mock.patch.object(SideEffects, "codegen_update_mutated", note)
 
     def record(self, call: Call, example: Example) -> Trace:
         module, examples = self._graph.graph_module, self._graph.example_inputs
@@ -272,29 +215,13 @@ class DynamoCapture:
             found = [inputs[position] for position in self._positions]
             if any(type(x) is int and not 0 <= x < MAX_COUNT for x in found):
                 raise Mismatch("a whole number is negative or very large")
-            return execute([carrier_of(x) if type(x) is int else x for x in found])
+            return execute(found)
 
         self._globals[self._graph_name] = run_graph
         try:
             return self._function(call.target, call.args, call.kwargs)
         finally:
             self._globals[self._graph_name] = None
-
-
-def _decline_assignments_to_data(graph: Any) -> None:
-    """Dynamo makes an op of `x.data = y`, and leaves an attribute on the real `x` as it does so."""
-    if any("shallow_copy_data" in str(node.target) for node in graph.graph_module.graph.nodes):
-        for x in filter(is_real, graph.example_inputs):
-            vars(x).pop("fake_device", None)
-        raise Declined
-
-
-def _decline_guards_on_data(shape_env: Any) -> None:
-    """Dynamo may take the value of a scalar tensor as known, and would trace again for each."""
-    guarded = {symbol for guard in shape_env.guards for symbol in guard.expr.free_symbols}
-    sources = (source for x in guarded for source in shape_env.var_to_sources.get(x, ()))
-    if any(".item()" in source.name for source in sources):
-        raise Declined
 
 
 def _source_pattern(call: Call, name: str) -> str:

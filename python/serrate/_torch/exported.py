@@ -25,6 +25,9 @@ def _constants_of(named: Mapping[str, Any]) -> Any:
 class ExportedCapture:
     """It serves every call of its program."""
 
+    written: frozenset[int] = frozenset()
+    locks: Sequence[Any] = ()
+
     def __init__(self, program: torch.export.ExportedProgram) -> None:
         self._program = program
         signature = program.module_call_graph[0].signature

@@ -54,6 +54,20 @@ def _count_hooks(tensor: torch.Tensor) -> int:
     return len(tensor._backward_hooks or ()) + len(tensor._post_accumulate_grad_hooks or ())
 
 
+def _ignore(*_: Any) -> None:
+    pass
+
+
+def has_hooks_on_its_node(leaf: torch.Tensor) -> bool:
+    """PyTorch shows a node's hooks only to the handle of a further one."""
+    # A node lives only while something else keeps it, and then it holds on to its tensor.
+    if leaf._use_count() == 1:
+        return False
+    node = torch.autograd.graph._get_grad_fn_or_grad_acc(leaf)
+    with node.register_prehook(_ignore) as before, node.register_hook(_ignore) as after:
+        return len(before.hooks_dict_ref()) + len(after.hooks_dict_ref()) > 2
+
+
 class Gradients:
     def __init__(self, twins: Twins) -> None:
         self._twins = twins
@@ -62,6 +76,8 @@ class Gradients:
         self._first: dict[Twin, Any] = {}
         self._hooks: dict[Twin, int] = {}
         self.with_history: list[Twin] = []
+        # The other tensors that a gradient reaches.
+        self.leaves: dict[Twin, None] = {}
         self.owners: dict[int, torch.Tensor] = {}
         # No other tensor may get the identity of one of those gradients.
         self._kept: list[Any] = []
@@ -122,7 +138,9 @@ class Gradients:
         if not x.real.is_leaf:
             # Its hooks run when its gradient is handed on to its history.
             self.with_history += [] if x in self.with_history else [x]
-        elif _count_hooks(x.real) and x not in self._hooks:
+            return
+        self.leaves[x] = None
+        if _count_hooks(x.real) and x not in self._hooks:
             x.fake.register_hook(functools.partial(_run_hooks, x.real))
             x.fake.register_post_accumulate_grad_hook(functools.partial(_run_later_hooks, x.real))
             self._hooks[x] = 2

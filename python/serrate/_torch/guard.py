@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .._errors import Error
 from .ir.sizes import is_static, plain, shape_of
 from .nested import is_jagged, parts_of
+from .questions import summary_of_answer
 from .sizes import SizeGuard
 from .trace import Mismatch, Trace
 
@@ -39,6 +41,7 @@ class TensorGuard:
         self._nested = [(at, _form(x)) for at, x in enumerate(given) if is_jagged(x)]
         self._kinds: list[tuple[int, Any, Any, str]] = []
         self._offsets: list[tuple[int, int]] = []
+        self._answers = [(at, x, summary_of_answer(given[at], x)) for at, x in trace.questions]
         self._dynamic: list[int] = []
         names, shapes = [], []
         for x in trace.inputs:
@@ -74,6 +77,9 @@ class TensorGuard:
             raise Mismatch("a nested tensor has another form")
         if any(given[at].storage_offset() != offset for at, offset in self._offsets):
             raise Mismatch("a tensor begins elsewhere in its memory")
+        for at, question, answer in self._answers:
+            if summary_of_answer(given[at], question) != answer:
+                raise Mismatch(f"a tensor's {question!r} has changed")
         if [given[at].dim() for at in self._dynamic] != self._ranks:
             raise Mismatch("a tensor has another number of dimensions")
         solved = self._sizes.solve(tuple(_numbers(given[at]) for at in self._dynamic))
@@ -102,3 +108,12 @@ def current_modes() -> Modes:
         torch.get_default_dtype(),
         [getattr(mode, "device", mode) for mode in modes],
     )
+
+
+def refuse_unseen_modes() -> None:
+    """These act on each op as it runs, and a program's ops don't pass through PyTorch."""
+    if torch._C._len_torch_dispatch_stack():
+        name = type(torch._C._get_dispatch_stack_at(0)).__name__
+        raise Error(f"the dispatch mode {name} would not see the program's ops; call it outside")
+    if torch.autograd.forward_ad._current_level >= 0:
+        raise Error("a program passes on no tangents; put the whole dual_level into the model")

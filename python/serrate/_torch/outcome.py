@@ -26,6 +26,8 @@ class Outcome:
         for x in self._twins.by_real.values():
             self._note_changes(x)
         trace.histories = {self._positions[id(x.real)]: None for x in self._gradients.with_history}
+        leaves = (id(x.real) for x in self._gradients.leaves if x.real.requires_grad)
+        trace.leaves = [self._positions[key] for key in leaves if key in self._positions]
         for x, gradient in self._gradients.changes():
             if x.real.is_leaf:
                 self._assign(x, "grad", gradient)

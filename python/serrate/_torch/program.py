@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import torch
 
 from .._errors import Error
-from .._locks import Lock
+from .._locks import PATIENCE, Lock
 from .._mesh import Mesh
 from .._program import Program
+from .calling import call_trace
 from .capture import is_tracing
-from .guard import current_modes
+from .guard import current_modes, refuse_unseen_modes
 from .structure import Call, untied
 from .trace import Mismatch
 from .tracer import Traced, Tracer
+from .turns import LockIsBusy
 
 _MAX_PROGRAMS = 8
 _MAX_TRACES = 32
@@ -36,6 +39,7 @@ class TorchProgram(Program):
         mesh: Mesh,
         placements: Mapping[str, Any],
         dynamic_shapes: Any,
+        options: Sequence[bytes],
     ) -> None:
         self._model, self._turn = model, Lock()
         # The module's own `forward`, and a replacement for it that has been seen to call a program.
@@ -53,7 +57,7 @@ class TorchProgram(Program):
         self._programs: dict[Any, Program | None] = {first.key: None}
         self._first_key, self._trace_count, self._compile_count = first.key, 1, 1
         try:
-            super().__init__(first.variant.imported)
+            super().__init__(first.variant.imported, options)
         except Error as error:
             if not (found := re.search(r"error: argument (\d+): (.*)", str(error))):
                 raise
@@ -64,22 +68,30 @@ class TorchProgram(Program):
         if is_tracing():
             raise _CalledWhileTraced(id(self))
         self._warn_of_private_copies()
-        # Reading the state, running and writing it back are one turn.
-        with self._turn:
-            call, modes = self._bind(args, kwargs), current_modes()
-            self._tracer.check(call)
-            reasons = []
-            for traced in self._traces:
-                try:
-                    return self._run(traced, call, modes)
-                except Mismatch as mismatch:
-                    reasons.append(mismatch.args[0])
-            reason = Mismatch(reasons[0])
-            self._add(traced := self._trace(call, is_first=False), reason)
+        refuse_unseen_modes()
+        while True:
+            # Reading the state, running and writing it back are one turn.
+            with self._turn, contextlib.suppress(LockIsBusy):
+                return self._call(self._bind(args, kwargs))
+            # Another thread's call gets its chance.
+            time.sleep(PATIENCE)
+
+    def _call(self, call: Call) -> Any:
+        modes, reasons = current_modes(), []
+        self._tracer.check(call)
+        for traced in self._traces:
             try:
                 return self._run(traced, call, modes)
             except Mismatch as mismatch:
-                raise Error(f"the model has changed while it was traced: {mismatch}") from None
+                reasons.append(mismatch.args[0])
+        traced = self._trace(call, is_first=False)
+        try:
+            self._add(traced, Mismatch(reasons[0]))
+            return self._run(traced, call, modes)
+        except Mismatch as mismatch:
+            raise Error(f"the model has changed while it was traced: {mismatch}") from None
+        finally:
+            traced.capture.forget_example(is_for_this_call=False)
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         """After `model.forward = program`, the program stands for the forward that it replaces."""
@@ -103,7 +115,11 @@ class TorchProgram(Program):
         """Traces that differ only in their guards share one compiled program."""
         if is_new := traced.key not in self._programs:
             is_first = traced.key == self._first_key
-            self._programs[traced.key] = None if is_first else Program(traced.variant.imported)
+            imported = traced.variant.imported
+            program = None if is_first else Program(imported, self._options)
+            if program:
+                program._last_run = self._last_run
+            self._programs[traced.key] = program
         self._traces = [traced, *self._traces][:_MAX_TRACES]
         wanted = list(dict.fromkeys(x.key for x in self._traces))[:_MAX_PROGRAMS]
         self._programs = {key: self._programs[key] for key in wanted}
@@ -112,11 +128,11 @@ class TorchProgram(Program):
         self._compile_count += is_new
         if is_new and self._compile_count == _MAX_PROGRAMS + 1:
             warnings.warn(
-                f"the model keeps being compiled anew, this time because {reason}", stacklevel=4
+                f"the model keeps being compiled anew, this time because {reason}", stacklevel=5
             )
         elif self._trace_count == _MAX_TRACES + 1 and self._compile_count <= _MAX_PROGRAMS:
             warnings.warn(
-                f"the model keeps being traced anew, this time because {reason}", stacklevel=4
+                f"the model keeps being traced anew, this time because {reason}", stacklevel=5
             )
 
     def _run(self, traced: Traced, call: Call, modes: Any) -> Any:
@@ -124,11 +140,7 @@ class TorchProgram(Program):
             raise Mismatch("grad mode, autocast or the default type or device has changed")
         if call.flat.names != traced.names:
             raise Mismatch("its arguments hold other tensors")
-        execute = self._programs[traced.key] or super().__call__
-        boundary = traced.variant.boundary
-        result = traced.capture.call(
-            call, lambda found: boundary.run([*call.flat.leaves, *found], execute)
-        )
+        result = call_trace(traced, call, self._programs[traced.key] or super().__call__)
         if traced is not self._traces[0]:
             self._traces = [traced, *(x for x in self._traces if x is not traced)]
         return result

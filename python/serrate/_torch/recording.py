@@ -26,6 +26,7 @@ from .names import Names
 from .nested import is_jagged
 from .optimizers import FusedStepsInF32
 from .outcome import Outcome
+from .questions import Questions
 from .structure import Flat
 from .substitution import Substitution
 from .trace import Branch, Input, Trace, same_as
@@ -43,7 +44,7 @@ class Example:
 
 
 class Recording:
-    def __init__(self, example: Example, locate: Callable[[], Location]) -> None:
+    def __init__(self, example: Example, locate: Callable[[str], Location]) -> None:
         shape_env = ShapeEnv(duck_shape=False, prefer_deferred_runtime_asserts_over_guards=False)
         self.fake_mode = FakeTensorMode(shape_env=shape_env, allow_non_fake_inputs=True)
         self._example, flat = example, example.flat
@@ -61,7 +62,7 @@ class Recording:
         )
         for x in flat.leaves:
             self.twins.of(x)
-        self.gradients = Gradients(self.twins)
+        self.gradients, self.questions = Gradients(self.twins), Questions(self.twins)
         self.recorder = ModelRecorder(self.twins, locate)
         self.reads_offsets = False
 
@@ -135,6 +136,8 @@ class Recording:
 
         trace = Trace(self.recorder.steps, inputs, self.fake_mode, add_constant, given, parts, [])
         trace.reads_offsets = self.reads_offsets
+        asked = self.questions.asked
+        trace.questions = [(positions[key], name) for key, name in asked if key in positions]
         Outcome(self.twins, self.gradients, trace, positions).describe(returned)
         return trace
 

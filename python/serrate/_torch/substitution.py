@@ -13,6 +13,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
+from .questions import question_in
+from .trace import is_model_code
 from .twins import is_real
 
 if TYPE_CHECKING:
@@ -27,12 +29,17 @@ class Substitution(TorchFunctionMode):
     def __init__(self, recording: "Recording") -> None:
         super().__init__()
         self._recording, self._twins = recording, recording.twins
+        modes = torch.overrides._get_current_function_mode_stack()
+        self._has_users_modes = any(
+            is_model_code(type(mode).__torch_function__.__code__.co_filename) for mode in modes
+        )
 
     def __torch_function__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         recorder = self._recording.recorder
         # A function in C++ calls the model back only through hooks and modes.
         if (
             type(op) in _IN_CPP
+            and not self._has_users_modes
             and torch._C._autograd._top_saved_tensors_default_hooks(False) is None
             and _get_current_dispatch_mode() is recorder
         ):
@@ -43,6 +50,8 @@ class Substitution(TorchFunctionMode):
         fakes = self._as_fake(args)
         options = {name: self._as_fake(x) for name, x in kwargs.items()} if kwargs else {}
         attribute = getattr(op, "__self__", None)
+        if question := question_in(op):
+            return self._recording.questions.answer(fakes[0], question, lambda: op(*fakes))
         if attribute is _BASE.grad and (x := self._twins.by_fake.get(id(fakes[0]))):
             gradients = self._recording.gradients
             (gradients.before_read if op.__name__ == "__get__" else gradients.before_write)(x)
@@ -56,7 +65,12 @@ class Substitution(TorchFunctionMode):
             return self._inside(op)(*fakes, **options)
         elif getattr(op, "__name__", "").partition(".")[0] in _READ_OFFSETS:
             self._recording.reads_offsets = True
-        result = self._recording.call(op, fakes, options)
+        recorder = self._recording.recorder
+        outer, recorder.function = recorder.function, op
+        try:
+            result = self._recording.call(op, fakes, options)
+        finally:
+            recorder.function = outer
         # An op in place gives back the very tensor that it was given.
         return args[0] if args and result is fakes[0] else result
 

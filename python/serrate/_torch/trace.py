@@ -106,9 +106,13 @@ class Trace:
     assignments: list[tuple[Any, str, Any]] = field(default_factory=list)
     # For each given tensor whose autograd history a gradient enters, what `backward` left for it.
     histories: dict[int, Any] = field(default_factory=dict)
+    # The positions of the given tensors without a history that a gradient reaches.
+    leaves: list[int] = field(default_factory=list)
     # The fakes and symbolic numbers in all those values, which the program has to compute.
     outputs: list[Any] = field(default_factory=list)
     # For the identity of each fake that is a gradient, the fake that it is the gradient of.
     gradient_of: Mapping[int, torch.Tensor] = field(default_factory=dict)
     # Whether the model has asked where in its memory a tensor begins.
     reads_offsets: bool = False
+    # What else it has asked of the given tensors, such as `_version`, by their positions.
+    questions: list[tuple[int, str]] = field(default_factory=list)

@@ -87,6 +87,8 @@ class Twins:
             jagged = Jagged.of(real, self.of) if is_jagged(real) else None
             fake = jagged.assemble(lambda part: part.fake) if jagged else self._make_fake(real)
             fake.requires_grad_(real.requires_grad)
+            if real.is_leaf and real.grad_dtype != real.dtype:
+                fake.grad_dtype = real.grad_dtype
         self.by_real[id(real)] = self.by_fake[id(fake)] = made = Twin(real, fake, fake, names)
         self.parts += [(made, name, x.real) for name, x in jagged.parts.items()] if jagged else []
         return made

@@ -5,17 +5,22 @@ device, and Python that Dynamo does not know. It fails closed. Each read and wri
 followed, or is an error that names it, and the user's objects are put back as they were.
 """
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy
 import torch
 
 from .._errors import Error
+from .boundary import span_of
 from .recorder import Locator, enter_model
 from .recording import Example, Recording
 from .state.guard import Guard
-from .state.reach import Change, cached_results, undo, write
-from .state.replay import Template, holds_traced
+from .state.privacy import Privacy
+from .state.reach import Reach
+from .state.replay import Template, tags_of
+from .state.snapshots import Change, write
 from .state.watcher import Refusal, Watcher
 from .structure import Call
 from .trace import Mismatch, Trace
@@ -25,48 +30,88 @@ from .twins import is_real
 class WatchedCapture:
     # Why the trace is good only for the call that it was made for, if it is.
     _expiry: str | None = None
-    _is_fresh = False
+    _is_fresh = _is_in_conflict = False
+    written: frozenset[int] = frozenset()
+    locks: Sequence[Any] = ()
 
     def record(self, call: Call, example: Example) -> Trace:
+        # Only in a copy of the context can a variable that the model sets be unset again.
+        return contextvars.copy_context().run(self._record, call, example)
+
+    def _record(self, call: Call, example: Example) -> Trace:
         locator = Locator(example.names.of_modules)
         recording = Recording(example, locator)
         watcher = Watcher(recording, locator)
-        reach, roots = watcher.reach, _roots_of(call)
-        for root, name in zip(roots, ("the model", "the arguments", "the keywords"), strict=True):
-            reach.add(root, name)
-        changes: list[Change] = []
+        reach, roots, privacy = watcher.reach, _roots_of(call), Privacy(watcher.reach)
+        results: list[Any] = []
+        values: list[Any] = []
+
+        def make_guard() -> None:
+            if results:
+                self._guard = Guard(reach, roots, privacy.changes, watcher.rates.entries())
+                values.extend(self._guard.match(roots))
+
+        with privacy.kept(roots, Watcher.on_event.__code__, make_guard):
+            results.append(_run(call, recording, watcher))
+        self._note_expiry(watcher, privacy)
         try:
-            result = _run(call, recording, watcher)
-        finally:
-            changes += reach.changes()
-            for change in changes:
-                undo(change)
-            self._expiry = _clean_caches(reach.caches) or watcher.expiry
-        self._settings = watcher.settings
+            return self._finish(recording, watcher, privacy.changes, results[0], values)
+        except Error:
+            if (name := privacy.changed_by_others()) is None:
+                raise
+            raise Error(f"another thread has changed {name!r} while the model was traced") from None
+
+    def _note_expiry(self, watcher: Watcher, privacy: Privacy) -> None:
+        self._expiry, self._is_in_conflict = watcher.expiry, privacy.is_in_conflict()
+        if name := privacy.changed_by_others():
+            self._expiry = f"another thread has changed {name!r}"
+        elif watcher.reach.disturbed:
+            self._expiry = f"{watcher.reach.disturbed!r} has changed while it was traced"
+        elif watcher.reach.outside:
+            self._expiry = f"it uses {watcher.reach.outside}, whose result may differ each time"
+        elif privacy.grown_cache:
+            self._expiry = f"the cache of {privacy.grown_cache} has grown"
+        elif watcher.locks.are_signals():
+            self._expiry = "it tests a lock, or leaves one otherwise than it found it"
+
+    def _finish(
+        self,
+        recording: Recording,
+        watcher: Watcher,
+        changes: Sequence[Change],
+        result: Any,
+        values: Sequence[Any],
+    ) -> Trace:
+        guard, self._settings = self._guard, watcher.settings
+        for function, _ in watcher.reach.caches:
+            self._settings.note_cache(function)
         self._settings.settle()
-        if reach.disturbed:
-            self._expiry = f"{reach.disturbed!r} has changed while it was traced"
-        self._guard = guard = Guard(reach, roots, changes, watcher.rates.entries())
         self._rates = [guard.entries[key] for key in watcher.rates.tensors]
+        # A trace in conflict is never run, and its objects may be gone.
+        changes = [] if self._is_in_conflict else changes
         for change in changes:
             if id(change.node.value) not in guard.positions:
                 raise Error(f"the model changes {change.node.name!r}, which Serrate can't follow")
+        self.written = frozenset(id(x.node.value) for x in changes)
+        self.locks = watcher.locks.taken()
         writes = [(x.node.value, x.attributes, x.items, x.state) for x in changes]
         self._template = Template((result, writes), guard.positions)
-        values = guard.match(roots)
+        if tags := tags_of(self._template.traced, watcher.reach.model_writes):
+            writes += [(x, attributes, None, None) for x, attributes in tags]
+            self._template = Template((result, writes), guard.positions)
+        _refuse_shared_memory(recording, watcher.reach, changes)
         found = [*(values[at] for at in guard.tensors), *watcher.rates.tensors.values()]
         traced, self._template.traced = self._template.traced, []
         # Every tensor that the trace has made is a fake.
         if any(map(is_real, traced)):
-            self._expiry = "it hands on a tensor that it has neither made nor read"
+            self._expiry = self._expiry or "it hands on a tensor that it has neither made nor read"
         return recording.finish(found, traced)
 
     def forget_example(self, is_for_this_call: bool) -> None:
-        self._is_fresh = is_for_this_call
+        self._is_fresh = is_for_this_call and not self._is_in_conflict
 
     def call(self, call: Call, execute: Callable[[list[Any]], Sequence[Any]]) -> Any:
-        is_fresh, self._is_fresh = self._is_fresh, False
-        if self._expiry and not is_fresh:
+        if self._expiry and not self._is_fresh:
             raise Mismatch(self._expiry)
         self._settings.check()
         values = self._guard.match(_roots_of(call))
@@ -74,15 +119,35 @@ class WatchedCapture:
         for rate in (values[at] for at in self._rates):
             if not isinstance(rate, float | int):
                 raise Mismatch("'lr' is no longer a number")
-            found.append(torch.tensor(rate, dtype=torch.float64, device="cpu"))
+            found.append(float(rate))
         result, writes = self._template.build(values, execute(found))
         for arguments in writes:
             write(*arguments)
+        self._settings.replay()
         return result
 
 
 def _roots_of(call: Call) -> list[Any]:
-    return [call.target, call.args, call.kwargs]
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+    modes = (*torch.overrides._get_current_function_mode_stack(), *(hooks or ()))
+    return [call.target, call.args, call.kwargs, modes]
+
+
+def _refuse_shared_memory(recording: Recording, reach: Reach, changes: Sequence[Change]) -> None:
+    """A trace writes an array at once, but a tensor only after it has run."""
+    changed = {change.node for change in changes}
+    for node in reach.nodes.values():
+        if not issubclass(node.its_class, numpy.ndarray) or not node.value.size:
+            continue
+        begin, end = numpy.lib.array_utils.byte_bounds(node.value)
+        for x in recording.twins.by_real.values():
+            if (node in changed or x.fake._version) and x.real.layout == torch.strided:
+                start = x.real.data_ptr()
+                if start < end and begin < start + span_of(x.real):
+                    name = x.names[0] if x.names else "a tensor"
+                    raise Error(
+                        f"{name} and {node.name!r} share memory, and the model writes to one"
+                    )
 
 
 def _run(call: Call, recording: Recording, watcher: Watcher) -> Any:
@@ -101,16 +166,3 @@ def _run(call: Call, recording: Recording, watcher: Watcher) -> Any:
     if watcher.refusal is not None:
         raise Error(watcher.refusal)
     return result
-
-
-def _clean_caches(caches: Sequence[tuple[Any, list[Any]]]) -> str | None:
-    """Empties each `lru_cache` that now holds a fake. Any other new entry is yet to be followed."""
-    expiry = None
-    for function, before in caches:
-        known = set(map(id, before))
-        if added := [x for x in cached_results(function) if id(x) not in known]:
-            if holds_traced(added):
-                function.cache_clear()
-            else:
-                expiry = f"the cache of {function.__name__} has grown"
-    return expiry

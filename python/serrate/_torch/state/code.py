@@ -38,6 +38,7 @@ _ASIDE = (
     *_within(sympy.__file__, ""),
     *_within(torch.__file__, "_subclasses/", "fx/experimental/", "_logging/", "_library/"),
 )
+_CALLS_CUSTOM_GRADIENTS = _within(torch.__file__, "_library/autograd.py")
 _FRAMEWORKS = (*_within(torch.__file__, ""), *_within(numpy.__file__, ""))
 _SERRATE = _within(os.path.dirname(os.path.dirname(__file__)), "")
 # With these, code can get at an attribute whose name it does not spell out.
@@ -51,12 +52,13 @@ _ALL_NAMES = {
     "attrgetter",
     "methodcaller",
 }
-_ALL_NAMES |= {"__getattribute__", "__setattr__", "globals", "eval", "exec"}
+_ALL_NAMES |= {"__getattribute__", "__setattr__", "globals", "eval", "exec", "pickle"}
+_PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 @functools.cache
 def origin_of(file: str) -> Origin:
-    if file.startswith(_ASIDE):
+    if file.startswith(_ASIDE) and file not in _CALLS_CUSTOM_GRADIENTS:
         return Origin.ASIDE
     if file.startswith(_SERRATE):
         return Origin.SERRATE
@@ -74,7 +76,14 @@ class Facts(NamedTuple):
     writes: frozenset[str]
     globals: tuple[str, ...]
     strings: frozenset[str]
+    # The modules that it imports, each with its number of leading dots.
+    imports: tuple[tuple[str, int], ...]
     computes_names: bool
+
+    @property
+    def alters_functions(self) -> bool:
+        """Whether it replaces the code or the defaults of a function, which no snapshot has."""
+        return not (self.writes - self.strings).isdisjoint(_PARTS_OF_FUNCTIONS)
 
 
 @functools.lru_cache(maxsize=8192)
@@ -82,6 +91,7 @@ def facts_of(code: CodeType) -> Facts:
     instructions = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
     reads, writes, strings = set[str](), set[str](), set[str]()
     variables: dict[str, None] = {}
+    imports = []
     computes_names = False
     for position, (name, value) in enumerate((x.opname, x.argval) for x in instructions):
         if name in ("STORE_ATTR", "DELETE_ATTR"):
@@ -94,6 +104,8 @@ def facts_of(code: CodeType) -> Facts:
                 computes_names = True
         elif name == "LOAD_CONST":
             strings.update(_words_in(value))
+        elif name == "IMPORT_NAME":
+            imports.append((value, instructions[position - 2].argval))
         elif name in ("MATCH_CLASS", "IMPORT_STAR"):
             computes_names = True
     if origin_of(code.co_filename) is not Origin.FRAMEWORK:
@@ -103,6 +115,7 @@ def facts_of(code: CodeType) -> Facts:
         frozenset(writes | strings),
         tuple(variables),
         frozenset(strings),
+        tuple(imports),
         computes_names,
     )
 

@@ -10,7 +10,10 @@ import contextlib
 import contextvars
 import functools
 import gc
+import io
 import logging
+import mmap
+import os
 import pickle
 import random
 import sys
@@ -24,6 +27,7 @@ import numpy
 import numpy.random
 import torch
 
+from ..._threads import wait_for_c_code
 from ..nested import NestedTensor
 from ..structure import attributes_of, slots_of
 from .code import Origin, origin_of
@@ -88,12 +92,16 @@ def is_foreign(value: Any) -> bool:
     package = str(next(filter(_is_in_c, type(value).__mro__)).__module__).partition(".")[0]
     if package.startswith("_cython"):
         package = str(getattr(value, "__module__", "")).partition(".")[0]
-    return package == "_ctypes" or package not in KNOWN_MODULES
+    return package == "_ctypes" or package not in KNOWN_MODULES or isinstance(value, mmap.mmap)
 
 
 def _fill_dict(base: Any, table: Any, items: Sequence[Any]) -> None:
-    """Entries that stay are never missing, since another thread may be reading them."""
+    """If the keys stay as they are, a loop over the dict can go on."""
     new = dict(zip(items[: len(items) // 2], items[len(items) // 2 :], strict=True))
+    if table is vars(os.environ)["_data"]:
+        # Child processes get the copy that C keeps.
+        for key, _ in new.items() ^ table.items():
+            os.putenv(key, new[key]) if key in new else os.unsetenv(key)
     for key in [key for key in base.keys(table) if key not in new]:
         base.__delitem__(table, key)
     if list(map(id, base.keys(table))) != list(map(id, new))[: base.__len__(table)]:
@@ -121,7 +129,13 @@ def _fill_cell(cell: Any, items: Sequence[Any]) -> None:
 
 
 def _array_state(x: Any) -> Any:
-    return x.shape, x.dtype.str, x.tobytes()
+    wait_for_c_code()
+    return x.shape, x.dtype.str, x.tobytes(), x.strides
+
+
+def _generator_state(x: Any) -> bytes:
+    wait_for_c_code()
+    return pickle.dumps(x.__getstate__())
 
 
 def _set_array(x: Any, state: Any) -> None:
@@ -130,6 +144,30 @@ def _set_array(x: Any, state: Any) -> None:
 
 def _set_bytes(x: Any, state: bytes) -> None:
     x[:] = state if isinstance(x, bytearray) else array.array(x.typecode, state)
+
+
+def _set_stream(x: Any, state: Any) -> None:
+    x.seek(0)
+    x.truncate()
+    x.write(state[0])
+    x.seek(state[1])
+
+
+def _viewed_by(view: memoryview) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        return [view.obj]
+    return []
+
+
+def _levels_of(logger: logging.Logger) -> list[Any]:
+    return [logger.level, logger.getEffectiveLevel(), logger.disabled, logger.manager.disable]
+
+
+def _scripted_attributes(script: Any) -> list[Any]:
+    """TorchScript keeps them in C++."""
+    parts = [x for x in script.modules() if isinstance(x, torch.jit.RecursiveScriptModule)]
+    values = (x._c.getattr(name) for x in parts for name in x._concrete_type.get_attributes())
+    return [x if is_atom(x) else repr(x) for x in values if not isinstance(x, torch.Tensor)]
 
 
 def _hooks_of(x: torch.Tensor) -> list[Any]:
@@ -148,6 +186,8 @@ class Kind(NamedTuple):
     is_opaque: bool = False
     # A draw changes a generator's state. If that is unchanged, it has not mattered.
     is_generator: bool = False
+    # Whether each thread sees contents of its own in it.
+    is_per_thread: bool = False
 
 
 def _dict_kind(base: Any) -> Kind:
@@ -160,27 +200,32 @@ def _container_kind(base: Any) -> Kind:
 
 _INERT = Kind(has_attributes=False, is_pinned=True)
 _WRAPPER = Kind(gc.get_referents, is_pinned=True)
+_STREAM = Kind(state=lambda x: x.closed or (x.getvalue(), x.tell()), set_state=_set_stream)
 _NUMPY_GENERATOR = Kind(
-    state=lambda x: pickle.dumps(x.__getstate__()),
+    state=_generator_state,
     set_state=lambda x, state: x.__setstate__(pickle.loads(state)),
     is_generator=True,
 )
 _KINDS: dict[Any, Kind] = {
     object: Kind(),
     types.SimpleNamespace: Kind(),
-    threading.local: Kind(),
+    threading.local: Kind(is_per_thread=True),
     Globals: Kind(is_pinned=True),
     types.ModuleType: Kind(is_pinned=True),
     type: Kind(lambda x: list(x.__bases__), is_pinned=True),
     torch.Tensor: Kind(_hooks_of),
     NestedTensor: Kind(has_attributes=False),
-    logging.Logger: _INERT,
+    torch.jit.RecursiveScriptModule: Kind(_scripted_attributes),
+    logging.Logger: _INERT._replace(items=_levels_of),
     dict: _dict_kind(dict),
     collections.OrderedDict: _dict_kind(collections.OrderedDict),
-    collections.defaultdict: _dict_kind(dict),
+    collections.defaultdict: _dict_kind(dict)._replace(
+        state=lambda x: [x.default_factory],
+        set_state=lambda x, y: setattr(x, "default_factory", *y),
+    ),
     list: Kind(list.copy, lambda x, items: list.__setitem__(x, slice(None), items)),
     set: _container_kind(set),
-    collections.deque: _container_kind(collections.deque),
+    collections.deque: _container_kind(collections.deque)._replace(state=lambda x: x.maxlen),
     tuple: Kind(lambda x: [*tuple.__iter__(x)]),
     frozenset: Kind(lambda x: [*frozenset.__iter__(x)]),
     slice: Kind(lambda x: [x.start, x.stop, x.step]),
@@ -188,6 +233,7 @@ _KINDS: dict[Any, Kind] = {
     types.FunctionType: Kind(lambda x: [x.__code__]),
     types.MethodType: Kind(lambda x: [x.__func__, x.__self__], has_attributes=False),
     types.BuiltinMethodType: Kind(lambda x: [x.__name__, x.__self__], is_pinned=True),
+    types.MethodWrapperType: Kind(lambda x: [x.__name__, x.__self__], has_attributes=False),
     functools.partial: Kind(lambda x: [x.func, x.args, x.keywords]),
     property: Kind(lambda x: [x.fget, x.fset, x.fdel]),
     staticmethod: Kind(lambda x: [x.__func__], has_attributes=False),
@@ -195,7 +241,9 @@ _KINDS: dict[Any, Kind] = {
     weakref.ref: Kind(lambda x: [weakref.ref.__call__(x)]),
     weakref.ProxyType: Kind(lambda x: [x.__init__.__self__], has_attributes=False),
     weakref.CallableProxyType: Kind(lambda x: [x.__init__.__self__], has_attributes=False),
-    contextvars.ContextVar: Kind(lambda x: [x.get(None)], lambda x, items: x.set(*items)),
+    contextvars.ContextVar: Kind(
+        lambda x: [x.get(MISSING)], lambda x, items: x.set(*items), is_per_thread=True
+    ),
     types.MappingProxyType: _WRAPPER,
     type({}.keys()): _WRAPPER,
     type({}.values()): _WRAPPER,
@@ -205,6 +253,10 @@ _KINDS: dict[Any, Kind] = {
         state=_array_state,
         set_state=_set_array,
     ),
+    numpy.void: Kind(lambda x: [x.base], is_pinned=True),
+    memoryview: Kind(_viewed_by, is_pinned=True),
+    io.StringIO: _STREAM,
+    io.BytesIO: _STREAM,
     bytearray: Kind(state=bytes, set_state=_set_bytes),
     array.array: Kind(state=array.array.tobytes, set_state=_set_bytes),
     random.Random: Kind(
@@ -253,7 +305,7 @@ def table_of(value: Any) -> Mapping[str, Any]:
 def set_attributes(value: Any, attributes: Mapping[str, Any]) -> None:
     slots = slots_of(value)
     for name, new in attributes.items():
-        if isinstance(value, type) or name in slots:
+        if isinstance(value, type) or name in slots or name == "__class__":
             base: Any = type if isinstance(value, type) else object
             with contextlib.suppress(AttributeError):
                 base.__delattr__(value, name) if new is MISSING else base.__setattr__(

@@ -16,9 +16,11 @@ import torch
 from ..structure import slots_of
 from ..trace import Mismatch
 from .contents import MISSING, Globals, is_same, table_of
-from .reach import Change, Node, Reach, names_of_items
+from .reach import ROOT_NAMES, Reach
+from .snapshots import Change, Node, names_of_items
 
 _IMMUTABLE = (tuple, frozenset, slice, types.MethodType)
+_LOWEST_ADDRESS = 1 << 22
 _Reader = Callable[[Any], list[Any]]
 
 
@@ -50,7 +52,7 @@ class Guard:
         self.positions: dict[int, int] = {}
         self.entries: dict[int, int] = {}
         values = [*arguments, *self._roots]
-        self._names = ["the model", "the arguments", "the keywords"]
+        self._names = [*ROOT_NAMES]
         self._names += [
             reach.nodes[id(x)].name if id(x) in reach.nodes else "" for x in self._roots
         ]
@@ -76,6 +78,9 @@ class Guard:
         self._pick_constants, self._pick_distinct = _pick(constants), _pick(distinct)
         self._repeats = [at for at, _ in repeats]
         self._pick_repeats, self._pick_firsts = _pick(self._repeats), _pick([x for _, x in repeats])
+        # A table that is keyed by `id` tells apart objects that hold the same.
+        self._addresses = {x for x in self._expected if type(x) is int and x >= _LOWEST_ADDRESS}
+        self._known = self._known_by_address(self._pick_distinct(values))
         self.tensors = [at for at in distinct if isinstance(values[at], torch.Tensor)]
 
     def _add(self, node: Node, position: int, start: int, change: Change | None) -> list[Any]:
@@ -113,10 +118,15 @@ class Guard:
             raise self._mismatch(position)
         if len(set(map(id, distinct := self._pick_distinct(values)))) != len(distinct):
             raise Mismatch("two objects that were distinct are now one")
+        if self._addresses and self._known_by_address(distinct) != self._known:
+            raise Mismatch("an object has another `id`")
         for position, read_state, state in self._states:
             if read_state(values[position]) != state:
                 raise self._mismatch(position)
         return values
+
+    def _known_by_address(self, values: Sequence[Any]) -> list[int | None]:
+        return [x if x in self._addresses else None for x in map(id, values)]
 
     def _mismatch(self, position: int) -> Mismatch:
         return Mismatch(f"{self._names[position]!r} has changed")

@@ -7,72 +7,39 @@ given: every attribute of an open object is reached, at any depth.
 """
 
 import collections
+import contextlib
 import functools
 import gc
+import importlib.util
 import io
+import operator
+import re
 import sys
 import types
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-from torch._subclasses.fake_tensor import FakeTensor
+import torch
 
+from ..._threads import has_other_threads
 from .code import Facts, Origin
 from .contents import (
     MISSING,
     RUN_FUNCTION,
     Globals,
-    Kind,
     is_atom,
     is_foreign,
     is_library,
-    is_same,
     kind_of,
-    set_attributes,
     table_of,
 )
+from .outside import find_unreported
+from .signals import kind_of_signal
+from .snapshots import Change, Node, difference_of, is_bookkeeping, may_be_written, names_of_items
 
+ROOT_NAMES = ("the model", "the arguments", "the keywords", "the caller's modes")
 _CACHED_FUNCTION: Any = type(functools.cache(id))
 _CODE_LIKE = (types.ModuleType, type, types.FunctionType, types.MethodType, types.BuiltinMethodType)
-
-
-@dataclass(eq=False)
-class Node:
-    value: Any
-    kind: Kind
-    # The last name on the way to it, and whether code has to spell that out.
-    name: str
-    is_named: bool
-    attributes: dict[str, Any]
-    items: list[Any]
-    state: Any
-    # The names by which code can read its attributes, and write them.
-    reads: set[str]
-    writes: set[str]
-    is_open: bool = False
-    is_library: bool = False
-    followed: set[str] = field(default_factory=set)
-
-
-@dataclass
-class Change:
-    """Each field is None if that part of the object is as it was."""
-
-    node: Node
-    attributes: dict[str, Any] | None
-    items: list[Any] | None
-    state: Any
-
-
-def write(value: Any, attributes: Any, items: Any, state: Any) -> None:
-    kind: Any = kind_of(value)
-    if attributes is not None:
-        set_attributes(value, attributes)
-    if items is not None:
-        kind.fill(value, items)
-    if state is not None:
-        kind.set_state(value, state)
 
 
 class Reach:
@@ -85,13 +52,19 @@ class Reach:
         self.foreign: list[Node] = []
         self.caches: list[tuple[Any, list[Any]]] = []
         self.model_reads: set[str] = set()
+        self.model_writes: set[str] = set()
         self.model_globals: set[str] = set()
-        # Something that has changed though the code can't have changed it, as by another thread.
+        # Something outside the process's objects that the code may read unseen.
+        self.outside: str | None = None
+        self.has_other_threads = has_other_threads()
+        # Something that has changed though the code can't have changed it, as by a signal.
         self.disturbed: str | None = None
         self._reads, self._writes = set[str](), set[str]()
         self._globals: dict[int, Node] = {}
         self._waiting: dict[str, list[Node]] = collections.defaultdict(list)
         self._functions: dict[int, list[Node]] = collections.defaultdict(list)
+        # The code of the functions that running code can define.
+        self._inner: set[int] = set()
         self._has_run: dict[int, types.CodeType] = {}
         self._pending: list[tuple[Any, str, bool, bool]] = []
 
@@ -134,21 +107,53 @@ class Reach:
         if origin is Origin.MODEL:
             fresh |= facts.reads - self.model_reads
             self.model_reads |= facts.reads
+            self.model_writes |= facts.writes
             self.model_globals.update(facts.globals)
             names = list(variables if "globals" in facts.globals else facts.globals)
         for name in fresh:
             for node in self._waiting.get(name, ()):
                 self._follow(node, name)
+        if origin is Origin.MODEL:
+            self._find_if_registered(code)
         self._has_run[id(code)] = code
         for node in self._functions.pop(id(code), ()):
             self._follow_function(node)
         # Of PyTorch's own globals, only the hooks for all modules and optimizers are state.
         if names and origin in (Origin.MODEL, Origin.FRAMEWORK):
             self._enter_globals(variables, names)
+        if origin is Origin.MODEL:
+            self._enter_modules(frame, facts)
+        elif origin is Origin.FRAMEWORK and variables.get("F") is torch.nn.functional:
+            self._add_root(torch.nn.functional, "F", False)
         self._work()
         for name in names if facts.computes_names else ():
             if isinstance(variables.get(name), _CODE_LIKE[:2]) or not callable(variables.get(name)):
                 self.open(variables.get(name))
+
+    def _find_if_registered(self, code: types.CodeType) -> None:
+        """No name leads to a function that a library keeps, such as a custom op's gradient."""
+        self._inner.update(id(x) for x in code.co_consts if isinstance(x, types.CodeType))
+        is_method = code.co_varnames[:1] == ("self",) and code.co_name != "__init__"
+        is_known = id(code) in self._functions or id(code) in self._inner
+        if (code.co_freevars or is_method) and not is_known and id(code) not in self._has_run:
+            found = [x for x in gc.get_referrers(code) if isinstance(x, types.FunctionType)]
+            holders = gc.get_referrers(*found) if is_method else ()
+            for function in (*found, *(x for x in holders if isinstance(x, types.MethodType))):
+                self._add_root(function, code.co_name, False)
+
+    def _enter_modules(self, frame: types.FrameType, facts: Facts) -> None:
+        """Reaches what a function imports, and what it takes from additions to `builtins`."""
+        built_in = frame.f_builtins
+        found = [x for x in facts.globals if x in built_in and x not in frame.f_globals]
+        if added := [x for x in found if getattr(built_in[x], "__module__", "") != "builtins"]:
+            self._enter_globals(built_in, added)
+        package = frame.f_globals.get("__package__")
+        for name, dots in facts.imports:
+            with contextlib.suppress(ImportError):
+                name = importlib.util.resolve_name("." * dots + name, package)
+                for part in (name.partition(".")[0], name):
+                    if (module := sys.modules.get(part)) is not None:
+                        self._add_root(module, part, False)
 
     def _enter_globals(self, variables: dict[str, Any], names: list[str]) -> None:
         if id(variables) not in self._globals:
@@ -180,9 +185,10 @@ class Reach:
                 self._follow_contents(node, is_new)
 
     def _snapshot(self, value: Any, name: str, is_named: bool) -> Node:
-        kind = kind_of(value)
+        kind = (self.has_other_threads and kind_of_signal(value)) or kind_of(value)
         node = self.nodes[id(value)] = Node(
             value,
+            type(value),
             kind,
             name,
             is_named,
@@ -193,24 +199,32 @@ class Reach:
             self._writes,
         )
         if issubclass(type(value), types.ModuleType) and is_library(value):
-            node.is_library, node.reads, node.writes = True, self.model_reads, set()
+            # Libraries patch the functions that PyTorch's own modules call.
+            reads = self._reads if value is torch.nn.functional else self.model_reads
+            node.is_library, node.reads, node.writes = True, reads, set()
         elif issubclass(type(value), type):
             node.is_library = str(value.__module__).partition(".")[0] in ("torch", "abc", "typing")
         return node
 
     def _note_special(self, node: Node) -> None:
         value, kind = node.value, type(node.value)
+        self.outside = self.outside or find_unreported(value)
         if kind is types.FunctionType and node.kind.is_pinned:
             return
         if kind is types.FunctionType and id(value.__code__) in self._has_run:
             self._follow_function(node)
         elif kind is types.FunctionType:
             self._functions[id(value.__code__)].append(node)
+        elif issubclass(kind, collections.defaultdict) and value.default_factory is not None:
+            self._add_root(value.default_factory, node.name, False)
+        elif kind is operator.attrgetter or kind is operator.methodcaller:
+            for name in re.findall(r"\w+", repr(value)):
+                self.add_name(name)
         elif kind is _CACHED_FUNCTION:
             self.caches.append((value, results := cached_results(value)))
             for result in [value.__wrapped__, *results]:
                 self._add_root(result, node.name, False)
-        elif node.kind.is_opaque and hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
+        elif node.kind.is_opaque and hasattr(kind, "__next__") and not _is_for_output(value):
             self.iterators.append(node)
         elif node.kind.is_opaque and is_foreign(value):
             self.foreign.append(node)
@@ -244,7 +258,8 @@ class Reach:
             return
         node.followed.add(name)
         # What a library keeps in its modules, such as `sys.modules`, is its own business.
-        if not node.is_library or isinstance(node.value, type) or isinstance(value, _CODE_LIKE):
+        is_code = isinstance(node.value, type) or isinstance(value, _CODE_LIKE)
+        if not node.is_library or is_code or value is sys.argv:
             is_open = node.is_open and not isinstance(value, types.ModuleType)
             self._pending.append((value, name, type(node.value) is not Globals, is_open))
 
@@ -260,49 +275,56 @@ class Reach:
         for node in self.foreign:
             is_named = node.name in self.model_reads or node.name in self.model_globals
             is_at_hand = is_named or not (node.is_named or node.is_open)
-            is_of_use = callable(node.value) or not self.model_reads.isdisjoint(_public(node.value))
+            is_of_use = callable(node.value) or hasattr(type(node.value), "__getitem__")
+            is_of_use = is_of_use or not self.model_reads.isdisjoint(_public(node.value))
             if is_at_hand and is_of_use:
                 return node
         return None
 
-    def changes(self) -> Iterator[Change]:
-        for node in self.nodes.values():
-            kind, value = node.kind, node.value
-            attributes = self._changed_attributes(node) if kind.has_attributes else None
-            items = kind.items(value) if kind.items else []
-            is_as_it_was = len(items) == len(node.items) and all(map(is_same, items, node.items))
-            if not is_as_it_was and not kind.fill:
-                self.disturbed = node.name
-            state = kind.state(value) if kind.state else None
-            change = Change(
-                node,
-                attributes or None,
-                None if is_as_it_was or not kind.fill else items,
-                None if state == node.state else state,
-            )
-            if (change.attributes, change.items, change.state) != (None, None, None):
-                yield change
+    def changes(self, only_shared: bool = False) -> Iterator[Change]:
+        """What the code has changed. Any other difference is noted, and is one no longer."""
+        for change in self._differences(only_shared):
+            node = change.node
+            attributes = (change.attributes or {}).items()
+            written = {name: x for name, x in attributes if may_be_written(node, name, x)}
+            rest = {name: x for name, x in attributes if name not in written}
+            self.disturbed = self._absorb(Change(node, rest, None, None)) or self.disturbed
+            if written or change.items is not None or change.state is not None:
+                yield Change(node, written or None, change.items, change.state)
 
-    def _changed_attributes(self, node: Node) -> dict[str, Any]:
-        old, new, changed = node.attributes, dict(table_of(node.value)), {}
-        is_module = isinstance(node.value, types.ModuleType)
-        for name in [*new, *(old.keys() - new.keys())]:
-            value = new.get(name, MISSING)
-            # An import adds the module to its package.
-            if is_same(value, old.get(name, MISSING)) or (
-                is_module and name not in old and isinstance(value, types.ModuleType)
-            ):
-                continue
-            is_bookkeeping = isinstance(node.value, type) and name.startswith("__")
-            if (
-                (node.is_open and not is_bookkeeping)
-                or name in node.writes
-                or isinstance(value, FakeTensor)
-            ):
-                changed[name] = value
-            elif name in node.reads and not is_bookkeeping:
-                self.disturbed = name
-        return changed
+    def absorb(self) -> dict[Node, str]:
+        """Takes what other threads have done into the snapshots, and names what matters of it."""
+        return {x.node: name for x in self._differences(True) if (name := self._absorb(x))}
+
+    def _absorb(self, change: Change) -> str | None:
+        node, mattering = change.node, None
+        for name, value in (change.attributes or {}).items():
+            is_used = node.is_open or name in node.reads or name in node.writes
+            mattering = name if is_used and not is_bookkeeping(node, name, value) else mattering
+            if name == "__class__":
+                node.its_class = value
+            elif value is MISSING:
+                del node.attributes[name]
+            else:
+                node.attributes[name] = value
+                self._follow(node, name)
+                if name not in node.followed and node not in self._waiting[name]:
+                    self._waiting[name].append(node)
+        if change.items is not None:
+            node.items, mattering = change.items, node.name
+            self._follow_items(node)
+        if change.state is not None:
+            node.state, mattering = change.state, node.name
+        self._work()
+        return mattering
+
+    def _differences(self, only_shared: bool) -> list[Change]:
+        nodes = (x for x in self.nodes.values() if not (only_shared and x.kind.is_per_thread))
+        found = list(filter(None, map(difference_of, nodes)))
+        for change in found:
+            if change.items is not None and change.node.kind.fill is None:
+                self.disturbed, change.items = change.node.name, None
+        return found
 
 
 def _may_be_the_models(value: Any) -> bool:
@@ -313,29 +335,12 @@ def _may_be_the_models(value: Any) -> bool:
     return not isinstance(value, _CODE_LIKE) and (module is None or not is_library(module))
 
 
+def _is_for_output(value: Any) -> bool:
+    return isinstance(value, io.IOBase) and getattr(value, "mode", None) not in ("r", "rb")
+
+
 def _public(value: Any) -> list[str]:
     return [name for name in dir(type(value)) if not name.startswith("__")]
-
-
-def undo(change: Change) -> None:
-    node = change.node
-    write(
-        node.value,
-        change.attributes
-        and {name: node.attributes.get(name, MISSING) for name in change.attributes},
-        None if change.items is None else node.items,
-        None if change.state is None else node.state,
-    )
-
-
-def names_of_items(node: Node) -> list[str]:
-    """For messages: a dict's value by its key, and a closure's cell by its variable."""
-    if isinstance(node.value, dict):
-        keys = node.items[: len(node.items) // 2]
-        return [node.name] * len(keys) + [key if type(key) is str else node.name for key in keys]
-    if node.kind is RUN_FUNCTION:
-        return [node.name] * 3 + list(node.value.__code__.co_freevars)
-    return [node.name] * len(node.items)
 
 
 def cached_results(function: Any) -> list[Any]:

@@ -11,7 +11,9 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy
 import torch
+from torch._subclasses import FakeTensor
 
 from ..._errors import Error
 from ..ir.sizes import SYMBOLIC_TYPES
@@ -50,6 +52,8 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, value: Any) -> tuple[int, int] | None:
         if id(value) in self._positions:
             return _FOUND, self._positions[id(value)]
+        if type(value) is str and "FakeTensor(" in value:
+            raise Error("the model returns or stores a tensor as text, which needs its data")
         if type(value) in _PLAIN:
             return None
         if isinstance(value, torch.nn.Parameter):
@@ -66,6 +70,14 @@ class _Pickler(pickle.Pickler):
             return _KEPT, len(self.kept) - 1
         return None
 
+    def reducer_override(self, value: Any) -> Any:
+        """A view of an older array must be a view again."""
+        base = value.base if type(value) is numpy.ndarray else None
+        if not (isinstance(base, numpy.ndarray) and id(base) in self._positions):
+            return NotImplemented
+        offset = value.ctypes.data - base.ctypes.data
+        return numpy.ndarray, (value.shape, value.dtype, base, offset, value.strides)
+
 
 class _Unpickler(pickle.Unpickler):
     def __init__(self, pickled: bytes, tables: Sequence[Sequence[Any]]) -> None:
@@ -76,6 +88,14 @@ class _Unpickler(pickle.Unpickler):
         return self._tables[reference[0]][reference[1]]
 
 
+def tags_of(traced: Sequence[Any], names: set[str]) -> list[tuple[Any, dict[str, Any]]]:
+    """The attributes with these names that the model has given to tensors that it has made."""
+    fakes = [x for x in traced if isinstance(x, FakeTensor)]
+    names = names - {*dir(FakeTensor), *FakeTensor.__annotations__}
+    tags = ((x, {name: y for name, y in vars(x).items() if name in names}) for x in fakes)
+    return [pair for pair in tags if pair[1]]
+
+
 def holds_traced(value: Any) -> bool:
     """Whether a fake tensor or a symbolic number is anywhere in it."""
     pending, seen = [value], set()
@@ -83,7 +103,7 @@ def holds_traced(value: Any) -> bool:
         if is_atom(value := pending.pop()) or id(value) in seen:
             continue
         seen.add(id(value))
-        if isinstance(value, (torch._subclasses.FakeTensor, *SYMBOLIC_TYPES)):
+        if isinstance(value, (FakeTensor, *SYMBOLIC_TYPES)):
             return True
         kind = RUN_FUNCTION if isinstance(value, types.FunctionType) else kind_of(value)
         if not isinstance(value, type | types.ModuleType):

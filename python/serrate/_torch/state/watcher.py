@@ -1,7 +1,6 @@
 """Sees each function that a model calls, just before it runs, as a profiler of this thread does."""
 
 import contextlib
-import datetime
 import functools
 import inspect
 import io
@@ -9,10 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
 import torch
+from torch.optim.optimizer import _get_value
 
 from ..optimizers import Rates
 from ..recorder import Locator
@@ -20,21 +20,16 @@ from ..recording import Recording
 from ..twins import untraced
 from .code import Facts, Origin, facts_of, origin_of
 from .contents import KNOWN_MODULES
+from .outside import FILE_READERS, is_outside, seeds_from_entropy
 from .reach import Reach
-from .settings import Settings
+from .settings import Settings, may_ask
+from .signals import LOCKS, Locks, is_notifying, is_signalling
 
 _STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _SEEDS = (inspect.unwrap(torch.manual_seed).__code__, inspect.unwrap(torch.seed).__code__)
-# The modules in C whose functions read or change what lies outside the process's objects.
-_OUTSIDE = {"time", "posix", "_socket", "select", "_posixsubprocess", "resource", "_uuid"}
-_OUTSIDE_FUNCTIONS = (
-    open,
-    input,
-    datetime.datetime.now,
-    datetime.datetime.utcnow,
-    datetime.date.today,
-    datetime.datetime.today,
-)
+_GET_VALUE = _get_value.__code__
+_DDP = torch.nn.parallel.DistributedDataParallel.forward.__code__
+_BACKWARD = torch.autograd.backward.__code__
 # Objects in C that never change, and those whose changes mean nothing to a result.
 _HARMLESS = {"builtins", "re", "_thread", "decimal", "datetime", "_struct", "numpy", "torch"}
 
@@ -46,6 +41,7 @@ class Refusal(BaseException):
 class Watcher:
     def __init__(self, recording: Recording, locator: Locator) -> None:
         self.reach, self.rates, self.settings = Reach(), Rates(), Settings()
+        self.locks = Locks()
         self.refusal: str | None = None
         # Why the trace is good for one call only, if it is.
         self.expiry: str | None = None
@@ -54,12 +50,13 @@ class Watcher:
         handlers = map(signal.getsignal, signal.valid_signals())
         self._signal_handlers = {getattr(x, "__code__", None) for x in handlers}
         self._aside: FrameType | None = None
+        self._has_met_ddp = False
         self._generator_states: dict[int, tuple[Any, int]] = {}
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         outer = sys.getprofile()
-        self._recording.recorder.profiler = profiler = self._on_event
+        self._recording.recorder.profiler = profiler = self.on_event
         sys.setprofile(profiler)
         try:
             yield
@@ -72,19 +69,25 @@ class Watcher:
                 outer.enable()
             self._recording.recorder.profiler = self._aside = None
             self.rates.restore()
+            self.settings.undo()
 
-    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
+    def on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         if self._aside is not None:
             if frame is self._aside and event == "return":
                 self._aside = None
+                # That is an import.
+                if isinstance(argument, ModuleType) and _is_called_by_model(frame):
+                    self.reach.add_root(argument, argument.__name__)
         elif event == "call":
             self._on_call(frame)
         elif event == "return":
             self._on_return(frame, argument)
         elif event == "c_call":
-            origin = origin_of(frame.f_code.co_filename)
-            self.settings.note_call(argument, frame.f_code.co_filename)
-            if origin is Origin.MODEL or origin is Origin.STANDARD_LIBRARY:
+            origin = origin_of(file := frame.f_code.co_filename)
+            if may_ask(file):
+                self.settings.note_call(argument, frame.f_code)
+            is_reading = origin is Origin.FRAMEWORK and argument in FILE_READERS
+            if origin is Origin.MODEL or origin is Origin.STANDARD_LIBRARY or is_reading:
                 self._on_builtin(argument)
 
     def _on_call(self, frame: FrameType) -> None:
@@ -98,6 +101,12 @@ class Watcher:
                 self._check_reach()
         if origin is Origin.FRAMEWORK:
             self._on_pytorch(frame)
+        elif origin is Origin.STANDARD_LIBRARY and is_notifying(frame):
+            self._refuse("the model uses a queue or a condition; do so outside the call")
+        elif origin is Origin.STANDARD_LIBRARY and is_signalling(frame):
+            self.expiry = f"it calls {code.co_qualname}, which deals with another thread"
+        elif origin is Origin.STANDARD_LIBRARY and seeds_from_entropy(frame):
+            self.expiry = "it seeds a generator from the system's entropy"
 
     def _meet(self, frame: FrameType) -> tuple[Origin, Facts | None, Any]:
         code, facts = frame.f_code, None
@@ -106,10 +115,14 @@ class Watcher:
             self._refuse("the model launches a Triton kernel; wrap it in torch.library.triton_op")
         if origin not in (Origin.ASIDE, Origin.SERRATE):
             facts = facts_of(code)
+            if origin is Origin.MODEL and facts.alters_functions:
+                self._refuse("the model replaces the code or the defaults of a function")
             with torch._C.DisableTorchFunction():
                 self.reach.enter(frame, facts, origin)
                 if "environ" in (*facts.reads, *facts.globals):
                     self.reach.add_root(os.environ, "environ")
+            if origin is Origin.MODEL and "modules" in facts.reads and "sys" in facts.globals:
+                self.settings.note_modules(code)
             self._check_reach()
             self.rates.note_code(code.co_filename, facts.strings)
         known = self._known[id(code), id(frame.f_globals)] = origin, facts, (code, frame.f_globals)
@@ -123,6 +136,15 @@ class Watcher:
                 # The snapshots of the groups must not have what is put into them for the step.
                 self.reach.add_name("param_groups")
                 self.rates.begin_step(frame.f_locals["args"][0], self.reach.nodes)
+        elif code is _GET_VALUE and isinstance(count := frame.f_locals["x"], torch.Tensor):
+            # Eager takes Python's number here, and so raises Adam's betas to it in f64.
+            frame.f_locals["x"] = count.double()
+        elif code is _DDP:
+            self._has_met_ddp = True
+        elif code is _BACKWARD and self._has_met_ddp:
+            self._refuse(
+                "DistributedDataParallel would reduce no gradient; shard the batch instead"
+            )
         elif code is _SEEDS[0] or code is _SEEDS[1]:
             self._refuse(f"the model calls torch.{code.co_name}; call it before the program")
         elif code is torch.set_rng_state.__code__:
@@ -159,9 +181,11 @@ class Watcher:
         node = self.reach.nodes.get(id(owner)) if is_method else None
         if isinstance(owner, torch.Generator):
             self._refuse(f"the model calls Generator.{name}; call it before the program")
+        elif node is not None and isinstance(owner, LOCKS):
+            self.locks.note_call(owner, name)
         elif name in ("start_new_thread", "start_joinable_thread"):
             self._refuse("the model starts a thread")
-        elif (package in _OUTSIDE and name != "fspath") or function in _OUTSIDE_FUNCTIONS:
+        elif is_outside(function):
             self.expiry = f"it calls {function.__qualname__}, whose result may differ each time"
         elif node is not None and node.kind.is_opaque and package not in _HARMLESS:
             if not (isinstance(owner, io.IOBase) and name in ("write", "flush", "isatty")):
@@ -179,6 +203,10 @@ class Watcher:
         place = self._locator.from_stack()
         self.refusal = f"{place.file}:{place.line}: {what}" if place.file else what
         raise Refusal
+
+
+def _is_called_by_model(frame: FrameType) -> bool:
+    return frame.f_back is not None and origin_of(frame.f_back.f_code.co_filename) is Origin.MODEL
 
 
 def _is_inherited(function: Any, kind: type) -> bool:
