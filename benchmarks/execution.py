@@ -1,7 +1,8 @@
 """Times `serrate run` against JAX's CPU back end, on two devices, and prints a Markdown table.
 
 Both get the same program, shardings and inputs, and Serrate's results are checked against JAX's.
-Neither time includes compiling, splitting inputs or joining results. Needs jax==0.10.2.
+Neither time includes compiling, splitting inputs or joining results. The estimate is the plan's,
+with `--hardware host`. Needs jax==0.10.2.
 """
 
 from __future__ import annotations
@@ -94,13 +95,16 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
         flags = (f"--inputs={arrays}", f"--expect={arrays}", f"--repeat={options.repeat}")
         runs.append(serrate(options.serrate, "run", source, *flags))
     ours = min(run["seconds"] for run in runs)
-    planned = serrate(options.serrate, "plan", source)["peak_bytes"]
+    plan = serrate(options.serrate, "plan", source, "--hardware=host")
+    planned = plan["peak_bytes"]
     return [
         f"`{name}`",
         f"{axis} = {runs[0]['devices']}",
         f"{min(xla) * 1e3:.1f}",
         f"{ours * 1e3:.1f}",
         f"{min(xla) / ours:.2f}x",
+        f"{plan['seconds'] * 1e3:.1f}",
+        f"{plan['seconds'] / ours:.2f}x",
         f"{min(run['compile_seconds'] for run in runs):.2f}",
         f"{runs[0]['peak_bytes'] / planned:.2f}x",
     ]
@@ -125,8 +129,11 @@ def main() -> None:
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
-    print("| Program | Devices | XLA, ms | Serrate, ms | Speed-up | JIT, s | Memory / plan |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
+    print(
+        "| Program | Devices | XLA, ms | Serrate, ms | Speed-up | Estimate, ms | Estimate / time "
+        "| JIT, s | Memory / plan |"
+    )
+    print("| --- | --- |" + " ---: |" * 7)
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,17 @@
 serrate_add_library(SerrateAnalysis
   SOURCES
+    Contraction.cpp
+    Formula.cpp
+    GemmPlan.cpp
     Interval.cpp
     JaggedCuts.cpp
+    Lifetimes.cpp
     LinalgBody.cpp
     PerDevice.cpp
     Selection.cpp
-    ShapeAnalysis.cpp
-    Sizes.cpp
+    SizeAnalysis.cpp
+    SizeRelations.cpp
+    Storage.cpp
+    StorageOfOps.cpp
+    Tally.cpp
   LINK SerrateSharding)

@@ -172,10 +172,11 @@ JaggedCut &JaggedCuts::add(StringAttr name, JaggedCut cut) {
 
 /// An argument carries only one name, so those that the signature relies on
 /// come first.
-static SmallVector<RowsOp> listBinders(func::FuncOp function) {
+static SmallVector<RowsOp> listBinders(func::FuncOp function,
+                                       const OpList &ops) {
   SmallVector<RowsOp> binders;
-  walkOutsideBodies<RowsOp>(function,
-                            [&](RowsOp rows) { binders.push_back(rows); });
+  if (ops.mayHave<RowsOp>())
+    function.walk([&](RowsOp rows) { binders.push_back(rows); });
   if (binders.size() < 2)
     return binders;
   llvm::SetVector<StringAttr> needed;
@@ -197,7 +198,7 @@ static SmallVector<RowsOp> listBinders(func::FuncOp function) {
   return first;
 }
 
-LogicalResult JaggedCuts::read(func::FuncOp op) {
+LogicalResult JaggedCuts::read(func::FuncOp op, const OpList &ops) {
   function = op;
   // Propagation spells out each `within`, so then its absence means none.
   auto stage = op->getParentOp()->getAttrOfType<StringAttr>(stageAttrName);
@@ -235,7 +236,7 @@ LogicalResult JaggedCuts::read(func::FuncOp op) {
       return failure();
     }
   }
-  for (RowsOp rows : listBinders(function))
+  for (RowsOp rows : listBinders(function, ops))
     if (failed(bind(rows.getNameAttr(), rows.getWithinAttr(), rows,
                     RowSource::of(rows))))
       return failure();

@@ -14,6 +14,7 @@
 #ifndef SERRATE_LIB_ANALYSIS_JAGGEDCUTS_H
 #define SERRATE_LIB_ANALYSIS_JAGGEDCUTS_H
 
+#include "IR/OpList.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -68,7 +69,7 @@ struct JaggedCut {
 class JaggedCuts {
 public:
   /// Reads the binders. Reports a name that is bound twice.
-  mlir::LogicalResult read(mlir::func::FuncOp function);
+  mlir::LogicalResult read(mlir::func::FuncOp function, const OpList &ops);
 
   const JaggedCut *find(mlir::StringAttr name) const;
   bool empty() const { return cuts.empty(); }

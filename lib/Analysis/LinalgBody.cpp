@@ -2,6 +2,7 @@
 
 #include "Analysis/LinalgBody.h"
 
+#include "Analysis/Contraction.h"
 #include "Analysis/Interval.h"
 #include "IR/Builders.h"
 
@@ -63,14 +64,22 @@ bool onlyAddsTo(linalg::LinalgOp op, unsigned output) {
   return sums.size() > 1 && sums.contains(yielded.get());
 }
 
+Type getTotalType(linalg::LinalgOp op, unsigned output, bool mayBeLong) {
+  Type type = getElementTypeOrSelf(op->getResult(output));
+  if ((type.isF16() || type.isBF16()) && op.getNumReductionLoops() != 0)
+    type = Float32Type::get(op.getContext());
+  return type.isF32() && mayBeLong && onlyAddsTo(op, output)
+             ? Float64Type::get(op.getContext())
+             : type;
+}
+
 Work classifyWork(linalg::LinalgOp op, bool reduces) {
   Block &body = *op.getBlock();
-  if (reduces) {
-    bool multiplies =
-        llvm::any_of(body, llvm::IsaPred<arith::MulFOp, arith::MulIOp>);
-    return multiplies && op.getNumDpsInputs() > 1 ? Work::Contraction
-                                                  : Work::Ordinary;
-  }
+  // With one input, as in a sum of squares, the work is no more than reading
+  // it.
+  if (reduces)
+    return op.getNumDpsInputs() > 1 && isContraction(op) ? Work::Contraction
+                                                         : Work::Ordinary;
   if (op->getNumResults() != 1)
     return Work::Ordinary;
   if (llvm::hasSingleElement(body) && op.getNumDpsInputs() == 1 &&

@@ -16,6 +16,11 @@ std::optional<Combiner> matchCombiner(mlir::linalg::LinalgOp op);
 /// or `select(mask, sum - a, sum)`, and does not otherwise read it.
 bool onlyAddsTo(mlir::linalg::LinalgOp op, unsigned output);
 
+/// The type in which a reduction keeps a result's running value: f32 for a
+/// half, and f64 for a sum in f32 that may be long.
+mlir::Type getTotalType(mlir::linalg::LinalgOp op, unsigned output,
+                        bool mayBeLong);
+
 Work classifyWork(mlir::linalg::LinalgOp op, bool reduces);
 
 /// The float factors by which a body may multiply.

@@ -10,7 +10,7 @@
 
 using namespace llvm;
 
-namespace serrate::report {
+namespace serrate {
 
 std::optional<int64_t> uniformValue(PerDevice value) {
   if (!value || value->isEstimate || value->values.size() != 1)
@@ -98,4 +98,4 @@ PerDevice PerDeviceArena::tabulate(ArrayRef<PerDevice> operands,
   return intern(std::move(table));
 }
 
-} // namespace serrate::report
+} // namespace serrate

@@ -9,11 +9,12 @@
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 
-namespace serrate::report {
+namespace serrate {
 
 /// One integer for each device, stored only along the mesh axes on which it
 /// varies: on a 2x3 mesh, the first coordinate is `{stride = 3, {0, 1}}`.
@@ -55,6 +56,10 @@ public:
                 llvm::ArrayRef<PerDevice> operands, layout::AxesRef axes,
                 Function function);
 
+  bool hasEstimates() const {
+    return llvm::any_of(tables, std::mem_fn(&DeviceTable::isEstimate));
+  }
+
   /// How many entries have been computed so far.
   int64_t work() const { return entries; }
   void addWork(int64_t amount) { entries += amount; }
@@ -69,6 +74,6 @@ private:
   int64_t entries = 0;
 };
 
-} // namespace serrate::report
+} // namespace serrate
 
 #endif // SERRATE_REPORT_PERDEVICE_H

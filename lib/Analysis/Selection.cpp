@@ -140,15 +140,27 @@ bool Selection::isMergeable() const {
       return x == y || (std::isnan(x) && std::isnan(y));
     });
   };
-  // Every device starts from the initial value, so meeting it again must change
-  // nothing; and terms may be combined among themselves first.
+  // A selection makes one of these states from any two of them.
+  std::vector<size_t> table;
   for (const State &a : states) {
     for (const State &b : states) {
       State ab = evaluate(a, b);
-      if (!same(evaluate(a, a), a) || !same(evaluate(ab, a), ab))
+      table.push_back(
+          llvm::find_if(states, [&](const State &s) { return same(s, ab); }) -
+          states.begin());
+      if (table.back() == states.size())
         return false;
-      for (const State &c : states)
-        if (!same(evaluate(ab, c), evaluate(a, evaluate(b, c))))
+    }
+  }
+  auto join = [&](size_t a, size_t b) { return table[a * states.size() + b]; };
+  // Every device starts from the initial value, so meeting it again must change
+  // nothing; and terms may be combined among themselves first.
+  for (size_t a = 0; a < states.size(); ++a) {
+    for (size_t b = 0; b < states.size(); ++b) {
+      if (join(a, a) != a || join(join(a, b), a) != join(a, b))
+        return false;
+      for (size_t c = 0; c < states.size(); ++c)
+        if (join(join(a, b), c) != join(a, join(b, c)))
           return false;
     }
   }

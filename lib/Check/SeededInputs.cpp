@@ -2,7 +2,7 @@
 
 #include "Check/SeededInputs.h"
 
-#include "Analysis/ShapeAnalysis.h"
+#include "Analysis/SizeAnalysis.h"
 #include "Check/InputRoles.h"
 #include "Execution/EntryFunction.h"
 #include "IR/ExampleShape.h"
@@ -186,8 +186,8 @@ size_t countDynamic(const ArrayType &type) {
 void settleSizes(ModuleOp module, ArrayRef<InputRole> roles, int64_t size,
                  size_t choices, MutableArrayRef<ArrayType> types) {
   func::FuncOp main = *findMain(module);
-  ShapeAnalysis analysis;
-  bool areRelated = !isPartitioned(module) && succeeded(analysis.run(main));
+  SizeAnalysis analysis(main);
+  bool areRelated = !isPartitioned(module) && succeeded(analysis.verify());
   DenseMap<int, int64_t> values{{0, 0}};
   for (auto [argument, role, type] :
        llvm::zip(main.getArguments(), roles, types)) {

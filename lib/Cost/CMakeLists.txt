@@ -1,6 +1,7 @@
 serrate_add_library(SerrateCost
   SOURCES
-    Costs.cpp
+    CostModel.cpp
+    Hardware.cpp
     Memory.cpp
-    Tally.cpp
-  LINK SerrateAnalysis)
+    ProgramCost.cpp
+  LINK SerrateAnalysis SerrateSupport)

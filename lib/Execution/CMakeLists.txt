@@ -5,6 +5,7 @@ serrate_add_library(SerrateExecution
     EntryFunction.cpp
     Execute.cpp
     HostCalls.cpp
+    HostHardware.cpp
     Join.cpp
     MpiCluster.cpp
     RunReport.cpp

@@ -76,8 +76,10 @@ struct OpTime {
 /// What the root knows after a run.
 struct Execution {
   std::vector<Array> results;
-  /// By the busiest device, in one execution.
+  /// Each by the device that has the most, in one execution. Bytes are rounded
+  /// to the nearest whole number.
   double bytesSent = 0;
+  double contractionFlops = 0;
   /// The median time of one execution.
   double seconds = 0;
   /// For each of the interface's jagged dimensions, its size on each device.
@@ -87,7 +89,17 @@ struct Execution {
   int64_t peakBytes = 0;
   /// Per execution, as a mean over the root's devices; the slowest op first.
   std::vector<OpTime> profile;
+
+  /// Takes the figures of the next device off the front of `numbers`.
+  void addDevice(const Interface &interface, llvm::ArrayRef<double> &numbers);
 };
+
+/// The figures of the call that a device has just made, as numbers that can
+/// travel between processes.
+std::vector<double> measureCall(const Interface &interface,
+                                const SerrateContext &context,
+                                llvm::ArrayRef<SerrateTensor> arguments,
+                                llvm::ArrayRef<SerrateTensor> results);
 
 /// Splits the inputs, runs the devices, and joins their results.
 llvm::Expected<Execution> execute(const Executable &executable,

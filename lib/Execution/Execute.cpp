@@ -3,10 +3,12 @@
 #include "Execution/Executable.h"
 #include "Execution/Join.h"
 #include "Runtime/Context.h"
+#include "Runtime/Elements.h"
 #include "serrate/Runtime/Cuda.h"
 
 #include <chrono>
 #include <mutex>
+#include <numeric>
 
 using namespace llvm;
 using namespace serrate;
@@ -20,7 +22,8 @@ struct LocalDevice {
   std::vector<Array> arguments;
   /// These are in the context's pool.
   std::vector<Array> results;
-  double bytesSent = 0;
+  /// From `measureCall`.
+  std::vector<double> figures;
 };
 
 Array borrow(ArrayType type, void *data) {
@@ -184,7 +187,7 @@ public:
       auto start = Stopwatch::Clock::now();
       isFine = call();
       stopwatch.record(repetition, start);
-      device.bytesSent = serrate_bytes_sent(context);
+      device.figures = measureCall(interface, *context, arguments, results);
     }
     if (isFine)
       callTogether(context, [&] { fetchResults(); });
@@ -258,43 +261,24 @@ double getMedian(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-int64_t getPeakBytes(const LocalDevice &device) {
-  if (const auto &gpu = device.context->cudaState)
-    return gpu->getPeakBytes();
-  int64_t bytes = device.context->pool.getStatistics().peakLiveBytes;
-  for (const Array &argument : device.arguments)
-    bytes += argument.getBytes();
-  return bytes;
-}
-
-/// Each device reports its bytes and its jagged sizes, and each process its
-/// times, as one array of numbers.
+/// Each device reports its figures, and each process its times, as one array of
+/// numbers.
 Error collectFigures(Cluster &cluster, const Interface &interface,
                      ArrayRef<LocalDevice> devices, const Stopwatch &stopwatch,
                      int64_t repeat, Execution &execution) {
   std::vector<std::vector<double>> figures(devices.size());
   std::vector<Array> reports;
   for (auto [device, own] : zip(devices, figures)) {
-    own.push_back(device.bytesSent);
-    own.push_back(static_cast<double>(getPeakBytes(device)));
-    for (const JaggedDimension &dim : interface.jaggedDimensions)
-      own.push_back(
-          (dim.isResult ? device.results : device.arguments)[dim.index]
-              .getShape()[dim.dimension]);
+    own = device.figures;
     for (int64_t i = 0; reports.empty() && i < repeat; ++i)
       own.push_back(stopwatch.getSeconds(i));
     reports.push_back(borrow({SERRATE_F64, {std::ssize(own)}}, own.data()));
   }
 
   std::vector<double> seconds(repeat);
-  execution.tokens.resize(interface.jaggedDimensions.size());
   Error error = cluster.collect(reports, [&](int64_t, const Array &report) {
     ArrayRef rest(reinterpret_cast<double *>(report.getData()), report.size());
-    execution.bytesSent = std::max(execution.bytesSent, rest.consume_front());
-    execution.peakBytes = std::max(execution.peakBytes,
-                                   static_cast<int64_t>(rest.consume_front()));
-    for (std::vector<int64_t> &sizes : execution.tokens)
-      sizes.push_back(static_cast<int64_t>(rest.consume_front()));
+    execution.addDevice(interface, rest);
     for (auto [longest, own] : zip(seconds, rest))
       longest = std::max(longest, own);
     return Error::success();
@@ -337,6 +321,39 @@ Error joinResults(Cluster &cluster, ArrayRef<Port> ports,
 }
 
 } // namespace
+
+std::vector<double> serrate::measureCall(const Interface &interface,
+                                         const SerrateContext &context,
+                                         ArrayRef<SerrateTensor> arguments,
+                                         ArrayRef<SerrateTensor> results) {
+  auto peak = static_cast<int64_t>(context.pool.getStatistics().peakGrowth);
+  for (auto [port, details, shard] :
+       zip(interface.signature.arguments, interface.arguments, arguments))
+    if (!details.isScalar)
+      peak += std::accumulate(shard.shape, shard.shape + shard.rank,
+                              runtime::getElementBytes(port.type),
+                              std::multiplies());
+  if (context.cudaState)
+    peak = context.cudaState->getPeakBytes();
+  std::vector<double> figures{std::round(serrate_bytes_sent(&context)),
+                              serrate_contraction_flops(&context),
+                              static_cast<double>(peak)};
+  for (const JaggedDimension &dim : interface.jaggedDimensions)
+    figures.push_back(static_cast<double>(
+        (dim.isResult ? results : arguments)[dim.index].shape[dim.dimension]));
+  return figures;
+}
+
+void Execution::addDevice(const Interface &interface,
+                          ArrayRef<double> &numbers) {
+  bytesSent = std::max(bytesSent, numbers.consume_front());
+  contractionFlops = std::max(contractionFlops, numbers.consume_front());
+  peakBytes =
+      std::max(peakBytes, static_cast<int64_t>(numbers.consume_front()));
+  tokens.resize(interface.jaggedDimensions.size());
+  for (std::vector<int64_t> &sizes : tokens)
+    sizes.push_back(static_cast<int64_t>(numbers.consume_front()));
+}
 
 Expected<Execution> serrate::execute(const Executable &executable,
                                      ArraySource &inputs,

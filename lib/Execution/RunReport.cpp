@@ -92,7 +92,7 @@ void RunReport::writeText(raw_ostream &os) const {
     writeResult(os, index, result);
   writeTokens(os, interface.jaggedDimensions, execution.tokens);
   os << "Bytes sent by the busiest device: "
-     << format("%.15g", std::round(execution.bytesSent * 100) / 100) << "\n";
+     << format("%.0f", execution.bytesSent) << "\n";
   os << "Time: " << formatSeconds(execution.seconds);
   if (repeat > 1)
     os << " (median of " << repeat << ")";
@@ -105,15 +105,20 @@ void RunReport::writeText(raw_ostream &os) const {
     os << "The results match the unsharded program's.\n";
 }
 
+/// A whole number is written without an exponent.
+static json::Value toJson(double number) {
+  return number == std::floor(number) && number < 0x1p63
+             ? json::Value(static_cast<int64_t>(number))
+             : json::Value(number);
+}
+
 void RunReport::writeJson(raw_ostream &os) const {
   json::OStream json(os, 2);
   json.object([&] {
     json.attribute("version", 1);
     json.attribute("devices", interface.signature.deviceCount);
-    double bytes = execution.bytesSent;
-    json.attribute("bytes_sent", bytes == std::floor(bytes)
-                                     ? json::Value(static_cast<int64_t>(bytes))
-                                     : json::Value(bytes));
+    json.attribute("bytes_sent", toJson(execution.bytesSent));
+    json.attribute("contraction_flops", toJson(execution.contractionFlops));
     json.attribute("seconds", execution.seconds);
     json.attribute("compile_seconds", compileSeconds);
     json.attribute("peak_bytes", execution.peakBytes);

@@ -55,31 +55,32 @@ static Expected<Array> getRowMajor(const StridedArray &whole) {
 }
 
 /// One run of a session, from cutting the arguments to joining the results.
-class Session::Call {
+class Session::SessionCall {
 public:
-  Call(Session &session, Arguments arguments, function_ref<bool()> shouldStop)
+  SessionCall(Session &session, Arguments arguments,
+              function_ref<bool()> shouldStop)
       : session(session), interface(session.executable->interface),
         signature(interface.signature), arguments(arguments),
         shouldStop(shouldStop), cuts(arguments.size()),
         shards(arguments.size()), toCopy(signature.deviceCount),
-        results(signature.deviceCount) {
+        results(signature.deviceCount), figures(signature.deviceCount) {
     for (const auto &context : session.contexts)
       marks.push_back(context->pool.mark());
   }
 
-  ~Call() {
+  ~SessionCall() {
     for (auto [context, mark] : zip_equal(session.contexts, marks)) {
       context->pool.freeAllSince(mark);
       context->isInterrupted = false;
     }
   }
 
-  Expected<std::vector<Array>> run();
+  Expected<Execution> run();
 
   /// The call of which this thread is a device, if there is one.
-  static thread_local const Call *current;
+  static thread_local const SessionCall *current;
   const pthread_t caller = pthread_self();
-  const Call *const outer = current;
+  const SessionCall *const outer = current;
 
 private:
   struct KeptShard {
@@ -112,11 +113,14 @@ private:
   std::vector<std::vector<size_t>> toCopy;
   std::vector<std::vector<SerrateTensor>> results;
   std::vector<uint64_t> marks;
+  /// By device, from `measureCall`.
+  std::vector<std::vector<double>> figures;
 };
 
-thread_local const Session::Call *Session::Call::current = nullptr;
+thread_local const Session::SessionCall *Session::SessionCall::current =
+    nullptr;
 
-Expected<std::vector<Array>> Session::Call::run() {
+Expected<Execution> Session::SessionCall::run() {
   for (size_t index : seq(arguments.size())) {
     if (Error error = cut(index))
       return error;
@@ -128,18 +132,25 @@ Expected<std::vector<Array>> Session::Call::run() {
           runtime::callTogether(&context, [&] { return copyShards(context); });
         }))
       return error;
+  auto start = std::chrono::steady_clock::now();
   if (Error error =
           runOnDevices([&](SerrateContext &context) { callEntry(context); }))
     return error;
 
-  std::vector<Array> joined(interface.results.size());
-  for (auto [index, whole] : enumerate(joined))
+  Execution execution;
+  execution.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+          .count();
+  for (ArrayRef<double> numbers : figures)
+    execution.addDevice(interface, numbers);
+  execution.results.resize(interface.results.size());
+  for (auto [index, whole] : enumerate(execution.results))
     if (Error error = join(index).moveInto(whole))
       return makeError("result {0} {1}", index, toString(std::move(error)));
-  return joined;
+  return execution;
 }
 
-Error Session::Call::cut(size_t index) {
+Error Session::SessionCall::cut(size_t index) {
   std::vector<Array> rows;
   std::vector<SerrateTensor> wholes;
   for (size_t holder : findRowHolders(signature.arguments, index)) {
@@ -161,7 +172,7 @@ Error Session::Call::cut(size_t index) {
   return createStringError(message);
 }
 
-void Session::Call::findShards(size_t index) {
+void Session::SessionCall::findShards(size_t index) {
   const Port &port = signature.arguments[index];
   const StridedArray &whole = *arguments[index];
   shards[index].resize(signature.deviceCount);
@@ -179,10 +190,11 @@ void Session::Call::findShards(size_t index) {
   }
 }
 
-Error Session::Call::runOnDevices(function_ref<void(SerrateContext &)> step) {
+Error Session::SessionCall::runOnDevices(
+    function_ref<void(SerrateContext &)> step) {
   session.team->run(
       [&](size_t device) {
-        SaveAndRestore<const Call *> inside(current, this);
+        SaveAndRestore<const SessionCall *> inside(current, this);
         step(*session.contexts[device]);
       },
       [&] { watchDevices(); });
@@ -195,7 +207,7 @@ Error Session::Call::runOnDevices(function_ref<void(SerrateContext &)> step) {
 
 /// A device that fails on its flag releases those that wait for it in a
 /// collective. A call that a device has made stops with that device's own.
-void Session::Call::watchDevices() {
+void Session::SessionCall::watchDevices() {
   constexpr std::chrono::milliseconds interval(20);
   while (!isStopped && !session.team->waitFor(interval))
     isStopped = (outer && outer->isStopped) || (shouldStop && shouldStop());
@@ -204,7 +216,7 @@ void Session::Call::watchDevices() {
       context->isInterrupted = true;
 }
 
-SerrateStatus Session::Call::copyShards(SerrateContext &context) {
+SerrateStatus Session::SessionCall::copyShards(SerrateContext &context) {
   for (size_t index : toCopy[context.deviceIndex]) {
     const StridedArray &whole = *arguments[index];
     KeptShard &shard = shards[index][context.deviceIndex];
@@ -228,7 +240,7 @@ SerrateStatus Session::Call::copyShards(SerrateContext &context) {
   return SERRATE_OK;
 }
 
-void Session::Call::callEntry(SerrateContext &context) {
+void Session::SessionCall::callEntry(SerrateContext &context) {
   std::vector<SerrateTensor> given;
   given.reserve(arguments.size() + signature.sizes.size() + 1);
   std::vector<int64_t> strides;
@@ -248,9 +260,10 @@ void Session::Call::callEntry(SerrateContext &context) {
   own.resize(signature.results.size());
   serrate_call(&context, session.executable->program.entry, given.data(),
                own.data());
+  figures[context.deviceIndex] = measureCall(interface, context, given, own);
 }
 
-Expected<Array> Session::Call::join(size_t index) const {
+Expected<Array> Session::SessionCall::join(size_t index) const {
   const Port &port = signature.results[index];
   Joiner joiner(port);
   for (auto [device, own] : enumerate(results)) {
@@ -301,12 +314,14 @@ Session::create(std::shared_ptr<const Executable> executable,
 
 Session::~Session() = default;
 
-Expected<std::vector<Array>> Session::run(Arguments arguments,
-                                          function_ref<bool()> shouldStop) {
+Expected<Execution> Session::run(Arguments arguments,
+                                 function_ref<bool()> shouldStop) {
   if (Error error = checkArguments(executable->interface, names, arguments))
     return error;
-  return Call(*this, arguments, shouldStop).run();
+  return SessionCall(*this, arguments, shouldStop).run();
 }
+
+const Interface &Session::getInterface() const { return executable->interface; }
 
 void Session::setHostOps(const HostOps &ops) {
   for (const auto &context : contexts)
@@ -317,7 +332,7 @@ void Session::endThreads() { team.reset(); }
 
 std::vector<pthread_t> Session::getWaitingThreads() {
   std::vector<pthread_t> threads;
-  for (const Call *call = Call::current; call; call = call->outer)
+  for (const SessionCall *call = SessionCall::current; call; call = call->outer)
     threads.push_back(call->caller);
   return threads;
 }

@@ -3,7 +3,7 @@
 //   Expected<CallOptions> calls = Session::fitTo(interface, names, arguments);
 //   FailureOr<Executable> made = compileSharded(module, {.calls = *calls});
 //   auto session = Session::create(executable, names);
-//   Expected<std::vector<Array>> results = (*session)->run(arguments);
+//   Expected<Execution> execution = (*session)->run(arguments);
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +19,7 @@
 namespace serrate {
 
 struct Executable;
+struct Execution;
 struct Interface;
 class ThreadTeam;
 
@@ -44,8 +45,10 @@ public:
   /// its results in new memory. Many times a second this thread asks
   /// `shouldStop`, and if so the call fails as soon as every device has
   /// stopped. The session is still usable after an error.
-  llvm::Expected<std::vector<Array>>
+  llvm::Expected<Execution>
   run(Arguments arguments, llvm::function_ref<bool()> shouldStop = nullptr);
+
+  const Interface &getInterface() const;
 
   /// For the runs from now on. It may be empty.
   void setHostOps(const HostOps &ops);
@@ -59,7 +62,7 @@ public:
   static std::vector<pthread_t> getWaitingThreads();
 
 private:
-  class Call;
+  class SessionCall;
 
   Session() = default;
 

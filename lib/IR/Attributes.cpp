@@ -375,6 +375,27 @@ void SplitAttr::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
+Attribute StrategyAttr::parse(AsmParser &parser, Type) {
+  StringAttr kind;
+  SmallVector<SplitAttr> factors;
+  if (parser.parseLess() || parseName(parser, kind, "a strategy") ||
+      parser.parseComma() ||
+      parser.parseCommaSeparatedList(
+          AsmParser::Delimiter::Square,
+          [&] { return parseSplit(parser, factors.emplace_back()); }) ||
+      parser.parseGreater())
+    return {};
+  return get(parser.getContext(), kind, factors);
+}
+
+void StrategyAttr::print(AsmPrinter &printer) const {
+  raw_ostream &os = printer.getStream();
+  printName(os << '<', getKind());
+  llvm::interleaveComma(getFactors(), os << ", [",
+                        [&](SplitAttr split) { printSplit(os, split); });
+  os << "]>";
+}
+
 Attribute PlacementAttr::parse(AsmParser &parser, Type) {
   return parseInAngles<PlacementAttr>(parser, parsePlacement);
 }

@@ -11,6 +11,7 @@ serrate_add_library(SerrateIR
     Ops.cpp
     PythonSyntax.cpp
     Rule.cpp
+    RulePrinter.cpp
     Sharding.cpp
     Target.cpp
     TensorOps.cpp

@@ -348,7 +348,29 @@ LogicalResult parseRule(StringRef text, Operation *op, Rule &rule,
       if (llvm::any_of(region.getArgumentTypes(), llvm::IsaPred<TensorType>))
         return emitError() << "a rule can't say how to shard the tensors that "
                               "a region takes";
-  return RuleParser(text.rtrim(), op, rule, emitError).parse();
+  return RuleParser(text.split('#').first.rtrim(), op, rule, emitError).parse();
+}
+
+std::string restateForShards(StringRef text,
+                             function_ref<int64_t(unsigned)> countPieces) {
+  SmallVector<StringRef> clauses;
+  text.split('#').first.split(clauses, ';');
+  std::string restated = clauses.front().str();
+  llvm::SmallSetVector<char, 8> letters;
+  letters.insert_range(llvm::make_filter_range(restated, llvm::isAlpha));
+  for (StringRef clause : llvm::drop_begin(clauses)) {
+    auto [name, number] = clause.split('=');
+    int64_t size = 0;
+    if (number.trim().getAsInteger(10, size)) {
+      restated += (";" + clause).str();
+      continue;
+    }
+    int64_t pieces =
+        countPieces(llvm::find(letters, name.trim().front()) - letters.begin());
+    if (size % pieces == 0)
+      restated += (";" + name + "=" + Twine(size / pieces)).str();
+  }
+  return restated;
 }
 
 } // namespace serrate

@@ -2,7 +2,6 @@
 
 #include "IR/ForeignAnnotations.h"
 
-#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -35,8 +34,11 @@ namespace {
 class AnnotationFinder {
 public:
   void visit(Operation *op) {
-    check(op->getName().getStringRef(), op->getLoc());
+    if (seenOps.insert(op->getName()).second)
+      check(op->getName().getStringRef(), op->getLoc());
     check(op->getRawDictionaryAttrs(), op->getLoc());
+    if (op->getNumRegions() == 0)
+      return;
     auto function = dyn_cast<FunctionOpInterface>(op);
     if (!function)
       return;
@@ -69,27 +71,34 @@ private:
       if (auto text = dyn_cast<StringAttr>(attr.getValue());
           text && text.empty())
         continue;
-      check(attr.getName().strref(), location, place);
+      if (seenAttrs.insert(attr.getName()).second)
+        check(attr.getName().strref(), location, place);
       // Shardy's annotations travel through XLA inside this one.
       if (attr.getName() == "mhlo.frontend_attributes")
         check(dyn_cast<DictionaryAttr>(attr.getValue()), location, place);
     }
   }
 
+  /// Each name is read once, since a model repeats a few of them many times.
+  DenseSet<OperationName> seenOps;
+  DenseSet<StringAttr> seenAttrs;
   llvm::StringSet<> reported;
 };
 
 } // namespace
 
-LogicalResult refuseForeignAnnotations(ModuleOp module) {
-  AnnotationFinder finder;
-  module->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    finder.visit(op);
-    // The scalar bodies of structured ops are most of a model.
-    return op->hasTrait<DestinationStyleOpInterface::Trait>()
-               ? WalkResult::skip()
-               : WalkResult::advance();
+LogicalResult refuseForeignAnnotations(const OpList &ops) {
+  bool mayBeAnywhere = llvm::any_of(ops.attributeNames, [](StringAttr name) {
+    return isForeignAnnotation(name) || name == "mhlo.frontend_attributes";
   });
+  llvm::BitVector suspects = ops.select([&](OperationName name) {
+    return mayBeAnywhere || isForeignAnnotation(name.getStringRef()) ||
+           name.hasInterface<FunctionOpInterface>();
+  });
+  AnnotationFinder finder;
+  for (auto [op, name] : ops.entries)
+    if (suspects[name])
+      finder.visit(op);
   return failure(finder.hasFound());
 }
 

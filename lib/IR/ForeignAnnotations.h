@@ -3,7 +3,7 @@
 #ifndef SERRATE_LIB_IR_FOREIGNANNOTATIONS_H
 #define SERRATE_LIB_IR_FOREIGNANNOTATIONS_H
 
-#include "mlir/IR/BuiltinOps.h"
+#include "IR/OpList.h"
 
 namespace serrate {
 
@@ -16,7 +16,7 @@ llvm::StringRef getReplacementAdvice(llvm::StringRef name);
 
 /// Serrate can't read these, and a plan that ignored them would not be the one
 /// that their author asked for. Reports the first of each name.
-mlir::LogicalResult refuseForeignAnnotations(mlir::ModuleOp module);
+mlir::LogicalResult refuseForeignAnnotations(const OpList &ops);
 
 } // namespace serrate
 

@@ -1,13 +1,16 @@
 //===- Locations.h - Source locations in words ------------------*- C++ -*-===//
 //
 // Importers name an argument with `loc("wte.weight")`, and an op after its
-// module with `loc("layers.0.mlp"("model.py":155:0))`.
+// module with `loc("layers.0.mlp"("model.py":155:0))`. Around that they put
+// notes: what the user calls the op, and whether it is in a backward pass, as
+// in `loc(fused<{op = "linear", phase = "backward"}>[...])`.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_IR_LOCATIONS_H
 #define SERRATE_LIB_IR_LOCATIONS_H
 
+#include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/Location.h"
 #include "mlir/IR/Value.h"
 #include "llvm/Support/Path.h"
@@ -20,6 +23,26 @@ inline llvm::StringRef nameOf(mlir::Location location) {
     return "";
   auto named = location->findInstanceOf<mlir::NameLoc>();
   return named ? named.getName().getValue() : "";
+}
+
+/// An importer's note on an op, such as its `phase`; empty if there is none.
+inline llvm::StringRef noteOf(mlir::Location location, llvm::StringRef key) {
+  llvm::StringRef name;
+  location->walk([&](mlir::Location part) {
+    auto fused = llvm::dyn_cast<mlir::FusedLoc>(part);
+    auto notes = llvm::dyn_cast_or_null<mlir::DictionaryAttr>(
+        fused ? fused.getMetadata() : nullptr);
+    if (auto note = notes ? notes.getAs<mlir::StringAttr>(key) : nullptr)
+      name = note;
+    return name.empty() ? mlir::WalkResult::advance()
+                        : mlir::WalkResult::interrupt();
+  });
+  return name;
+}
+
+/// The user's own name for an op, such as `linear`; empty if there is none.
+inline llvm::StringRef userOpOf(mlir::Location location) {
+  return noteOf(location, "op");
 }
 
 /// `file:line:column`, without a column of 0; empty if there is no file.

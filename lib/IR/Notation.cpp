@@ -140,6 +140,35 @@ std::string toString(ArrayRef<Axis> axes, const Mesh &mesh) {
   return text;
 }
 
+std::string translateShardings(StringRef reason, const Mesh &mesh,
+                               Notation notation) {
+  std::string text;
+  while (mesh.getName()) {
+    size_t begin = std::min(reason.find(" as ["), reason.find(" is ["));
+    if (begin == StringRef::npos)
+      break;
+    text += reason.take_front(begin + 4);
+    reason = reason.drop_front(begin + 4);
+    size_t end = reason.find(']') + 1;
+    for (StringRef state : {", partial ", ", local "})
+      if (reason.substr(end).starts_with(state))
+        end = reason.find('}', end) + 1;
+    MLIRContext *context = mesh.getName().getContext();
+    auto ignore = [&] { return ignoreError(context); };
+    auto written = dyn_cast_or_null<ShardingAttr>(
+        parseShardingText(reason.take_front(end), context, ignore));
+    if (!written)
+      continue;
+    FailureOr<Sharding> sharding =
+        mesh.resolve(written, std::ssize(written.getDims()), ignore);
+    if (failed(sharding))
+      continue;
+    text += toString(*sharding, mesh, notation);
+    reason = reason.drop_front(end);
+  }
+  return text + reason.str();
+}
+
 FailureOr<Sharding> parsePlacements(StringRef text, const Mesh &mesh,
                                     int64_t rank, ErrorEmitter emitError) {
   text = text.trim();

@@ -37,11 +37,19 @@ static const CallbackRules::Callbacks *findCallbacks(Operation *op) {
   return found == byName.end() ? nullptr : &found->second;
 }
 
-static LogicalResult describeRule(Operation *op, Rule &rule) {
-  StringAttr text = getDeclaredRule(op);
+/// From `text`, or without one from the op itself.
+static LogicalResult describeRule(Operation *op, StringAttr text, Rule &rule) {
+  auto isUnranked = llvm::IsaPred<UnrankedTensorType>;
+  if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
+      llvm::any_of(op->getResultTypes(), isUnranked))
+    return failure();
   if (!text) {
-    if (auto interface = dyn_cast<RuleOpInterface>(op))
-      return interface.describeRule(rule);
+    if (auto interface = dyn_cast<RuleOpInterface>(op)) {
+      LogicalResult found = interface.describeRule(rule);
+      rule.operands.resize(op->getNumOperands());
+      rule.results.resize(op->getNumResults());
+      return found;
+    }
     if (const auto *callbacks = findCallbacks(op))
       text = callbacks->describe(op);
   }
@@ -64,15 +72,12 @@ LogicalResult buildLocalForm(Operation *op, LocalForm &form) {
   return success();
 }
 
+LogicalResult findOwnRule(Operation *op, Rule &rule) {
+  return describeRule(op, {}, rule);
+}
+
 LogicalResult findRule(Operation *op, Rule &rule) {
-  auto isUnranked = llvm::IsaPred<UnrankedTensorType>;
-  if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
-      llvm::any_of(op->getResultTypes(), isUnranked) ||
-      failed(describeRule(op, rule)))
-    return failure();
-  rule.operands.resize(op->getNumOperands());
-  rule.results.resize(op->getNumResults());
-  return success();
+  return describeRule(op, getDeclaredRule(op), rule);
 }
 
 } // namespace serrate

@@ -8,12 +8,13 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Interfaces/CastInterfaces.h"
-#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 
 namespace serrate {
 
 /// Between propagation and partitioning: why an op's local form communicates.
 inline constexpr llvm::StringLiteral reasonAttrName = "serrate.reason";
+/// Between propagation and partitioning: how an op is to run.
+inline constexpr llvm::StringLiteral strategyAttrName = "serrate.strategy";
 
 inline llvm::StringRef getStage(mlir::ModuleOp module) {
   auto stage = module->getAttrOfType<mlir::StringAttr>(stageAttrName);
@@ -47,37 +48,6 @@ inline void inheritAttributes(mlir::Operation *old, mlir::Value replacement) {
     if (heir && heir->getLoc() == old->getLoc() && !heir->hasAttr(name))
       heir->setDiscardableAttr(attr.getName(), attr.getValue());
   }
-}
-
-/// Visits the ops of a type, but not those in the scalar bodies of structured
-/// ops, which are most of a model.
-template <typename Op, typename Visit>
-void walkOutsideBodies(mlir::Operation *root, Visit &&visit) {
-  for (mlir::Region &region : root->getRegions()) {
-    for (mlir::Block &block : region) {
-      for (mlir::Operation &op : block) {
-        if (auto typed = llvm::dyn_cast<Op>(op))
-          visit(typed);
-        if (op.getNumRegions() != 0 &&
-            !op.hasTrait<mlir::DestinationStyleOpInterface::Trait>())
-          walkOutsideBodies<Op>(&op, visit);
-      }
-    }
-  }
-}
-
-/// The names of the module's functions that are called.
-inline llvm::DenseSet<mlir::StringAttr>
-findCalledFunctions(mlir::ModuleOp module) {
-  llvm::DenseSet<mlir::StringAttr> called;
-  auto note = [&](mlir::func::CallOp call) {
-    called.insert(call.getCalleeAttr().getAttr());
-  };
-  if (llvm::hasSingleElement(module.getOps<mlir::func::FuncOp>()))
-    walkOutsideBodies<mlir::func::CallOp>(module, note);
-  else
-    module.walk(note);
-  return called;
 }
 
 } // namespace serrate

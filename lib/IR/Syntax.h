@@ -3,7 +3,7 @@
 #ifndef SERRATE_LIB_IR_SYNTAX_H
 #define SERRATE_LIB_IR_SYNTAX_H
 
-#include "serrate/IR/Sharding.h"
+#include "serrate/IR/Notation.h"
 
 namespace serrate {
 
@@ -29,6 +29,18 @@ mlir::Attribute parseShardingOrPlacements(mlir::AsmParser &parser);
 mlir::Attribute parseShardingText(llvm::StringRef text,
                                   mlir::MLIRContext *context,
                                   ErrorEmitter emitError);
+
+/// A reason, with the shardings that it quotes in Serrate's notation in
+/// another.
+std::string translateShardings(llvm::StringRef reason, const Mesh &mesh,
+                               Notation notation);
+
+/// For an `ErrorEmitter` whose caller only wants to know if it fails.
+inline mlir::InFlightDiagnostic ignoreError(mlir::MLIRContext *context) {
+  auto error = mlir::emitError(mlir::UnknownLoc::get(context));
+  error.abandon();
+  return error;
+}
 
 /// Placements, a PartitionSpec or a dims_mapping, and the `>` after them.
 /// `isInList` says that the caller has read an opening `[`.

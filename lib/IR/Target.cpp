@@ -10,6 +10,12 @@ using namespace mlir;
 
 namespace serrate {
 
+std::string SharedOption::getField() const {
+  std::string field = flag.str();
+  llvm::replace(field, '-', '_');
+  return field;
+}
+
 double readAxisCost(Attribute attr) {
   if (auto integer = dyn_cast<IntegerAttr>(attr))
     return integer.getValue().signedRoundToDouble();
@@ -21,9 +27,9 @@ static LogicalResult verifyCollectives(Attribute attr, ErrorEmitter emitError) {
   auto list = dyn_cast<ArrayAttr>(attr);
   if (!list)
     return emitError() << "'collectives' must be an array of strings";
-  constexpr std::array<StringLiteral, 6> names = {
-      "all_reduce", "reduce_scatter", "all_gather",
-      "all_to_all", "permute",        "exchange"};
+  SmallVector<StringRef> names;
+  for (unsigned kind = 0; kind <= getMaxEnumValForCollectiveKind(); ++kind)
+    names.push_back(stringifyCollectiveKind(static_cast<CollectiveKind>(kind)));
   for (Attribute entry : list) {
     auto name = dyn_cast<StringAttr>(entry);
     if (!name || !llvm::is_contained(names, name.getValue()))
@@ -58,8 +64,12 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
   auto fields = dyn_cast<DictionaryAttr>(attr);
   if (!fields || !isa<ModuleOp>(module))
     return emitError() << "expected a dictionary, on the module";
+  auto options = llvm::map_to_vector(
+      sharedOptions, [](const SharedOption &each) { return each.getField(); });
   for (NamedAttribute field : fields) {
     StringAttr name = field.getName();
+    auto *option = llvm::find(options, name.getValue());
+    bool isOption = option != options.end();
     if (name == "collectives") {
       if (failed(verifyCollectives(field.getValue(), emitError)))
         return failure();
@@ -67,10 +77,15 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
       if (failed(
               verifyCosts(cast<ModuleOp>(module), field.getValue(), emitError)))
         return failure();
-    } else if (name != "static_shapes" && name != "strict") {
+    } else if (isOption &&
+               !sharedOptions[option - options.begin()].valueName.empty()) {
+      if (!isa<StringAttr>(field.getValue()))
+        return emitError() << name << " must be a string";
+    } else if (!isOption && name != "static_shapes" && name != "strict") {
       return emitError() << "unknown field " << name
                          << "; there are collectives, axis_costs, "
-                            "static_shapes and strict";
+                         << llvm::join(options, ", ")
+                         << ", static_shapes and strict";
     } else if (!isa<UnitAttr, BoolAttr>(field.getValue())) {
       return emitError() << name << " takes no value, or true or false";
     }

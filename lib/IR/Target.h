@@ -9,6 +9,30 @@ namespace serrate {
 
 inline constexpr llvm::StringLiteral targetAttrName = "serrate.target";
 
+/// An option of every entry: a flag of `serrate plan`, `run` and `compile`, an
+/// option of `--serrate-spmd`, and a keyword of the `from_*` functions. Its
+/// value is recorded in `serrate.target`, where any pass can read it.
+struct SharedOption {
+  llvm::StringLiteral flag;
+  /// What help calls its value; empty for a switch, which has none.
+  llvm::StringLiteral valueName;
+  llvm::StringLiteral help;
+
+  /// The name of its field and of its keyword, with `_` for `-`.
+  std::string getField() const;
+};
+
+inline constexpr SharedOption sharedOptions[] = {
+    {"hardware", "NAME", "h100 (the default), a100, host or a JSON file"},
+};
+
+/// A field of a module's target, or null.
+template <typename Attr>
+Attr getOption(mlir::Operation *module, llvm::StringRef field) {
+  auto fields = module->getAttrOfType<mlir::DictionaryAttr>(targetAttrName);
+  return fields ? fields.getAs<Attr>(field) : Attr();
+}
+
 mlir::LogicalResult verifyTarget(mlir::Operation *module, mlir::Attribute attr,
                                  ErrorEmitter emitError);
 

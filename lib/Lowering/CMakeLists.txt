@@ -6,7 +6,6 @@ serrate_add_library(SerrateLowering
     Core/Emitter.cpp
     Core/Lowering.cpp
     Core/Math.cpp
-    Core/Schedule.cpp
     Core/Storage.cpp
     Core/Tensor.cpp
     Cuda/Assign.cpp

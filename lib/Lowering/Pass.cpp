@@ -12,9 +12,11 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 using namespace serrate::lowering;
@@ -63,6 +65,18 @@ static void sequentialize(IRRewriter &rewriter, scf::ForallOp op) {
                              .results);
 }
 
+/// Puts an op in a region of its own. Its parts then read stored operands and
+/// store their result, as the plan, which sees one op, takes for granted.
+static void isolate(IRRewriter &rewriter, Operation *op) {
+  auto region = scf::ExecuteRegionOp::create(rewriter, op->getLoc(),
+                                             op->getResultTypes());
+  op->replaceAllUsesWith(region);
+  rewriter.createBlock(&region.getRegion());
+  op->moveBefore(
+      scf::YieldOp::create(rewriter, op->getLoc(), op->getResults()));
+  rewriter.setInsertionPoint(op);
+}
+
 /// Rewrites the ops that upstream can express in simpler ones.
 static void decomposeAggregates(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
@@ -79,17 +93,46 @@ static void decomposeAggregates(func::FuncOp function) {
     }
     if (auto loop = dyn_cast<scf::ForallOp>(op))
       return sequentialize(rewriter, loop);
-    if (op->getNumResults() != 1 ||
+    if (!isa<linalg::SoftmaxOp, linalg::PackOp, linalg::UnPackOp>(op) ||
+        op->getNumResults() != 1 ||
         !isa<RankedTensorType>(op->getResultTypes()[0]))
       return;
+    isolate(rewriter, op);
     if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op)) {
       if (Value parts = decomposeSoftmax(softmax))
         rewriter.replaceOp(op, parts);
     } else if (auto pack = dyn_cast<linalg::PackOp>(op)) {
       std::ignore = linalg::lowerPack(rewriter, pack);
-    } else if (auto unpack = dyn_cast<linalg::UnPackOp>(op)) {
-      std::ignore = linalg::lowerUnPack(rewriter, unpack);
+    } else {
+      std::ignore = linalg::lowerUnPack(rewriter, cast<linalg::UnPackOp>(op));
     }
+  });
+}
+
+/// Upstream writes log1p in terms of log, but only for a scalar.
+static LogicalResult expandLog1p(func::FuncOp function) {
+  auto rewrite = [&](auto hasType, auto populate) {
+    SmallVector<Operation *> ops;
+    function.walk([&](math::Log1pOp op) {
+      if (hasType(op.getType()) && !getElementTypeOrSelf(op).isF64())
+        ops.push_back(op);
+    });
+    if (ops.empty())
+      return success();
+    RewritePatternSet patterns(function.getContext());
+    populate(patterns);
+    return applyOpPatternsGreedily(
+        ops, std::move(patterns),
+        GreedyRewriteConfig().setStrictness(
+            GreedyRewriteStrictness::ExistingAndNewOps));
+  };
+  if (failed(rewrite(llvm::IsaPred<RankedTensorType>,
+                     linalg::populateElementwiseToLinalgConversionPatterns)))
+    return failure();
+  return rewrite(llvm::IsaPred<FloatType>, [](RewritePatternSet &patterns) {
+    auto isLog1p = [](StringRef name) { return name.ends_with("log1p"); };
+    populateMathF32ExpansionPatterns(patterns, isLog1p);
+    populateMathPolynomialApproximationPatterns(patterns, isLog1p);
   });
 }
 
@@ -192,7 +235,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
     decomposeAggregates(function);
     WalkResult checked = function->walk<WalkOrder::PreOrder>(
         [&](Operation *nested) { return WalkResult(checkOp(nested)); });
-    if (checked.wasInterrupted())
+    if (checked.wasInterrupted() || failed(expandLog1p(function)))
       return failure();
     if (!function.isExternal() &&
         (function.isPublic() || function.getName() == "main"))
@@ -213,6 +256,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
       layouts = calls.layouts;
     if (failed(checkLayouts(function, layouts)))
       return failure();
+    lowering.storage.add(function, layouts);
     lowerEntryPoint(lowering, function, layouts);
   }
   if (lowering.hasFailed())

@@ -28,11 +28,11 @@ public:
         emit(builder, function.getLoc(), mesh), placement(emit, cuts),
         isCalled(isCalled) {}
 
-  LogicalResult run() {
+  LogicalResult run(const OpList &ops) {
     if (!function.getBody().hasOneBlock())
       return function.emitError()
              << "can't shard a function with several blocks";
-    if (failed(cuts.read(function)))
+    if (failed(cuts.read(function, ops)))
       return failure();
     Block *original = &function.front();
     Block *local = builder.createBlock(&function.getBody(), function.end());
@@ -367,7 +367,8 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
   }
 
   LogicalResult partition(ModuleOp module) {
-    DenseSet<StringAttr> called = findCalledFunctions(module);
+    auto &ops = getAnalysis<OpList>();
+    DenseSet<StringAttr> called = ops.findCalledFunctions(module);
     SmallVector<std::pair<func::FuncOp, Mesh>> partitioned;
     for (auto function : module.getOps<func::FuncOp>()) {
       function->removeDiscardableAttr(ruleAttrName);
@@ -383,10 +384,11 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       if (!mesh->getName())
         continue;
       bool isCalled = !takesShards && called.contains(function.getNameAttr());
-      if (failed(FunctionPartitioner(function, *mesh, isCalled).run()))
+      if (failed(FunctionPartitioner(function, *mesh, isCalled).run(ops)))
         return failure();
       partitioned.emplace_back(function, *mesh);
     }
+    getAnalysisManager().invalidate({});
     if (failed(runSteps({createRemoveLeftoversPass})))
       return failure();
     for (auto [function, mesh] : partitioned)

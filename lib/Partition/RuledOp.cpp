@@ -2,6 +2,7 @@
 
 #include "Partition/RuledOp.h"
 
+#include "Analysis/Contraction.h"
 #include "IR/DeclaredRule.h"
 #include "IR/HostOp.h"
 #include "IR/Stage.h"
@@ -31,9 +32,12 @@ Operation *cloneLocally(Operation *op, ShardMap &placement, DeviceBuilder &emit,
                   : emit.builder.cloneWithoutRegions(*op, placement.locals);
   if (!local->getRawDictionaryAttrs().empty()) {
     local->removeDiscardableAttr(shardingsAttrName);
+    local->removeDiscardableAttr(strategyAttrName);
     local->removeDiscardableAttr(reasonAttrName);
-    // The sizes that a rule may state are those of the whole.
-    local->removeDiscardableAttr(ruleAttrName);
+    // A contraction keeps its rule, by which its flops are counted.
+    if (!getDeclaredRule(op) || isa<linalg::LinalgOp>(op) ||
+        countMultiplyAdds(op).empty())
+      local->removeDiscardableAttr(ruleAttrName);
   }
   for (auto [result, original] :
        llvm::zip_equal(local->getResults(), op->getResults()))
@@ -51,8 +55,7 @@ public:
         results(op->getNumResults()) {}
 
   LogicalResult partition() {
-    recoverAssignment();
-    if (failed(verify()))
+    if (failed(readStrategy()))
       return failure();
     findGlobalSizes();
     prepareOperands();
@@ -71,6 +74,7 @@ public:
 
   OpBuilder &getBuilder() override { return emit.builder; }
   const Mesh &getMesh() const override { return emit.mesh; }
+  StringRef getStrategy() const override { return nameOf(strategy); }
   const Split &getSplit(unsigned factor) const override {
     return assignment.dims[factor];
   }
@@ -91,6 +95,12 @@ public:
   Operation *cloneOp() override {
     Operation *local = cloneLocally(op, placement, emit);
     local->setOperands(operands);
+    if (auto text = local->getAttrOfType<StringAttr>(ruleAttrName))
+      local->setDiscardableAttr(
+          ruleAttrName, emit.builder.getStringAttr(
+                            restateForShards(text, [&](unsigned factor) {
+                              return getGroupSize(getSplit(factor).axes);
+                            })));
     for (auto [result, original] :
          llvm::zip_equal(local->getResults(), op->getResults()))
       result.setType(getComputedType(original));
@@ -174,19 +184,67 @@ private:
         visit(value, tensor);
   }
 
-  void recoverAssignment() {
-    assignment = Sharding::replicated(rule.factors.size());
+  /// Takes the strategy that is written on the op. Other passes may have
+  /// dropped it, or changed the op under it; the first that fits the tensors
+  /// then does as well.
+  LogicalResult readStrategy() {
+    SmallVector<const Strategy *, 4> offered{nullptr};
+    llvm::append_range(offered, llvm::make_pointer_range(rule.strategies));
+    if (auto written = op->getAttrOfType<StrategyAttr>(strategyAttrName)) {
+      auto emitError = [&] {
+        return op->emitError() << "in " << strategyAttrName << ": ";
+      };
+      auto getName = [](const Strategy *strategy) { return nameOf(strategy); };
+      auto *named = llvm::find_if(offered, [&](const Strategy *strategy) {
+        return written.getKind() == nameOf(strategy);
+      });
+      if (named == offered.end())
+        return emitError() << "the op's rule does not offer "
+                           << written.getKind() << ", but only "
+                           << llvm::join(llvm::map_range(offered, getName),
+                                         ", ");
+      FailureOr<const Sharding *> factors = placement.read(written, emitError);
+      if (failed(factors))
+        return failure();
+      if (isLegal(rule, **factors) && adopt(*named, **factors))
+        return success();
+      std::rotate(offered.begin(), named, named + 1);
+    }
+    for (const Strategy *candidate : offered)
+      if (adopt(candidate, projectTensors(candidate)))
+        return success();
+    // The mismatch is told for the first strategy that could split the op so.
+    for (const Strategy *candidate : offered)
+      if (!adopt(candidate, projectTensors(candidate)) &&
+          fits(rule, strategy, assignment))
+        return verify(/*reports=*/true);
+    return op->emitOpError() << "has no strategy for these shardings; run "
+                                "--serrate-propagate on this module";
+  }
+
+  /// The assignment that the op's tensors suggest.
+  Sharding projectTensors(const Strategy *candidate) {
+    Sharding found = Sharding::replicated(rule.factors.size());
+    bool sharesAxes = candidate && candidate->sharesAxes;
     forEachTensor([&](Value value, const TensorRule &tensor) {
       Sharding offer = project(rule, tensor, getSharding(value));
-      for (auto [split, offered] : llvm::zip(assignment.dims, offer.dims))
+      for (auto [split, offered] : llvm::zip(found.dims, offer.dims))
         if ((split.isWhole() &&
-             llvm::none_of(offered.axes,
-                           [&](Axis axis) { return assignment.uses(axis); })) ||
+             (sharesAxes ||
+              llvm::none_of(offered.axes,
+                            [&](Axis axis) { return found.uses(axis); }))) ||
             (offered.rows && offered.axes == split.axes))
           split = offered;
     });
-    legalize(rule, assignment);
+    legalize(rule, found);
+    return found;
+  }
 
+  /// Returns whether the op's tensors are just what this choice takes and
+  /// gives.
+  bool adopt(const Strategy *candidate, const Sharding &factors) {
+    strategy = candidate;
+    assignment = factors;
     SmallVector<unsigned> pending;
     for (auto [index, value] : llvm::enumerate(op->getOperands())) {
       const TensorRule &tensor = rule.operands[index];
@@ -200,9 +258,11 @@ private:
     if (!pending.empty() &&
         !passesPending(op, rule, assignment.combiner, pending))
       assignment.partial.clear();
+    return fits(rule, strategy, assignment) &&
+           succeeded(verify(/*reports=*/false));
   }
 
-  LogicalResult verify() {
+  LogicalResult verify(bool reports) {
     auto nameCut = [&](unsigned operand, StringAttr within) {
       StringAttr name = placement.getCutName(op->getOperand(operand), within);
       return name ? name : StringAttr::get(op->getContext(), "unbound");
@@ -211,7 +271,11 @@ private:
     forEachTensor([&](Value value, const TensorRule &tensor) {
       bool isResult = value.getDefiningOp() == op;
       const Sharding &found = getSharding(value);
-      Sharding needed = apply(rule, tensor, assignment, isResult, nameCut);
+      Sharding needed =
+          isResult && strategy
+              ? apply(rule, tensor, dropResolved(rule, strategy, assignment),
+                      isResult, nameCut)
+              : apply(rule, tensor, assignment, isResult, nameCut);
       if (!isResult && !found.partial.empty()) {
         const Sharding &taken =
             tensor.accumulator ? getSharding(op->getResult(0)) : assignment;
@@ -224,7 +288,10 @@ private:
       }
       if (needed.partial.empty())
         needed.combiner = Combiner::Sum;
-      if (found != needed && succeeded(status))
+      if (found == needed || failed(status))
+        return;
+      status = failure();
+      if (reports)
         status = reportMismatch(
             op,
             isResult ? "result " + Twine(&tensor - rule.results.data())
@@ -327,6 +394,7 @@ private:
   const Rule &rule;
   ShardMap &placement;
   DeviceBuilder &emit;
+  const Strategy *strategy = nullptr;
   Sharding assignment;
   SmallVector<Value> operands, results;
 };

@@ -1,4 +1,13 @@
 //===- RuledOp.h - Partitioning an op by its rule ---------------*- C++ -*-===//
+//
+// On a mesh with x = 4:
+//
+//   before                                     after
+//   %y = linalg.matmul %a, %w {                %y = linalg.matmul %a, %w
+//       strategy = <plain, [{x}, {}, {}]>}         : 16x8, 8x8 -> 16x8
+//       : 64x8, 8x8 -> 64x8
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_PARTITION_RULEDOP_H
 #define SERRATE_LIB_PARTITION_RULEDOP_H
@@ -7,8 +16,8 @@
 
 namespace serrate {
 
-/// Checks that the shardings of the op's operands and results fit its rule, and
-/// builds its local form.
+/// Checks that the shardings of the op's operands and results fit its strategy,
+/// and builds its local form.
 mlir::LogicalResult partitionRuledOp(mlir::Operation *op, const Rule &rule,
                                      ShardMap &placement, DeviceBuilder &emit);
 

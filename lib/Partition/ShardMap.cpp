@@ -62,6 +62,29 @@ FailureOr<const Sharding *> ShardMap::read(Attribute attr, Value original,
   return known;
 }
 
+FailureOr<const Sharding *> ShardMap::read(StrategyAttr attr,
+                                           ErrorEmitter emitError) {
+  const Sharding *&known = parsed[{attr, 0}];
+  if (known)
+    return known;
+  Sharding assignment;
+  for (SplitAttr written : attr.getFactors()) {
+    // One at a time, since two factors may have the same axis.
+    FailureOr<Sharding> alone = emit.mesh.resolve(
+        ShardingAttr::get(attr.getContext(), emit.mesh.getName(), written,
+                          Combiner::Sum, {}, {}),
+        1, emitError);
+    if (failed(alone))
+      return failure();
+    Split &split = assignment.dims.emplace_back(alone->dims[0]);
+    if (cuts.find(split.rows))
+      split.rows = getFirstName(split.rows);
+    split.fenceposts = split.undecided = false;
+  }
+  dropUnitAxes(assignment);
+  return known = &storage.emplace_back(assignment);
+}
+
 bool ShardMap::isSpread(Value original) const {
   const Sharding *sharding = shardings.lookup(original);
   return sharding && !sharding->isReplicated();

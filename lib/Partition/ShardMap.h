@@ -23,6 +23,9 @@ public:
   /// each jagged cut. With no attribute, the tensor is whole.
   mlir::FailureOr<const Sharding *>
   read(mlir::Attribute attr, mlir::Value original, mlir::Operation *at);
+  /// Likewise the splits of a strategy's factors.
+  mlir::FailureOr<const Sharding *> read(StrategyAttr attr,
+                                         ErrorEmitter emitError);
   mlir::StringAttr getCutName(mlir::Value offsets, mlir::StringAttr within);
 
   void setSharding(mlir::Value original, const Sharding *sharding) {

@@ -1,5 +1,5 @@
 serrate_add_library(SerratePipeline
-  SOURCES Pipeline.cpp
+  SOURCES Options.cpp Pipeline.cpp
   LINK SerrateRules SerrateTransforms SerratePropagation SerratePartition)
 
 # What an embedding compiler links, as Serrate::Serrate.

@@ -1,5 +1,6 @@
 //===- Pipeline.cpp - Registration, and the stages in order ---------------===//
 
+#include "Pipeline/Options.h"
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -14,6 +15,8 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/IR/TensorInferTypeOpInterfaceImpl.h"
 #include "mlir/Pass/PassRegistry.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -47,6 +50,12 @@ namespace {
 #include "serrate/Passes.h.inc"
 
 struct SpmdOptions : PassPipelineOptions<SpmdOptions> {
+  SpmdOptions() {
+    for (const SharedOption &each : sharedOptions)
+      shared.emplace_back(*this, each.flag, llvm::cl::desc(each.help));
+  }
+
+  std::deque<Option<std::string>> shared;
   Option<bool> explain{*this, "explain",
                        llvm::cl::desc("Emit a remark for each decision")};
   Option<std::string> notation{*this, "notation",
@@ -72,6 +81,8 @@ void registerPasses() {
   static PassPipelineRegistration<SpmdOptions> pipeline(
       "serrate-spmd", "Normalize, infer shapes, propagate and partition",
       [](OpPassManager &manager, const SpmdOptions &options) {
+        if (auto given = listGivenOptions(options.shared); !given.empty())
+          manager.addPass(createSetOptionsPass({llvm::to_vector(given)}));
         buildSpmdPipeline(manager, {options.explain, options.notation,
                                     llvm::to_vector(options.collectives),
                                     llvm::to_vector(options.axisCosts),

@@ -3,10 +3,13 @@ serrate_add_library(SerratePropagation
     Choose.cpp
     Explainer.cpp
     Graph.cpp
-    Hindsight.cpp
     Layouts.cpp
     LocalCallees.cpp
+    Pending.cpp
     PropagatePass.cpp
+    Revisions.cpp
     Rewrite.cpp
+    Solution.cpp
     Sweeps.cpp
+    Wishes.cpp
   LINK SerrateCost)

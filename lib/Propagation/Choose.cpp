@@ -1,258 +1,234 @@
-//===- Choose.cpp - The sharding of one op --------------------------------===//
+//===- Choose.cpp - The strategy of one op --------------------------------===//
 
 #include "Propagation/Choose.h"
 
-#include "Sharding/Halves.h"
-#include "Sharding/Reshard.h"
+#include "Propagation/Pending.h"
+
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
+
+#define DEBUG_TYPE "serrate-propagate"
+
+ALWAYS_ENABLED_STATISTIC(numConflicts, "Ops whose offers were in conflict");
+ALWAYS_ENABLED_STATISTIC(numCandidates, "Candidates scored for those ops");
 
 using namespace mlir;
 
 namespace serrate {
 
-/// Whether this is the only use of a pending tensor. Passing one into a loop
-/// would resolve it on every iteration.
-static bool mayPassPending(Graph &graph, const Node &node, const Use &use) {
-  const TensorNode &tensor = graph.tensors[use.tensor];
-  return !tensor.layout->partial.empty() && tensor.useCount == 1 && use.rule &&
-         !use.rule->shapeOnly &&
-         Value(tensor.value).getParentBlock() == node.op->getBlock();
-}
-
-Layout getPendingNeed(Graph &graph, const Node &node, const Use &use,
-                      Layout assignment) {
-  Layout need = graph.getNeed(node, use, assignment);
-  if (node.lift && !assignment->partial.empty() &&
-      !graph.tensors[use.tensor].isConstant)
-    return graph.layouts.get({need->dims, assignment->partial});
-  if (!mayPassPending(graph, node, use))
-    return need;
-  Layout have = graph.tensors[use.tensor].layout;
-  Layout taken = assignment;
-  if (use.rule->accumulator)
-    taken = graph.getResultLayout(node, graph.resultsOf(node)[0], assignment);
-  if (taken->partial.empty() || taken->combiner != have->combiner)
-    return need;
-  Sharding pending = *need;
-  for (Axis axis : taken->partial)
-    if (llvm::is_contained(have->partial, axis))
-      pending.partial.push_back(axis);
-  if (!pending.partial.empty())
-    pending.combiner = taken->combiner;
-  return graph.layouts.get(pending);
-}
-
-bool dropsLeadingSplit(Graph &graph, const Node &node, Layout assignment) {
+bool dropsLeadingSplit(const Solution &solution, const Node &node,
+                       Layout assignment) {
+  const Graph &graph = solution.getGraph();
   const Rule &rule = *node.rule;
   if (rule.work == Work::Contraction || node.resultCount != 1 ||
       node.useCount < 2)
     return false;
-  ArrayRef<DimRule> dims = Graph::ruleOf(node, graph.resultsOf(node)[0]).dims;
+  ArrayRef<DimRule> dims = Graph::ruleOf(node, graph.resultOf(node)).dims;
   if (dims.empty() || dims[0].factors.empty())
     return false;
   unsigned leading = dims[0].factors[0];
   return llvm::any_of(graph.usesOf(node), [&](const Use &use) {
-    const TensorNode &tensor = graph.tensors[use.tensor];
+    const TensorNode &tensor = graph.tensorOf(use);
     if (!use.rule || use.rule->shapeOnly || tensor.isConstant)
       return false;
-    Layout offer = graph.layouts.project(rule, *use.rule, tensor.layout);
+    Layout offer =
+        graph.layouts.project(rule, *use.rule, solution.layoutOf(tensor));
     return !isPrefix(offer->dims[leading], assignment->dims[leading]);
   });
 }
 
-static double getHeldBytes(const TensorNode &tensor, const Sharding &sharding) {
-  return estimateBytes(getHeldType(tensor.getType(), sharding));
-}
-
-/// Whether a split of `factor` stays free through the next few ops, each the
-/// only user of the one before, until one's result has at most `bytes`.
-static bool soonShrinksTo(Graph &graph, const Node *node, unsigned factor,
-                          double bytes) {
-  constexpr int maxOps = 8;
-  for (int step = 0; step < maxOps; ++step) {
-    const TensorNode &result = graph.resultsOf(*node)[0];
-    FactorKind kind = node->rule->factors[factor].kind;
-    if (kind > FactorKind::Reduced)
-      return false;
-    if (estimateBytes(result.getType()) <= bytes)
-      return true;
-    ArrayRef<DimRule> dims = Graph::ruleOf(*node, result).dims;
-    size_t dim = llvm::find(dims, DimRule(factor)) - dims.begin();
-    if (dim == dims.size() || result.useCount != 1)
-      return false;
-    node = &graph.nodes[result.lastUser];
-    if (node->kind != Node::Ruled || node->resultCount != 1)
-      return false;
-    const Use &use = *llvm::find_if(graph.usesOf(*node), [&](const Use &use) {
-      return &graph.tensors[use.tensor] == &result && !use.isShapeOnly();
-    });
-    if (!use.rule || use.rule->dims[dim].factors.size() != 1 ||
-        use.rule->dims[dim].rowsOf >= 0)
-      return false;
-    factor = use.rule->dims[dim].factors[0];
-  }
-  return false;
-}
-
 namespace {
 
+/// Lower is better, field by field.
+struct Score {
+  /// For a contraction, minus the number of devices that share its work.
+  int64_t repeatedWork = 0;
+  bool dropsLeadingSplit = false;
+  double bytes = 0;
+  /// Of reshards that can't wait. One that can may turn out cheaper, or shared.
+  double bytesNow = 0;
+  int64_t reducedPieces = 1;
+  int64_t fewerDevices = -1;
+  int64_t turns = 1;
+  double flops = 0, scratchBytes = 0;
+  auto operator<=>(const Score &) const = default;
+};
+
+/// Weighs the candidates for one op, and remembers the best.
 class Chooser {
 public:
-  Chooser(Graph &graph, const Node &node)
-      : graph(graph), layouts(graph.layouts), node(node), rule(*node.rule),
+  Chooser(const Solution &solution, const Node &node)
+      : solution(solution), graph(solution.getGraph()), layouts(graph.layouts),
+        node(node), rule(*node.rule),
         nothing(layouts.whole(rule.factors.size())) {}
 
-  Layout choose() {
-    Layout chosen = chooseByCost();
-    bool lifts =
-        node.lift && llvm::any_of(graph.usesOf(node), [&](const Use &use) {
-          Layout have = graph.tensors[use.tensor].layout;
-          return have->partial == node.lift->partial &&
-                 have->combiner == Combiner::Sum;
-        });
-    if (!lifts)
-      return node.lift && chosen->combiner != Combiner::Sum
-                 ? layouts.resolved(chosen)
-                 : chosen;
-    Sharding lifted{{}, node.lift->partial};
-    SmallVector<Split, 4> dims = chosen->dims;
-    for (Split &split : dims)
-      if (llvm::any_of(split.axes,
-                       [&](Axis axis) { return lifted.uses(axis); }))
-        split = {llvm::filter_to_vector<2>(
-            split.axes, [&](Axis axis) { return !lifted.uses(axis); })};
-    lifted.dims = dims;
-    return layouts.get(lifted);
-  }
-
-private:
-  Layout chooseByCost() {
+  Layout chooseAssignment() {
     Layout merged = nothing;
     bool anyPending = false;
     for (const Use &use : graph.usesOf(node)) {
-      const TensorNode &tensor = graph.tensors[use.tensor];
+      const TensorNode &tensor = graph.tensorOf(use);
       if (!use.rule || use.rule->shapeOnly || tensor.isConstant)
         continue;
-      anyPending |= !tensor.layout->partial.empty();
-      Layout offer = layouts.project(
-          rule, *use.rule, tensor.landing ? tensor.landing : tensor.layout);
+      anyPending |= !solution.layoutOf(tensor)->partial.empty();
+      Layout offer = layouts.project(rule, *use.rule, solution.offerOf(tensor));
       addOffer(offer);
       merged = merged ? layouts.merge(merged, offer) : nullptr;
     }
+    if (merged && anyPending)
+      if (Layout sunk = sinkPending(solution, node, legal(merged)))
+        return sunk;
     Layout wished = projectWish();
     Layout wishedToo = merged ? layouts.merge(merged, wished) : nullptr;
 
     // Elsewhere a wish that is only a slice waits for the last sweep, which
     // grants it if all uses agree.
     bool contracts = rule.work == Work::Contraction;
-    bool takesWish = contracts || anyPending;
-    if (wishedToo && (contracts || !mayGatherEarly(merged))) {
-      if (Layout passing = anyPending ? passPending(legal(merged)) : nullptr)
-        return passing;
-      return legal(takesWish ? wishedToo : merged);
-    }
-    if (merged && anyPending)
-      if (Layout passing = passPending(legal(merged)))
-        return passing;
+    if (wishedToo && (contracts || !mayGatherEarly(merged)))
+      return legal(contracts || anyPending ? wishedToo : merged);
     addOffer(wished);
     search();
     if (contracts && bestScore.bytesNow > 0)
       tryIdleAxes();
-    Layout passing = anyPending ? passPending(best) : nullptr;
-    return passing ? passing : best;
+    Layout sunk =
+        anyPending ? sinkPending(solution, node, best.assignment) : nullptr;
+    return sunk ? sunk : best.assignment;
   }
 
+  std::optional<Choice> chooseStrategy(Layout assignment) {
+    if (rule.strategies.empty())
+      return Choice{assignment};
+    best = {};
+    consider(assignment);
+    return best.assignment ? std::optional(best) : std::nullopt;
+  }
+
+  /// The assignment without the strategy's factors, if to gather the operands
+  /// along them sends far less: for an argmax over one entry a device, say. A
+  /// small saving is not worth it, since later ops then lose the split too.
+  Layout gatherIfCheaper(Choice choice) const {
+    Sharding whole = *choice.assignment;
+    for (unsigned factor : choice.strategy->factors)
+      if (rule.factors[factor].kind == FactorKind::Shifted &&
+          !whole.dims[factor].rows)
+        whole.dims[factor] = {};
+    Layout gathered = layouts.get(whole);
+    double gathering = 0;
+    for (const Use &use : graph.usesOf(node))
+      gathering +=
+          layouts.getCost(graph.tensorOf(use).type,
+                          solution.getNeed(node, use, choice.assignment),
+                          solution.getNeed(node, use, gathered));
+    double own = getOwnBytes(solution.getOwnCosts(node, choice));
+    return 2 * gathering < own ? gathered : choice.assignment;
+  }
+
+private:
   void addOffer(Layout offer) {
     if (offer != nothing && !llvm::is_contained(offers, offer))
       offers.push_back(offer);
   }
 
-  Layout legal(Layout assignment) { return layouts.legalize(rule, assignment); }
+  Layout legal(Layout assignment) const {
+    return layouts.legalize(rule, assignment);
+  }
 
-  Layout projectWish() {
+  double getOwnBytes(const StrategyCosts &costs) const {
+    return costs.sends.empty() ? 0 : graph.model.sends(costs).weightedBytes;
+  }
+
+  Layout projectWish() const {
     for (const TensorNode &result : graph.resultsOf(node))
-      if (result.wish && graph.cuts.isAvailable(*result.wish, node.op))
-        return layouts.project(rule, Graph::ruleOf(node, result), result.wish);
+      if (Layout wish = result.wish.layout;
+          wish && solution.cuts.isAvailable(*wish, node.op))
+        return layouts.project(rule, Graph::ruleOf(node, result), wish);
     return nothing;
   }
 
   /// Whether the result is wished less split than the operands make it, and is
   /// larger than one of them.
-  bool mayGatherEarly(Layout merged) {
+  bool mayGatherEarly(Layout merged) const {
     if (merged == nothing || node.resultCount != 1 || node.useCount < 2)
       return false;
-    const TensorNode &result = graph.resultsOf(node)[0];
-    if (!result.wish)
+    const TensorNode &result = graph.resultOf(node);
+    if (!result.wish.layout)
       return false;
-    Layout made = layouts.resolved(graph.getResultLayout(node, result, merged));
-    return layouts.bytesSent(
-               result.getType(), made,
-               layouts.resolved(layouts.fill(result.wish, made))) > 0;
+    Layout made =
+        layouts.resolved(solution.getResultLayout(node, result, {merged}));
+    Layout goal = layouts.resolved(layouts.fill(result.wish.layout, made));
+    return layouts.getCost(result.type, made, goal) > 0;
   }
 
-  /// The assignment with the pending axes that can sink through the op, or that
-  /// can split it instead; null if there are none.
-  Layout passPending(Layout assignment) {
-    if (rule.work == Work::Contraction || node.resultCount != 1)
-      return nullptr;
-    Sharding passing = *assignment;
-    SmallVector<unsigned> operands;
-    double bytes = 0;
+  /// What is not wished of the result is as in `usual`, or else as it is made.
+  Score score(Choice choice, Layout usual) const {
+    Score score;
+    score.dropsLeadingSplit =
+        solution.hints.keepsLeadingSplits &&
+        dropsLeadingSplit(solution, node, choice.assignment);
+    SmallVector<Axis, 4> used;
+    for (auto [factor, split] :
+         llvm::zip(rule.factors, choice.assignment->dims)) {
+      for (Axis axis : split.axes)
+        if (!llvm::is_contained(used, axis))
+          used.push_back(axis);
+      if (factor.kind != FactorKind::Parallel)
+        score.reducedPieces *= getGroupSize(split.axes);
+    }
+    score.fewerDevices = -getGroupSize(used);
+    if (rule.work == Work::Contraction)
+      score.repeatedWork = score.fewerDevices;
+    SmallVector<std::pair<int, Layout>, 4> paid;
     for (const Use &use : graph.usesOf(node)) {
-      if (!mayPassPending(graph, node, use) || use.rule->accumulator)
-        continue;
-      const TensorNode &tensor = graph.tensors[use.tensor];
-      if (operands.empty()) {
-        passing.partial = tensor.layout->partial;
-        passing.combiner = tensor.layout->combiner;
-      }
-      llvm::erase_if(passing.partial, [&](Axis axis) {
-        return assignment->uses(axis) ||
-               tensor.layout->combiner != passing.combiner ||
-               !llvm::is_contained(tensor.layout->partial, axis);
-      });
-      operands.push_back(use.operand->getOperandNumber());
-      bytes += getHeldBytes(tensor, *tensor.layout);
+      std::pair need(use.tensor,
+                     solution.getNeed(node, use, choice.assignment));
+      if (!llvm::is_contained(paid, need))
+        score.bytesNow += solution.getCost(graph.tensorOf(use), need.second);
+      paid.push_back(need);
     }
-    if (passing.partial.empty() ||
-        getHeldBytes(graph.resultsOf(node)[0], passing) > bytes ||
-        !passesPending(node.op, rule, passing.combiner, operands))
-      return nullptr;
-    if (passesPendingSafely(node.op, rule, passing.combiner, operands))
-      return layouts.get(passing);
-    return scatterPending(assignment, passing.partial);
+    for (const TensorNode &result : graph.resultsOf(node)) {
+      Layout made = solution.getResultLayout(node, result, choice);
+      Layout goal =
+          usual && node.resultCount == 1 ? usual : layouts.resolved(made);
+      if (result.wish.layout)
+        goal = layouts.fill(result.wish.layout, goal);
+      double bytes = layouts.getCost(result.type, made, goal);
+      if (!made->partial.empty())
+        score.bytesNow += bytes;
+      else if (bytes > 0)
+        score.bytes += bytes * std::min(1.0, result.wish.bytes /
+                                                 getShardBytes(result.type));
+    }
+    StrategyCosts own = solution.getOwnCosts(node, choice);
+    score.bytes += score.bytesNow + getOwnBytes(own);
+    std::tie(score.turns, score.flops, score.scratchBytes) =
+        std::tuple(own.turns, own.flops, own.scratchBytes);
+    return score;
   }
 
-  /// In `sum(pending * x)`, the terms can't be multiplied by an unknown `x`.
-  /// But a reduce-scatter resolves them for half the bytes of an all-reduce,
-  /// and the split that it leaves costs little to undo after the sum.
-  Layout scatterPending(Layout assignment, ArrayRef<Axis> axes) {
-    const TensorNode &result = graph.resultsOf(node)[0];
-    double smallEnough = estimateBytes(result.getType()) / 4;
-    for (auto [position, dim, size] : llvm::enumerate(
-             Graph::ruleOf(node, result).dims, result.getType().getShape())) {
-      if (dim.factors.size() != 1 || dim.rowsOf >= 0 ||
-          (result.wish && !result.wish->dims[position].undecided))
-        continue;
-      Sharding trial = *assignment;
-      Split &split = trial.dims[dim.factors[0]];
-      llvm::append_range(split.axes, axes);
-      bool isEven =
-          ShapedType::isDynamic(size) || size % getGroupSize(split.axes) == 0;
-      if (!split.rows && isEven &&
-          soonShrinksTo(graph, &node, dim.factors[0], smallEnough))
-        return legal(layouts.get(trial));
-    }
-    return nullptr;
+  /// Scores an assignment under each strategy that has it. With `usual`, it
+  /// replaces the best only if it sends less.
+  void consider(Layout assignment, Layout usual = nullptr) {
+    auto tryStrategy = [&](const Strategy *strategy) {
+      if (!rule.strategies.empty() && !fits(rule, strategy, *assignment))
+        return;
+      Score found = score({assignment, strategy}, usual);
+      if (!best.assignment ||
+          (usual ? found.bytes < bestScore.bytes : found < bestScore))
+        std::tie(best, bestScore) =
+            std::pair(Choice{assignment, strategy}, found);
+    };
+    tryStrategy(nullptr);
+    for (const Strategy &strategy : rule.strategies)
+      tryStrategy(&strategy);
   }
 
   /// The splits worth trying on a factor: each offer with any of its axes left
   /// out, and any two offers one after the other.
   SmallVector<Split> listOptions(unsigned factor) const {
     constexpr size_t maxAxesToDrop = 3;
-    SmallVector<Split> options;
+    SmallVector<Split> splits;
     auto add = [&](const Split &split) {
-      if (!llvm::is_contained(options, split))
-        options.push_back(split);
+      if (!llvm::is_contained(splits, split))
+        splits.push_back(split);
     };
     for (Layout offer : offers)
       add(offer->dims[factor]);
@@ -276,72 +252,28 @@ private:
       }
     }
     add({});
-    return options;
+    return splits;
   }
 
-  /// Lower is better, field by field.
-  struct Score {
-    /// For a contraction, minus the number of devices that share its work.
-    int64_t repeatedWork;
-    bool dropsLeadingSplit;
-    double bytes;
-    /// A reshard that can wait may turn out cheaper, or be shared.
-    double bytesNow;
-    int64_t reducedPieces;
-    int64_t fewerPieces;
-    auto operator<=>(const Score &) const = default;
-  };
-
-  /// What is not wished of the result is as in `usual`, or else as it is made.
-  Score score(Layout assignment, Layout usual = nullptr) {
-    Score score{0, false, 0, 0, 1, -1};
-    score.dropsLeadingSplit =
-        graph.keepsLeadingSplits && dropsLeadingSplit(graph, node, assignment);
-    for (auto [factor, split] : llvm::zip(rule.factors, assignment->dims)) {
-      score.fewerPieces *= getGroupSize(split.axes);
-      if (factor.kind != FactorKind::Parallel)
-        score.reducedPieces *= getGroupSize(split.axes);
-    }
-    if (rule.work == Work::Contraction)
-      score.repeatedWork = score.fewerPieces;
-    SmallVector<std::pair<int, Layout>, 4> paid;
-    for (const Use &use : graph.usesOf(node)) {
-      std::pair need(use.tensor, graph.getNeed(node, use, assignment));
-      if (!llvm::is_contained(paid, need))
-        score.bytesNow += graph.getCost(graph.tensors[use.tensor], need.second);
-      paid.push_back(need);
-    }
-    for (const TensorNode &result : graph.resultsOf(node)) {
-      RankedTensorType type = result.getType();
-      Layout made = graph.getResultLayout(node, result, assignment);
-      Layout resolved =
-          usual && node.resultCount == 1 ? usual : layouts.resolved(made);
-      Layout goal =
-          result.wish ? layouts.fill(result.wish, resolved) : resolved;
-      double bytes = layouts.bytesSent(type, made, goal);
-      if (!made->partial.empty())
-        score.bytesNow += bytes;
-      else if (bytes > 0)
-        score.bytes +=
-            bytes * std::min(1.0, result.wishBytes / estimateBytes(type));
-    }
-    score.bytes += score.bytesNow;
-    return score;
+  /// Whether no strategy lets `factor` have this split beside the earlier ones.
+  bool clashes(unsigned factor, const Split &split,
+               const Sharding &assignment) const {
+    return llvm::any_of(llvm::seq(factor), [&](unsigned earlier) {
+      return shareAxes(split, assignment.dims[earlier]) &&
+             llvm::none_of(rule.strategies, [&](const Strategy &strategy) {
+               return mayShareAxes(rule, &strategy, earlier, factor);
+             });
+    });
   }
 
   void searchFrom(unsigned factor, Sharding &assignment) {
     if (factor == rule.factors.size()) {
-      Layout candidate = legal(layouts.get(assignment));
-      Score found = score(candidate);
-      if (!best || found < bestScore)
-        std::tie(best, bestScore) = std::pair(candidate, found);
-      --budget;
+      consider(legal(layouts.get(assignment)));
+      ++tried;
       return;
     }
     for (const Split &option : options[factor]) {
-      if (budget <= 0 || llvm::any_of(option.axes, [&](Axis axis) {
-            return assignment.uses(axis);
-          }))
+      if (tried == maxCandidates || clashes(factor, option, assignment))
         continue;
       assignment.dims[factor] = option;
       searchFrom(factor + 1, assignment);
@@ -354,17 +286,24 @@ private:
       options.push_back(listOptions(factor));
     Sharding assignment = *nothing;
     searchFrom(0, assignment);
+    if (!best.assignment)
+      consider(nothing);
+    ++numConflicts;
+    numCandidates += tried;
+    LDBG() << node.op->getName() << " at " << node.op->getLoc() << ": of "
+           << tried << " candidates, the best sends " << bestScore.bytes
+           << " bytes";
   }
 
   /// When operands must move anyway, an axis along which the op would only be
   /// repeated can make the moving pieces smaller.
   void tryIdleAxes() {
-    const TensorNode &result = graph.resultsOf(node)[0];
-    Layout goal = layouts.resolved(graph.getResultLayout(node, result, best));
+    Layout usual = layouts.resolved(
+        solution.getResultLayout(node, graph.resultsOf(node)[0], best));
     for (unsigned meshAxis = 0; meshAxis < graph.mesh.getAxisSizes().size();
          ++meshAxis) {
       Axis axis = graph.mesh.getAxis(meshAxis);
-      Layout base = best;
+      Layout base = best.assignment;
       if (axis.size == 1 || base->uses(axis))
         continue;
       for (auto [index, factor] : llvm::enumerate(rule.factors)) {
@@ -372,31 +311,47 @@ private:
           continue;
         Sharding trial = *base;
         trial.dims[index].axes.push_back(axis);
-        Layout candidate = legal(layouts.get(trial));
-        if (Score found = score(candidate, goal); found.bytes < bestScore.bytes)
-          std::tie(best, bestScore) = std::pair(candidate, found);
+        consider(legal(layouts.get(trial)), usual);
       }
     }
   }
 
-  Graph &graph;
+  /// Bounds the work per op, which keeps propagation linear.
+  static constexpr int maxCandidates = 2048;
+
+  const Solution &solution;
+  const Graph &graph;
   Layouts &layouts;
   const Node &node;
   const Rule &rule;
   Layout nothing;
   SmallVector<Layout, 4> offers;
-
   SmallVector<SmallVector<Split>, 0> options;
-  Layout best = nullptr;
-  Score bestScore{};
-  /// Bounds the candidates per op, which keeps propagation linear.
-  int budget = 2048;
+  Choice best;
+  Score bestScore;
+  int tried = 0;
 };
 
 } // namespace
 
-Layout chooseAssignment(Graph &graph, const Node &node) {
-  return Chooser(graph, node).choose();
+std::optional<Choice> chooseStrategy(const Solution &solution, const Node &node,
+                                     Layout assignment) {
+  return Chooser(solution, node).chooseStrategy(assignment);
+}
+
+Choice choose(const Solution &solution, const Node &node) {
+  Chooser chooser(solution, node);
+  Layout assignment =
+      addHintedPending(solution, node, chooser.chooseAssignment());
+  if (node.rule->strategies.empty())
+    return {assignment};
+  // Offers can agree on factors that no one strategy splits together.
+  Choice whole{solution.getGraph().layouts.whole(node.rule->factors.size())};
+  Choice choice = chooser.chooseStrategy(assignment).value_or(whole);
+  if (!choice.strategy || node.rule->work == Work::Contraction)
+    return choice;
+  return chooser.chooseStrategy(chooser.gatherIfCheaper(choice))
+      .value_or(choice);
 }
 
 } // namespace serrate

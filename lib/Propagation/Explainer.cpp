@@ -6,19 +6,23 @@
 #include "IR/Stage.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/Format.h"
 
 using namespace mlir;
 
 namespace serrate {
 
-/// What is called says more than that it is a call.
+/// The front end's name for the op. A call has its callee's, which for an
+/// opaque op is the one to register a rule under.
 static StringRef nameOf(Operation *op) {
-  auto call = dyn_cast<func::CallOp>(op);
-  return call ? call.getCallee() : op->getName().getStringRef();
+  if (auto call = dyn_cast<func::CallOp>(op))
+    return call.getCallee();
+  StringRef name = userOpOf(op->getLoc());
+  return name.empty() ? op->getName().getStringRef() : name;
 }
 
-Explainer::Explainer(Graph &graph, Notation notation)
-    : graph(graph), notation(notation),
+Explainer::Explainer(const Solution &solution, Notation notation)
+    : solution(solution), graph(solution.getGraph()), notation(notation),
       origins(graph.tensors.size() * graph.mesh.getAxisSizes().size(), none),
       reductions(graph.tensors.size()) {
   for (const Node &node : graph.nodes) {
@@ -29,8 +33,7 @@ Explainer::Explainer(Graph &graph, Notation notation)
 
 MutableArrayRef<int> Explainer::originsOf(const TensorNode &tensor) {
   size_t axes = graph.mesh.getAxisSizes().size();
-  return MutableArrayRef(origins).slice((&tensor - graph.tensors.data()) * axes,
-                                        axes);
+  return MutableArrayRef(origins).slice(graph.idOf(tensor) * axes, axes);
 }
 
 static uint32_t meshAxesOf(Layout layout) {
@@ -48,10 +51,11 @@ static uint32_t meshAxesOf(Layout layout) {
 int Explainer::findOriginInOperands(const Node &node, size_t axis) {
   int gathered = none;
   for (const Use &use : graph.usesOf(node)) {
-    int origin = originsOf(graph.tensors[use.tensor])[axis];
+    int origin = originsOf(graph.tensorOf(use))[axis];
     if (origin == none)
       continue;
-    bool keepsAxis = !use.need || (meshAxesOf(use.need) >> axis & 1) != 0;
+    bool keepsAxis = !solution.needOf(use) ||
+                     (meshAxesOf(solution.needOf(use)) >> axis & 1) != 0;
     if (keepsAxis || graph.nodes[origin].kind != Node::Argument)
       return origin;
     gathered = gathered == none ? origin : gathered;
@@ -61,29 +65,29 @@ int Explainer::findOriginInOperands(const Node &node, size_t axis) {
 
 void Explainer::traceOrigins(const Node &node) {
   if (node.kind == Node::FlowSource) {
-    const TensorNode &source = graph.tensors[graph.uses[node.firstUse].tensor];
+    const TensorNode &source = graph.operandOf(node);
     for (auto [origin, offered] :
          llvm::zip(originsOf(graph.tensors[graph.flows[node.flow].target]),
                    originsOf(source)))
       origin = origin == none ? offered : origin;
     return;
   }
-  uint32_t pinned = node.pin ? meshAxesOf(node.pin) : 0;
+  uint32_t annotated = node.annotation ? meshAxesOf(node.annotation) : 0;
   for (const TensorNode &result : graph.resultsOf(node)) {
     if (result.isConstant)
       continue;
-    uint32_t used = meshAxesOf(result.layout);
+    uint32_t used = meshAxesOf(solution.layoutOf(result));
     for (auto [axis, origin] : llvm::enumerate(originsOf(result))) {
       if ((used >> axis & 1) == 0)
         continue;
-      if ((pinned >> axis & 1) != 0)
-        origin = static_cast<int>(&node - graph.nodes.data());
+      if ((annotated >> axis & 1) != 0)
+        origin = graph.idOf(node);
       if (node.kind == Node::FlowTarget)
         origin = originsOf(graph.tensors[graph.flows[node.flow].target])[axis];
       if (origin == none)
         origin = findOriginInOperands(node, axis);
       if (origin == none)
-        origin = result.wisher;
+        origin = result.wish.source;
     }
   }
 }
@@ -92,11 +96,12 @@ void Explainer::traceReduction(const Node &node) {
   if (node.kind != Node::Ruled)
     return;
   for (const TensorNode &result : graph.resultsOf(node)) {
-    if (result.isConstant || result.layout->partial.empty())
+    if (result.isConstant || solution.layoutOf(result)->partial.empty())
       continue;
-    LocationAttr &begun = reductions[&result - graph.tensors.data()];
+    LocationAttr &begun = reductions[graph.idOf(result)];
     for (const Use &use : graph.usesOf(node))
-      if (!begun && use.need && !use.need->partial.empty())
+      if (!begun && solution.needOf(use) &&
+          !solution.needOf(use)->partial.empty())
         begun = reductions[use.tensor];
     if (!begun)
       begun = node.op->getLoc();
@@ -105,7 +110,7 @@ void Explainer::traceReduction(const Node &node) {
 
 Location Explainer::getLocation(const Node &user, const TensorNode &tensor,
                                 Layout from, Layout to) {
-  LocationAttr begun = reductions[&tensor - graph.tensors.data()];
+  LocationAttr begun = reductions[graph.idOf(tensor)];
   bool finishes = from->partial.size() > to->partial.size();
   bool isUnplaced = isa<UnknownLoc>(user.op->getLoc());
   if (finishes && begun && (isUnplaced || !nameOf(begun).empty()))
@@ -137,28 +142,69 @@ const std::string &Explainer::describeAnnotation(int index) {
   return text;
 }
 
+/// The tensor that an op only rearranges or converts, if it has just one.
+static const TensorNode *findViewed(const Graph &graph, const Node &node) {
+  if (node.kind != Node::Ruled || node.rule->work > Work::Cheap)
+    return nullptr;
+  auto sources =
+      llvm::filter_to_vector(graph.usesOf(node), [&](const Use &use) {
+        return !graph.tensorOf(use).isConstant;
+      });
+  bool isView = node.rule->work == Work::Copy ||
+                (sources.size() == 1 &&
+                 graph.resultOf(node).type.type.getElementType() !=
+                     graph.tensorOf(sources[0]).type.type.getElementType());
+  return isView && !sources.empty() ? &graph.tensorOf(sources[0]) : nullptr;
+}
+
+std::string Explainer::describeOperand(const Node &user, const Use &use,
+                                       const TensorNode &tensor) const {
+  // The operands of an imported op are not those that its user wrote.
+  if (!userOpOf(user.op->getLoc()).empty()) {
+    constexpr int maxViews = 4;
+    const TensorNode *viewed = &tensor;
+    for (int views = 0; viewed && views <= maxViews; ++views) {
+      const Node &maker = graph.nodes[viewed->producer];
+      if (maker.kind == Node::Argument) {
+        std::string name = describeArgument(cast<BlockArgument>(viewed->value));
+        std::string owner = (nameOf(user.op->getLoc()) + ".").str();
+        if (name.starts_with(owner))
+          name.replace(0, owner.size(), "its ");
+        return views == 0 ? name : "a view of " + name;
+      }
+      viewed = findViewed(graph, maker);
+    }
+    Location made = tensor.value.getLoc();
+    if (made == user.op->getLoc())
+      return "an intermediate result";
+    return userOpOf(made).empty()
+               ? "an input"
+               : "the result of " + userOpOf(made).str() + at(made);
+  }
+  std::string prefix = &graph.tensorOf(use) != &tensor ? "the source of " : "";
+  if (user.kind == Node::Annotated)
+    return prefix + "its value";
+  if (use.operand->getOwner() != user.op)
+    return prefix + "a tensor that its body reads";
+  return prefix + "operand " + std::to_string(use.operand->getOperandNumber());
+}
+
 StringAttr Explainer::getReason(const Node &user, const Use &use,
                                 const TensorNode &tensor, Layout from,
                                 Layout to) {
   std::string text;
   llvm::raw_string_ostream os(text);
-  int userIndex = static_cast<int>(&user - graph.nodes.data());
-  if (user.kind == Node::Pinned)
-    os << describeAnnotation(userIndex);
+  if (user.kind == Node::Annotated)
+    os << describeAnnotation(graph.idOf(user));
   else
     os << nameOf(user.op) << at(user.op->getLoc());
   if (user.kind == Node::Opaque)
     os << " has no sharding rule, so it";
-  os << " needs ";
-  if (&graph.tensors[use.tensor] != &tensor)
-    os << "the source of ";
-  if (user.kind == Node::Pinned)
-    os << "its value";
-  else if (use.operand->getOwner() == user.op)
-    os << "operand " << use.operand->getOperandNumber();
+  os << " needs " << describeOperand(user, use, tensor);
+  if (to->isReplicated() && !userOpOf(user.op->getLoc()).empty())
+    os << " replicated";
   else
-    os << "a tensor that its body reads";
-  os << " as " << describe(to);
+    os << " as " << describe(to);
   os << ", but it is " << describe(from);
 
   // Axes that stay where they are led to nothing.
@@ -171,34 +217,35 @@ StringAttr Explainer::getReason(const Node &user, const Use &use,
       split.axes.append(other.axes);
   }
   printCauses(os, user, tensor, meshAxesOf(&changes));
-  return StringAttr::get(graph.function.getContext(), text);
+  return StringAttr::get(graph.function->getContext(), text);
 }
 
 StringAttr Explainer::getOwnReason(const Node &node) {
   if (node.kind != Node::Ruled || node.useCount == 0)
     return {};
-  const Rule &rule = *node.rule;
-  bool sums = node.isJagged || isa<CumsumOp>(node.op);
+  auto [assignment, strategy] = solution.choiceOf(node);
+  if (!strategy && !node.isJagged &&
+      !graph.layouts.crossesShards(*node.rule, assignment))
+    return {};
   Sharding crossed = Sharding::replicated(1);
-  for (auto [index, factor] : llvm::enumerate(rule.factors)) {
-    ArrayRef<Axis> axes = node.choice->dims[index].axes;
-    if (!axes.empty() && (sums || factor.kind == FactorKind::Shifted ||
-                          (node.useCount == 1 && sharesDimension(rule, index) &&
-                           (ShapedType::isDynamic(factor.size) ||
-                            factor.size % getGroupSize(axes) != 0))))
-      llvm::append_range(crossed.dims[0].axes, axes);
-  }
+  for (auto [factor, split] : llvm::enumerate(assignment->dims))
+    if (node.isJagged || crossesShards(*node.rule, factor, split) ||
+        (strategy && llvm::is_contained(strategy->factors, factor)))
+      llvm::append_range(crossed.dims[0].axes, split.axes);
   if (crossed.isReplicated())
     return {};
   std::string text;
   llvm::raw_string_ostream os(text);
-  os << node.op->getName() << at(node.op->getLoc())
-     << (sums ? " needs the totals of the other shards along "
-              : " reads across the boundaries of the shards along ")
-     << toString(crossed.dims[0].axes, graph.mesh);
-  printCauses(os, node, graph.tensors[graph.uses[node.firstUse].tensor],
-              meshAxesOf(&crossed));
-  return StringAttr::get(graph.function.getContext(), text);
+  os << nameOf(node.op) << at(node.op->getLoc());
+  if (strategy)
+    os << " needs a " << strategy->name << " between the shards along ";
+  else if (node.isJagged)
+    os << " needs the totals of the other shards along ";
+  else
+    os << " reads across the boundaries of the shards along ";
+  os << toString(crossed.dims[0].axes, graph.mesh);
+  printCauses(os, node, graph.operandOf(node), meshAxesOf(&crossed));
+  return StringAttr::get(graph.function->getContext(), text);
 }
 
 void Explainer::printCauses(raw_ostream &os, const Node &user,
@@ -214,7 +261,7 @@ void Explainer::printCauses(raw_ostream &os, const Node &user,
   addCauses(tensor);
   for (const TensorNode &result : graph.resultsOf(user))
     addCauses(result);
-  causes.remove(static_cast<int>(&user - graph.nodes.data()));
+  causes.remove(graph.idOf(user));
   if (!causes.empty()) {
     os << ", following the annotation" << (causes.size() > 1 ? "s" : "")
        << " of ";
@@ -255,13 +302,19 @@ static void printShapingAttributes(raw_ostream &os, Operation *op) {
   }
 }
 
+static std::string toWholeNumber(double number) {
+  std::string text;
+  llvm::raw_string_ostream(text) << llvm::format("%.0f", std::ceil(number));
+  return text;
+}
+
 void Explainer::remarkOnDecision(const Node &node) {
   if (node.kind == Node::Argument) {
     const TensorNode &argument = graph.resultsOf(node)[0];
-    if (argument.layout != node.pin)
+    if (solution.layoutOf(argument) != node.annotation)
       emitRemark(argument.value.getLoc())
           << describeArgument(cast<BlockArgument>(argument.value)) << " takes "
-          << describe(argument.layout) << " from its uses";
+          << describe(solution.layoutOf(argument)) << " from its uses";
     return;
   }
   if (node.kind != Node::Ruled || graph.isDeferred(node))
@@ -272,16 +325,28 @@ void Explainer::remarkOnDecision(const Node &node) {
   printShapingAttributes(os, node.op);
   os << ":";
   for (const Use &use : graph.usesOf(node)) {
-    const TensorNode &operand = graph.tensors[use.tensor];
+    const TensorNode &operand = graph.tensorOf(use);
     if (operand.isConstant || use.isShapeOnly())
       continue;
-    os << ' ' << describe(use.need);
-    if (operand.layout != use.need && operand.deferredDepth == 0)
-      os << " (resharded from " << describe(operand.layout) << ')';
+    os << ' ' << describe(solution.needOf(use));
+    if (solution.layoutOf(operand) != solution.needOf(use) &&
+        !operand.isDeferred())
+      os << " (resharded from " << describe(solution.layoutOf(operand)) << ')';
   }
   os << " ->";
   for (const TensorNode &result : graph.resultsOf(node))
-    os << ' ' << describe(result.layout);
+    os << ' ' << describe(solution.layoutOf(result));
+  Choice choice = solution.choiceOf(node);
+  StrategyCosts own = solution.getOwnCosts(node, choice);
+  if (double bytes = graph.model.sends(own).bytes; bytes > 0) {
+    os << "; its " << nameOf(choice.strategy) << " strategy sends about "
+       << toWholeNumber(bytes) << " bytes, holds "
+       << toWholeNumber(own.scratchBytes) << " more";
+    if (own.flops > 0)
+      os << ", adds " << toWholeNumber(own.flops) << " flops";
+    if (own.turns > 1)
+      os << ", takes " << own.turns << " turns";
+  }
   emitRemark(node.op->getLoc()) << text;
 }
 
@@ -290,16 +355,16 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
     return success();
   double bytes = 0;
   bool areSizesKnown = true;
-  for (const Use &use : graph.usesOf(node)) {
-    const TensorNode &tensor = graph.tensors[use.tensor];
-    areSizesKnown &= use.rule || tensor.getType().hasStaticShape();
+  auto addBytes = [&](const TensorNode &tensor, Layout need) {
+    areSizesKnown &= tensor.type.type.hasStaticShape();
+    bytes += graph.model.reshard(tensor.type, *solution.layoutOf(tensor), *need)
+                 .bytes;
+  };
+  for (const Use &use : graph.usesOf(node))
     if (!use.rule)
-      bytes +=
-          tensor.deferredDepth > 0
-              ? graph.getCost(tensor, use.need)
-              : estimateBytesSent(tensor.getType(), *tensor.layout, *use.need);
-  }
-  bool strict = graph.layouts.target.strict;
+      solution.forEachSource(graph.tensorOf(use), solution.needOf(use),
+                             addBytes);
+  bool strict = graph.model.getTarget().strict;
   // Even whole operands may be whole only for want of a rule.
   bool stopsShardings = !node.rule && node.useCount > 0 && node.resultCount > 0;
   if (bytes == 0 && !(strict && stopsShardings))
@@ -313,7 +378,7 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
     return report << ", and the target is strict";
   report << ", so it runs on whole operands";
   if (areSizesKnown)
-    report << "; each device sends " << static_cast<int64_t>(std::ceil(bytes))
+    report << "; each device sends " << toWholeNumber(bytes)
            << " bytes for them";
   return success();
 }

@@ -1,18 +1,26 @@
 //===- Explainer.h - Reasons and remarks ------------------------*- C++ -*-===//
+//
+// A reason speaks of the op and the tensor as the user knows them, where their
+// locations tell, and of the annotations that led to it:
+//
+//   linear in layers.0.up at model.py:30 needs its weight replicated, but it is
+//   [{data}, {}], following the annotations of layers.0.up.weight and tokens
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_PROPAGATION_EXPLAINER_H
 #define SERRATE_LIB_PROPAGATION_EXPLAINER_H
 
-#include "Propagation/Graph.h"
+#include "Propagation/Solution.h"
 #include "serrate/IR/Notation.h"
 
 namespace serrate {
 
-/// Puts a graph's decisions into words.
+/// Puts a solution's decisions into words.
 class Explainer {
 public:
   /// Traces each mesh axis of each tensor back to an annotation.
-  Explainer(Graph &graph, Notation notation);
+  Explainer(const Solution &solution, Notation notation);
 
   /// Why `tensor` goes from one layout to another for a node's use.
   mlir::StringAttr getReason(const Node &user, const Use &use,
@@ -37,10 +45,13 @@ private:
   void traceReduction(const Node &node);
   void printCauses(llvm::raw_ostream &os, const Node &user,
                    const TensorNode &tensor, uint32_t meshAxes);
+  std::string describeOperand(const Node &user, const Use &use,
+                              const TensorNode &tensor) const;
   const std::string &describe(Layout layout);
   const std::string &describeAnnotation(int node);
 
-  Graph &graph;
+  const Solution &solution;
+  const Graph &graph;
   Notation notation;
   /// Per tensor and mesh axis, the node whose annotation put the axis there.
   std::vector<int> origins;

@@ -11,32 +11,36 @@ namespace {
 
 class GraphBuilder {
 public:
-  explicit GraphBuilder(Graph &graph) : graph(graph) {}
+  GraphBuilder(Graph &graph, SizeAnalysis &sizes)
+      : graph(graph), sizes(sizes) {}
 
-  LogicalResult addFunction() {
+  LogicalResult addFunction(const OpList &ops) {
     func::FuncOp function = graph.function;
     if (!function.getBody().hasOneBlock())
       return function.emitError()
              << "can't shard a function with several blocks; "
                 "--lift-cf-to-scf turns branches into structured control flow";
-    if (failed(graph.cuts.read(function)))
+    if (failed(graph.cuts.read(function, ops)))
       return failure();
-    size_t opCount = function.front().getOperations().size() +
-                     function.getNumArguments() + function.getNumResults();
+    // Room for all of a module's ops in each of its functions would be
+    // quadratic.
+    size_t opCount = function.getNumArguments() + function.getNumResults();
+    if (llvm::hasSingleElement(function->getBlock()->getOps<func::FuncOp>()))
+      opCount += ops.entries.size();
     graph.nodes.reserve(opCount);
     graph.tensors.reserve(opCount);
     graph.uses.reserve(3 * opCount);
     tensorIds.reserve(opCount);
     for (BlockArgument argument : function.getArguments()) {
       unsigned index = argument.getArgNumber();
-      FailureOr<Layout> pin = readPin(
+      FailureOr<Layout> layout = readAnnotation(
           function.getArgAttr(index, shardingAttrName), argument, nullptr, [&] {
             return emitError(argument.getLoc()) << "argument " << index << ": ";
           });
-      if (failed(pin))
+      if (failed(layout))
         return failure();
-      if (*pin) {
-        addNode(Node::Argument, function).pin = *pin;
+      if (*layout) {
+        addNode(Node::Argument, function).annotation = *layout;
         addResult(argument);
       }
     }
@@ -48,7 +52,7 @@ public:
     auto keep = [&](Value value) {
       for (Value root = RowSource::of(value).root;;
            value = value.getDefiningOp()->getOperand(0)) {
-        TensorNode &tensor = graph.tensors[tensorIds.at(value)];
+        TensorNode &tensor = graph.tensors[tensorIds.at(value.getImpl())];
         tensor.deferredDepth = 0;
         tensor.isConstant = false;
         if (value == root)
@@ -85,15 +89,16 @@ private:
   void addResult(Value value) {
     if (!isa<RankedTensorType>(value.getType()))
       return;
-    tensorIds[value] = static_cast<int>(graph.tensors.size());
-    graph.tensors.push_back({value, static_cast<int>(graph.nodes.size()) - 1});
+    tensorIds[value.getImpl()] = static_cast<int>(graph.tensors.size());
+    graph.tensors.push_back({value, sizes.getSizedType(value),
+                             static_cast<int>(graph.nodes.size()) - 1});
     ++graph.nodes.back().resultCount;
   }
 
   void addUse(OpOperand &operand, const TensorRule *rule = nullptr) {
     if (!isa<RankedTensorType>(operand.get().getType()))
       return;
-    auto found = tensorIds.find(operand.get());
+    auto found = tensorIds.find(operand.get().getImpl());
     if (found == tensorIds.end())
       return;
     graph.uses.push_back({&operand, found->second, rule});
@@ -106,8 +111,8 @@ private:
   }
 
   /// Null for a value that is not a ranked tensor.
-  FailureOr<Layout> readPin(Attribute annotation, Value value, Operation *at,
-                            ErrorEmitter emitError) {
+  FailureOr<Layout> readAnnotation(Attribute annotation, Value value,
+                                   Operation *at, ErrorEmitter emitError) {
     auto type = dyn_cast<RankedTensorType>(value.getType());
     if (!type && annotation)
       return emitError() << "can't shard a tensor of unknown rank; "
@@ -116,25 +121,26 @@ private:
       return Layout();
     if (!annotation)
       return graph.layouts.undecided(type.getRank());
-    Layout &pin = pins[{annotation, type.getRank()}];
-    if (!pin) {
+    Layout &layout = annotations[{annotation, type.getRank()}];
+    if (!layout) {
       auto sharding = graph.mesh.resolve(annotation, type.getRank(), emitError);
       if (failed(sharding))
         return failure();
-      pin = graph.layouts.get(*sharding);
+      layout = graph.layouts.get(*sharding);
     }
-    if (failed(graph.cuts.verify(*pin, at, emitError)))
+    if (failed(graph.cuts.verify(*layout, at, emitError)))
       return failure();
-    return pin;
+    return layout;
   }
 
-  LogicalResult addPinned(OpOperand &operand, Attribute annotation,
-                          ErrorEmitter emitError) {
+  LogicalResult addAnnotated(OpOperand &operand, Attribute annotation,
+                             ErrorEmitter emitError) {
     Operation *op = operand.getOwner();
-    FailureOr<Layout> pin = readPin(annotation, operand.get(), op, emitError);
-    if (failed(pin) || !*pin)
-      return pin;
-    addNode(Node::Pinned, op).pin = *pin;
+    FailureOr<Layout> layout =
+        readAnnotation(annotation, operand.get(), op, emitError);
+    if (failed(layout) || !*layout)
+      return layout;
+    addNode(Node::Annotated, op).annotation = *layout;
     addUse(operand);
     for (Value result : op->getResults())
       addResult(result);
@@ -150,8 +156,8 @@ private:
 
   LogicalResult addOp(Operation *op) {
     if (isa<ConstrainOp, ReshardOp>(op))
-      return addPinned(op->getOpOperand(0), op->getAttr("sharding"),
-                       [&] { return op->emitOpError(); });
+      return addAnnotated(op->getOpOperand(0), op->getAttr("sharding"),
+                          [&] { return op->emitOpError(); });
     if (!op->getNextNode() && op->mightHaveTrait<OpTrait::IsTerminator>())
       return addTerminator(op);
     auto isTensor = llvm::IsaPred<RankedTensorType>;
@@ -166,7 +172,7 @@ private:
       return addControlFlow(op, rule);
     Node &node = addNode(hasRule ? Node::Ruled : Node::Opaque, op);
     if (hasRule) {
-      graph.layouts.target.restrict(op, rule);
+      graph.model.getTarget().restrict(op, rule);
       node.rule = graph.layouts.intern(rule);
       node.isJagged = llvm::any_of(
           rule.operands, [](const TensorRule &tensor) { return tensor.local; });
@@ -193,7 +199,8 @@ private:
   void considerDeferring(const Node &node) {
     // Each layout copies the whole chain, so chains are kept short.
     constexpr int maxDepth = 12;
-    if (node.rule->work > Work::Cheap || node.op->getNumResults() != 1)
+    if (node.rule->work > Work::Cheap || node.op->getNumResults() != 1 ||
+        !node.rule->strategies.empty())
       return;
     int depth = 0;
     bool allConstant = true, allDeferred = true;
@@ -204,7 +211,7 @@ private:
         return;
       depth = std::max<int>(depth, operand.deferredDepth);
       allConstant &= operand.isConstant;
-      allDeferred &= operand.deferredDepth > 0;
+      allDeferred &= operand.isDeferred();
       if (!operand.isConstant)
         sourceRank += llvm::count_if(use.rule->dims, [](const DimRule &dim) {
           return !dim.factors.empty();
@@ -226,7 +233,7 @@ private:
     }
     for (OpOperand &operand : op->getOpOperands()) {
       unsigned index = operand.getOperandNumber();
-      if (failed(addPinned(
+      if (failed(addAnnotated(
               operand, graph.function.getResultAttr(index, shardingAttrName),
               [&] { return op->emitError() << "result " << index << ": "; })))
         return failure();
@@ -281,110 +288,28 @@ private:
   }
 
   Graph &graph;
-  DenseMap<Value, int> tensorIds;
+  SizeAnalysis &sizes;
+  /// A pointer's hash keeps neighbours close, where a `Value`'s scatters them.
+  DenseMap<const void *, int> tensorIds;
   DenseMap<const void *, int> flowOf;
-  DenseMap<std::pair<Attribute, int64_t>, Layout> pins;
+  DenseMap<std::pair<Attribute, int64_t>, Layout> annotations;
 };
 
 } // namespace
 
-LogicalResult Graph::build() {
-  GraphBuilder builder(*this);
-  if (failed(builder.addFunction()))
+LogicalResult Graph::build(SizeAnalysis &sizes, const OpList &ops,
+                           bool isCalled) {
+  GraphBuilder builder(*this, sizes);
+  if (failed(builder.addFunction(ops)))
     return failure();
   builder.keepRowSources();
+  if (isCalled)
+    for (Node &node : nodes)
+      if (node.kind == Node::Argument ||
+          (node.kind == Node::Annotated && node.resultCount == 0))
+        node.annotation = layouts.closed(node.annotation);
+  spreadWishes(*this);
   return success();
-}
-
-Layout Graph::apply(const Node &node, const TensorRule &tensor,
-                    Layout assignment, bool isResult) {
-  if (!node.isJagged)
-    return layouts.apply(*node.rule, tensor, assignment, isResult);
-  return layouts.get(serrate::apply(*node.rule, tensor, *assignment, isResult,
-                                    [&](unsigned operand, StringAttr within) {
-                                      return cuts.getName(
-                                          node.op->getOperand(operand), within);
-                                    }));
-}
-
-Layout Graph::getNeed(const Node &node, const Use &use, Layout assignment) {
-  const TensorNode &tensor = tensors[use.tensor];
-  if (!use.rule)
-    return layouts.whole(tensor.getType().getRank());
-  if (use.rule->shapeOnly)
-    return tensor.layout;
-  return apply(node, *use.rule, assignment, false);
-}
-
-Layout Graph::getResultLayout(const Node &node, const TensorNode &result,
-                              Layout assignment) {
-  return apply(node, ruleOf(node, result), assignment, true);
-}
-
-Layout Graph::getDeferredChoice(const TensorNode &tensor, Layout layout) {
-  const Node &node = nodes[tensor.producer];
-  const TensorRule &rule = node.rule->results[0];
-  Layout choice =
-      layouts.legalize(*node.rule, layouts.project(*node.rule, rule, layout));
-  if (!tensor.isConstant)
-    return choice;
-  // A constant is made whole unless each device can make a box around its own.
-  Layout made = layouts.apply(*node.rule, rule, choice, true);
-  bool isFree =
-      made == layout || layouts.bytesSent(tensor.getType(), made, layout) == 0;
-  return isFree ? choice : layouts.whole(choice->dims.size());
-}
-
-void Graph::forEachSource(TensorNode &tensor, Layout layout,
-                          function_ref<void(TensorNode &, Layout)> visit) {
-  if (tensor.deferredDepth == 0)
-    return visit(tensor, layout);
-  if (tensor.isConstant)
-    return;
-  const Node &node = nodes[tensor.producer];
-  Layout choice = getDeferredChoice(tensor, layout);
-  for (const Use &use : usesOf(node))
-    if (!tensors[use.tensor].isConstant)
-      forEachSource(tensors[use.tensor], getNeed(node, use, choice), visit);
-}
-
-void Graph::noteCopy(TensorNode &tensor, Layout layout) {
-  constexpr size_t maxCopies = 8;
-  if (layout == tensor.layout && tensor.deferredDepth == 0)
-    return;
-  forEachSource(tensor, layout, [](TensorNode &source, Layout copy) {
-    if (copy != source.layout && source.copies.size() < maxCopies &&
-        !llvm::is_contained(source.copies, copy))
-      source.copies.push_back(copy);
-  });
-}
-
-void Graph::listCopies() {
-  for (TensorNode &tensor : tensors)
-    tensor.copies.clear();
-  for (const Node &node : nodes)
-    if (!isDeferred(node) && node.kind != Node::Binder)
-      for (const Use &use : usesOf(node))
-        if (!use.isShapeOnly())
-          noteCopy(tensors[use.tensor], use.need);
-}
-
-double Graph::getCost(const TensorNode &tensor, Layout layout) {
-  if (tensor.isConstant || tensor.layout == layout)
-    return 0;
-  if (tensor.deferredDepth == 0) {
-    double cost = layouts.bytesSent(tensor.getType(), tensor.layout, layout);
-    for (Layout copy : tensor.copies)
-      cost = std::min(cost, layouts.bytesSent(tensor.getType(), copy, layout));
-    return cost;
-  }
-  const Node &node = nodes[tensor.producer];
-  Layout choice = getDeferredChoice(tensor, layout);
-  double cost = layouts.bytesSent(
-      tensor.getType(), getResultLayout(node, tensor, choice), layout);
-  for (const Use &use : usesOf(node))
-    cost += getCost(tensors[use.tensor], getNeed(node, use, choice));
-  return cost;
 }
 
 } // namespace serrate

@@ -1,4 +1,18 @@
 //===- Graph.h - A function as propagation sees it --------------*- C++ -*-===//
+//
+// The graph is the problem: it is built once, and holds no decisions. Those are
+// in a `Solution`. For
+//
+//   func.func @f(%x: tensor<8x4xf32>) -> (tensor<8x4xf32> {rows}) {
+//     %e = tensor.empty() : tensor<8x4xf32>
+//     %y = linalg.exp ins(%x) outs(%e)
+//     return %y
+//   }
+//
+// it has four nodes: the argument, two ruled ops, and the annotated result. Of
+// its three tensors, %e is deferred, and %x and %y have the wish `rows`.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_PROPAGATION_GRAPH_H
 #define SERRATE_LIB_PROPAGATION_GRAPH_H
@@ -10,12 +24,22 @@ namespace serrate {
 
 constexpr int none = -1;
 
+/// What annotations further on would like a tensor to be.
+struct Wish {
+  /// Some dimensions are undecided. Null if there is no wish.
+  Layout layout = nullptr;
+  /// The node with the annotation.
+  int source = none;
+  /// The smallest size on the way there, which is where a reshard would go.
+  float bytes = 0;
+};
+
 struct TensorNode {
-  mlir::RankedTensorType getType() const {
-    return llvm::cast<mlir::RankedTensorType>(value.getType());
-  }
+  bool isDeferred() const { return deferredDepth > 0; }
+  int64_t getRank() const { return type.type.getRank(); }
 
   mlir::Value value;
+  SizedType type;
   int producer = none;
   int useCount = 0;
   /// The last node that reads its elements.
@@ -25,42 +49,29 @@ struct TensorNode {
   uint8_t deferredDepth = 0;
   /// Deferred, and made from no other tensor that isn't.
   bool isConstant = false;
-
-  Layout layout = nullptr;
-  /// What annotations further on would like; some dimensions are undecided.
-  Layout wish = nullptr;
-  /// The node with that annotation.
-  int wisher = none;
-  /// The smallest size on the way there, which is where a reshard would go.
-  float wishBytes = 0;
-  /// The finest layout from which all its uses are slices.
-  Layout demand = nullptr;
-  /// If it is pending, the layout to offer its users in place of its own.
-  Layout landing = nullptr;
-  /// The other layouts that earlier uses have asked for.
-  llvm::SmallVector<Layout, 1> copies;
+  Wish wish;
 };
 
 struct Use {
+  bool isShapeOnly() const { return rule && rule->shapeOnly; }
+
   mlir::OpOperand *operand;
   int tensor;
   /// The operand's part of the rule; null if it must be whole.
   const TensorRule *rule = nullptr;
-  Layout need = nullptr;
-
-  bool isShapeOnly() const { return rule && rule->shapeOnly; }
 };
 
 struct Node {
   enum Kind : uint8_t {
     Argument,
     /// A constraint, or with no result one of the function's results.
-    Pinned,
+    Annotated,
     Ruled,
     /// An op without a rule.
     Opaque,
     /// `serrate.rows`, which keeps any layout.
     Binder,
+    /// A value that enters a `Flow`, and one that comes out of it.
     FlowSource,
     FlowTarget,
   };
@@ -69,27 +80,15 @@ struct Node {
   bool isJagged = false;
   mlir::Operation *op = nullptr;
   const Rule *rule = nullptr;
-  /// The annotation; undecided where there is none.
-  Layout pin = nullptr;
-  /// For a ruled node its assignment; for an argument, where to start from.
-  Layout choice = nullptr;
-  /// For a sum, a layout whose pending axes all its operands should get.
-  Layout lift = nullptr;
-  /// For an argument, a start that is on trial.
-  Layout proposal = nullptr;
+  /// Undecided where the user has said nothing.
+  Layout annotation = nullptr;
   int flow = none;
   int firstUse = 0, useCount = 0;
   int firstResult = 0, resultCount = 0;
 };
 
-struct FlowState {
+struct FlowNode {
   mlir::Operation *op;
-  /// Null until the first target is reached.
-  Layout layout = nullptr;
-  /// What the sources before that have.
-  Layout offer = nullptr;
-  /// What a loop's body made of the layout in an earlier round.
-  Layout hint = nullptr;
   /// The first target, which holds the wishes of all.
   int target = none;
 };
@@ -97,58 +96,59 @@ struct FlowState {
 /// The nodes are in program order, so a sweep is a loop over an array.
 class Graph {
 public:
-  Graph(mlir::func::FuncOp function, const Mesh &mesh)
-      : function(function), mesh(mesh) {}
+  Graph(mlir::func::FuncOp function, const Mesh &mesh, const CostModel &model)
+      : function(function), mesh(mesh), model(model), layouts(model) {}
 
-  mlir::LogicalResult build();
+  /// A function that `isCalled` without a rule takes and gives whole tensors.
+  mlir::LogicalResult build(SizeAnalysis &sizes, const OpList &ops,
+                            bool isCalled);
 
-  llvm::MutableArrayRef<Use> usesOf(const Node &node) {
-    return llvm::MutableArrayRef(uses).slice(node.firstUse, node.useCount);
+  int idOf(const Node &node) const {
+    return static_cast<int>(&node - nodes.data());
   }
-  llvm::MutableArrayRef<TensorNode> resultsOf(const Node &node) {
-    return llvm::MutableArrayRef(tensors).slice(node.firstResult,
-                                                node.resultCount);
+  int idOf(const TensorNode &tensor) const {
+    return static_cast<int>(&tensor - tensors.data());
+  }
+  const TensorNode &tensorOf(const Use &use) const {
+    return tensors[use.tensor];
+  }
+  llvm::ArrayRef<Use> usesOf(const Node &node) const {
+    return llvm::ArrayRef(uses).slice(node.firstUse, node.useCount);
+  }
+  llvm::ArrayRef<TensorNode> resultsOf(const Node &node) const {
+    return llvm::ArrayRef(tensors).slice(node.firstResult, node.resultCount);
+  }
+  /// These two are for nodes that have exactly one.
+  const TensorNode &operandOf(const Node &node) const {
+    return tensorOf(uses[node.firstUse]);
+  }
+  const TensorNode &resultOf(const Node &node) const {
+    return tensors[node.firstResult];
   }
   static const TensorRule &ruleOf(const Node &node, const TensorNode &result) {
     return node.rule
         ->results[llvm::cast<mlir::OpResult>(result.value).getResultNumber()];
   }
   bool isDeferred(const Node &node) const {
-    return node.resultCount == 1 && tensors[node.firstResult].deferredDepth > 0;
+    return node.resultCount == 1 && resultOf(node).isDeferred();
   }
-
-  /// What an assignment demands of an operand, apart from anything pending.
-  Layout getNeed(const Node &node, const Use &use, Layout assignment);
-  Layout getResultLayout(const Node &node, const TensorNode &result,
-                         Layout assignment);
-  /// The assignment with which a deferred tensor comes closest to `layout`.
-  Layout getDeferredChoice(const TensorNode &tensor, Layout layout);
-
-  /// Visits the real tensors, and their layouts, that a use comes down to.
-  void forEachSource(TensorNode &tensor, Layout layout,
-                     llvm::function_ref<void(TensorNode &, Layout)> visit);
-  void noteCopy(TensorNode &tensor, Layout layout);
-  /// Replaces each tensor's `copies` by the layouts that its uses finally need.
-  void listCopies();
-
-  /// The fewest bytes that bring a tensor into a layout, given its copies.
-  double getCost(const TensorNode &tensor, Layout layout);
 
   mlir::func::FuncOp function;
   const Mesh &mesh;
-  Layouts layouts;
+  const CostModel &model;
+  /// It only remembers answers, so asking it changes nothing that can be seen.
+  mutable Layouts layouts;
+  /// Those that the program and its wishes name.
   JaggedCuts cuts;
   std::vector<Node> nodes;
   std::vector<Use> uses;
   std::vector<TensorNode> tensors;
-  std::vector<FlowState> flows;
-  /// Whether ops keep their leading split, even where it is cheaper to drop it.
-  bool keepsLeadingSplits = false;
-
-private:
-  Layout apply(const Node &node, const TensorRule &tensor, Layout assignment,
-               bool isResult);
+  std::vector<FlowNode> flows;
 };
+
+/// The last step of `Graph::build`: lets annotations travel backward as wishes,
+/// through the ops that don't contract.
+void spreadWishes(Graph &graph);
 
 } // namespace serrate
 

@@ -2,8 +2,6 @@
 
 #include "Propagation/Layouts.h"
 
-#include "Sharding/Reshard.h"
-
 using namespace mlir;
 
 namespace serrate {
@@ -40,7 +38,8 @@ size_t Layouts::Hash::operator()(const Rule &rule) const {
 
 bool Layouts::SameRule::operator()(const Rule &a, const Rule &b) const {
   return a.work == b.work && a.factors == b.factors &&
-         a.operands == b.operands && a.results == b.results;
+         a.operands == b.operands && a.results == b.results &&
+         a.strategies == b.strategies;
 }
 
 const Rule *Layouts::intern(Rule &rule) {
@@ -82,6 +81,15 @@ Layout Layouts::legalize(const Rule &rule, Layout assignment) {
   });
 }
 
+bool Layouts::crossesShards(const Rule &rule, Layout assignment) {
+  return remember({Query::Crosses, &rule, assignment}, [&] {
+           for (auto [factor, split] : llvm::enumerate(assignment->dims))
+             if (serrate::crossesShards(rule, factor, split))
+               return std::optional(*assignment);
+           return std::optional<Sharding>();
+         }) != nullptr;
+}
+
 Layout Layouts::merge(Layout a, Layout b) {
   if (a == b)
     return a;
@@ -94,23 +102,32 @@ Layout Layouts::resolved(Layout layout) {
   return get({layout->dims});
 }
 
-Layout Layouts::fill(Layout pin, Layout source, bool keepOpen) {
-  return remember({keepOpen ? Query::FillOpen : Query::Fill, pin, source}, [&] {
-    Sharding filled = *pin;
-    for (auto [split, offer] : llvm::zip_equal(filled.dims, source->dims)) {
-      if (!split.undecided)
-        continue;
-      ArrayRef<Axis> free = ArrayRef(offer.axes).take_while([&](Axis axis) {
-        return !filled.uses(axis);
+Layout Layouts::fill(Layout open, Layout source, bool keepOpen) {
+  return remember(
+      {keepOpen ? Query::FillOpen : Query::Fill, open, source}, [&] {
+        Sharding filled = *open;
+        for (auto [split, offer] : llvm::zip_equal(filled.dims, source->dims)) {
+          if (!split.undecided)
+            continue;
+          ArrayRef<Axis> free = ArrayRef(offer.axes).take_while([&](Axis axis) {
+            return !filled.uses(axis);
+          });
+          if (free.size() == offer.axes.size())
+            split = offer;
+          else if (offer.isChunked() && !free.empty())
+            split = {SmallVector<Axis, 2>(free)};
+          split.undecided &= keepOpen;
+        }
+        return filled;
       });
-      if (free.size() == offer.axes.size())
-        split = offer;
-      else if (offer.isChunked() && !free.empty())
-        split = {SmallVector<Axis, 2>(free)};
-      split.undecided &= keepOpen;
-    }
-    return filled;
-  });
+}
+
+Layout Layouts::extend(Layout layout, Layout source, Layout annotation) {
+  Sharding open = *layout;
+  for (auto [dim, split] : llvm::enumerate(open.dims))
+    split.undecided =
+        split.isWhole() && (!annotation || annotation->dims[dim].undecided);
+  return fill(get(open), source);
 }
 
 Layout Layouts::meet(Layout a, Layout b) {
@@ -128,12 +145,12 @@ Layout Layouts::meet(Layout a, Layout b) {
   });
 }
 
-double Layouts::bytesSent(RankedTensorType type, Layout from, Layout to) {
+double Layouts::getCost(SizedType type, Layout from, Layout to) {
   if (from == to)
     return 0;
   auto [entry, isNew] = costs.try_emplace({type, from, to}, 0);
   if (isNew)
-    entry->second = target.estimateCost(type, *from, *to);
+    entry->second = model.reshard(type, *from, *to).weightedBytes;
   return entry->second;
 }
 

@@ -8,8 +8,8 @@
 #ifndef SERRATE_LIB_PROPAGATION_LAYOUTS_H
 #define SERRATE_LIB_PROPAGATION_LAYOUTS_H
 
+#include "Cost/CostModel.h"
 #include "Sharding/Projection.h"
-#include "Sharding/TargetInfo.h"
 
 #include <unordered_set>
 
@@ -20,6 +20,8 @@ using Layout = const Sharding *;
 
 class Layouts {
 public:
+  explicit Layouts(const CostModel &model) : model(model) {}
+
   Layout get(const Sharding &sharding) {
     return &*shardings.insert(sharding).first;
   }
@@ -34,21 +36,30 @@ public:
   Layout apply(const Rule &rule, const TensorRule &tensor, Layout assignment,
                bool isResult);
   Layout legalize(const Rule &rule, Layout assignment);
+  /// The legal assignment that a tensor's layout suggests.
+  Layout suggest(const Rule &rule, const TensorRule &tensor, Layout layout) {
+    return legalize(rule, project(rule, tensor, layout));
+  }
+  /// Whether `crossesShards` holds of any factor.
+  bool crossesShards(const Rule &rule, Layout assignment);
   /// Null if the two conflict.
   Layout merge(Layout a, Layout b);
 
   /// Without a pending reduction or prefix sum.
   Layout resolved(Layout layout);
-  /// `pin`, with what `source` has in its undecided dimensions where the axes
+  /// `open`, with what `source` has in its undecided dimensions where the axes
   /// are free. The others stay undecided if `keepOpen`, and else become whole.
-  Layout fill(Layout pin, Layout source, bool keepOpen = false);
+  Layout fill(Layout open, Layout source, bool keepOpen = false);
+  /// With its undecided dimensions whole.
+  Layout closed(Layout open) { return fill(open, whole(open->dims.size())); }
+  /// `layout`, with what `source` has in its whole dimensions where the axes
+  /// are free. Dimensions that `annotation` decides stay as they are.
+  Layout extend(Layout layout, Layout source, Layout annotation = nullptr);
   /// The finest layout from which both are slices.
   Layout meet(Layout a, Layout b);
 
-  /// Weighed by the target's costs, if it has any.
-  double bytesSent(mlir::RankedTensorType type, Layout from, Layout to);
-
-  TargetInfo target;
+  /// The bytes of a reshard, weighed by the target's costs if it has any.
+  double getCost(SizedType type, Layout from, Layout to);
 
 private:
   struct Hash {
@@ -62,6 +73,7 @@ private:
     Project,
     Apply,
     Legalize,
+    Crosses,
     Merge,
     Fill,
     FillOpen,
@@ -77,11 +89,12 @@ private:
     return answers[key] = answer ? get(*answer) : nullptr;
   }
 
+  const CostModel &model;
   std::unordered_set<Sharding, Hash> shardings;
   std::unordered_set<Rule, Hash, SameRule> rules;
   llvm::SmallVector<Layout> wholeByRank;
   llvm::DenseMap<Key, Layout> answers;
-  llvm::DenseMap<std::tuple<mlir::Type, Layout, Layout>, double> costs;
+  llvm::DenseMap<std::tuple<SizedType, Layout, Layout>, double> costs;
 };
 
 } // namespace serrate

@@ -42,12 +42,12 @@ FuncOp LocalCallees::next() {
   return {};
 }
 
-LogicalResult LocalCallees::redirectCalls(Graph &graph) {
+LogicalResult LocalCallees::redirectCalls(const Solution &solution) {
   if (callees.empty())
     return success();
-  for (const Node &node : graph.nodes)
+  for (const Node &node : solution.getGraph().nodes)
     if (node.kind == Node::Ruled && isa<CallOp>(node.op) &&
-        failed(redirect(graph, node)))
+        failed(redirect(solution, node)))
       return failure();
   return success();
 }
@@ -65,7 +65,8 @@ static LogicalResult refuseAnnotations(FuncOp callee) {
   return failure(callee.walk(refuse).wasInterrupted());
 }
 
-LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
+LogicalResult LocalCallees::redirect(const Solution &solution,
+                                     const Node &node) {
   auto call = cast<CallOp>(node.op);
   StringAttr name = call.getCalleeAttr().getAttr();
   auto *found = callees.find(name);
@@ -73,6 +74,7 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
     return success();
   Callee &callee = found->second;
 
+  const Graph &graph = solution.getGraph();
   Builder builder(call);
   unsigned arguments = call.getNumOperands();
   SmallVector<Attribute> signature(arguments + call.getNumResults(),
@@ -81,7 +83,7 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
   auto note = [&](unsigned position, const TensorNode &tensor, Layout layout) {
     signature[position] = graph.mesh.toAttr(*layout);
     for (auto [size, split] :
-         llvm::zip_equal(tensor.getType().getShape(), layout->dims)) {
+         llvm::zip_equal(tensor.type.type.getShape(), layout->dims)) {
       if (!split.isWhole())
         (ShapedType::isDynamic(size) ? splitsDynamic : splitsStatic) = true;
       splitsRows |= split.rows != nullptr;
@@ -89,11 +91,12 @@ LogicalResult LocalCallees::redirect(Graph &graph, const Node &node) {
   };
   // The caller has made an initial value pending, so that it counts once.
   for (const Use &use : graph.usesOf(node))
-    note(use.operand->getOperandNumber(), graph.tensors[use.tensor],
-         use.rule->accumulator ? graph.resultsOf(node)[0].layout : use.need);
+    note(use.operand->getOperandNumber(), graph.tensorOf(use),
+         use.rule->accumulator ? solution.layoutOf(graph.resultOf(node))
+                               : solution.needOf(use));
   for (const TensorNode &result : graph.resultsOf(node))
     note(arguments + cast<OpResult>(result.value).getResultNumber(), result,
-         result.layout);
+         solution.layoutOf(result));
   // Dynamic sizes take any shard, so the function runs on them as it is.
   if (!splitsStatic)
     return splitsDynamic ? refuseAnnotations(*callee.body) : success();

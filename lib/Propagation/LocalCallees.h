@@ -3,7 +3,7 @@
 #ifndef SERRATE_LIB_PROPAGATION_LOCALCALLEES_H
 #define SERRATE_LIB_PROPAGATION_LOCALCALLEES_H
 
-#include "Propagation/Graph.h"
+#include "Propagation/Solution.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -23,14 +23,14 @@ public:
   /// function that only copies have replaced is erased instead.
   mlir::func::FuncOp next();
 
-  /// Redirects the calls of a graph whose layouts are decided.
-  mlir::LogicalResult redirectCalls(Graph &graph);
+  /// Redirects the calls of a function whose layouts are decided.
+  mlir::LogicalResult redirectCalls(const Solution &solution);
 
   /// A function's only copy takes its name.
   void restoreNames();
 
 private:
-  mlir::LogicalResult redirect(Graph &graph, const Node &node);
+  mlir::LogicalResult redirect(const Solution &solution, const Node &node);
 
   struct Callee {
     /// As it was before propagation.

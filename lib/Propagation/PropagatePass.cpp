@@ -4,8 +4,8 @@
 #include "IR/ForeignAnnotations.h"
 #include "IR/Stage.h"
 #include "Propagation/LocalCallees.h"
+#include "Propagation/Revisions.h"
 #include "Propagation/Rewrite.h"
-#include "Propagation/Sweeps.h"
 #include "serrate/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -34,11 +34,11 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
           << "'; expected serrate, dtensor, paddle or jax";
       return signalPassFailure();
     }
+    auto &ops = getAnalysis<OpList>();
     if (failed(refusePartitioned(module)) ||
-        failed(refuseForeignAnnotations(module)) ||
-        failed(recordTarget(module)))
+        failed(refuseForeignAnnotations(ops)) || failed(recordTarget(module)))
       return signalPassFailure();
-    DenseSet<StringAttr> called = findCalledFunctions(module);
+    DenseSet<StringAttr> called = ops.findCalledFunctions(module);
     LocalCallees callees(module);
     while (func::FuncOp function = callees.next())
       if (!function.isExternal() &&
@@ -77,7 +77,7 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
       return success();
     DictionaryAttr target = fields.getDictionary(&getContext());
     module->setAttr(targetAttrName, target);
-    return TargetInfo::verify(module, target, [&] {
+    return verifyTarget(module, target, [&] {
       return emitError(module.getLoc()) << "in the target's options: ";
     });
   }
@@ -87,28 +87,24 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
     FailureOr<Mesh> mesh = Mesh::of(function);
     if (failed(mesh) || !mesh->getName())
       return mesh;
-    Graph graph(function, *mesh);
-    graph.layouts.target = TargetInfo::of(function, *mesh);
-    if (failed(graph.build()))
+    FailureOr<CostModel> model = CostModel::of(function, *mesh);
+    if (failed(model))
       return failure();
-    // A call without a rule passes and gets whole tensors.
-    if (isCalled)
-      for (Node &node : graph.nodes)
-        if (node.kind == Node::Argument ||
-            (node.kind == Node::Pinned && node.resultCount == 0))
-          node.pin = graph.layouts.fill(
-              node.pin, graph.layouts.whole(node.pin->dims.size()));
-    decideLayouts(graph);
-    Explainer explainer(graph, style);
+    SizeAnalysis sizes(function);
+    Graph graph(function, *mesh, *model);
+    if (failed(graph.build(sizes, getAnalysis<OpList>(), isCalled)))
+      return failure();
+    Solution solution = solveBySweeps(graph);
+    Explainer explainer(solution, style);
     for (const Node &node : graph.nodes) {
       if (explain)
         explainer.remarkOnDecision(node);
       if (failed(explainer.reportMissingRule(node)))
         return failure();
     }
-    if (failed(callees.redirectCalls(graph)))
+    if (failed(callees.redirectCalls(solution)))
       return failure();
-    writeDecisions(graph, explainer);
+    writeDecisions(solution, explainer);
     return success();
   }
 };

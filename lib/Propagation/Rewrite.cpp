@@ -7,6 +7,11 @@
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
+#include "llvm/ADT/Statistic.h"
+
+#define DEBUG_TYPE "serrate-propagate"
+
+ALWAYS_ENABLED_STATISTIC(numReshards, "Reshards inserted");
 
 using namespace mlir;
 
@@ -15,21 +20,17 @@ namespace {
 
 class Rewriter {
 public:
-  Rewriter(Graph &graph, Explainer &explainer)
-      : graph(graph), layouts(graph.layouts), explainer(explainer),
-        builder(graph.function.getContext()),
+  Rewriter(const Solution &solution, Explainer &explainer)
+      : solution(solution), graph(solution.getGraph()), layouts(graph.layouts),
+        explainer(explainer), builder(graph.function->getContext()),
         shardingsName(builder.getStringAttr(shardingsAttrName)),
         copies(graph.tensors.size()), isPlaced(graph.tensors.size()) {}
 
   void run() {
-    graph.listCopies();
-    for (Node &node : graph.nodes) {
+    for (const Node &node : graph.nodes) {
       if (node.kind == Node::Ruled && graph.isDeferred(node))
         continue;
-      if (node.kind == Node::Binder)
-        graph.resultsOf(node)[0].layout = graph.uses[node.firstUse].need =
-            graph.tensors[graph.uses[node.firstUse].tensor].layout;
-      for (Use &use : graph.usesOf(node))
+      for (const Use &use : graph.usesOf(node))
         rewriteUse(node, use);
       annotate(node);
       if (StringAttr reason = explainer.getOwnReason(node))
@@ -49,20 +50,21 @@ private:
     const Use &use;
   };
 
-  void rewriteUse(const Node &node, Use &use) {
-    TensorNode &tensor = graph.tensors[use.tensor];
+  void rewriteUse(const Node &node, const Use &use) {
+    const TensorNode &tensor = graph.tensorOf(use);
     if (use.isShapeOnly())
       sizeReaders[node.op] = use.tensor;
-    Layout need = use.isShapeOnly() ? tensor.layout : use.need;
-    if (need == tensor.layout && tensor.deferredDepth == 0)
+    Layout need =
+        use.isShapeOnly() ? solution.layoutOf(tensor) : solution.needOf(use);
+    if (need == solution.layoutOf(tensor) && !tensor.isDeferred())
       return;
     // A reshard that the user wrote is itself the change of layout.
     if (auto reshard = dyn_cast<ReshardOp>(node.op);
-        reshard && tensor.deferredDepth == 0) {
+        reshard && !tensor.isDeferred()) {
       reshard.setShardingAttr(getAttr(need));
       if (!reshard.getReason())
-        reshard.setReasonAttr(
-            explainer.getReason(node, use, tensor, tensor.layout, need));
+        reshard.setReasonAttr(explainer.getReason(
+            node, use, tensor, solution.layoutOf(tensor), need));
       return;
     }
     Value value = obtain(tensor, need, node.op, {node, use});
@@ -97,7 +99,7 @@ private:
     while (user->getBlock() != home) {
       Operation *parent = user->getParentOp();
       if (!isa<LoopLikeOpInterface>(parent) ||
-          !graph.cuts.isAvailable(*layout, parent))
+          !solution.cuts.isAvailable(*layout, parent))
         break;
       user = parent;
     }
@@ -109,16 +111,16 @@ private:
     return copy.getParentBlock()->findAncestorOpInBlock(*place) != nullptr;
   }
 
-  Value obtain(TensorNode &tensor, Layout layout, Operation *user,
+  Value obtain(const TensorNode &tensor, Layout layout, Operation *user,
                Request request) {
-    if (tensor.deferredDepth == 0 && layout == tensor.layout)
+    if (!tensor.isDeferred() && layout == solution.layoutOf(tensor))
       return tensor.value;
-    size_t id = &tensor - graph.tensors.data();
+    size_t id = graph.idOf(tensor);
     for (Copy copy : copies[id])
       if (copy.layout == layout && isVisible(copy.value, user))
         return copy.value;
     Operation *place = findPlace(tensor, layout, user);
-    Copy source = tensor.deferredDepth > 0
+    Copy source = tensor.isDeferred()
                       ? makeDeferred(tensor, layout, place, request)
                       : findSource(tensor, layout, place, request);
     if (source.layout == layout)
@@ -131,45 +133,46 @@ private:
         explainer.getReason(request.user, request.use, tensor, source.layout,
                             layout));
     annotate(reshard, layout);
+    ++numReshards;
     copies[id].push_back({layout, reshard});
     return reshard;
   }
 
   /// The copy that is cheapest to start from. If a later use needs a layout of
   /// which this one is a slice, that one is made now and serves both.
-  Copy findSource(TensorNode &tensor, Layout layout, Operation *place,
+  Copy findSource(const TensorNode &tensor, Layout layout, Operation *place,
                   Request request) {
-    RankedTensorType type = tensor.getType();
-    Copy best{tensor.layout, tensor.value};
-    double cost = layouts.bytesSent(type, best.layout, layout);
-    for (Copy copy : copies[&tensor - graph.tensors.data()]) {
-      double copyCost = layouts.bytesSent(type, copy.layout, layout);
+    SizedType type = tensor.type;
+    Copy best{solution.layoutOf(tensor), tensor.value};
+    double cost = layouts.getCost(type, best.layout, layout);
+    for (Copy copy : copies[graph.idOf(tensor)]) {
+      double copyCost = layouts.getCost(type, copy.layout, layout);
       if (copyCost < cost && isVisible(copy.value, place))
         std::tie(best, cost) = std::pair(copy, copyCost);
     }
-    for (Layout other : tensor.copies)
+    for (Layout other : solution.copiesOf(tensor))
       if (cost > 0 && other != layout && other == layouts.resolved(other) &&
           other == layouts.meet(other, layout) &&
-          graph.cuts.isAvailable(*other, place))
+          solution.cuts.isAvailable(*other, place))
         return {other, obtain(tensor, other, place, request)};
     return best;
   }
 
-  Copy makeDeferred(TensorNode &tensor, Layout layout, Operation *place,
+  Copy makeDeferred(const TensorNode &tensor, Layout layout, Operation *place,
                     Request request) {
     const Node &node = graph.nodes[tensor.producer];
-    Layout choice = graph.getDeferredChoice(tensor, layout);
-    Layout made = graph.getResultLayout(node, tensor, choice);
-    size_t id = &tensor - graph.tensors.data();
+    Choice choice = solution.getDeferredChoice(tensor, layout);
+    Layout made = solution.getResultLayout(node, tensor, choice);
+    size_t id = graph.idOf(tensor);
     for (Copy copy : copies[id])
       if (copy.layout == made && isVisible(copy.value, place))
         return copy;
 
     SmallVector<Value, 4> operands;
     for (const Use &use : graph.usesOf(node))
-      operands.push_back(obtain(graph.tensors[use.tensor],
-                                graph.getNeed(node, use, choice), place,
-                                request));
+      operands.push_back(obtain(graph.tensorOf(use),
+                                solution.getNeed(node, use, choice.assignment),
+                                place, request));
     Operation *op = node.op;
     builder.setInsertionPoint(place);
     if (isPlaced[id])
@@ -179,13 +182,13 @@ private:
     isPlaced[id] = true;
     for (auto [use, operand] : llvm::zip(graph.usesOf(node), operands))
       op->setOperand(use.operand->getOperandNumber(), operand);
-    annotate(op, made);
+    annotate(op, made, choice);
     return copies[id].emplace_back(Copy{made, op->getResult(0)});
   }
 
   void eraseUnusedDeferred() {
     for (size_t id = graph.tensors.size(); id-- > 0;)
-      if (graph.tensors[id].deferredDepth > 0 && !isPlaced[id])
+      if (graph.tensors[id].isDeferred() && !isPlaced[id])
         graph.nodes[graph.tensors[id].producer].op->erase();
   }
 
@@ -196,31 +199,60 @@ private:
     return attr;
   }
 
-  void annotate(Operation *op, Layout layout) {
-    DictionaryAttr &after = dictionaries[{op->getRawDictionaryAttrs(), layout}];
-    if (!after) {
-      op->setDiscardableAttr(shardingsName,
-                             builder.getArrayAttr(getAttr(layout)));
-      after = op->getRawDictionaryAttrs();
-    } else {
-      op->setDiscardableAttrs(after);
-    }
+  /// Null unless the choice splits some factor.
+  StrategyAttr getAttr(Choice choice) {
+    if (!choice.assignment)
+      return {};
+    auto [entry, isNew] =
+        strategyAttrs.try_emplace({choice.assignment, choice.strategy});
+    ArrayRef<Split> splits = choice.assignment->dims;
+    if (isNew && !llvm::all_of(splits, std::mem_fn(&Split::isWhole)))
+      entry->second = StrategyAttr::get(
+          builder.getContext(), builder.getStringAttr(nameOf(choice.strategy)),
+          llvm::map_to_vector(splits, [&](const Split &split) {
+            return graph.mesh.toAttr(split);
+          }));
+    return entry->second;
+  }
+
+  static void setStrategy(Operation *op, StrategyAttr strategy) {
+    if (strategy)
+      op->setDiscardableAttr(strategyAttrName, strategy);
+    else
+      op->removeDiscardableAttr(strategyAttrName);
+  }
+
+  /// Most ops get the attributes that an earlier one got, which are reused.
+  void annotate(Operation *op, Layout layout, Choice choice = {}) {
+    StrategyAttr strategy = getAttr(choice);
+    DictionaryAttr &after =
+        dictionaries[{op->getRawDictionaryAttrs(), layout, strategy}];
+    if (after)
+      return op->setDiscardableAttrs(after);
+    op->setDiscardableAttr(shardingsName,
+                           builder.getArrayAttr(getAttr(layout)));
+    setStrategy(op, strategy);
+    after = op->getRawDictionaryAttrs();
   }
 
   void annotate(const Node &node) {
-    if (node.resultCount == 0 ||
-        isa<BlockArgument>(graph.resultsOf(node)[0].value))
-      return;
     Operation *op = node.op;
-    if (op->getNumResults() == 1)
-      return annotate(op, graph.resultsOf(node)[0].layout);
+    Choice choice = solution.choiceOf(node);
+    bool hasResults =
+        node.resultCount > 0 && isa<OpResult>(graph.resultsOf(node)[0].value);
+    if (hasResults && op->getNumResults() == 1)
+      return annotate(op, solution.layoutOf(graph.resultOf(node)), choice);
+    if (node.kind == Node::Ruled)
+      setStrategy(op, getAttr(choice));
+    if (!hasResults)
+      return;
     // The results of control flow come one node at a time.
     if (op != lastAnnotated)
       resultAttrs.assign(op->getNumResults(), builder.getUnitAttr());
     lastAnnotated = op;
     for (const TensorNode &result : graph.resultsOf(node))
       resultAttrs[cast<OpResult>(result.value).getResultNumber()] =
-          getAttr(result.layout);
+          getAttr(solution.layoutOf(result));
     if (&node == &graph.nodes.back() || (&node + 1)->op != op)
       op->setDiscardableAttr(shardingsName, builder.getArrayAttr(resultAttrs));
   }
@@ -231,9 +263,10 @@ private:
     auto rows =
         RowsOp::create(builder, offsets.getLoc(), name, offsets, cut.within);
     offsets.replaceAllUsesExcept(rows, rows);
-    annotate(rows, llvm::find_if(graph.tensors, [&](const TensorNode &tensor) {
-                     return tensor.value == offsets;
-                   })->layout);
+    annotate(rows, solution.layoutOf(*llvm::find_if(
+                       graph.tensors, [&](const TensorNode &tensor) {
+                         return tensor.value == offsets;
+                       })));
   }
 
   void writeBindersAndSignature() {
@@ -247,11 +280,11 @@ private:
       if (node.kind == Node::Argument) {
         const TensorNode &argument = graph.resultsOf(node)[0];
         arguments[cast<BlockArgument>(argument.value).getArgNumber()].set(
-            shardingAttrName, getAttr(argument.layout));
-      } else if (node.kind == Node::Pinned && node.resultCount == 0) {
+            shardingAttrName, getAttr(solution.layoutOf(argument)));
+      } else if (node.kind == Node::Annotated && node.resultCount == 0) {
         const Use &use = graph.uses[node.firstUse];
-        results[use.operand->getOperandNumber()].set(shardingAttrName,
-                                                     getAttr(use.need));
+        results[use.operand->getOperandNumber()].set(
+            shardingAttrName, getAttr(solution.needOf(use)));
       }
     }
     writeBinders(arguments);
@@ -268,16 +301,16 @@ private:
   void writeBinders(MutableArrayRef<NamedAttrList> arguments) {
     DenseSet<StringAttr> used;
     auto use = [&](StringAttr name) {
-      for (; name; name = graph.cuts.find(name)->within)
+      for (; name; name = solution.cuts.find(name)->within)
         used.insert(name);
     };
     for (auto [layout, attr] : attrs)
       for (const Split &split : layout->dims)
         use(split.rows);
-    for (const auto &[name, cut] : graph.cuts)
+    for (const auto &[name, cut] : solution.cuts)
       if (cut.isBound)
         use(name);
-    for (const auto &[name, cut] : graph.cuts) {
+    for (const auto &[name, cut] : solution.cuts) {
       if (!used.contains(name))
         continue;
       auto rows = cut.isBound ? cut.binder.getDefiningOp<RowsOp>() : RowsOp();
@@ -292,7 +325,8 @@ private:
     }
   }
 
-  Graph &graph;
+  const Solution &solution;
+  const Graph &graph;
   Layouts &layouts;
   Explainer &explainer;
   OpBuilder builder;
@@ -301,7 +335,9 @@ private:
   /// Whether a deferred tensor's own op is in use, so that others are clones.
   std::vector<bool> isPlaced;
   DenseMap<Layout, ShardingAttr> attrs;
-  DenseMap<std::pair<DictionaryAttr, Layout>, DictionaryAttr> dictionaries;
+  DenseMap<std::pair<Layout, const Strategy *>, StrategyAttr> strategyAttrs;
+  DenseMap<std::tuple<DictionaryAttr, Layout, StrategyAttr>, DictionaryAttr>
+      dictionaries;
   /// The tensor that each op which reads only a shape was reading.
   DenseMap<Operation *, int> sizeReaders;
   Operation *lastAnnotated = nullptr;
@@ -310,8 +346,8 @@ private:
 
 } // namespace
 
-void writeDecisions(Graph &graph, Explainer &explainer) {
-  Rewriter(graph, explainer).run();
+void writeDecisions(const Solution &solution, Explainer &explainer) {
+  Rewriter(solution, explainer).run();
 }
 
 } // namespace serrate

@@ -1,4 +1,13 @@
 //===- Rewrite.h - Writing the decisions into the IR ------------*- C++ -*-===//
+//
+//   before                           after
+//   %y = linalg.matmul %a, %w        %whole = serrate.reshard %w to [{}, {}]
+//                                        {reason = "..."}
+//                                    %y = linalg.matmul %a, %whole {
+//                                        shardings = [[{x}, {}]],
+//                                        strategy = <plain, [{x}, {}, {}]>}
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_PROPAGATION_REWRITE_H
 #define SERRATE_LIB_PROPAGATION_REWRITE_H
@@ -9,7 +18,7 @@ namespace serrate {
 
 /// Annotates the ops and the signature, inserts reshards and binders, and makes
 /// deferred tensors where they are needed.
-void writeDecisions(Graph &graph, Explainer &explainer);
+void writeDecisions(const Solution &solution, Explainer &explainer);
 
 } // namespace serrate
 

@@ -1,14 +1,27 @@
-//===- Sweeps.h - Deciding every layout -------------------------*- C++ -*-===//
+//===- Sweeps.h - Deciding every layout in linear time ----------*- C++ -*-===//
+//
+// Forward, each op takes the cheapest choice that its operands and its wish
+// offer. Backward, a slice that all uses of a tensor take, its *demand*, moves
+// up into the op that makes it:
+//
+//   after the forward sweep              after the backward sweep
+//   %x : [{}]                            %x : [{data}]
+//   %y = exp %x : [{}]                   %y = exp %x : [{data}]
+//   return reshard(%y) : [{data}]        return %y
+//
+// Ops that only check a tensor have no say in that, and follow it afterwards.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_PROPAGATION_SWEEPS_H
 #define SERRATE_LIB_PROPAGATION_SWEEPS_H
 
-#include "Propagation/Graph.h"
+#include "Propagation/Solution.h"
 
 namespace serrate {
 
-/// Gives each tensor its `layout` and each use its `need`.
-void decideLayouts(Graph &graph);
+/// Makes all of a solution's decisions anew, following its hints.
+void sweep(Solution &solution);
 
 } // namespace serrate
 

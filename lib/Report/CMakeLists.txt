@@ -16,7 +16,6 @@ serrate_add_library(SerrateReport
     PageData.cpp
     Plan.cpp
     PlanWriters.cpp
-    Provenance.cpp
     Shards.cpp
     "${page}"
   LINK SerrateCost)

@@ -24,7 +24,8 @@ static PlannedLayout describeLayout(Type type, Attribute attr, const Mesh &mesh,
       attr && tensor ? mesh.get(attr, rank) : Sharding::replicated(rank);
 
   PlannedLayout planned{llvm::to_string(getElementTypeOrSelf(type)),
-                        elementBytes(type), toString(sharding, mesh, notation)};
+                        bytesPerElement(type),
+                        toString(sharding, mesh, notation)};
   for (auto [size, split] : llvm::zip(shape, sharding.dims))
     planned.dimensions.push_back(
         {ShapedType::isDynamic(size) ? Count() : size,
@@ -42,7 +43,7 @@ static PlannedLayout describeLayout(Type type, Attribute attr, const Mesh &mesh,
 void describeTensors(const Provenance &provenance, const Mesh &mesh,
                      Notation notation, Details &details) {
   DenseMap<std::pair<Type, Attribute>, size_t> layouts;
-  for (const Provenance::TensorOrigin &tensor : provenance.getTensors()) {
+  for (const TensorOrigin &tensor : provenance.tensors) {
     auto [layout, isNew] =
         layouts.try_emplace({tensor.type, tensor.sharding}, layouts.size());
     if (isNew)
@@ -56,7 +57,8 @@ void describeTensors(const Provenance &provenance, const Mesh &mesh,
                                placeOf(tensor.location),
                                layout->second,
                                tensor.annotated,
-                               {tensor.causes.begin(), tensor.causes.end()}});
+                               {tensor.causes.begin(), tensor.causes.end()},
+                               tensor.phase});
   }
 }
 
@@ -70,7 +72,7 @@ CollectiveDetails traceCollective(CollectiveOpInterface op,
   auto add = [&](int tensor) {
     if (tensor == noTensor)
       return;
-    int before = provenance.getTensors()[tensor].before;
+    int before = provenance.tensors[tensor].before;
     details.subjects.push_back(before == noTensor ? Subject{tensor}
                                                   : Subject{before, tensor});
   };
@@ -86,7 +88,7 @@ CollectiveDetails traceCollective(CollectiveOpInterface op,
 static std::vector<int64_t> findKinds(const Tally &tally, int64_t devices,
                                       std::vector<int64_t> &kindOfDevice) {
   llvm::SetVector<PerDevice> varying;
-  for (const Tally::TensorBytes &size : llvm::make_second_range(tally.sizes))
+  for (const Tally::Bounds &size : llvm::make_second_range(tally.sizes))
     if (size.exact && size.exact->values.size() > 1)
       varying.insert(size.exact);
   if (varying.empty())
@@ -109,8 +111,9 @@ static std::vector<int64_t> findKinds(const Tally &tally, int64_t devices,
 }
 
 MemoryDetails describeMemory(FunctionOpInterface function,
-                             const Provenance &provenance, const Tally &tally,
-                             Sizes &sizes) {
+                             const Provenance &provenance,
+                             const ProgramCost &cost, SizeAnalysis &sizes) {
+  const Tally &tally = cost.tally;
   MemoryDetails memory;
   SmallVector<PerDevice> arguments;
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
@@ -126,7 +129,8 @@ MemoryDetails describeMemory(FunctionOpInterface function,
     }
   }
 
-  if (std::optional<MemoryTrace> trace = traceMemory(function, tally)) {
+  if (std::optional<MemoryTrace> trace =
+          traceMemory(function, cost.storage, tally)) {
     for (auto [op, bytes] : trace->steps)
       memory.timeline.push_back({provenance.find(op), bytes});
     for (auto [op, bytes] : trace->liveAtPeak)
@@ -142,7 +146,7 @@ MemoryDetails describeMemory(FunctionOpInterface function,
     for (PerDevice bytes : arguments)
       kind.argumentBytes += static_cast<double>(bytes->on(device));
     if (isAffordable && !memory.timeline.empty())
-      kind.peakBytes = peakBytes(function, tally, device);
+      kind.peakBytes = peakBytes(function, cost.storage, tally, device);
   }
   return memory;
 }

@@ -3,7 +3,8 @@
 #ifndef SERRATE_REPORT_DETAILER_H
 #define SERRATE_REPORT_DETAILER_H
 
-#include "Cost/Tally.h"
+#include "Cost/Memory.h"
+#include "Cost/ProgramCost.h"
 #include "Report/Provenance.h"
 #include "serrate/IR/Notation.h"
 
@@ -17,8 +18,8 @@ CollectiveDetails traceCollective(CollectiveOpInterface op,
                                   const Provenance &provenance);
 
 MemoryDetails describeMemory(mlir::FunctionOpInterface function,
-                             const Provenance &provenance, const Tally &tally,
-                             Sizes &sizes);
+                             const Provenance &provenance,
+                             const ProgramCost &cost, SizeAnalysis &sizes);
 
 } // namespace serrate::report
 

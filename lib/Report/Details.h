@@ -40,6 +40,14 @@ struct PlannedLayout {
 
 enum class TensorRole : uint8_t { Argument, Intermediate, Result };
 
+/// The part of a training step. A program with no backward pass has none.
+enum class Phase : uint8_t { None, Forward, Backward, Optimizer };
+
+inline const char *getPhaseName(Phase phase) {
+  constexpr const char *names[] = {"", "forward", "backward", "optimizer"};
+  return names[static_cast<int>(phase)];
+}
+
 struct PlannedTensor {
   TensorRole role;
   /// An argument's name or an op's module, and the op; either may be empty.
@@ -51,6 +59,7 @@ struct PlannedTensor {
   uint32_t annotated = 0;
   /// For each mesh axis, the earlier tensor that it comes from.
   std::vector<int> causes;
+  Phase phase = Phase::None;
 };
 
 /// What a collective works on.

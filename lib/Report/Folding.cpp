@@ -118,20 +118,22 @@ static PlannedCollective addUp(const Plan &plan, ArrayRef<size_t> members) {
   auto times = static_cast<int64_t>(members.size());
   if (total.count)
     total.count = checkedMul(*total.count, times);
-  if (total.bytesSent)
-    *total.bytesSent *= static_cast<double>(times);
+  for (size_t member : members.drop_front())
+    total.communication += plan.collectives[member].communication;
   return total;
 }
 
-std::vector<CollectiveGroup> groupCollectives(const Plan &plan, bool folds) {
+std::vector<CollectiveGroup> groupCollectives(const Plan &plan, bool folds,
+                                              bool keepsPhases) {
   bool isNamed = hasNames(plan);
   auto getKey = [&](size_t row) -> std::string {
     const PlannedCollective &each = plan.collectives[row];
-    return formatv("{0}\n{1}\n{2}\n{3}\n{4:F6}\n{5}\n{6}\n{7}", each.kind,
-                   join(each.axes, "\n"), join(each.types, ","),
-                   each.count.value_or(-1), each.bytesSent.value_or(-1),
-                   isNamed ? each.location : "", maskNumbers(each.module),
-                   maskNumbers(each.reason));
+    return formatv(
+        "{0}\n{1}\n{2}\n{3}\n{4:F6}\n{5}\n{6}\n{7}\n{8}", each.kind,
+        join(each.axes, "\n"), join(each.types, ","), each.count.value_or(-1),
+        each.communication.expectedBytesSent.value_or(-1),
+        isNamed ? each.location : "", maskNumbers(each.module),
+        maskNumbers(each.reason), keepsPhases ? getPhaseName(each.phase) : "");
   };
   std::vector<CollectiveGroup> groups;
   for (auto &members : groupRows(plan.collectives.size(), folds, getKey))

@@ -32,8 +32,10 @@ struct CollectiveGroup {
 };
 
 /// Groups the collectives that are alike but for the numbers in their modules
-/// and reasons. In a plan without names, their locations may differ too.
-std::vector<CollectiveGroup> groupCollectives(const Plan &plan, bool folds);
+/// and reasons. In a plan without names, their locations may differ too, and
+/// so may their phases unless `keepsPhases`.
+std::vector<CollectiveGroup> groupCollectives(const Plan &plan, bool folds,
+                                              bool keepsPhases = false);
 
 } // namespace serrate::report
 

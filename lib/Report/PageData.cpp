@@ -79,7 +79,13 @@ public:
   void write(StringRef title) {
     json.object([&] {
       json.attribute("title", jsonText(title));
-      json.attribute("bytesSent", jsonFigure(plan.bytesSent));
+      auto [sent, expected, communicating] = plan.communication;
+      json.attribute("bytesSent", jsonFigure(sent));
+      json.attribute("expectedBytesSent", jsonFigure(expected));
+      json.attribute("hardware", plan.hardware.name);
+      json.attribute("seconds", jsonFigure(plan.seconds));
+      json.attribute("computeSeconds", jsonFigure(plan.computeSeconds));
+      json.attribute("communicationSeconds", jsonFigure(communicating));
       json.attribute("contractionFlops", jsonFigure(plan.contractionFlops));
       json.attribute("peakBytes", jsonFigure(plan.peakBytes));
       json.attribute("isAtExampleShapes", plan.isAtExampleShapes);
@@ -175,7 +181,8 @@ private:
   }
 
   void writeCollectives() {
-    for (const auto &[total, members] : groupCollectives(plan, /*folds=*/true))
+    for (const auto &[total, members] :
+         groupCollectives(plan, /*folds=*/true, /*keepsPhases=*/true))
       json.value(json::Object{
           {"kind", total.kind},
           {"axes", jsonText(join(total.axes, ", "))},
@@ -183,8 +190,10 @@ private:
           {"groupSize", total.groupSize},
           {"types", json::Array(map_range(total.types, jsonText))},
           {"count", json::toJSON(total.count)},
-          {"bytes", jsonFigure(total.bytesSent)},
+          {"bytes", jsonFigure(total.communication.bytesSent)},
+          {"seconds", jsonFigure(total.communication.seconds)},
           {"module", jsonText(total.module)},
+          {"phase", getPhaseName(total.phase)},
           {"members", json::Array(map_range(members, [&](size_t member) {
              return describeMember(member);
            }))}});
@@ -298,20 +307,21 @@ private:
     auto column = [&](StringRef key, auto get) {
       json.attributeArray(key, [&] { writeColumn(get); });
     };
-    using TensorOrigin = const PlannedTensor &;
-    column("role",
-           [](TensorOrigin each) { return static_cast<int>(each.role); });
-    column("name", [&](TensorOrigin each) { return addText(each.name); });
-    column("op", [&](TensorOrigin each) { return addText(each.op); });
-    column("layout", [](TensorOrigin each) { return each.layout; });
-    column("annotated", [](TensorOrigin each) { return each.annotated; });
-    column("file", [&](TensorOrigin each) {
+    using TensorRef = const PlannedTensor &;
+    column("role", [](TensorRef each) { return static_cast<int>(each.role); });
+    column("name", [&](TensorRef each) { return addText(each.name); });
+    column("op", [&](TensorRef each) { return addText(each.op); });
+    column("phase",
+           [&](TensorRef each) { return addText(getPhaseName(each.phase)); });
+    column("layout", [](TensorRef each) { return each.layout; });
+    column("annotated", [](TensorRef each) { return each.annotated; });
+    column("file", [&](TensorRef each) {
       return addText(std::get<0>(splitPlace(each.location)));
     });
-    column("line", [](TensorOrigin each) {
+    column("line", [](TensorRef each) {
       return std::get<1>(splitPlace(each.location));
     });
-    column("column", [](TensorOrigin each) {
+    column("column", [](TensorRef each) {
       return std::get<2>(splitPlace(each.location));
     });
     // For each mesh axis, how far back each tensor's cause is; 0 for none.

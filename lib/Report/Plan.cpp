@@ -2,9 +2,9 @@
 
 #include "Report/Plan.h"
 
-#include "Cost/Costs.h"
 #include "IR/ExampleShape.h"
 #include "IR/Locations.h"
+#include "IR/Syntax.h"
 #include "Report/Detailer.h"
 
 #include "llvm/Support/CheckedArithmetic.h"
@@ -14,8 +14,6 @@
 using namespace mlir;
 
 namespace serrate::report {
-
-using layout::Traffic;
 
 std::string describeLocation(Location location) {
   if (std::string place = placeOf(location); !place.empty())
@@ -38,7 +36,7 @@ static Count addUpShards(PerDevice local, const Split &split) {
 }
 
 static PlannedValue describeValue(Type type, DictionaryAttr attrs,
-                                  const Fact &fact, Sizes &sizes,
+                                  const Fact &fact, SizeAnalysis &sizes,
                                   Notation notation, bool findsSizes) {
   PlannedValue value{llvm::to_string(getElementTypeOrSelf(type))};
   auto tensor = dyn_cast<RankedTensorType>(type);
@@ -70,7 +68,7 @@ static PlannedValue describeValue(Type type, DictionaryAttr attrs,
   return value;
 }
 
-static void describeSignature(FunctionOpInterface function, Sizes &sizes,
+static void describeSignature(FunctionOpInterface function, SizeAnalysis &sizes,
                               Notation notation, Plan &plan) {
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
     if (function.getArgAttr(index, sizeOfAttrName))
@@ -103,7 +101,7 @@ static bool isAtArgument(Operation *op) {
 }
 
 /// The type with each size that is known at its largest.
-static Type getLargestType(Value value, Sizes &sizes) {
+static Type getLargestType(Value value, SizeAnalysis &sizes) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type)
     return value.getType();
@@ -115,7 +113,9 @@ static Type getLargestType(Value value, Sizes &sizes) {
 }
 
 static PlannedCollective describeCollective(CollectiveOpInterface op,
-                                            Sizes &sizes, bool findsSizes) {
+                                            SizeAnalysis &sizes,
+                                            Notation notation,
+                                            bool findsSizes) {
   const Mesh &mesh = sizes.getMesh();
   PlannedCollective planned{op->getName().stripDialect().str()};
   SmallVector<Axis> group = op.getGroup();
@@ -134,115 +134,45 @@ static PlannedCollective describeCollective(CollectiveOpInterface op,
   if (!isAtArgument(op))
     planned.module = nameOf(op->getLoc());
   if (StringAttr reason = op.getReasonAttr())
-    planned.reason = reason.str();
+    planned.reason = translateShardings(reason, mesh, notation);
   return planned;
 }
 
-/// The first device on which the weighted sum is largest, and that sum.
-template <typename Weight>
-static std::pair<int64_t, Weight>
-findBusiest(const llvm::MapVector<PerDevice, Weight> &terms, int64_t devices) {
-  Weight common{};
-  SmallVector<std::pair<PerDevice, Weight>> varying;
-  for (auto [amount, weight] : terms) {
-    if (amount->values.size() == 1)
-      common += weight * amount->largest;
-    else
-      varying.emplace_back(amount, weight);
-  }
-
-  std::pair<int64_t, Weight> busiest{0, common};
-  for (int64_t device = 0; device < devices && !varying.empty(); ++device) {
-    Weight sum = common;
-    for (auto [amount, weight] : varying)
-      sum += weight * amount->on(device);
-    if (busiest.second < sum)
-      busiest = {device, sum};
-  }
-  return busiest;
-}
-
-static Figure countFlops(const Tally &tally, const Mesh &mesh) {
-  llvm::MapVector<PerDevice, double> terms;
-  for (auto [run, count] : tally.runs) {
-    auto [op, multiplyAdds] = run;
-    if (isa<CollectiveOpInterface>(op))
-      continue;
-    if (!multiplyAdds || !count)
-      return std::nullopt;
-    terms[multiplyAdds] += 2 * static_cast<double>(*count);
-  }
-  return findBusiest(terms, mesh.getDeviceCount()).second;
-}
-
-/// Whether the bytes are known, and few enough for `Traffic` to stay exact.
-static bool isCountable(PerDevice payload, Count count) {
-  if (uniformValue(payload) == 0)
-    return true;
-  return payload && count &&
-         static_cast<double>(payload->largest) * static_cast<double>(*count) <
-             0x1p64;
-}
-
-static void countTraffic(const Tally &tally, Sizes &sizes,
-                         const Provenance *provenance, Plan &plan) {
-  llvm::MapVector<PerDevice, Traffic> terms;
-  for (auto [run, count] : tally.runs)
-    if (auto op = dyn_cast<CollectiveOpInterface>(run.first))
-      if (isCountable(run.second, count))
-        terms[run.second] += trafficPerByte(op) * count.value_or(0);
-  auto [device, total] = findBusiest(terms, sizes.getMesh().getDeviceCount());
-  plan.bytesSent = total.bytes();
-
-  DenseMap<Operation *, std::pair<size_t, Traffic>> seen;
-  for (auto [run, count] : tally.runs) {
-    auto op = dyn_cast<CollectiveOpInterface>(run.first);
-    if (!op)
-      continue;
-    auto [entry, isNew] =
-        seen.try_emplace(op, plan.collectives.size(), Traffic());
-    if (isNew)
-      plan.collectives.push_back(
-          describeCollective(op, sizes, plan.isAtExampleShapes));
-    if (isNew && provenance)
-      plan.details.collectives.push_back(traceCollective(op, *provenance));
-    auto &[index, sent] = entry->second;
-    PlannedCollective &planned = plan.collectives[index];
-    planned.count = planned.count && count
-                        ? llvm::checkedAdd(*planned.count, *count)
-                        : std::nullopt;
-    if (!planned.bytesSent || !isCountable(run.second, count)) {
-      planned.bytesSent = plan.bytesSent = std::nullopt;
-      continue;
-    }
-    sent += trafficPerByte(op) * count.value_or(0) * run.second->on(device);
-    planned.bytesSent = sent.bytes();
-  }
-}
-
-FailureOr<Plan> makePlan(FunctionOpInterface function, Notation notation,
-                         const Provenance *provenance) {
-  FailureOr<Mesh> mesh = Mesh::of(function);
-  if (failed(mesh))
-    return failure();
+Plan makePlan(FunctionOpInterface function, const CostModel &model,
+              Notation notation, const Provenance *provenance,
+              bool isDetailed) {
+  SizeAnalysis sizes(function);
+  const Mesh &mesh = sizes.getMesh();
+  ProgramCost cost = countCosts(model, sizes);
 
   Plan plan;
-  for (StringAttr name : mesh->getAxisNames())
+  for (StringAttr name : mesh.getAxisNames())
     plan.axisNames.push_back(name.str());
-  plan.axisSizes = mesh->getAxisSizes();
-
+  plan.axisSizes = mesh.getAxisSizes();
   plan.isAtExampleShapes = hasExampleShapes(function);
-  Sizes sizes(*mesh);
-  Tally tally = tallyFunction(function, sizes);
   describeSignature(function, sizes, notation, plan);
-  countTraffic(tally, sizes, provenance, plan);
-  plan.contractionFlops = countFlops(tally, *mesh);
-  plan.peakBytes = peakBytes(function, tally);
-  if (tally.isPartial)
-    plan.bytesSent = plan.contractionFlops = std::nullopt;
-  if (provenance) {
-    describeTensors(*provenance, *mesh, notation, plan.details);
-    plan.details.memory = describeMemory(function, *provenance, tally, sizes);
+  for (auto [op, count, communication] : cost.collectives) {
+    plan.collectives.push_back(
+        describeCollective(op, sizes, notation, plan.isAtExampleShapes));
+    plan.collectives.back().count = count;
+    plan.collectives.back().communication = communication;
+    if (int tensor =
+            provenance ? provenance->find(op.getOperation()) : noTensor;
+        tensor != noTensor)
+      plan.collectives.back().phase = provenance->tensors[tensor].phase;
+    if (isDetailed)
+      plan.details.collectives.push_back(traceCollective(op, *provenance));
+  }
+  plan.communication = cost.communication;
+  plan.contractionFlops = cost.contractionFlops;
+  plan.peakBytes = cost.peakBytes;
+  plan.expectedPeakBytes = cost.expectedPeakBytes;
+  plan.seconds = cost.seconds;
+  plan.computeSeconds = cost.computeSeconds;
+  plan.hardware = model.getHardware();
+  if (isDetailed) {
+    describeTensors(*provenance, mesh, notation, plan.details);
+    plan.details.memory = describeMemory(function, *provenance, cost, sizes);
   }
   return plan;
 }

@@ -3,6 +3,7 @@
 #ifndef SERRATE_REPORT_PLAN_H
 #define SERRATE_REPORT_PLAN_H
 
+#include "Cost/ProgramCost.h"
 #include "Report/Details.h"
 #include "serrate/IR/Notation.h"
 
@@ -10,10 +11,8 @@
 
 namespace serrate::report {
 
-class Provenance;
+struct Provenance;
 
-/// Empty where it depends on the inputs. Bytes sent may be a fraction.
-using Figure = std::optional<double>;
 using Shape = std::vector<std::optional<int64_t>>;
 
 /// An argument or a result. A scalar has no dimensions.
@@ -37,11 +36,12 @@ struct PlannedCollective {
   std::vector<std::string> types;
   std::optional<int64_t> count = 0;
   /// Over all `count` times, from the plan's busiest device.
-  Figure bytesSent = 0;
+  Communication communication;
   std::string location;
   std::string reason;
   /// Empty outside any.
   std::string module;
+  Phase phase = Phase::None;
 };
 
 struct Remark {
@@ -60,19 +60,24 @@ struct Plan {
   std::vector<PlannedCollective> collectives;
   /// What the passes said; left to the caller, who ran them.
   std::vector<Remark> remarks;
-  Figure bytesSent;
+  Communication communication;
   Figure contractionFlops;
-  Figure peakBytes;
+  Figure peakBytes, expectedPeakBytes;
+  /// Estimates for `hardware`: of all the time, and of its part that is not
+  /// communication.
+  Figure seconds, computeSeconds;
+  Hardware hardware;
   /// Whether dynamic sizes were taken from `serrate.example_shape`.
   bool isAtExampleShapes = false;
   Details details;
 };
 
-/// Plans a partitioned function that has a body. It is changed while this runs,
-/// and left as it was. With its provenance, the plan has details.
-mlir::FailureOr<Plan> makePlan(mlir::FunctionOpInterface function,
-                               Notation notation,
-                               const Provenance *provenance = nullptr);
+/// Describes a partitioned function that has a body, with the costs that
+/// `model` gives. With its provenance, the plan has phases and can have
+/// details.
+Plan makePlan(mlir::FunctionOpInterface function, const CostModel &model,
+              Notation notation, const Provenance *provenance = nullptr,
+              bool isDetailed = false);
 
 /// `file:line:column`, or else the location's name, or else `unknown`.
 std::string describeLocation(mlir::Location location);

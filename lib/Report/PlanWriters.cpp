@@ -16,14 +16,24 @@ namespace serrate::report {
 /// Longer lists of collectives are followed by their totals by kind.
 static constexpr size_t maxCollectivesWithoutSummary = 8;
 
-/// "1,234,567", with two decimals if it is not whole.
+/// "1,234,567"
 static std::string withCommas(Figure figure) {
   if (!figure)
     return "?";
-  std::string text = formatv(isWhole(*figure) ? "{0:F0}" : "{0:F2}", *figure);
-  for (size_t at = std::min(text.find('.'), text.size()); at > 3; at -= 3)
+  std::string text = formatv("{0:F0}", *figure);
+  for (size_t at = text.size(); at > 3; at -= 3)
     text.insert(at - 3, ",");
   return text;
+}
+
+/// "12.3 ms"
+static std::string timeText(Figure seconds) {
+  if (!seconds)
+    return "?";
+  if (*seconds >= 1 || *seconds == 0)
+    return formatv("{0:F1} s", *seconds);
+  return *seconds >= 1e-3 ? formatv("{0:F1} ms", *seconds * 1e3).str()
+                          : formatv("{0:F1} us", *seconds * 1e6).str();
 }
 
 /// "(1.2 MiB)"; nothing if the number is short enough as it is.
@@ -99,7 +109,7 @@ static void writeCollectives(const Plan &plan, raw_ostream &os) {
   bool hasModules = any_of(plan.collectives, [](const PlannedCollective &each) {
     return !each.module.empty();
   });
-  std::vector<Table::Column> columns = {
+  std::vector<Table::TextColumn> columns = {
       {"#", true},     {"collective"},       {"axes"},    {"result"},
       {"times", true}, {"bytes sent", true}, {"location"}};
   if (hasModules)
@@ -113,7 +123,7 @@ static void writeCollectives(const Plan &plan, raw_ostream &os) {
                                       axesText(each),
                                       resultText(each),
                                       each.count ? itostr(*each.count) : "?",
-                                      withCommas(each.bytesSent),
+                                      withCommas(each.communication.bytesSent),
                                       printable(each.location)};
     if (hasModules)
       cells.insert(cells.end() - 1, printable(each.module));
@@ -140,20 +150,47 @@ static void writeRemarks(const Plan &plan, raw_ostream &os) {
 static void writeSummary(const Plan &plan, raw_ostream &os) {
   struct Total {
     size_t ops = 0;
-    Figure bytes = 0;
+    Communication communication;
   };
   std::map<std::pair<std::string, std::string>, Total> totals;
   for (const PlannedCollective &each : plan.collectives) {
-    auto &[ops, bytes] = totals[{each.kind, axesText(each)}];
+    auto &[ops, communication] = totals[{each.kind, axesText(each)}];
     ++ops;
-    bytes = bytes && each.bytesSent ? Figure(*bytes + *each.bytesSent)
-                                    : std::nullopt;
+    communication += each.communication;
   }
   Table table({{"collective"}, {"axes"}, {"ops", true}, {"bytes sent", true}});
   for (const auto &[key, total] : totals)
-    table.addRow(
-        {key.first, key.second, utostr(total.ops), withCommas(total.bytes)});
+    table.addRow({key.first, key.second, utostr(total.ops),
+                  withCommas(total.communication.bytesSent)});
   table.print(os);
+}
+
+static void writeTotals(const Plan &plan, raw_ostream &os) {
+  auto [sent, expected, communicating] = plan.communication;
+  Table totals({{"On the busiest device:"}, {"", true}, {""}});
+  totals.addRow({"  bytes sent", withCommas(sent), rounded(sent, 1024, "iB")});
+  if (!sent && expected)
+    totals.addRow({"    if evenly filled", withCommas(expected),
+                   rounded(expected, 1024, "iB")});
+  totals.addRow({"  contraction flops", withCommas(plan.contractionFlops),
+                 rounded(plan.contractionFlops, 1000, "flop")});
+  totals.addRow({"  peak bytes", withCommas(plan.peakBytes),
+                 rounded(plan.peakBytes, 1024, "iB")});
+  if (plan.expectedPeakBytes != plan.peakBytes)
+    totals.addRow({"    if evenly filled", withCommas(plan.expectedPeakBytes),
+                   rounded(plan.expectedPeakBytes, 1024, "iB")});
+  totals.print(os);
+
+  std::string hardware = printable(plan.hardware.name);
+  os << "\nEstimated time on " << hardware << ": ";
+  if (plan.seconds)
+    os << timeText(plan.seconds) << " (" << timeText(plan.computeSeconds)
+       << " computing, " << timeText(communicating) << " communicating)\n";
+  else
+    os << "depends on the inputs\n";
+  if (plan.peakBytes > plan.hardware.memorySize)
+    os << "The peak is more than the " << withCommas(plan.hardware.memorySize)
+       << " bytes that a device has on " << hardware << ".\n";
 }
 
 void writeText(const Plan &plan, raw_ostream &os) {
@@ -179,15 +216,7 @@ void writeText(const Plan &plan, raw_ostream &os) {
     writeSummary(plan, os << "\n");
 
   writeRemarks(plan, os);
-
-  Table totals({{"On the busiest device:"}, {"", true}, {""}});
-  totals.addRow({"  bytes sent", withCommas(plan.bytesSent),
-                 rounded(plan.bytesSent, 1024, "iB")});
-  totals.addRow({"  contraction flops", withCommas(plan.contractionFlops),
-                 rounded(plan.contractionFlops, 1000, "flop")});
-  totals.addRow({"  peak bytes", withCommas(plan.peakBytes),
-                 rounded(plan.peakBytes, 1024, "iB")});
-  totals.print(os);
+  writeTotals(plan, os);
 }
 
 static json::Value textOrNull(StringRef text) {
@@ -221,10 +250,15 @@ static void writeCollective(const PlannedCollective &collective,
     json.attribute("group_size", collective.groupSize);
     json.attribute("types", toJson(collective.types));
     json.attribute("count", json::toJSON(collective.count));
-    json.attribute("bytes_sent", jsonFigure(collective.bytesSent));
+    json.attribute("bytes_sent",
+                   jsonFigure(collective.communication.bytesSent));
     json.attribute("location", jsonText(collective.location));
     json.attribute("reason", jsonText(collective.reason));
     json.attribute("module", textOrNull(collective.module));
+    json.attribute("phase", textOrNull(getPhaseName(collective.phase)));
+    json.attribute("expected_bytes_sent",
+                   jsonFigure(collective.communication.expectedBytesSent));
+    json.attribute("seconds", json::toJSON(collective.communication.seconds));
   });
 }
 
@@ -232,7 +266,7 @@ void writeJson(const Plan &plan, raw_ostream &os) {
   json::OStream json(os);
   json.object([&] {
     json.attribute("version", jsonVersion);
-    json.attribute("bytes_sent", jsonFigure(plan.bytesSent));
+    json.attribute("bytes_sent", jsonFigure(plan.communication.bytesSent));
     json.attribute("contraction_flops", jsonFigure(plan.contractionFlops));
     json.attribute("peak_bytes", jsonFigure(plan.peakBytes));
     writeMesh(plan.axisNames, plan.axisSizes, json);
@@ -248,6 +282,14 @@ void writeJson(const Plan &plan, raw_ostream &os) {
                                 {"message", jsonText(remark.message)}});
     });
     json.attribute("at_example_shapes", plan.isAtExampleShapes);
+    json.attribute("expected_bytes_sent",
+                   jsonFigure(plan.communication.expectedBytesSent));
+    json.attribute("expected_peak_bytes", jsonFigure(plan.expectedPeakBytes));
+    json.attribute("seconds", json::toJSON(plan.seconds));
+    json.attribute("compute_seconds", json::toJSON(plan.computeSeconds));
+    json.attribute("communication_seconds",
+                   json::toJSON(plan.communication.seconds));
+    json.attribute("hardware", plan.hardware.toJson());
   });
   os << "\n";
 }

@@ -6,5 +6,6 @@ serrate_add_library(SerrateRules
     Linalg.cpp
     Relay.cpp
     Reshape.cpp
+    Sends.cpp
     Slice.cpp
   LINK SerrateAnalysis)

@@ -123,7 +123,19 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
     rule.results.push_back(rule.addParallelFactors(rankOf(op)));
     rule.operands.push_back(rule.results[0]);
     rule.factors[op.getDim()].kind = FactorKind::Shifted;
+    bool mayOverflow = op.getCombiner() == Combiner::Product &&
+                       isa<FloatType>(getElementTypeOrSelf(op.getType()));
+    rule.strategies.push_back({mayOverflow ? relayStrategy : carryStrategy,
+                               {static_cast<unsigned>(op.getDim())}});
     return success();
+  }
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<ScanOp>(base);
+    unsigned sumBits = op.getCombiner() == Combiner::Sum ? 32 : 0;
+    addRunningCosts(candidate, costs, candidate.getSplit(op.getDim()).axes,
+                    op.getInput(), op.getDim(),
+                    candidate.getStrategy() == relayStrategy ? 64 : sumBits);
   }
   bool isLinearIn(Operation *op, ArrayRef<unsigned>) const {
     return cast<ScanOp>(op).getCombiner() == Combiner::Sum;
@@ -132,7 +144,7 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
     auto op = cast<ScanOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
     ArrayRef<Axis> axes = form.getSplit(op.getDim()).axes;
-    if (getGroupSize(axes) == 1) {
+    if (form.getStrategy() == plainStrategyName) {
       form.cloneOp();
       return success();
     }
@@ -142,7 +154,7 @@ struct ScanRule : RuleFor<ScanRule, ScanOp> {
     // The carry has as many digits, and as wide a range, as it has on one
     // device.
     Type element = getElementTypeOrSelf(shard);
-    if (combiner == Combiner::Product && isa<FloatType>(element)) {
+    if (form.getStrategy() == relayStrategy) {
       shard = convertFloats(emit, shard, emit.builder.getF64Type());
       form.setResult(0, relayProducts(shard, op.getDim(), op.getReverse(), form,
                                       emit, axes));

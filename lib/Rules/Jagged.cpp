@@ -247,7 +247,16 @@ struct CumsumRule : RuleFor<CumsumRule, CumsumOp> {
     // An exclusive sum does not end in its total, so it can't stay `local`.
     tensor.local = op.getKind() != CumsumKind::Exclusive;
     rule.results.push_back(tensor);
+    rule.strategies.push_back({carryStrategy, {tensor.dims.back().factors}});
     return success(!op.getBases());
+  }
+
+  void estimateCosts(Operation *op, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    Value input = op->getOperand(0);
+    unsigned last = rankOf(input) - 1;
+    addRunningCosts(candidate, costs, candidate.getSplit(last).axes, input,
+                    last, 0);
   }
 
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {

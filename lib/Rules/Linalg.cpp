@@ -144,6 +144,14 @@ static LogicalResult describeLinalg(LinalgOp op, Rule &rule) {
       tensor.accumulator = reduces;
     }
   }
+  if (reduces && !combiner) {
+    SmallVector<unsigned, 2> loops;
+    op.getReductionDims(loops);
+    // A halo goes with any of these, and with the plain one.
+    if (Selection::match(op))
+      rule.strategies.push_back({mergeStrategy, loops});
+    rule.strategies.push_back({relayStrategy, loops});
+  }
   rule.work = classifyWork(op, reduces);
   if (rule.work == Work::Copy &&
       llvm::any_of(rule.factors, [](const Factor &factor) {
@@ -219,6 +227,45 @@ static Value fetchWindows(LinalgOp op, DeviceForm &form, OpEmitter &emit,
   return reversed.empty() ? window : reverse(emit, window, reversed);
 }
 
+/// The axes of all reduction loops, under a `Candidate` or a `LocalForm`.
+static SmallVector<Axis> getReducedAxes(LinalgOp op, const auto &choice) {
+  SmallVector<unsigned> loops;
+  op.getReductionDims(loops);
+  SmallVector<Axis> axes;
+  for (unsigned loop : loops)
+    llvm::append_range(axes, choice.getSplit(loop).axes);
+  return axes;
+}
+
+static void estimateLinalg(LinalgOp op, const Candidate &candidate,
+                           StrategyCosts &costs) {
+  auto extentOf = [&](unsigned loop) {
+    auto [operand, dim] = findLoopDim(op, loop);
+    return candidate.getShape(operand)[dim];
+  };
+  for (auto [input, map] :
+       llvm::zip(op.getDpsInputs(), op.getIndexingMapsArray())) {
+    for (auto [dim, expr] : llvm::enumerate(map.getResults())) {
+      std::optional<SlidingIndex> index;
+      if (!isa<AffineDimExpr>(expr))
+        index = matchSlidingIndex(expr, op);
+      if (!index)
+        continue;
+      Reach reach{extentOf(index->carrier), index->offset,
+                  static_cast<double>(index->steps[index->carrier])};
+      for (auto [loop, step] : llvm::enumerate(index->steps))
+        if (loop != index->carrier && step != 0)
+          reach.width += static_cast<double>(step * (extentOf(loop) - 1));
+      addWindowCosts(candidate, costs, input, dim, index->carrier, reach);
+    }
+  }
+  if (candidate.getStrategy() != plainStrategyName)
+    for (Value result : op->getResults())
+      addRunningCosts(candidate, costs, getReducedAxes(op, candidate), result,
+                      std::nullopt,
+                      candidate.getStrategy() == relayStrategy ? 32 : 0);
+}
+
 static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
   OpEmitter emit(form.getBuilder(), op.getLoc());
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
@@ -249,16 +296,10 @@ static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
     index.getResult().replaceAllUsesExcept(global, global);
   }
 
-  SmallVector<unsigned> reductions;
-  op.getReductionDims(reductions);
-  SmallVector<Axis> relayed;
-  if (!reductions.empty() && !matchCombiner(op))
-    for (unsigned loop : reductions)
-      llvm::append_range(relayed, form.getSplit(loop).axes);
-  if (getGroupSize(relayed) == 1)
+  if (form.getStrategy() == plainStrategyName)
     return success();
-  std::optional<Selection> selection = Selection::match(op);
-  if (!selection) {
+  SmallVector<Axis> relayed = getReducedAxes(op, form);
+  if (form.getStrategy() == relayStrategy) {
     // One device would keep the running value of a half in f32.
     for (unsigned index = 0; index < local->getNumResults(); ++index)
       if (Type element = getElementTypeOrSelf(local->getResult(index));
@@ -272,8 +313,8 @@ static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
   auto pieces = llvm::map_to_vector(local->getResults(), [&](Value output) {
     return form.gatherPieces(output, relayed);
   });
-  for (auto [index, merged] :
-       llvm::enumerate(selection->merge(emit, pieces, local.getDpsInits())))
+  for (auto [index, merged] : llvm::enumerate(
+           Selection::match(op)->merge(emit, pieces, local.getDpsInits())))
     form.setResult(index, merged);
   return success();
 }
@@ -290,6 +331,10 @@ struct LinalgRule : RuleFor<LinalgRule<Op>, Op> {
   }
   bool keepsTermsFinite(Operation *op, ArrayRef<unsigned> operands) const {
     return isBodyLinearIn(cast<LinalgOp>(op), operands, Scaling::AtMostOne);
+  }
+  void estimateCosts(Operation *op, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    estimateLinalg(cast<LinalgOp>(op), candidate, costs);
   }
   LogicalResult buildLocalForm(Operation *op, LocalForm &form) const {
     return buildLocalLinalg(cast<LinalgOp>(op), DeviceForm::of(form));

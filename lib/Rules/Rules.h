@@ -4,6 +4,7 @@
 #define SERRATE_LIB_RULES_RULES_H
 
 #include "IR/DeviceForm.h"
+#include "Rules/Sends.h"
 
 namespace serrate {
 

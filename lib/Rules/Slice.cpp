@@ -56,6 +56,38 @@ static void describeSlice(Rule &rule, OffsetSizeAndStrideOpInterface op,
   }
 }
 
+/// Adds what moves between a tensor and a slice of it, which is read from the
+/// tensor or, if `inserts`, written into it.
+static void estimateSlice(OffsetSizeAndStrideOpInterface op, Value tensor,
+                          Value slice, bool inserts,
+                          const llvm::SmallBitVector &dropped,
+                          const Candidate &candidate, StrategyCosts &costs) {
+  Rule rule;
+  TensorRule whole, part;
+  describeSlice(rule, op, tensor, dropped, whole, part);
+  unsigned kept = 0;
+  for (auto [dim, inWhole] : llvm::enumerate(whole.dims)) {
+    unsigned inSlice = dropped.test(dim) ? kept : kept++;
+    if (inWhole.factors.empty() ||
+        rule.factors[inWhole.factors[0]].kind != FactorKind::Shifted)
+      continue;
+    std::optional<double> offset;
+    if (!op.isDynamicOffset(dim))
+      offset = op.getStaticOffset(dim);
+    auto stride = static_cast<double>(op.getStaticStride(dim));
+    bool isOne = dropped.test(dim) || !part.dims[inSlice].resized;
+    if (!inserts)
+      addWindowCosts(
+          candidate, costs, tensor, dim, inWhole.factors[0],
+          {isOne ? 1 : candidate.getShape(slice)[inSlice], offset, stride});
+    else if (!isOne)
+      addWindowCosts(candidate, costs, slice, inSlice, inWhole.factors[0],
+                     {candidate.getShape(tensor)[dim],
+                      offset ? -*offset / stride : offset, 1 / stride,
+                      1 / stride});
+  }
+}
+
 /// Windows are clipped, so a slice that is out of bounds must be caught first.
 static void checkBounds(OpEmitter &emit, OpFoldResult offset, OpFoldResult size,
                         OpFoldResult stride, OpFoldResult limit) {
@@ -241,6 +273,13 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
     return !isOffsetSlice(cast<tensor::ExtractSliceOp>(op));
   }
 
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<tensor::ExtractSliceOp>(base);
+    estimateSlice(op, op.getSource(), op, /*inserts=*/false,
+                  op.getDroppedDims(), candidate, costs);
+  }
+
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::ExtractSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
@@ -305,6 +344,13 @@ struct InsertSliceRule : RuleFor<InsertSliceRule, tensor::InsertSliceOp> {
     return operands.size() == 2;
   }
 
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<tensor::InsertSliceOp>(base);
+    estimateSlice(op, op, op.getSource(), /*inserts=*/true, op.getDroppedDims(),
+                  candidate, costs);
+  }
+
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::InsertSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
@@ -356,6 +402,18 @@ struct PadRule : RuleFor<PadRule, tensor::PadOp> {
     return success();
   }
 
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<tensor::PadOp>(base);
+    for (auto [dim, low] : llvm::enumerate(op.getStaticLow())) {
+      Reach reach{candidate.getShape(op)[dim], std::nullopt};
+      if (ShapedType::isStatic(low))
+        reach.offset = -low;
+      if (isPadded(op, dim))
+        addWindowCosts(candidate, costs, op.getSource(), dim, dim, reach);
+    }
+  }
+
   LogicalResult buildLocalForm(Operation *op, LocalForm &localForm) const {
     DeviceForm &form = DeviceForm::of(localForm);
     OpEmitter emit(form.getBuilder(), op->getLoc());
@@ -382,6 +440,17 @@ struct ConcatRule : RuleFor<ConcatRule, tensor::ConcatOp> {
 
   bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
     return operands.size() == op->getNumOperands();
+  }
+
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<tensor::ConcatOp>(base);
+    unsigned dim = op.getDim();
+    Reach reach{candidate.getShape(op)[dim], 0};
+    for (Value input : op.getInputs()) {
+      addWindowCosts(candidate, costs, input, dim, dim, reach);
+      *reach.offset -= static_cast<double>(candidate.getShape(input)[dim]);
+    }
   }
 
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {

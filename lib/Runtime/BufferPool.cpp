@@ -39,6 +39,7 @@ struct alignas(BufferPool::alignment) Block {
   Block *nextFree = nullptr;
   /// Which allocation this is; 0 while the block is free.
   uint64_t serial = 0;
+  size_t requestedBytes = 0;
 
   bool isFree() const { return serial == 0; }
 };
@@ -81,9 +82,9 @@ public:
     unlink(block);
     split(block, size);
     block->serial = ++lastSerial;
-    statistics.liveBytes += block->size;
-    statistics.peakLiveBytes =
-        std::max(statistics.peakLiveBytes, statistics.liveBytes);
+    statistics.liveBytes += block->requestedBytes = bytes;
+    if (statistics.liveBytes > bytesAtRestart + statistics.peakGrowth)
+      statistics.peakGrowth = statistics.liveBytes - bytesAtRestart;
     ASAN_UNPOISON_MEMORY_REGION(block + 1, bytes);
     return block + 1;
   }
@@ -91,7 +92,7 @@ public:
   /// Returns the free block of which `block` has become a part.
   Block *free(Block *block) {
     assert(!block->isFree() && "a block was freed twice");
-    statistics.liveBytes -= block->size;
+    statistics.liveBytes -= block->requestedBytes;
     block->serial = 0;
     ASAN_POISON_MEMORY_REGION(block + 1, block->size - sizeof(Block));
     if (block->after && block->after->isFree()) {
@@ -117,6 +118,7 @@ public:
   }
 
   uint64_t lastSerial = 0;
+  size_t bytesAtRestart = 0;
   Statistics statistics;
 
 private:
@@ -244,4 +246,9 @@ void BufferPool::freeAllSince(uint64_t mark) { heap->freeAllSince(mark); }
 
 const BufferPool::Statistics &BufferPool::getStatistics() const {
   return heap->statistics;
+}
+
+void BufferPool::restartPeak() {
+  heap->bytesAtRestart = heap->statistics.liveBytes;
+  heap->statistics.peakGrowth = 0;
 }

@@ -31,12 +31,15 @@ public:
   void freeAllSince(uint64_t mark);
 
   struct Statistics {
+    /// These two are what was asked for, without headers and alignment.
     size_t liveBytes = 0;
-    size_t peakLiveBytes = 0;
+    /// The most by which `liveBytes` has grown since `restartPeak`.
+    size_t peakGrowth = 0;
     size_t reservedBytes = 0;
     size_t systemAllocations = 0;
   };
   const Statistics &getStatistics() const;
+  void restartPeak();
 
 private:
   class Heap;

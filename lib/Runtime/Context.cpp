@@ -35,6 +35,15 @@ SerrateStatus SerrateContext::checkInterrupt() {
                        : SERRATE_OK;
 }
 
+void SerrateContext::countGemm(const int64_t *descriptor) {
+  double products = 1;
+  for (int64_t side = 0; side < 3; ++side)
+    products *= static_cast<double>(descriptor[side]);
+  for (int64_t dim = 0; dim < descriptor[9]; ++dim)
+    products *= static_cast<double>(descriptor[10 + 4 * dim]);
+  multiplyAdds += products;
+}
+
 const void *serrate_interrupt_flag(const SerrateContext *context) {
   static_assert(sizeof(context->isInterrupted) == 1);
   return &context->isInterrupted;
@@ -70,6 +79,8 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
   context->message.clear();
   context->isErrorLocated = false;
   context->traffic = {};
+  context->multiplyAdds = 0;
+  context->pool.restartPeak();
   context->lastMark = std::chrono::steady_clock::now();
   uint64_t mark = context->pool.mark();
   const auto &gpu = context->cudaState;
@@ -128,6 +139,14 @@ void serrate_set_stream(SerrateContext *context, void *stream) {
 
 double serrate_bytes_sent(const SerrateContext *context) {
   return context->traffic.bytes();
+}
+
+void serrate_count_multiply_adds(SerrateContext *context, int64_t count) {
+  context->multiplyAdds += static_cast<double>(count);
+}
+
+double serrate_contraction_flops(const SerrateContext *context) {
+  return 2 * context->multiplyAdds;
 }
 
 SerrateStatus serrate_fail(SerrateContext *context, SerrateStatus status,

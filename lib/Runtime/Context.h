@@ -60,6 +60,8 @@ struct SERRATE_EXPORT SerrateContext {
   SerrateStatus fail(SerrateStatus failure, std::string why);
   /// Fails the call if `isInterrupted` is set, and returns its status if so.
   SerrateStatus checkInterrupt();
+  /// Adds the products of a gemm with this descriptor to `multiplyAdds`.
+  void countGemm(const int64_t *descriptor);
 
   int64_t deviceIndex = 0;
   int64_t deviceCount = 1;
@@ -88,7 +90,9 @@ struct SERRATE_EXPORT SerrateContext {
   /// code then fail, until it is cleared between two calls.
   std::atomic<bool> isInterrupted = false;
 
+  /// Of the running call, or else of the last one.
   serrate::layout::Traffic traffic;
+  double multiplyAdds = 0;
 
   /// Seconds by op and location, over all calls; see serrate_profile_mark.
   std::map<std::pair<const char *, const char *>, double> profile;

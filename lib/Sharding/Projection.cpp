@@ -109,24 +109,113 @@ bool sharesDimension(const Rule &rule, unsigned factor) {
 /// operand does. A scan is such an op: it sends only totals, so any cut will
 /// do.
 static bool runsThroughAllTensors(const Rule &rule, unsigned factor) {
-  auto hasFactor = [&](const TensorRule &tensor) {
+  auto hasAlone = [&](const TensorRule &tensor) {
     return llvm::is_contained(tensor.dims, DimRule(factor));
   };
-  return !rule.results.empty() && llvm::all_of(rule.operands, hasFactor) &&
-         llvm::all_of(rule.results, hasFactor);
+  return !rule.results.empty() && llvm::all_of(rule.operands, hasAlone) &&
+         llvm::all_of(rule.results, hasAlone);
+}
+
+static bool isResized(const Rule &rule, unsigned factor) {
+  return llvm::any_of(rule.operands, [&](const TensorRule &tensor) {
+    return llvm::any_of(tensor.dims, [&](const DimRule &dim) {
+      return dim.resized && dim.factors[0] == factor;
+    });
+  });
 }
 
 /// Windows and merged dimensions follow chunks, and no other cut.
 static bool takesJaggedCut(const Rule &rule, unsigned factor) {
-  auto isResized = [&](const DimRule &dim) {
-    return dim.resized && dim.factors[0] == factor;
-  };
   return (rule.factors[factor].kind != FactorKind::Shifted ||
           runsThroughAllTensors(rule, factor)) &&
-         !sharesDimension(rule, factor) &&
-         llvm::none_of(rule.operands, [&](const TensorRule &tensor) {
-           return llvm::any_of(tensor.dims, isResized);
-         });
+         !sharesDimension(rule, factor) && !isResized(rule, factor);
+}
+
+bool crossesShards(const Rule &rule, unsigned factor, const Split &split) {
+  auto [kind, combiner, size, even] = rule.factors[factor];
+  if (split.isWhole())
+    return false;
+  return kind == FactorKind::Shifted ||
+         (kind == FactorKind::Reduced && isResized(rule, factor)) ||
+         ((ShapedType::isDynamic(size) ||
+           size % getGroupSize(split.axes) != 0) &&
+          sharesDimension(rule, factor));
+}
+
+bool shareAxes(const Split &a, const Split &b) {
+  return llvm::any_of(a.axes, [&](Axis axis) {
+    return llvm::any_of(b.axes,
+                        [&](Axis other) { return axis.conflictsWith(other); });
+  });
+}
+
+static bool lists(const Strategy *strategy, unsigned factor) {
+  return strategy && llvm::is_contained(strategy->factors, factor);
+}
+
+bool mayShareAxes(const Rule &rule, const Strategy *strategy, unsigned a,
+                  unsigned b) {
+  if (lists(strategy, a) == lists(strategy, b) || !strategy->sharesAxes)
+    return false;
+  // An axis can't both split a result and be pending in it.
+  if (lists(strategy, b))
+    std::swap(a, b);
+  if (rule.factors[b].kind == FactorKind::Reduced &&
+      rule.factors[a].kind != FactorKind::Reduced)
+    return false;
+  return llvm::none_of(
+      llvm::concat<const TensorRule>(rule.operands, rule.results),
+      [&](const TensorRule &tensor) {
+        return hasFactor(tensor, a) && hasFactor(tensor, b);
+      });
+}
+
+bool fits(const Rule &rule, const Strategy *strategy,
+          const Sharding &assignment) {
+  bool isUsed = !strategy;
+  for (auto [factor, split] : llvm::enumerate(assignment.dims)) {
+    if (split.isWhole())
+      continue;
+    isUsed |= lists(strategy, factor);
+    if (rule.factors[factor].kind != FactorKind::Reduced &&
+        !lists(strategy, factor) &&
+        llvm::any_of(rule.strategies, [&](const Strategy &other) {
+          return lists(&other, factor);
+        }))
+      return false;
+    for (unsigned earlier = 0; earlier < factor; ++earlier)
+      if (shareAxes(split, assignment.dims[earlier]) &&
+          !mayShareAxes(rule, strategy, earlier, factor))
+        return false;
+  }
+  return isUsed;
+}
+
+bool isLegal(const Rule &rule, const Sharding &assignment) {
+  if (assignment.dims.size() != rule.factors.size())
+    return false;
+  for (auto [factor, split] : llvm::enumerate(assignment.dims)) {
+    auto isInTensor = [&](const TensorRule &tensor) {
+      return hasFactor(tensor, factor);
+    };
+    if (!split.isWhole() && (rule.factors[factor].kind == FactorKind::Whole ||
+                             (split.rows && !takesJaggedCut(rule, factor)) ||
+                             (llvm::none_of(rule.operands, isInTensor) &&
+                              llvm::none_of(rule.results, isInTensor))))
+      return false;
+  }
+  Sharding legal = assignment;
+  legalize(rule, legal);
+  return legal == assignment;
+}
+
+Sharding dropResolved(const Rule &rule, const Strategy *strategy,
+                      Sharding assignment) {
+  for (auto [factor, split] : llvm::enumerate(assignment.dims))
+    if (lists(strategy, factor) &&
+        rule.factors[factor].kind == FactorKind::Reduced)
+      split = {};
+  return assignment;
 }
 
 Sharding project(const Rule &rule, const TensorRule &tensor,

@@ -26,6 +26,33 @@ void legalize(const Rule &rule, Sharding &assignment);
 /// Whether some dimension has several factors, and this is one of them.
 bool sharesDimension(const Rule &rule, unsigned factor);
 
+/// Whether, with a factor split so, a device reads entries that others hold:
+/// through a window, or in a reshape whose pieces are uneven.
+bool crossesShards(const Rule &rule, unsigned factor, const Split &split);
+
+// Below, a null strategy is the plain one.
+
+inline llvm::StringRef nameOf(const Strategy *strategy) {
+  return strategy ? strategy->name : plainStrategyName;
+}
+
+/// Whether the two splits can't be independent of each other.
+bool shareAxes(const Split &a, const Split &b);
+bool mayShareAxes(const Rule &rule, const Strategy *strategy, unsigned a,
+                  unsigned b);
+
+/// Whether the strategy can run an assignment that is legal for its rule.
+bool fits(const Rule &rule, const Strategy *strategy,
+          const Sharding &assignment);
+
+/// Whether an assignment from outside is one that the rule allows.
+bool isLegal(const Rule &rule, const Sharding &assignment);
+
+/// What to apply to a result: the assignment without the reduced factors that
+/// the strategy resolves itself.
+Sharding dropResolved(const Rule &rule, const Strategy *strategy,
+                      Sharding assignment);
+
 /// The name of the cut of an operand's rows, which are cut by `within`.
 using CutNamer = llvm::function_ref<mlir::StringAttr(unsigned operand,
                                                      mlir::StringAttr within)>;

@@ -3,5 +3,6 @@ serrate_add_library(SerrateSource
     EntryChoice.cpp
     Planner.cpp
     Progress.cpp
+    ProvenanceTracker.cpp
     Source.cpp
   LINK SerratePipeline SerrateReport SerrateSupport)

@@ -16,16 +16,16 @@ LogicalResult Planner::recordStages() {
   FailureOr<func::FuncOp> main = findEntry(module);
   if (failed(main))
     return failure();
-  provenance.noteAnnotations(*main);
+  tracker.noteAnnotations(*main);
   if (failed(runStages(module, /*count=*/3)))
     return failure();
 
   FailureOr<Mesh> mesh = Mesh::of(*main);
   if (failed(mesh))
     return failure();
-  provenance.record(*main, *mesh, getStage(module) == "partitioned");
+  tracker.record(*main, *mesh, getStage(module) == "partitioned");
   LogicalResult partitioned = partitionModule(module);
-  provenance.finish(*main);
+  tracker.finish(*main);
   return partitioned;
 }
 
@@ -47,11 +47,18 @@ FailureOr<report::Plan> Planner::plan(const PlanOptions &options) {
   if (failed(partition()))
     return failure();
   Progress::setStage("Counting bytes");
-  FailureOr<report::Plan> plan =
-      report::makePlan(*findEntry(module), options.notation,
-                       options.isDetailed ? &provenance : nullptr);
-  if (succeeded(plan))
-    plan->remarks = remarks;
+  func::FuncOp main = *findEntry(module);
+  Mesh mesh = *Mesh::of(main);
+  FailureOr<CostModel> model = CostModel::of(main, mesh);
+  if (failed(model))
+    return failure();
+  if (model->isForHost() && options.measureHost)
+    model->setHardware(
+        options.measureHost(model->getHardware(), mesh.getDeviceCount()));
+  report::Plan plan =
+      report::makePlan(main, *model, options.notation, &tracker.getProvenance(),
+                       options.isDetailed);
+  plan.remarks = remarks;
   return plan;
 }
 

@@ -4,7 +4,7 @@
 #define SERRATE_LIB_SOURCE_PLANNER_H
 
 #include "Report/Plan.h"
-#include "Report/Provenance.h"
+#include "Source/ProvenanceTracker.h"
 
 namespace serrate {
 
@@ -12,6 +12,8 @@ struct PlanOptions {
   Notation notation = Notation::DTensor;
   /// Whether to fill `Plan::details`, which only the picture needs.
   bool isDetailed = false;
+  /// Gives the `host` hardware, for so many devices, this machine's figures.
+  Hardware (*measureHost)(Hardware fixed, int64_t devices) = nullptr;
 };
 
 /// Partitions a module in place, and keeps what a plan needs of the earlier
@@ -33,7 +35,7 @@ private:
   mlir::ModuleOp module;
   std::optional<mlir::LogicalResult> outcome;
   std::vector<report::Remark> remarks;
-  report::Provenance provenance;
+  ProvenanceTracker tracker;
 };
 
 } // namespace serrate

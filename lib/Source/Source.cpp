@@ -80,7 +80,8 @@ LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
   if (Operation *op = findDeepOp(*module))
     return emitError(op->getLoc())
            << "regions nest more than " << maxNesting << " deep";
-  if (failed(refuseForeignAnnotations(*module)) || failed(verify(*module)))
+  if (failed(refuseForeignAnnotations(OpList(*module))) ||
+      failed(verify(*module)))
     return failure();
   // Conversions such as TOSA's leave constants of their own dialect behind.
   module->walk([](Operation *op) {

@@ -56,7 +56,8 @@ struct ConvertNotationsPass
     : impl::ConvertNotationsPassBase<ConvertNotationsPass> {
   LogicalResult rewrite() override {
     // A printed rule would go stale once a later step has changed its op.
-    for (Operation *op : findAll([](OperationName) { return true; }))
+    bool hasRules = getAnalysis<OpList>().mayHaveAttribute(ruleAttrName);
+    for (Operation *op : findAll([&](OperationName) { return hasRules; }))
       if (op->getDiscardableAttr(ruleAttrName) && !getDeclaredRule(op))
         op->removeDiscardableAttr(ruleAttrName);
     bool anyHidden = false;

@@ -1,6 +1,7 @@
 //===- InferShapesPass.cpp - Refining types from shapes alone -------------===//
 
 #include "Analysis/SizeAnalysis.h"
+#include "IR/OpList.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -95,7 +96,8 @@ public:
       : function(function), builder(function.getContext()), isCalled(isCalled) {
   }
 
-  LogicalResult run() {
+  /// Clears `isAllStatic` if there is any op to refine.
+  LogicalResult run(bool &isAllStatic) {
     SmallVector<Operation *> dynamicOps;
     function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
       bool hasStaticResults = llvm::all_of(op->getResultTypes(), isStatic);
@@ -109,6 +111,7 @@ public:
       rankArguments();
     if (dynamicOps.empty())
       return success();
+    isAllStatic = false;
     for (Operation *op : dynamicOps)
       if (failed(inferForward(op)))
         return failure();
@@ -307,12 +310,15 @@ struct InferShapesPass : impl::InferShapesPassBase<InferShapesPass> {
     ModuleOp module = getOperation();
     if (failed(refusePartitioned(module)))
       return signalPassFailure();
-    DenseSet<StringAttr> called = findCalledFunctions(module);
+    auto called = getAnalysis<OpList>().findCalledFunctions(module);
+    bool isAllStatic = true;
     for (auto function : module.getOps<func::FuncOp>())
       if (!function.isExternal() &&
-          failed(
-              Refiner(function, called.contains(function.getNameAttr())).run()))
+          failed(Refiner(function, called.contains(function.getNameAttr()))
+                     .run(isAllStatic)))
         return signalPassFailure();
+    if (isAllStatic)
+      markAnalysesPreserved<OpList>();
     setStage(module, "inferred");
   }
 };

@@ -123,7 +123,8 @@ public:
     for (FuncOp function : llvm::make_early_inc_range(module.getOps<FuncOp>()))
       if (!function.isExternal() && !isKept.contains(function))
         function.erase();
-    DenseSet<StringAttr> stillCalled = findCalledFunctions(module);
+    DenseSet<StringAttr> stillCalled =
+        OpList(module).findCalledFunctions(module);
     for (FuncOp function : kept)
       if (stillCalled.contains(function.getNameAttr()))
         moveAnnotationsInside(function);
@@ -195,12 +196,8 @@ private:
 
 struct InlineCallsPass : impl::InlineCallsPassBase<InlineCallsPass> {
   LogicalResult rewrite() override {
-    size_t calls = findAll(isNameOf<CallOp>).size();
-    // With other functions, a scalar body may call one too.
-    if (calls == 0)
-      calls = llvm::hasSingleElement(getOperation().getOps<FuncOp>())
-                  ? 0
-                  : findCalledFunctions(getOperation()).size();
+    size_t calls =
+        getAnalysis<OpList>().findCalledFunctions(getOperation()).size();
     noteChanges(calls);
     return calls == 0 ? success() : CallInliner(getOperation()).run();
   }

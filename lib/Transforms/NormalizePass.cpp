@@ -31,10 +31,11 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
     });
     ModuleOp module = getOperation();
     if (failed(refusePartitioned(module)) ||
-        failed(refuseForeignAnnotations(module)) ||
+        failed(refuseForeignAnnotations(getAnalysis<OpList>())) ||
         failed(runPipeline(steps, module)))
       return signalPassFailure();
     setStage(module, "normalized");
+    markAnalysesPreserved<OpList>();
   }
 };
 

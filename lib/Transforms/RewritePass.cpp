@@ -18,26 +18,6 @@ using namespace mlir;
 namespace serrate {
 namespace {
 
-/// The ops outside scalar bodies, in program order. Each has its name beside
-/// it, so that a search touches only the ops that it finds.
-struct OpList {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OpList)
-
-  explicit OpList(Operation *root) { append(root); }
-
-  void append(Operation *root) {
-    entries.emplace_back(root, root->getName());
-    if (root->getNumRegions() == 0 ||
-        root->hasTrait<DestinationStyleOpInterface::Trait>())
-      return;
-    for (Region &region : root->getRegions())
-      for (Operation &op : region.getOps())
-        append(&op);
-  }
-
-  std::vector<std::pair<Operation *, OperationName>> entries;
-};
-
 struct ErasureListener : RewriterBase::Listener {
   void notifyOperationErased(Operation *op) override { onErase(op); }
 
@@ -72,6 +52,9 @@ RewritePass::buildSteps(ArrayRef<std::unique_ptr<Pass> (*)()> steps) {
 void RewritePass::forEach(NameFilter filter,
                           function_ref<void(Operation *)> visit) {
   auto &list = getAnalysis<OpList>();
+  llvm::BitVector selected = list.select(filter);
+  if (selected.none())
+    return;
   auto old = std::exchange(list.entries, {});
   list.entries.reserve(old.size());
   // A new op may get an erased one's address, so this notes how many entries
@@ -85,7 +68,7 @@ void RewritePass::forEach(NameFilter filter,
   for (auto [op, name] : old) {
     if (erased.contains(op))
       continue;
-    if (filter(name) && isRewritable(op, getOperation())) {
+    if (selected[name] && isRewritable(op, getOperation())) {
       Operation *previous = op->getPrevNode();
       visit(op);
       for (Operation *added = previous ? previous->getNextNode()
@@ -115,9 +98,11 @@ void RewritePass::forEach(NameFilter filter,
 
 SmallVector<Operation *> RewritePass::findAll(NameFilter filter) {
   SmallVector<Operation *> found;
-  for (auto [op, name] : getAnalysis<OpList>().entries)
-    if (filter(name))
-      found.push_back(op);
+  auto &list = getAnalysis<OpList>();
+  if (llvm::BitVector selected = list.select(filter); selected.any())
+    for (auto [op, name] : list.entries)
+      if (selected[name])
+        found.push_back(op);
   return found;
 }
 

@@ -1,8 +1,7 @@
 //===- RewritePass.h - What the rewrites have in common ---------*- C++ -*-===//
 //
-// A model has hundreds of thousands of ops, and each rewrite changes few of
-// them. So the rewrites don't each walk the module. They share one list of its
-// ops, which is an analysis, and `forEach` keeps that list up to date.
+// Each rewrite changes few of a model's ops. So the rewrites don't each walk
+// the module. They share an `OpList`, and `forEach` keeps it up to date.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,6 +9,7 @@
 #define SERRATE_LIB_TRANSFORMS_REWRITEPASS_H
 
 #include "IR/Builders.h"
+#include "IR/OpList.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
 
@@ -55,8 +55,7 @@ protected:
                llvm::function_ref<void(mlir::Operation *)> visit);
   template <typename Op>
   void forEach(llvm::function_ref<void(Op)> visit) {
-    forEach(isNameOf<Op>,
-            [&](mlir::Operation *op) { visit(llvm::cast<Op>(op)); });
+    forEach(isNameOf<Op>, [&](mlir::Operation *op) { visit(Op(op)); });
   }
 
   /// The ops in program order, wherever they are but in a scalar body.

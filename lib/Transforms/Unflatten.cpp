@@ -185,7 +185,7 @@ struct UnflattenPass : impl::UnflattenPassBase<UnflattenPass> {
       if (isReshape(op->getName()))
         replace(op, joinReshapes(op));
       else
-        visit(cast<LinalgOp>(op));
+        visit(LinalgOp(op));
     });
     reflattened.clear();
     return success();

@@ -3,7 +3,9 @@
 #include "Compilation.h"
 
 #include "Execution/Executable.h"
+#include "Execution/HostHardware.h"
 #include "IR/Syntax.h"
+#include "Pipeline/Options.h"
 #include "Report/Html.h"
 #include "Source/Planner.h"
 #include "Source/Progress.h"
@@ -44,6 +46,10 @@ Expected<std::string> python::readSharding(StringRef text,
   if (failed(sharding))
     return llvm::createStringError(cause);
   return llvm::formatv("{0}", Attribute(mesh.toAttr(*sharding))).str();
+}
+
+Expected<std::string> python::readOption(StringRef option) {
+  return resolveOption(option);
 }
 
 struct Compilation::State {
@@ -90,15 +96,22 @@ Compilation::~Compilation() = default;
 
 Expected<std::unique_ptr<Compilation>>
 Compilation::create(StringRef contents, StringRef name,
-                    std::optional<StringRef> entry) {
+                    std::optional<StringRef> entry,
+                    ArrayRef<std::string> options) {
   std::unique_ptr<Compilation> compilation(new Compilation());
   State &state = *compilation->state;
   state.title = llvm::sys::path::filename(name);
-  if (Error error = state.attempt([&] {
+  if (Error error = state.attempt([&]() -> LogicalResult {
         state.source =
             Source::load(llvm::MemoryBuffer::getMemBufferCopy(contents, name),
                          state.diagnosticStream, entry);
-        return state.source ? state.partition() : failure();
+        if (!state.source)
+          return failure();
+        if (Error refused = setOptions(state.source->getModule(), options)) {
+          state.diagnostics = toString(std::move(refused));
+          return failure();
+        }
+        return state.partition();
       }))
     return error;
   return compilation;
@@ -116,7 +129,7 @@ Expected<std::string> Compilation::writePlan(StringRef notationName,
         std::optional<report::Plan> &plan =
             state->plans[{*notation, isPicture}];
         if (!plan)
-          plan = state->planner->plan({*notation, isPicture});
+          plan = state->planner->plan({*notation, isPicture, measureHost});
         if (!plan)
           return failure();
         if (format == PlanFormat::Text)

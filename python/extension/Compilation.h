@@ -20,6 +20,9 @@ llvm::Expected<std::string> readSharding(llvm::StringRef text,
                                          llvm::ArrayRef<int64_t> axisSizes,
                                          std::optional<int64_t> rank);
 
+/// As `serrate::resolveOption`.
+llvm::Expected<std::string> readOption(llvm::StringRef option);
+
 /// A module and its partitioned form. Diagnostics become errors. One caller
 /// uses it at a time.
 class Compilation {
@@ -27,7 +30,8 @@ public:
   /// Reads text or bytecode, which messages call `name`, and partitions it.
   static llvm::Expected<std::unique_ptr<Compilation>>
   create(llvm::StringRef contents, llvm::StringRef name,
-         std::optional<llvm::StringRef> entry);
+         std::optional<llvm::StringRef> entry,
+         llvm::ArrayRef<std::string> options);
   ~Compilation();
 
   llvm::Expected<std::string> writePlan(llvm::StringRef notation,

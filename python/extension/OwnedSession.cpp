@@ -5,6 +5,8 @@
 #include "Failure.h"
 #include "Process.h"
 
+#include "Execution/RunReport.h"
+
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
@@ -62,8 +64,16 @@ OwnedSession::~OwnedSession() {
   session->endThreads();
 }
 
-std::vector<Array> OwnedSession::run(Session::Arguments arguments,
-                                     nb::handle host, nb::handle watch) {
+std::string python::CallFigures::toJson(double compileSeconds) const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  RunReport{*interface, execution, 1, compileSeconds}.writeJson(os);
+  return text;
+}
+
+std::pair<std::vector<Array>, python::CallFigures>
+OwnedSession::run(Session::Arguments arguments, nb::handle host,
+                  nb::handle watch) {
   std::exception_ptr interruption;
   auto shouldStop = [&] {
     nb::gil_scoped_acquire acquired;
@@ -78,13 +88,15 @@ std::vector<Array> OwnedSession::run(Session::Arguments arguments,
     return true;
   };
   HostScope scope(*session, host);
-  llvm::Expected<std::vector<Array>> results = [&] {
+  llvm::Expected<Execution> execution = [&] {
     ReleasedGil released;
     return session->run(arguments, shouldStop);
   }();
-  if (results)
-    return std::move(*results);
-  Failure failure{llvm::toString(results.takeError())};
+  if (execution) {
+    std::vector<Array> results = std::exchange(execution->results, {});
+    return {std::move(results), {interface, std::move(*execution)}};
+  }
+  Failure failure{llvm::toString(execution.takeError())};
   if (interruption)
     std::rethrow_exception(interruption);
   scope.rethrow();

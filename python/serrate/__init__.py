@@ -2,18 +2,20 @@
 
 import importlib
 import importlib.util
-from typing import Any
+from typing import Any, Unpack
 
 from serrate import _native
 from serrate._errors import Error
 from serrate._mesh import Mesh, to_mesh
 from serrate._mlir import from_mlir
 from serrate._native import version as __version__
+from serrate._options import Options, read_options
 from serrate._plan import Plan
 from serrate._program import Program
+from serrate._run import Run
 
 __all__ = ["Error", "Mesh", "Plan", "Program", "__version__", "from_jax", "from_mlir", "from_torch"]
-__all__ += ["register_rule"]
+__all__ += ["Run", "register_rule"]
 
 
 def from_torch(
@@ -24,33 +26,40 @@ def from_torch(
     *,
     kwargs: Any = None,
     dynamic_shapes: Any = None,
+    **options: Unpack[Options],
 ) -> Program:
     """Shards a PyTorch module, a function such as a training step, or an `ExportedProgram`.
 
     `args` and `kwargs` are an example call. `mesh` is a `serrate.Mesh` or a `DeviceMesh`.
     `placements` maps the names of parameters, buffers and arguments, or globs of them, to one
     DTensor placement for each axis of the mesh. The inputs' sizes may vary wherever the model
-    allows, or as `dynamic_shapes` says in `torch.export`'s way.
+    allows, or as `dynamic_shapes` says in `torch.export`'s way. `hardware=` names what the plan's
+    time is estimated for.
     """
     with _native.Progress("Importing from PyTorch"):
         program = _front_end("torch").from_torch(
-            model, args, to_mesh(mesh), placements, kwargs, dynamic_shapes
+            model, args, to_mesh(mesh), placements, kwargs, dynamic_shapes, read_options(options)
         )
     return _watch_for_ranks(program, mesh)
 
 
 def from_jax(
-    function: Any, arguments: Any, mesh: Any, in_specs: Any, out_specs: Any = None
+    function: Any,
+    arguments: Any,
+    mesh: Any,
+    in_specs: Any,
+    out_specs: Any = None,
+    **options: Unpack[Options],
 ) -> Program:
     """Shards a JAX function.
 
     `arguments` is a tuple of pytrees of arrays, or of `jax.ShapeDtypeStruct`s. `in_specs` is a
     prefix of that tuple, and `out_specs` of the result, with a `PartitionSpec` at each leaf, or
-    None to leave the choice to Serrate.
+    None to leave the choice to Serrate. `hardware=` names what the plan's time is estimated for.
     """
     with _native.Progress("Importing from JAX"):
         program = _front_end("jax").from_jax(
-            function, arguments, to_mesh(mesh), in_specs, out_specs
+            function, arguments, to_mesh(mesh), in_specs, out_specs, read_options(options)
         )
     return _watch_for_ranks(program, mesh)
 

@@ -1,6 +1,7 @@
 """The threads that run a program, in a process that may be interrupted, forked or ended."""
 
 import atexit
+import functools
 import os
 import threading
 import time
@@ -26,17 +27,22 @@ class Devices:
         self._start = start
         self._session: _native.Session | None = None
         self._lock = Lock()
+        self._compile_seconds = 0.0
 
     def run(
         self, arguments: list[_native.Argument], host: HostCalls | None
-    ) -> list[_native.Result]:
+    ) -> tuple[list[_native.Result], Callable[[], str]]:
+        """Returns the results, and a function that writes the call's figures as JSON."""
         with self._lock:
             if self._session is None or self._session.is_inherited:
+                start = time.perf_counter()
                 self._session = self._start(arguments)
+                self._compile_seconds += time.perf_counter() - start
             try:
                 _running_threads.add(threading.get_ident())
                 _end_thread_at_exit()
-                return self._session.run(arguments, host, _end_thread_at_exit)
+                results, figures = self._session.run(arguments, host, _end_thread_at_exit)
+                return results, functools.partial(figures.to_json, self._compile_seconds)
             finally:
                 _running_threads.discard(threading.get_ident())
 

@@ -3,21 +3,24 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from serrate._dlpack import to_numpy
 from serrate._imported import Imported
+from serrate._options import Options, read_options
 from serrate._program import Program
 
 
-def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = None) -> Program:
+def from_mlir(
+    source: str | bytes | os.PathLike[str], *, entry: str | None = None, **options: Unpack[Options]
+) -> Program:
     """A program from an annotated module: its text, its bytecode, or the path of a file.
 
     `entry` names the function; by default it is @main, or else the only public one. The program
     takes one array for each of its arguments, and returns a NumPy array, or a tuple of them unless
-    there is exactly one result.
+    there is exactly one result. `hardware=` names what the plan's time is estimated for.
     """
     name = "<text>"
     if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
@@ -36,7 +39,8 @@ def from_mlir(source: str | bytes | os.PathLike[str], *, entry: str | None = Non
         arrays = tuple(map(to_numpy, results))
         return arrays[0] if len(arrays) == 1 else arrays
 
-    program = Program(Imported(source, inputs, outputs, name=name, entry=entry, checks_sizes=False))
+    imported = Imported(source, inputs, outputs, name=name, entry=entry, checks_sizes=False)
+    program = Program(imported, read_options(options))
     program._may_warn_of_copies = True
     function = program._compiler.compilation.describe_entry()
     argument_count = len(program._names)

@@ -25,13 +25,20 @@ class Plan:
     """What `serrate plan` reports: `str(plan)` is its text, and its JSON's fields are attributes.
 
     Figures are for one execution on the busiest device, and None where they depend on the inputs.
+    Seconds are estimates for `hardware`.
     """
 
     __module__ = "serrate"
 
-    bytes_sent: float | None
-    contraction_flops: float | None
-    peak_bytes: float | None
+    bytes_sent: int | None
+    expected_bytes_sent: int | None
+    contraction_flops: int | None
+    peak_bytes: int | None
+    expected_peak_bytes: int | None
+    seconds: float | None
+    compute_seconds: float | None
+    communication_seconds: float | None
+    hardware: Record
     arguments: list[Record]
     results: list[Record]
     collectives: list[Record]

@@ -14,6 +14,7 @@ from serrate._imported import Imported
 from serrate._locks import Lock
 from serrate._plan import Plan
 from serrate._ranks import warn_of_private_copies
+from serrate._run import LastRun, Run
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
 # In order, each by the name of its pass and by what the module then is.
@@ -52,10 +53,12 @@ class Mlir(str):
 class _Compiler:
     """A compilation, for one thread at a time. Plans keep this alive, but no weights or threads."""
 
-    def __init__(self, imported: Imported) -> None:
+    def __init__(self, imported: Imported, options: Sequence[bytes]) -> None:
         text = imported.text if isinstance(imported.text, bytes) else imported.text.encode()
         name, entry = os.fsencode(imported.name), imported.entry
-        self.compilation = interruptibly(lambda: _native.Compilation.create(text, name, entry))
+        self.compilation = interruptibly(
+            lambda: _native.Compilation.create(text, name, entry, *options)
+        )
         self._lock = Lock("a program can't be used from inside its own compiler")
 
     def write_plan(self, notation: str, format: _native.PlanFormat) -> str:
@@ -90,8 +93,8 @@ class Program:
     # The `from_*` functions set this, so that the programs behind the user's one stay quiet.
     _may_warn_of_copies = False
 
-    def __init__(self, imported: Imported) -> None:
-        self._compiler = _Compiler(imported)
+    def __init__(self, imported: Imported, options: Sequence[bytes] = ()) -> None:
+        self._compiler, self._options = _Compiler(imported, options), options
         self._names = self._compiler.compilation.argument_names()
         self._inputs, self._outputs = imported.inputs, imported.outputs
         self._notation, self._host_ops = imported.notation, imported.host_ops
@@ -101,6 +104,7 @@ class Program:
             else functools.lru_cache(maxsize=1024)(self._compiler.check_shapes)
         )
         self._devices = Devices(self._compiler.start_session)
+        self._last_run = LastRun()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._warn_of_private_copies()
@@ -109,7 +113,13 @@ class Program:
         if self._check_shapes:
             self._check_shapes(tuple(tuple(argument.shape) for argument in arguments))
         host = HostCalls(self._host_ops) if self._host_ops else None
-        return self._outputs(self._devices.run(arguments, host))
+        results, self._last_run.write_json = self._devices.run(arguments, host)
+        return self._outputs(results)
+
+    @property
+    def last_run(self) -> Run | None:
+        """The bytes, flops, memory and time of the last call that succeeded, if one has."""
+        return self._last_run.get()
 
     def _warn_of_private_copies(self) -> None:
         if self._may_warn_of_copies and warn_of_private_copies():

@@ -79,8 +79,13 @@ def check_work(plan, xla):
 
 def check_small(program, arrays, xla, limit, by_the_data):
     reference = ["--inputs", arrays, "--expect", arrays] if arrays else ["--check"]
-    sent = serrate("run", program, *reference)["bytes_sent"]
-    plan = serrate("plan", program)
+    run = serrate("run", program, *reference)
+    sent, plan = run["bytes_sent"], serrate("plan", program)
+    if plan["peak_bytes"] < run["peak_bytes"]:
+        raise Failure(f"plan says a peak of {plan['peak_bytes']}, but run {run['peak_bytes']}")
+    # A plan counts the flops of jagged shards as if they were evenly filled.
+    if not run["tokens"] and plan["contraction_flops"] != run["contraction_flops"]:
+        raise Failure(f"plan and run count other flops: {run['contraction_flops']} were executed")
     if sent > byte_limit(limit, xla):
         raise Failure(f"{program} sends {sent} bytes, over the limit of {byte_limit(limit, xla)}")
     least, most = planned_bytes(plan, by_the_data)

@@ -51,7 +51,8 @@ def check_run(program, scratch):
         json.loads(output_of("serrate", "run", program, *reference, "--json", "--target", target))
         for target in ("cpu", "cuda")
     )
-    assert on_gpu["bytes_sent"] == on_cpu["bytes_sent"]
+    for figure in ("bytes_sent", "contraction_flops"):
+        assert on_gpu[figure] == on_cpu[figure], figure
 
     lowered = output_of("serrate-opt", "--serrate-spmd", "--serrate-lower=target=cuda", program)
     waits = lowered.count("call @serrate_cuda_copy_to_host")

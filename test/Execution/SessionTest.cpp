@@ -152,7 +152,7 @@ TEST(Session, ReadsAnyStridesWhateverItWasCompiledFor) {
     std::unique_ptr<Session> session = start(text, {&x, &example});
     ASSERT_TRUE(session);
     for (const StridedArray &w : weights) {
-      std::vector<Array> results = cantFail(session->run({&x, &w}));
+      std::vector<Array> results = cantFail(session->run({&x, &w})).results;
       int64_t columns = w.type.shape[1];
       ASSERT_EQ(results[1].size(), 4 * columns);
       for (int64_t i = 0; i < 4 * columns; ++i)
@@ -202,7 +202,7 @@ TEST(Session, StopsWhenItIsAskedTo) {
   EXPECT_EQ(asked, 2);
 
   memory[1] = 4.5;
-  Array counts = cantFail(session->run(&ends))[0];
+  Array counts = cantFail(session->run(&ends)).results[0];
   EXPECT_EQ(counts.getNumber(0), 3);
   EXPECT_EQ(counts.getNumber(1), 5);
 }

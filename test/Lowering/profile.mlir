@@ -6,7 +6,7 @@
 // JSON: "profile": [
 // PLAIN-NOT: "profile"
 // The argument, and one buffer with its header.
-// PLAIN: "peak_bytes": 32832,
+// PLAIN: "peak_bytes": 32768,
 // PLAIN-NOT: "profile"
 func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %zeros = arith.constant dense<0.0> : tensor<64x64xf32>

@@ -74,6 +74,14 @@ func.func @no_rule(%a: tensor<8x4xf32> {serrate.sharding = #rows}) -> tensor<8x4
   return %0 : tensor<8x4xi32>
 }
 
+// A device's bytes are 3/4 of 5.
+// CHECK-LABEL: @remarks_have_whole_bytes
+func.func @remarks_have_whole_bytes(%a: tensor<5x1xi8> {serrate.sharding = #rows}) -> tensor<5x1xui8> {
+  // expected-remark @below {{each device sends 4 bytes for them}}
+  %0 = tensor.bitcast %a : tensor<5x1xi8> to tensor<5x1xui8>
+  return %0 : tensor<5x1xui8>
+}
+
 // The result's split moves up to the argument, and the check of that follows.
 // CHECK-LABEL: @checks_follow
 // CHECK-SAME: %arg0: tensor<8xi1> {serrate.sharding = #serrate.sharding<@mesh, [{x}]>

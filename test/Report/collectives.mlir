@@ -3,17 +3,17 @@
 
 // RUN: serrate plan %t/formulas.mlir | FileCheck %s --check-prefix=FORMULAS
 // FORMULAS:      6 devices: x = 2, y = 3
-// FORMULAS:      1 all_reduce {y} 2 tensors 1 389.33 {{.*}}formulas.mlir:5:
+// FORMULAS:      1 all_reduce {y} 2 tensors 1 389 {{.*}}formulas.mlir:5:
 // FORMULAS-NEXT:   the sum is pending
 // FORMULAS-NEXT: 2 all_gather {x} 12x12xf32 1 288
 // FORMULAS-NEXT:   a "quoted"
 // FORMULAS-NEXT: 3 reduce_scatter {x, y} 1x12xf32 1 240
 // FORMULAS-NEXT: 4 all_to_all {y} 18x4xf32 1 192
-// FORMULAS:      bytes sent 1,109.33
+// FORMULAS:      bytes sent 1,109
 
 // RUN: serrate plan %t/formulas.mlir --json | %python -m json.tool | FileCheck %s --check-prefix=JSON
 // JSON:      "version": 1,
-// JSON-NEXT: "bytes_sent": 1109.33333333333
+// JSON-NEXT: "bytes_sent": 1109,
 // JSON-NEXT: "contraction_flops": 0,
 // JSON:      "kind": "all_gather",
 // JSON-NEXT: "axes": [
@@ -66,7 +66,8 @@ module attributes {serrate.stage = "partitioned"} {
 // EXCHANGE: 1 exchange {x} 6x16xf32 1 128
 // EXCHANGE: 2 exchange {x} ?x16xf32 1 ?
 // EXCHANGE: bytes sent ? depends on the inputs
-// EXCHANGE: peak bytes 672
+// EXCHANGE: peak bytes 1,312
+// EXCHANGE-NEXT: if evenly filled 672
 // NULL: {"version":1,"bytes_sent":null,
 
 //--- exchange.mlir

@@ -77,7 +77,8 @@ module attributes {serrate.stage = "partitioned"} {
 // UNKNOWN-NEXT: 3 all_reduce {x} 4xf32 ? ?
 // UNKNOWN:      bytes sent ?
 // UNKNOWN-NEXT: contraction flops 0
-// UNKNOWN-NEXT: peak bytes 32
+// The argument, the result, and room for the terms of both devices.
+// UNKNOWN-NEXT: peak bytes 64
 
 //--- unknown.mlir
 module attributes {serrate.stage = "partitioned"} {

@@ -10,10 +10,10 @@
 // CHECK: 1 all_reduce {model} 4x5xf32 1 80
 // CHECK: bytes sent 80
 // CHECK: contraction flops 120
-// CHECK: peak bytes 268
+// CHECK: peak bytes 348
 // SAME: bytes sent 80
 // SAME: contraction flops 120
-// SAME: peak bytes 268
+// SAME: peak bytes 348
 
 // RUN: %python -c "import numpy as n; n.savez(r'%t/in.npz', arg0=n.ones((7, 6), 'f'), arg1=n.ones((6, 5), 'f'))"
 // RUN: serrate run %t/dynamic.mlir --inputs %t/in.npz --json | FileCheck %s --check-prefix=RUNS

@@ -1,7 +1,7 @@
 // RUN: split-file %s %t
 
 // A matmul of 2*3*4 and a convolution of 6*3 multiply-adds. A sum, a scaled sum, a maximum of
-// products and an elementwise multiply-add are not contractions.
+// products and an elementwise multiply-add are not contractions, and what is unused never runs.
 // RUN: serrate plan %t/kinds.mlir | FileCheck %s --check-prefix=KINDS
 // KINDS: contraction flops 84{{$}}
 
@@ -10,7 +10,8 @@
 #all = affine_map<(i) -> ()>
 module attributes {serrate.stage = "partitioned"} {
   func.func @main(%a: tensor<2x3xi8>, %b: tensor<3x4xi8>, %c: tensor<2x4xi32>, %s: tensor<f32>,
-                  %signal: tensor<8xf32>, %taps: tensor<3xf32>, %v: tensor<6xf32>, %scale: f32) {
+                  %signal: tensor<8xf32>, %taps: tensor<3xf32>, %v: tensor<6xf32>, %scale: f32)
+      -> (tensor<2x4xi32>, tensor<6xf32>, tensor<f32>, tensor<f32>, tensor<f32>, tensor<6xf32>) {
     %0 = linalg.matmul ins(%a, %b : tensor<2x3xi8>, tensor<3x4xi8>)
                        outs(%c : tensor<2x4xi32>) -> tensor<2x4xi32>
     %1 = linalg.conv_1d ins(%signal, %taps : tensor<8xf32>, tensor<3xf32>)
@@ -37,7 +38,9 @@ module attributes {serrate.stage = "partitioned"} {
       %next = arith.addf %y, %product : f32
       linalg.yield %next : f32
     } -> tensor<6xf32>
-    return
+    %unused = linalg.dot ins(%v, %v : tensor<6xf32>, tensor<6xf32>) outs(%s : tensor<f32>) -> tensor<f32>
+    return %0, %1, %2, %3, %4, %5
+        : tensor<2x4xi32>, tensor<6xf32>, tensor<f32>, tensor<f32>, tensor<f32>, tensor<6xf32>
   }
 }
 
@@ -51,7 +54,7 @@ module attributes {serrate.stage = "partitioned"} {
   serrate.mesh @mesh <x = 3>
   func.func @main(%a: tensor<?x2xf32> {serrate.global_type = tensor<10x2xf32>,
                                        serrate.sharding = #serrate.sharding<@mesh, [{x}, {}]>},
-                  %s: tensor<f32>, %zero: f32) {
+                  %s: tensor<f32>, %zero: f32) -> tensor<f32> {
     %c0 = arith.constant 0 : index
     %c2 = arith.constant 2 : index
     %x = serrate.coordinate on @mesh {x}
@@ -66,7 +69,7 @@ module attributes {serrate.stage = "partitioned"} {
     %other = tensor.empty(%length) : tensor<?xf32>
     %dot = linalg.dot ins(%other, %other : tensor<?xf32>, tensor<?xf32>)
                       outs(%s : tensor<f32>) -> tensor<f32>
-    return
+    return %dot : tensor<f32>
   }
 }
 

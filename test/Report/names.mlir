@@ -15,7 +15,7 @@
 // RUN: serrate plan %t.short.mlir --json > %t.json
 // RUN: FileCheck %s --check-prefix=JSON < %t.json
 // JSON:      "local_shape":[4,6],"name":"input_ids"}
-// JSON-SAME: "location":"/src/model.py:21","reason":"{{[^"]*}}","module":"layers.0.down"}
+// JSON-SAME: "location":"/src/model.py:21","reason":"{{[^"]*}}","module":"layers.0.down",
 
 // The names pass from stage to stage, as text and as bytecode.
 // RUN: serrate-opt --serrate-normalize --serrate-infer-shapes --mlir-print-debuginfo %t.short.mlir \

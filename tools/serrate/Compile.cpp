@@ -3,6 +3,7 @@
 #include "Execution/Executable.h"
 #include "Execution/SharedLibrary.h"
 #include "IR/HostOp.h"
+#include "SharedFlags.h"
 #include "Source/Progress.h"
 #include "Source/Source.h"
 #include "TargetOption.h"
@@ -36,6 +37,7 @@ static cl::opt<std::string>
     name("name", cl::sub(command), cl::value_desc("NAME"),
          cl::desc("The library exports NAME_program (default: from -o)"));
 static cl::opt<std::string> entry = cli::makeEntryOption(command);
+static cli::SharedFlags sharedFlags(command);
 static cl::opt<Target> target = cli::makeTargetOption(command);
 static cl::opt<std::string>
     cpu("cpu", cl::sub(command), cl::value_desc("NAME"),
@@ -69,6 +71,10 @@ static int compileLibrary() {
       Source::load(path, Progress::errs(), cli::getIfGiven(entry));
   if (!source)
     return 1;
+  if (llvm::Error error = sharedFlags.applyTo(source->getModule())) {
+    progress.reset();
+    return cli::reportError(toString(std::move(error)));
+  }
   auto refuseOpaque = [](func::CallOp call) -> WalkResult {
     if (!getHostOpNumber(call))
       return WalkResult::advance();

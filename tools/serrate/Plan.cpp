@@ -1,14 +1,17 @@
 //===- Plan.cpp - `serrate plan` ------------------------------------------===//
 
 #include "Arrays/Array.h"
+#include "Execution/HostHardware.h"
 #include "NotationOption.h"
 #include "Report/Html.h"
+#include "SharedFlags.h"
 #include "Source/Planner.h"
 #include "Source/Progress.h"
 #include "Source/Source.h"
 #include "Support/Files.h"
 
 #include "llvm/Support/Path.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace serrate;
@@ -31,6 +34,7 @@ static cli::Command command(
 static cl::list<std::string> words(cl::Positional, cl::sub(command),
                                    cl::desc("FILE"));
 static cl::opt<std::string> entry = cli::makeEntryOption(command);
+static cli::SharedFlags sharedFlags(command);
 static cl::opt<Notation> notation = cli::makeNotationOption(command);
 static cl::opt<bool> asJson("json", cl::sub(command),
                             cl::desc("Print one JSON object"));
@@ -143,10 +147,17 @@ static FailureOr<report::Plan> makePlan(const Files &files,
       Source::load(files.program, Progress::errs(), cli::getIfGiven(entry));
   if (!source)
     return failure();
+  if (Error error = sharedFlags.applyTo(source->getModule())) {
+    llvm::WithColor::error(Progress::errs(), "serrate")
+        << toString(std::move(error)) << "\n";
+    return failure();
+  }
   title = files.program == "-" ? describeFunction(source->getEntry())
                                : llvm::sys::path::filename(files.program).str();
   return Planner(source->getModule())
-      .plan({.notation = notation, .isDetailed = !files.page.empty()});
+      .plan({.notation = notation,
+             .isDetailed = !files.page.empty(),
+             .measureHost = measureHost});
 }
 
 static int showPlan() {

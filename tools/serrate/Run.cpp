@@ -3,6 +3,7 @@
 #include "Arrays/ArrayFile.h"
 #include "Check/SeededInputs.h"
 #include "Execution/RunReport.h"
+#include "SharedFlags.h"
 #include "Source/Progress.h"
 #include "Source/Source.h"
 #include "Support/Files.h"
@@ -41,6 +42,7 @@ enum class Transport : uint8_t { Threads, Mpi };
 static cl::opt<std::string> path(cl::Positional, cl::sub(command),
                                  cl::desc("FILE"));
 static cl::opt<std::string> entry = cli::makeEntryOption(command);
+static cli::SharedFlags sharedFlags(command);
 static cl::opt<std::string> inputsPath("inputs", cl::sub(command),
                                        cl::value_desc("FILE"),
                                        cl::desc("Read the arguments"));
@@ -137,6 +139,8 @@ public:
     source = Source::load(path, diagnostics, cli::getIfGiven(entry));
     if (!source)
       return diagnosed();
+    if (Error error = sharedFlags.applyTo(source->getModule()))
+      return error;
     FailureOr<func::FuncOp> main = findMain(source->getModule());
     if (failed(main))
       return diagnosed();

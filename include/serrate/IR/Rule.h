@@ -12,6 +12,16 @@
 // {model} on k, the operands must be [{data}, {model}] and [{model}, {}], and
 // the result is [{data}, {}] with a sum pending over {model}.
 //
+// That is the *plain* strategy, which every rule has. A rule may offer others,
+// which split some factors by communicating. A scan along j offers
+//
+//   rule.strategies.push_back({"carry", {j}});
+//
+// Propagation weighs each by `RuleOpInterface::estimateCosts`, and writes its
+// choice on the op, with the axes of each factor:
+//
+//   serrate.strategy = #serrate.strategy<carry, [{}, {model}]>
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_IR_RULE_H
@@ -111,6 +121,22 @@ enum class Work : uint8_t {
   Contraction,
 };
 
+inline constexpr llvm::StringLiteral plainStrategyName = "plain";
+
+/// Another way to run an op than the same op on smaller types.
+struct Strategy {
+  /// A literal, which the IR and `LocalForm::getStrategy` show.
+  llvm::StringRef name;
+  /// The factors that it splits by communicating. Those that are `Reduced`
+  /// leave nothing pending, and those that are `Shifted` are not split plainly.
+  llvm::SmallVector<unsigned, 2> factors;
+  /// Whether those factors may use the same axes as the others, as keys do
+  /// that pass round a ring of queries. No one tensor has an axis twice.
+  bool sharesAxes = false;
+
+  bool operator==(const Strategy &) const = default;
+};
+
 struct Rule {
   llvm::SmallVector<Factor, 6> factors;
   /// One entry for each operand and result; those of scalars are empty, and may
@@ -123,6 +149,8 @@ struct Rule {
   /// For control flow, in place of factors. The ops in its regions are then
   /// sharded like any others.
   llvm::SmallVector<Flow, 0> flows;
+  /// Those besides the plain one. Of two that cost the same, the first wins.
+  llvm::SmallVector<Strategy, 0> strategies;
   bool isControlFlow = false;
   Work work = Work::Ordinary;
 
@@ -144,6 +172,39 @@ struct Rule {
   void setSize(mlir::Operation *op, unsigned dim, mlir::OpFoldResult size);
 };
 
+/// An op under a strategy that is being weighed.
+class Candidate {
+public:
+  virtual ~Candidate() = default;
+
+  virtual llvm::StringRef getStrategy() const = 0;
+  virtual const Split &getSplit(unsigned factor) const = 0;
+
+  /// The global shape of an operand or result, with no size left dynamic.
+  virtual llvm::ArrayRef<int64_t> getShape(mlir::Value tensor) const = 0;
+  /// The bytes of the largest shard of an operand or result.
+  virtual double getShardBytes(mlir::Value tensor) const = 0;
+  /// Whether each device has all of an operand's dimension anyway.
+  virtual bool hasWhole(mlir::Value operand, unsigned dim) const = 0;
+};
+
+/// What a strategy spends on the busiest device, besides the op's own work on
+/// its shards.
+struct StrategyCosts {
+  struct Send {
+    llvm::SmallVector<Axis, 2> axes;
+    /// What a device sends in each round.
+    double bytes = 0;
+    int64_t rounds = 1;
+  };
+  llvm::SmallVector<Send, 1> sends;
+  /// How many devices do their work one after another, not at once.
+  int64_t turns = 1;
+  double flops = 0;
+  /// What it holds that is neither an operand nor a result.
+  double scratchBytes = 0;
+};
+
 /// One device's part of a dimension.
 struct ShardRange {
   mlir::OpFoldResult begin;
@@ -160,6 +221,8 @@ public:
   virtual mlir::OpBuilder &getBuilder() = 0;
   virtual const Mesh &getMesh() const = 0;
 
+  /// The name of one of the rule's strategies, or `plainStrategyName`.
+  virtual llvm::StringRef getStrategy() const = 0;
   /// How a factor of the op's rule is split.
   virtual const Split &getSplit(unsigned factor) const = 0;
   virtual const Sharding &getSharding(mlir::Value original) = 0;

@@ -31,6 +31,14 @@ def Serrate_RuleOpInterface : OpInterface<"RuleOpInterface"> {
       "bool", "keepsTermsFinite", (ins "::llvm::ArrayRef<unsigned>":$operands),
       "", "return true;">,
     InterfaceMethod<[{
+        Adds what the local form would send, compute and hold by itself, such as
+        a halo. An op that only runs on its shards has nothing to add.
+      }],
+      "void", "estimateCosts",
+      (ins "const ::serrate::Candidate &":$candidate,
+           "::serrate::StrategyCosts &":$costs),
+      "", "return;">,
+    InterfaceMethod<[{
         Builds what one device runs. The default is the same op on smaller
         types. It is not called if nothing that the op touches is split.
       }],

@@ -190,6 +190,14 @@ SERRATE_EXPORT SerrateStatus serrate_cpu_gemm(SerrateContext *context,
                                               const void *a, const void *b,
                                               void *c, int32_t accumulate);
 
+/// Adds to the count below. A gemm does that itself, so this is for the
+/// contractions that a program computes in another way.
+SERRATE_EXPORT void serrate_count_multiply_adds(SerrateContext *context,
+                                                int64_t count);
+
+/// Twice the multiply-adds of this device's last serrate_call.
+SERRATE_EXPORT double serrate_contraction_flops(const SerrateContext *context);
+
 //===----------------------------------------------------------------------===//
 // Collectives
 //

@@ -10,13 +10,11 @@
 #ifndef SERRATE_LIB_LOWERING_CORE_ACCUMULATE_H
 #define SERRATE_LIB_LOWERING_CORE_ACCUMULATE_H
 
+#include "Analysis/Storage.h"
 #include "Lowering/Core/Tensor.h"
 #include "serrate/IR/Attributes.h"
 
 namespace serrate::lowering {
-
-/// A sum of up to this many terms loses only a few units in its last place.
-inline constexpr int64_t shortSumTerms = 32;
 
 inline bool mayBeLongSum(const Index &terms) {
   return terms.constant().value_or(INT64_MAX) > shortSumTerms;

@@ -29,13 +29,6 @@ Type registerType(Type type) {
   return IntegerType::get(type.getContext(), width);
 }
 
-int64_t elementBytes(Type type) {
-  if (!type.isIntOrFloat())
-    return 8;
-  return static_cast<int64_t>(
-      llvm::PowerOf2Ceil(llvm::divideCeil(type.getIntOrFloatBitWidth(), 8)));
-}
-
 static Type memoryType(Type element) {
   if (element.isF32() || element.isF64())
     return element;

@@ -9,6 +9,7 @@
 #ifndef SERRATE_LIB_LOWERING_CORE_EMITTER_H
 #define SERRATE_LIB_LOWERING_CORE_EMITTER_H
 
+#include "Analysis/Volume.h"
 #include "Lowering/Core/Index.h"
 #include "serrate/Lowering/Passes.h"
 
@@ -26,8 +27,7 @@ inline bool isHalf(mlir::Type type) { return type.isF16() || type.isBF16(); }
 
 /// The LLVM type of a source scalar, or null if it has none.
 mlir::Type registerType(mlir::Type type);
-/// What an element takes in memory: i1 is a byte.
-int64_t elementBytes(mlir::Type type);
+inline int64_t elementBytes(mlir::Type type) { return bytesPerElement(type); }
 
 enum class Place : std::uint8_t { Host, Device };
 
@@ -164,7 +164,7 @@ public:
   mlir::Value context;
 
 private:
-  struct Launch;
+  struct OpenKernel;
   struct Frame {
     mlir::Block *entry = nullptr;
     llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
@@ -173,7 +173,7 @@ private:
     bool canFail = false;
     bool canStop = false;
     bool isKernel = false;
-    Launch *launch = nullptr;
+    OpenKernel *launch = nullptr;
   };
   struct Kernel {
     mlir::LLVM::LLVMFuncOp function;
@@ -214,7 +214,7 @@ private:
   /// The gpu.module's body, and its kernels by their text.
   mlir::Block *kernels = nullptr;
   llvm::StringMap<mlir::LLVM::LLVMFuncOp> kernelTexts;
-  Launch *hoistingFor = nullptr;
+  OpenKernel *hoistingFor = nullptr;
   mlir::LLVM::GlobalOp image, digest, tickets;
 };
 

@@ -38,24 +38,6 @@ public:
     return std::nullopt;
   }
 
-  /// The one run-time value that this is, or null.
-  mlir::Value symbol() const {
-    bool plain = terms.size() == 1 && terms[0].coefficient == 1 &&
-                 terms[0].factors.size() == 1;
-    return plain ? terms[0].factors[0] : mlir::Value();
-  }
-
-  Index substitute(mlir::Value symbol, const Index &replacement) const {
-    Index result;
-    for (const ScaledValue &term : terms) {
-      Index product = static_cast<int64_t>(term.coefficient);
-      for (mlir::Value factor : term.factors)
-        product = product * (factor == symbol ? replacement : of(factor));
-      result = result + product;
-    }
-    return result;
-  }
-
   friend Index operator+(Index left, const Index &right) {
     for (const ScaledValue &term : right.terms)
       left.add(term);

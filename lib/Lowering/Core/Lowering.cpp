@@ -51,7 +51,7 @@ Tensor Lowering::tensor(Value source) {
 
 Values Lowering::ending() const {
   return llvm::filter_to_vector(
-      scope.schedule->endingAt(scope.op), [&](Value value) {
+      scope.lifetimes->endingAt(scope.op), [&](Value value) {
         return value.getParentBlock() == scope.block ||
                llvm::is_contained(scope.adopted, value);
       });
@@ -59,9 +59,7 @@ Values Lowering::ending() const {
 
 Tensor Lowering::consume(Value source) {
   Tensor result = tensor(source);
-  auto isHere = [&](Operation *user) { return scope.op->isAncestor(user); };
-  if (llvm::is_contained(ending(), source) &&
-      llvm::count_if(source.getUsers(), isHere) == 1)
+  if (llvm::is_contained(ending(), source) && isUsedOnceIn(source, scope.op))
     tensors.erase(source);
   return result;
 }
@@ -112,48 +110,16 @@ void Lowering::bindPlaceholder(Value source) {
   tensors[source] = Tensor::splat(element, sizes, zero);
 }
 
-unsigned Lowering::costOf(Operation *op) {
-  constexpr unsigned division = 3, expensive = 16;
-  unsigned cost = 0;
-  op->walk([&](Operation *nested) {
-    if (nested->getNumRegions() != 0 ||
-        isa<linalg::IndexOp, CastOpInterface>(nested) ||
-        nested->hasTrait<OpTrait::IsTerminator>() ||
-        nested->hasTrait<OpTrait::ConstantLike>())
-      return;
-    if (isa<arith::DivFOp>(nested))
-      cost += division;
-    else if (isa_and_present<arith::ArithDialect, affine::AffineDialect>(
-                 nested->getDialect()))
-      cost += 1;
-    else
-      cost += expensive;
-  });
-  return cost;
-}
-
-/// Stores a new formula if its readers need that, or if it has grown too large.
 void Lowering::settle(Value source) {
   if (!isa<TensorType>(source.getType()))
     return;
   Tensor tensor = unbind(source);
-  // An assertion in a body runs whether or not anything reads the result.
-  // Nor can a kernel compute later what only the host can.
+  // A kernel can't compute later what only the host can.
   if (tensor.formula &&
-      (!isMemoryEffectFree(scope.op) || residence.needsHost(scope.op)))
+      (!storage.isFused(source) || residence.needsHost(scope.op)))
     tensor = own(emitter, std::move(tensor));
-  if (!scope.schedule->lastUser(source))
-    return;
-  // Depth is recursion in the compiler, and each leaf keeps a buffer alive.
-  constexpr unsigned maxDepth = 64, maxLeaves = 12;
-  if (tensor.formula && !tensor.formula->splat) {
-    Demand demand = scope.schedule->demand(source);
-    if (demand == Demand::Memory ||
-        (demand == Demand::Shared && !tensor.isCheap()) ||
-        tensor.formula->depth > maxDepth || tensor.leaves.size() > maxLeaves)
-      tensor = own(emitter, std::move(tensor));
-  }
-  tensors[source] = std::move(tensor);
+  if (scope.lifetimes->lastUser(source))
+    tensors[source] = std::move(tensor);
 }
 
 void Lowering::lowerAndSettle(Operation *op) {
@@ -198,12 +164,12 @@ bool Lowering::lowerOnHost(Operation *op) {
 }
 
 Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
-  Schedule schedule(block);
-  llvm::SaveAndRestore outerScope(scope, Scope{&block, &schedule, adopted});
+  Lifetimes lifetimes(block);
+  llvm::SaveAndRestore outerScope(scope, Scope{&block, &lifetimes, adopted});
   llvm::SaveAndRestore outerLocation(emitter.location);
   for (ValueRange incoming : {ValueRange(block.getArguments()), adopted})
     for (Value value : incoming)
-      if (!schedule.lastUser(value))
+      if (!lifetimes.lastUser(value))
         tensors.erase(value);
 
   auto enter = [&](Operation *op) {
@@ -211,7 +177,7 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
     if (!isa<UnknownLoc>(op->getLoc()))
       emitter.location = op->getLoc();
   };
-  for (Operation *op : schedule.liveOps()) {
+  for (Operation *op : lifetimes.liveOps()) {
     enter(op);
     llvm::SaveAndRestore released(emitter.slotsInUse());
     unsigned workBefore = emitter.workCount;
@@ -299,6 +265,10 @@ void Lowering::lowerElementwise(Operation *op) {
   for (Value operand : op->getOperands())
     operands.push_back(tensor(operand));
   Indices sizes = operands.back().sizes;
+  for (const Tensor &operand : operands)
+    for (auto [size, given] : llvm::zip(sizes, operand.sizes))
+      if (given.constant())
+        size = given;
   for (auto [number, operand] : llvm::enumerate(operands)) {
     if (!isa<TensorType>(op->getOperand(number).getType()))
       operand = operand.view(sizes, {});
@@ -309,7 +279,8 @@ void Lowering::lowerElementwise(Operation *op) {
   }
   for (OpResult result : op->getResults())
     bind(result,
-         Tensor::map(getElementTypeOrSelf(result), sizes, operands, costOf(op),
+         Tensor::map(getElementTypeOrSelf(result), sizes, operands,
+                     estimateInstructions(op),
                      [this, op, result](ArrayRef<Value> elements) {
                        llvm::SaveAndRestore at(emitter.location, op->getLoc());
                        llvm::SaveAndRestore own(precision, Precision::Declared);
@@ -364,7 +335,21 @@ bool Lowering::lowerScalarOp(Operation *op) {
   return true;
 }
 
+/// The runtime counts the products that are handed to gemm by itself.
+void Lowering::countProducts(Operation *op) {
+  if (failed || storage.getGemmPlan(op))
+    return;
+  for (const Volume &products : countMultiplyAdds(op)) {
+    Index count = static_cast<int64_t>(std::min(products.factor, 0x1p62));
+    for (auto [operand, dimension] : products.extents)
+      count = count * tensor(operand).sizes[dimension];
+    emitter.callExternal("serrate_count_multiply_adds", {},
+                         {emitter.context, emitter.value(count)});
+  }
+}
+
 void Lowering::lowerOp(Operation *op) {
+  countProducts(op);
   bool isKnown = failed || lowerScalarOp(op) || lowerLinalgOp(*this, op) ||
                  lowerTensorOp(*this, op) || lowerControlFlow(*this, op) ||
                  lowerIndexedOp(*this, op) || lowerJaggedOp(*this, op) ||

@@ -1,14 +1,16 @@
 //===- Lowering.h - The walk over a source program --------------*- C++ -*-===//
 //
 // The source is only read. Each of its scalars is bound to an LLVM value and
-// each tensor to a Tensor, from its definition to its last use.
+// each tensor to a Tensor, from its definition to its last use. Which tensors
+// are fused and which are stored is decided beforehand, by Analysis/Storage.h.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_LOWERING_CORE_LOWERING_H
 #define SERRATE_LIB_LOWERING_CORE_LOWERING_H
 
-#include "Lowering/Core/Schedule.h"
+#include "Analysis/Contraction.h"
+#include "Analysis/Lifetimes.h"
 #include "Lowering/Core/Tensor.h"
 #include "Lowering/Cuda/Residence.h"
 #include "Lowering/Options.h"
@@ -23,9 +25,6 @@ inline constexpr int64_t maxRank = SERRATE_MAX_RANK;
 /// Of one tensor, so that no count of bytes overflows.
 inline constexpr int64_t maxElements = int64_t{1} << 56;
 
-/// Of an element that is read at a computed position; see Formula::cost.
-inline constexpr unsigned lookupCost = 16;
-
 /// A scalar, or else a tensor.
 struct Item {
   mlir::Value scalar;
@@ -39,7 +38,8 @@ enum class Precision : std::uint8_t { Declared, Accumulating };
 class Lowering {
 public:
   Lowering(mlir::ModuleOp output, Target target, bool profiles)
-      : emitter(output, target), profiles(profiles) {}
+      : emitter(output, target), profiles(profiles),
+        storage(target == Target::Cuda) {}
 
   mlir::Value scalar(mlir::Value source);
   Index index(mlir::OpFoldResult source);
@@ -68,8 +68,6 @@ public:
   /// then its position. It may run after the op's operands have been unbound.
   using Body = std::function<Values(llvm::ArrayRef<mlir::Value>)>;
   Body bodyOf(mlir::Operation *op, Precision precision = Precision::Declared);
-  /// Roughly the instructions that a scalar op, or an op's body, stands for.
-  static unsigned costOf(mlir::Operation *op);
 
   /// Reports an error. What is emitted from then on is thrown away.
   mlir::InFlightDiagnostic fail(mlir::Operation *op);
@@ -77,6 +75,7 @@ public:
 
   Emitter emitter;
   const bool profiles;
+  StorageAnalysis storage;
   mlir::SymbolTableCollection symbols;
   Residence residence;
   /// The functions that are called, each with its home, and those of them yet
@@ -93,7 +92,7 @@ public:
 private:
   struct Scope {
     mlir::Block *block = nullptr;
-    const Schedule *schedule = nullptr;
+    const Lifetimes *lifetimes = nullptr;
     mlir::ValueRange adopted;
     mlir::Operation *op = nullptr;
   };
@@ -102,6 +101,7 @@ private:
   /// Returns false, having done nothing, for an op that stays on the GPU.
   bool lowerOnHost(mlir::Operation *op);
   void lowerOp(mlir::Operation *op);
+  void countProducts(mlir::Operation *op);
   bool lowerScalarOp(mlir::Operation *op);
   void lowerElementwise(mlir::Operation *op);
   Values emitScalar(mlir::Operation *op, llvm::ArrayRef<mlir::Value> operands);
@@ -129,12 +129,9 @@ bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 void lowerEntryPoint(Lowering &lowering, mlir::func::FuncOp function,
                      llvm::ArrayRef<ArgumentLayout> layouts);
 
-/// Whether the op adds up products of two operands, in a way that gemm can.
-bool isContraction(mlir::linalg::LinalgOp op);
-/// `left` and `right` are indexed by the op's loops. Returns false, having
-/// emitted nothing, where plain loops are better.
-bool lowerContraction(Lowering &lowering, mlir::linalg::LinalgOp op,
-                      const Tensor &left, const Tensor &right);
+/// The two `inputs` are indexed by the op's loops.
+void lowerGemm(Lowering &lowering, mlir::linalg::LinalgOp op,
+               const GemmPlan &plan, llvm::ArrayRef<Tensor> inputs);
 
 SerrateElementType floatTypeCode(mlir::Type element);
 /// Fails `op` if the runtime can't compute on `element`.

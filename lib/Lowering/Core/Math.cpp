@@ -1,8 +1,9 @@
 //===- Math.cpp - The math dialect on scalars -----------------------------===//
 //
-// In f32, exp, expm1, tanh, log, log1p and erf are straight-line code, which
-// vectorises and is within a few units in the last place. Everything else is an
-// instruction or a call to the C library, or on a GPU to libdevice.
+// In f32, exp, expm1, tanh, log and erf are straight-line code, which
+// vectorises and is within 3 units in the last place. Upstream's forms of them
+// are not, but its log1p is, and Pass.cpp has put that in by now. Everything
+// else is an instruction or a call to the C library, or on a GPU to libdevice.
 //
 //===----------------------------------------------------------------------===//
 
@@ -145,16 +146,6 @@ struct Reals {
     return emitter.select(is(x, Order::ult, 0), number(std::nan("")), result);
   }
 
-  Value log1p(Value x) {
-    // The ratio undoes the rounding of the sum.
-    Value sum = add(x, number(1));
-    Value ratio = divide(x, subtract(sum, number(1)));
-    Value result = multiply(log(sum), ratio);
-    Value isOne = is(sum, Order::oeq, 1);
-    return emitter.select(emitter.either(isOne, is(x, Order::oeq, infinity)), x,
-                          result);
-  }
-
   Value erf(Value x) {
     SmallVector<double> taylor;
     double term = 2 * std::numbers::inv_sqrtpi;
@@ -246,7 +237,6 @@ static Value emitSinglePrecision(Reals reals, Operation *op, Value x) {
       .Case([&](math::ExpM1Op) { return reals.expm1(x); })
       .Case([&](math::TanhOp) { return reals.tanh(x); })
       .Case([&](math::LogOp) { return reals.log(x); })
-      .Case([&](math::Log1pOp) { return reals.log1p(x); })
       .Case([&](math::ErfOp) { return reals.erf(x); })
       .Default(Value());
 }

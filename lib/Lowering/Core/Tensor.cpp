@@ -2,6 +2,8 @@
 
 #include "Lowering/Core/Tensor.h"
 
+#include "llvm/ADT/SmallBitVector.h"
+
 #include <map>
 
 using namespace mlir;
@@ -44,9 +46,9 @@ Tensor Tensor::iota(MLIRContext *context, Indices sizes, size_t dimension) {
 }
 
 /// Adds the leaves of `tensor` that `leaves` lacks.
-static Formula::Operand addOperand(SmallVectorImpl<Leaf> &leaves,
-                                   const Tensor &tensor) {
-  Formula::Operand operand{tensor.formula, {}};
+static Formula::FormulaInput addOperand(SmallVectorImpl<Leaf> &leaves,
+                                        const Tensor &tensor) {
+  Formula::FormulaInput operand{tensor.formula, {}};
   for (const Leaf &leaf : tensor.leaves) {
     size_t number = llvm::find(leaves, leaf) - leaves.begin();
     if (number == leaves.size())
@@ -65,11 +67,9 @@ Tensor Tensor::map(Type element, Indices sizes, ArrayRef<Tensor> operands,
   formula->cost = std::min(cost, costCeiling);
   for (const Tensor &operand : operands) {
     formula->operands.push_back(addOperand(result.leaves, operand));
-    if (!operand.formula)
-      continue;
-    formula->cost =
-        std::min(formula->cost + operand.formula->cost, costCeiling);
-    formula->depth = std::max(formula->depth, operand.formula->depth + 1);
+    if (operand.formula)
+      formula->cost =
+          std::min(formula->cost + operand.formula->cost, costCeiling);
   }
   return result;
 }
@@ -91,7 +91,7 @@ static bool isRowMajor(const Access &access, ArrayRef<Index> sizes) {
 
 bool Leaf::canOverwrite(ArrayRef<Index> sizes) const {
   return buffer.use_count() == 1 && buffer->ownership == Ownership::Owned &&
-         access.offset == 0 && isRowMajor(access, sizes);
+         !isPart && access.offset == 0 && isRowMajor(access, sizes);
 }
 
 bool Tensor::isContiguous() const {
@@ -100,17 +100,6 @@ bool Tensor::isContiguous() const {
 
 bool Tensor::isExclusive() const {
   return isMemory() && leaves[0].canOverwrite(sizes);
-}
-
-bool Tensor::isCheap() const {
-  constexpr unsigned maxCost = 5;
-  auto isFullSize = [&](const Leaf &leaf) {
-    return leaf.buffer && llvm::all_of(llvm::seq(rank()), [&](size_t d) {
-             return sizes[d] == 1 || leaf.access.strides[d] != 0;
-           });
-  };
-  return !formula ||
-         (formula->cost <= maxCost && llvm::count_if(leaves, isFullSize) <= 1);
 }
 
 bool Tensor::hasLeafIn(Place place) const {
@@ -171,16 +160,34 @@ Tensor Tensor::slice(size_t dimension, const Index &begin,
   return result;
 }
 
+void Tensor::markAsPart() {
+  for (Leaf &leaf : leaves)
+    leaf.isPart = true;
+}
+
+/// A stride that spanned the dimension is restated in its new size, and so on
+/// outwards. Dimensions that could be merged then still can.
 void Tensor::refine(size_t dimension, const Index &size) {
-  Value symbol = sizes[dimension].symbol();
-  if (symbol && size != sizes[dimension]) {
-    for (Index &other : sizes)
-      other = other.substitute(symbol, size);
-    for (Leaf &leaf : leaves)
-      for (Index &stride : leaf.access.strides)
-        stride = stride.substitute(symbol, size);
+  Index old = std::exchange(sizes[dimension], size);
+  if (old == size || old == 0 || old == 1)
+    return;
+  for (Leaf &leaf : leaves) {
+    Indices &strides = leaf.access.strides;
+    llvm::SmallBitVector isDone(rank());
+    isDone.set(dimension);
+    auto restate = [&](auto &self, const Index &span, const Index &newSpan) {
+      if (span == 0)
+        return;
+      for (size_t d = 0; d < rank(); ++d) {
+        if (isDone[d] || strides[d] != span)
+          continue;
+        isDone.set(d);
+        strides[d] = newSpan;
+        self(self, span * sizes[d], newSpan * sizes[d]);
+      }
+    };
+    restate(restate, strides[dimension] * old, strides[dimension] * size);
   }
-  sizes[dimension] = size;
 }
 
 Value addressOf(Emitter &emitter, const Tensor &tensor) {
@@ -221,7 +228,8 @@ static Value readLeaf(Emitter &emitter, const Leaf &leaf,
 namespace {
 /// Computes a formula once for each list of leaves that it is reached with.
 struct Evaluator {
-  Value evaluate(const Formula::Operand &operand, ArrayRef<unsigned> outer) {
+  Value evaluate(const Formula::FormulaInput &operand,
+                 ArrayRef<unsigned> outer) {
     SmallVector<unsigned> leaves = llvm::map_to_vector(
         operand.leaves, [&](unsigned leaf) { return outer[leaf]; });
     const Formula *formula = operand.formula.get();
@@ -232,7 +240,7 @@ struct Evaluator {
     Value &result = known[{formula, leaves}];
     if (!result) {
       Values operands;
-      for (const Formula::Operand &inner : formula->operands)
+      for (const Formula::FormulaInput &inner : formula->operands)
         operands.push_back(evaluate(inner, leaves));
       result = formula->compute(operands);
     }
@@ -247,7 +255,7 @@ struct Evaluator {
 Values read(Emitter &emitter, ArrayRef<Tensor> tensors,
             ArrayRef<Index> position) {
   SmallVector<Leaf, 0> leaves;
-  SmallVector<Formula::Operand> operands;
+  SmallVector<Formula::FormulaInput> operands;
   for (const Tensor &tensor : tensors)
     operands.push_back(addOperand(leaves, tensor));
   Evaluator evaluator;
@@ -255,7 +263,7 @@ Values read(Emitter &emitter, ArrayRef<Tensor> tensors,
     evaluator.leafValues.push_back(readLeaf(emitter, leaf, position));
   auto all = llvm::to_vector(llvm::seq<unsigned>(leaves.size()));
   Values results;
-  for (const Formula::Operand &operand : operands)
+  for (const Formula::FormulaInput &operand : operands)
     results.push_back(evaluator.evaluate(operand, all));
   return results;
 }

@@ -68,16 +68,18 @@ struct Leaf {
   std::shared_ptr<Buffer> buffer;
   mlir::Type element;
   Access access;
+  /// Whether it is a slice or a window. A result that overwrote one would keep
+  /// the whole buffer alive.
+  bool isPart = false;
 
-  /// Whether it alone refers to its buffer, and reads it in order from the
-  /// start.
+  /// Whether it alone refers to its buffer, and reads all of it in order.
   bool canOverwrite(llvm::ArrayRef<Index> sizes) const;
   bool operator==(const Leaf &) const = default;
 };
 
 struct Formula {
   using Compute = std::function<mlir::Value(llvm::ArrayRef<mlir::Value>)>;
-  struct Operand {
+  struct FormulaInput {
     /// Null where the operand is its one leaf.
     std::shared_ptr<const Formula> formula;
     /// Which of this formula's leaves are the operand's.
@@ -85,12 +87,11 @@ struct Formula {
   };
 
   Compute compute;
-  llvm::SmallVector<Operand, 2> operands;
+  llvm::SmallVector<FormulaInput, 2> operands;
   /// Of every element, if they are all the same.
   mlir::Value splat;
   /// Roughly the instructions for one element, shared parts counted again.
   unsigned cost = 0;
-  unsigned depth = 0;
 };
 
 struct Tensor {
@@ -116,8 +117,6 @@ struct Tensor {
   bool isContiguous() const;
   /// Contiguous, at the start of a buffer that nothing else refers to.
   bool isExclusive() const;
-  /// Whether computing an element again costs no more than loading it.
-  bool isCheap() const;
   bool hasLeafIn(Place place) const;
   bool sharesBufferWith(const Tensor &other) const;
   /// Whether `outer` and then `inner` can be walked as one dimension.
@@ -131,6 +130,7 @@ struct Tensor {
   /// Keeps `dimensions`, in that order, and reads the others at 0.
   Tensor pick(llvm::ArrayRef<size_t> dimensions) const;
   Tensor slice(size_t dimension, const Index &begin, const Index &size) const;
+  void markAsPart();
   /// Records that `dimension` is known to have `size`.
   void refine(size_t dimension, const Index &size);
 };

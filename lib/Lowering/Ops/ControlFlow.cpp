@@ -343,17 +343,6 @@ static void readArgument(Lowering &lowering, Value descriptors,
                                      data, Ownership::Borrowed, emitter.home));
 }
 
-/// Whether each trip of some loop would copy a tensor that is not contiguous.
-static bool isNeededWholeInLoop(Value source) {
-  return llvm::any_of(source.getUsers(), [](Operation *user) {
-    if (isa<tensor::CastOp>(user))
-      return isNeededWholeInLoop(user->getResult(0));
-    return isa<func::CallOp, tensor::CollapseShapeOp, tensor::ReshapeOp>(
-               user) &&
-           user->getParentOfType<LoopLikeOpInterface>();
-  });
-}
-
 /// Turns an argument that has been read as row-major into a view with `layout`.
 static void applyLayout(Lowering &lowering, BlockArgument source,
                         const ArgumentLayout &layout,

@@ -98,8 +98,8 @@ static Tensor lowerGather(Lowering &lowering, GatherOp op) {
     sizes[d] = lowering.tensor(op.getIndices()[0]).sizes[own];
 
   return Tensor::map(
-      table.element, sizes, tablePositions(lowering, op, sizes), lookupCost,
-      [&emitter, table, dims](ArrayRef<Value> coordinates) {
+      table.element, sizes, tablePositions(lowering, op, sizes),
+      lookupInstructions, [&emitter, table, dims](ArrayRef<Value> coordinates) {
         Indices position;
         Value isInside = locate(emitter, table, dims, coordinates, position);
         return emitter.branch(
@@ -220,7 +220,7 @@ static Tensor lowerGather(Lowering &lowering, tensor::GatherOp op) {
       slicePositions(table, lowering.tensor(op.getIndices()),
                      op.getGatherDims(), op.getResultType());
   return Tensor::map(
-      table.element, sizes, positions, lookupCost,
+      table.element, sizes, positions, lookupInstructions,
       [&emitter, table, here = emitter.location](ArrayRef<Value> coordinates) {
         llvm::SaveAndRestore at(emitter.location, here);
         return read(emitter, table,

@@ -14,31 +14,11 @@ namespace serrate::lowering {
 
 /// `expression` as a function of `rank` loops, if it is linear in them.
 static std::optional<Access> linearize(AffineExpr expression, size_t rank) {
-  if (auto constant = dyn_cast<AffineConstantExpr>(expression))
-    return Access{constant.getValue(), Indices(rank)};
-  if (auto dimension = dyn_cast<AffineDimExpr>(expression))
-    return Access::along(rank, dimension.getPosition());
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
-  std::optional<Access> left =
-      binary ? linearize(binary.getLHS(), rank) : std::nullopt;
-  if (!left)
+  std::optional<SmallVector<int64_t>> terms =
+      serrate::linearize(expression, rank);
+  if (!terms)
     return std::nullopt;
-  if (expression.getKind() == AffineExprKind::Add) {
-    std::optional<Access> right = linearize(binary.getRHS(), rank);
-    if (!right)
-      return std::nullopt;
-    for (auto [sum, stride] : llvm::zip_equal(left->strides, right->strides))
-      sum = sum + stride;
-    left->offset = left->offset + right->offset;
-    return left;
-  }
-  auto factor = dyn_cast<AffineConstantExpr>(binary.getRHS());
-  if (expression.getKind() != AffineExprKind::Mul || !factor)
-    return std::nullopt;
-  for (Index &stride : left->strides)
-    stride = stride * factor.getValue();
-  left->offset = left->offset * factor.getValue();
-  return left;
+  return Access{terms->back(), Indices(terms->begin(), terms->end() - 1)};
 }
 
 static std::optional<SmallVector<Access>> linearize(AffineMap map) {
@@ -170,15 +150,11 @@ void Structured::appendCoordinates(SmallVectorImpl<Tensor> &tensors) {
 Tensor Structured::inLoopSpace(size_t number, Tensor tensor) {
   AffineMap map = maps[number];
   tensor = checkedOperand(number, std::move(tensor));
-  bool isReread = llvm::any_of(llvm::seq(loops.size()), [&](size_t loop) {
-    return loops[loop] != 1 &&
-           !llvm::is_contained(map.getResults(),
-                               getAffineDimExpr(loop, op.getContext()));
-  });
-  bool readsMemory = llvm::any_of(
-      tensor.leaves, [](const Leaf &leaf) { return leaf.buffer != nullptr; });
-  if (isReread && tensor.formula && (readsMemory || !tensor.isCheap()))
+  if (tensor.formula && lowering.storage.isCopied(op->getOpOperand(number)))
     tensor = own(emitter, std::move(tensor));
+  for (auto [index, size] : llvm::zip_equal(map.getResults(), tensor.sizes))
+    if (!isa<AffineDimExpr>(index) && size != 1)
+      tensor.markAsPart();
   if (std::optional<SmallVector<Access>> coordinates = linearize(map))
     return tensor.view(loops, *coordinates);
 
@@ -186,7 +162,7 @@ Tensor Structured::inLoopSpace(size_t number, Tensor tensor) {
   appendCoordinates(position);
 
   return Tensor::map(
-      tensor.element, loops, position, lookupCost,
+      tensor.element, loops, position, lookupInstructions,
       [&emitter = emitter, map, tensor,
        here = emitter.location](ArrayRef<Value> coordinates) {
         llvm::SaveAndRestore blamed(emitter.location, here);
@@ -216,11 +192,11 @@ void Structured::lowerElementwise() {
     if (op.hasIndexSemantics())
       appendCoordinates(operands);
     dropUnusedCoordinates(operands);
-    result =
-        Tensor::map(yielded.getType(), loops, operands, Lowering::costOf(op),
-                    [body = lowering.bodyOf(op)](ArrayRef<Value> elements) {
-                      return body(elements)[0];
-                    });
+    result = Tensor::map(
+        yielded.getType(), loops, operands, estimateInstructions(op),
+        [body = lowering.bodyOf(op)](ArrayRef<Value> elements) {
+          return body(elements)[0];
+        });
   } else if (yielded.getParentBlock() == &block) {
     result = operands[cast<BlockArgument>(yielded).getArgNumber()];
   } else {
@@ -266,9 +242,7 @@ std::optional<size_t> Structured::fastestLoop(ArrayRef<Tensor> inputs) {
 
 /// The type in which the body sees a result's running value.
 Type Structured::accumulatorType(size_t result) {
-  Type element = getElementTypeOrSelf(op->getResult(result));
-  return isHalf(element) && op.getNumReductionLoops() != 0 ? emitter.f32
-                                                           : element;
+  return getTotalType(op, result, /*mayBeLong=*/false);
 }
 
 /// The type in which that value is kept between the body's runs.
@@ -278,10 +252,7 @@ Type Structured::totalType(size_t result) {
     if (!llvm::is_contained(maps[inputCount + result].getResults(),
                             getAffineDimExpr(loop, op.getContext())))
       terms = terms * size;
-  Type type = accumulatorType(result);
-  return type.isF32() && mayBeLongSum(terms) && onlyAddsTo(op, result)
-             ? emitter.builder.getF64Type()
-             : type;
+  return getTotalType(op, result, mayBeLongSum(terms));
 }
 
 Lowering::Body Structured::reductionBody() {
@@ -439,8 +410,8 @@ void Structured::lower() {
   SmallVector<Tensor, 0> inputs;
   for (size_t number = 0; number < inputCount; ++number)
     inputs.push_back(bodyArgument(number));
-  if (isContraction(op) && lowerContraction(lowering, op, inputs[0], inputs[1]))
-    return;
+  if (const GemmPlan *plan = lowering.storage.getGemmPlan(op))
+    return lowerGemm(lowering, op, *plan, inputs);
 
   bool isRegular = !resultMaps.empty() && llvm::all_equal(resultMaps) &&
                    resultMaps[0].isProjectedPermutation();

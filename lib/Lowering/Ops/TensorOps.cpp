@@ -85,7 +85,7 @@ static Tensor generate(Lowering &lowering, Operation *op,
   SmallVector<Tensor, 0> coordinates;
   for (size_t d = 0; d < sizes.size(); ++d)
     coordinates.push_back(Tensor::iota(op->getContext(), sizes, d));
-  return Tensor::map(element, sizes, coordinates, Lowering::costOf(op),
+  return Tensor::map(element, sizes, coordinates, estimateInstructions(op),
                      [body = lowering.bodyOf(op)](ArrayRef<Value> position) {
                        return body(position)[0];
                      });
@@ -105,9 +105,11 @@ static Tensor lowerFromElements(Lowering &lowering, tensor::FromElementsOp op) {
   return result;
 }
 
-static Tensor reshapeContiguous(Emitter &emitter, Tensor tensor,
-                                Indices sizes) {
-  Tensor result = contiguous(emitter, std::move(tensor));
+static Tensor reshapeContiguous(Lowering &lowering, Operation *op,
+                                Tensor tensor, Indices sizes) {
+  Tensor result = lowering.storage.isCopied(op->getOpOperand(0))
+                      ? own(lowering.emitter, std::move(tensor))
+                      : contiguous(lowering.emitter, std::move(tensor));
   result.leaves[0].access.strides = Access::rowMajor(sizes).strides;
   result.sizes = std::move(sizes);
   return result;
@@ -117,7 +119,7 @@ static Tensor lowerCollapse(Lowering &lowering, tensor::CollapseShapeOp op) {
   Tensor source = lowering.consume(op.getSrc());
   Indices sizes;
   SmallVector<size_t> innermost;
-  bool isView = true;
+  bool isView = !lowering.storage.isCopied(op.getSrcMutable());
   for (const ReassociationIndices &group : op.getReassociationIndices()) {
     sizes.push_back(
         product(ArrayRef(source.sizes).slice(group.front(), group.size())));
@@ -131,7 +133,7 @@ static Tensor lowerCollapse(Lowering &lowering, tensor::CollapseShapeOp op) {
     innermost.push_back(outer);
   }
   if (!isView)
-    return reshapeContiguous(lowering.emitter, std::move(source), sizes);
+    return reshapeContiguous(lowering, op, std::move(source), sizes);
   Tensor result = source.pick(innermost);
   result.sizes = sizes;
   return result;
@@ -170,7 +172,7 @@ static Tensor lowerReshape(Lowering &lowering, tensor::ReshapeOp op) {
   Index after = product(checkedSizes(emitter, sizes));
   emitter.require(emitter.compare(Predicate::eq, before, after),
                   "cannot reshape {} elements into {}", {before, after});
-  return reshapeContiguous(emitter, std::move(source), sizes);
+  return reshapeContiguous(lowering, op, std::move(source), sizes);
 }
 
 /// The slice that `op` names, without its dropped dimensions.
@@ -334,7 +336,11 @@ static std::optional<Tensor> lowerToTensor(Lowering &lowering, Operation *op) {
         return lowering.tensor(cast.getSource());
       })
       .Case([&](tensor::ExtractSliceOp slice) {
-        return sliceOf(lowering, slice, lowering.tensor(slice.getSource()));
+        Tensor source = lowering.tensor(slice.getSource());
+        for (size_t d = 0; d < source.rank(); ++d)
+          if (!takesWholeDimension(slice, d))
+            source.markAsPart();
+        return sliceOf(lowering, slice, source);
       })
       .Case([&](tensor::EmptyOp empty) {
         // Zeros make a run repeatable, and cost nothing unless they are read.

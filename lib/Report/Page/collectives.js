@@ -132,12 +132,13 @@ function drawCollective(group, mostBytes, isOpen) {
       : counted(group.types.length, "tensor");
   const hasOtherPlaces = group.members.some((member) => member.location !== first.location);
   const place = withoutFolders(first.location) + (hasOtherPlaces ? " and others" : "");
+  const time = group.seconds === null ? "" : `, in an estimated ${inSeconds(group.seconds)}`;
   const summary = make(
     "summary",
     make("span.what", make("b.kind", group.kind), ` {${group.axes}}`),
     make(
       "span.where",
-      make("span", group.module || place),
+      make("span", makePhase(group.phase), group.module || place),
       make("small", [result, group.module && place].filter(Boolean).join(" \u00b7 ")),
     ),
     make(
@@ -146,7 +147,7 @@ function drawCollective(group, mostBytes, isOpen) {
       `\u00d7${group.count === null ? "?" : withCommas(group.count)}`,
     ),
     makeBar(group.bytes ?? 0, mostBytes),
-    make("span.figure", { title: exactly(group.bytes, "byte") }, inBytes(group.bytes)),
+    make("span.figure", { title: `${exactly(group.bytes, "byte")}${time}` }, inBytes(group.bytes)),
   );
   const details = make("details.collective", { "data-kind": group.kind }, summary);
   const open = () => details.children.length === 1 && details.append(drawReasons(group));
@@ -184,6 +185,14 @@ function drawShares() {
   ];
 }
 
+function drawPhaseTotals() {
+  const drawTotal = (phase) => {
+    const bytes = collectives.filter((group) => group.phase === phase).map((group) => group.bytes);
+    return make("li", makePhase(phase), make("b", inBytes(bytes.includes(null) ? null : sum(bytes))));
+  };
+  return phases.length > 0 && make("ul.legend.phases", phases.map(drawTotal));
+}
+
 function drawCollectives() {
   const section = byId("collectives");
   if (collectives.length === 0) {
@@ -204,7 +213,7 @@ function drawCollectives() {
     const matches = matcherOf(search);
     const found = sorted.filter((group) =>
       group.members.some((member) =>
-        matches([group.kind, group.axes, member.module, member.location].join(" ")),
+        matches([group.kind, group.axes, group.phase, member.module, member.location].join(" ")),
       ),
     );
     list.replaceChildren(found.length === 0 ? "No collective matches." : "");
@@ -212,5 +221,5 @@ function drawCollectives() {
   };
   search.addEventListener("input", refresh);
   refresh();
-  fill(section, {}, [drawShares(), sorted.length > 8 && search, list]);
+  fill(section, {}, [drawShares(), drawPhaseTotals(), sorted.length > 8 && search, list]);
 }

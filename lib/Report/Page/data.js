@@ -45,10 +45,16 @@ const tensors = (() => {
       aside: name ? op || number : "",
       location: file && `${file}:${columns.line[id]}${column}`,
       layout: layouts[columns.layout[id]],
+      phase: plan.texts[columns.phase[id]],
       annotated: columns.annotated[id],
     };
   });
 })();
+
+/** The parts of a training step that the program has, in order. */
+const phases = ["forward", "backward", "optimizer"].filter((phase) =>
+  tensors.some((tensor) => tensor.phase === phase),
+);
 
 /** The tensors through which a mesh axis reached `tensor`, which is the last. */
 function chainOf(tensor, axis) {

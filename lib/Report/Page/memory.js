@@ -2,6 +2,19 @@
 
 const memory = plan.memory;
 
+/** A band under the timeline, with one stretch for each run of steps in the same phase. */
+function drawPhaseBand() {
+  const stretches = [];
+  for (const [id] of memory.timeline) {
+    const phase = tensors[id]?.phase || stretches.at(-1)?.phase || phases[0];
+    if (stretches.at(-1)?.phase !== phase) stretches.push({ phase, steps: 0 });
+    stretches.at(-1).steps++;
+  }
+  const draw = ({ phase, steps }) =>
+    make("span", { "data-phase": phase, title: phase, style: `flex:${steps} 0 0` }, phase);
+  return make("div.phase-band", stretches.map(draw));
+}
+
 function drawTimeline() {
   const drawColumn = ([id, bytes]) => {
     const total = memory.argumentBytes + bytes;
@@ -25,6 +38,7 @@ function drawTimeline() {
       memory.timeline.map(drawColumn),
       base,
     ),
+    phases.length > 0 && drawPhaseBand(),
     make("p.note.ends", make("span", "first op"), make("span", "last op")),
   ];
 }

@@ -8,7 +8,17 @@ function drawTotals() {
 
   const runs = collectives.map((group) => group.count);
   const totals = [
-    ["Bytes sent", inBytes(plan.bytesSent), exactly(plan.bytesSent, "byte")],
+    [
+      "Estimated time",
+      inSeconds(plan.seconds),
+      plan.seconds === null
+        ? "depends on the inputs"
+        : `${inSeconds(plan.computeSeconds)} computing, ` +
+          `${inSeconds(plan.communicationSeconds)} communicating`,
+    ],
+    plan.bytesSent === null && plan.expectedBytesSent !== null
+      ? ["Bytes sent", `\u2248 ${inBytes(plan.expectedBytesSent)}`, "if rows are evenly filled"]
+      : ["Bytes sent", inBytes(plan.bytesSent), exactly(plan.bytesSent, "byte")],
     [
       "Collectives",
       withCommas(sum(collectives.map((group) => group.members.length))),
@@ -23,7 +33,7 @@ function drawTotals() {
     make("div", make("dt", name), make("dd", make("b", figure), make("small", detail)));
   byId("totals").append(...totals.map(draw));
   byId("totals-note").textContent =
-    "For one execution, on the busiest device." +
+    `For one execution, on the busiest device. Times are estimates for ${plan.hardware}.` +
     (plan.isAtExampleShapes ? " Sizes are dynamic; this plan is for the example inputs." : "");
 }
 

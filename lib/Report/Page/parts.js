@@ -40,6 +40,8 @@ const inFlops = (flops) =>
     1000,
     ["", ..."KMGTPE"].map((prefix) => prefix + "flop"),
   );
+const inSeconds = (seconds) =>
+  scaled(seconds === null ? null : seconds * 1e6, 1000, ["\u00b5s", "ms", "s"]);
 const exactly = (number, unit) =>
   number === null ? "depends on the inputs" : counted(number, unit);
 
@@ -77,6 +79,10 @@ function appendPaged(parent, items, pageSize, draw) {
 function matcherOf(input) {
   const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
   return (text) => words.every((word) => text.toLowerCase().includes(word));
+}
+
+function makePhase(phase) {
+  return phase && make("span.phase", { "data-phase": phase }, phase);
 }
 
 function makeBar(part, whole) {

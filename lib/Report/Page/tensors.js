@@ -123,7 +123,7 @@ function showTensor(tensor) {
     make("h3", tensor.label),
     make(
       "p.note",
-      [tensor.role, tensor.aside, inPackage(tensor.location)].filter(Boolean).join(" \u00b7 "),
+      [tensor.role, tensor.phase, tensor.aside, inPackage(tensor.location)].filter(Boolean).join(" \u00b7 "),
     ),
     make("p.signature", make("code", layout.type), make("code", layout.sharding)),
     make("ul.traits", listTraits(layout)),
@@ -157,8 +157,10 @@ function listTensors() {
   const role = byId("tensor-role").value;
   const matches = matcherOf(byId("tensor-search"));
   const found = tensors.filter((tensor) => {
-    const { label, aside, location, layout } = tensor;
-    tensor.words ??= [label, aside, location, layout.type, layout.sharding].join(" ").toLowerCase();
+    const { label, aside, phase, location, layout } = tensor;
+    tensor.words ??= [label, aside, phase, location, layout.type, layout.sharding]
+      .join(" ")
+      .toLowerCase();
     return (!role || tensor.role === role) && matches(tensor.words);
   });
   byId("tensor-count").textContent =

@@ -51,9 +51,10 @@ static Cut readCut(const int64_t *&cursor) {
   cut.axes = readAxes(cursor);
   cut.fenceposts = (fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_IS_FENCEPOSTS) != 0;
   if ((fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_HAS_WINDOW) != 0)
-    cut.window = Window{fields[SERRATE_CUT_ROWS], fields[SERRATE_CUT_SCALE],
-                        fields[SERRATE_CUT_OFFSET], fields[SERRATE_CUT_HALO],
-                        fields[SERRATE_CUT_DIVISOR]};
+    cut.window =
+        WindowBounds{fields[SERRATE_CUT_ROWS], fields[SERRATE_CUT_SCALE],
+                     fields[SERRATE_CUT_OFFSET], fields[SERRATE_CUT_HALO],
+                     fields[SERRATE_CUT_DIVISOR]};
   if (fields[SERRATE_CUT_COUNTS] != 0)
     cut.setCounts({std::bit_cast<const int64_t *>(fields[SERRATE_CUT_COUNTS]),
                    static_cast<size_t>(groupSize(cut.axes))});

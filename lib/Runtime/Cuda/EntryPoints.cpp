@@ -167,6 +167,7 @@ SerrateStatus serrate_cuda_gemm(SerrateContext *context,
                                 const int64_t *descriptor, const void *a,
                                 const void *b, void *c, int32_t accumulate) {
   return withDevice(context, [&](Device &device) {
+    context->countGemm(descriptor);
     return cuda::gemm(device, type, resultType, descriptor, a, b, c,
                       accumulate != 0);
   });

@@ -20,7 +20,12 @@ _MAX_EMBEDDED_ELEMENTS = 256
 
 
 def from_jax(
-    function: Callable[..., Any], arguments: Any, mesh: Any, in_specs: Any, out_specs: Any
+    function: Callable[..., Any],
+    arguments: Any,
+    mesh: Any,
+    in_specs: Any,
+    out_specs: Any,
+    options: Sequence[bytes],
 ) -> Program:
     if isinstance(mesh, jax.sharding.Mesh | AbstractMesh):
         mesh = Mesh(**mesh.shape)
@@ -77,7 +82,7 @@ def from_jax(
         return result_tree.unflatten(map(values.from_result, results, result_types))
 
     title = getattr(function, "__name__", type(function).__name__)
-    return Program(Imported(text, inputs, outputs, name=title, notation="jax"))
+    return Program(Imported(text, inputs, outputs, name=title, notation="jax"), options)
 
 
 def _with_key_data(axes: to_linalg.Axes | None, type: Any) -> to_linalg.Axes | None:

@@ -1,6 +1,6 @@
 """The PyTorch front end: a model's ops as a trace, the trace as linalg, and that as a program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ def from_torch(
     placements: Mapping[str, Any] | None,
     kwargs: Mapping[str, Any] | None,
     dynamic_shapes: Any,
+    options: Sequence[bytes],
 ) -> Program:
     if not callable(model):
         raise TypeError(f"expected a module, a function or an ExportedProgram, not {model!r}")
@@ -30,4 +31,4 @@ def from_torch(
         args = (args,)
     elif not isinstance(args, tuple | list):
         raise TypeError(f"the example arguments must be a tuple, not {type(args).__name__}")
-    return TorchProgram(model, args, kwargs or {}, mesh, placements or {}, dynamic_shapes)
+    return TorchProgram(model, args, kwargs or {}, mesh, placements or {}, dynamic_shapes, options)

@@ -85,7 +85,7 @@ class Decomposer:
         return parts
 
     def _parts(self, step: Step, decomposition: Any, within: tuple[Any, ...]) -> list[Step] | None:
-        recorder = Recorder(self._to_fake, lambda: step.location)
+        recorder = Recorder(self._to_fake, lambda _: step.location)
         try:
             with torch.no_grad(), self._fake_mode, enable_python_dispatcher(), recorder:
                 trace_check(step.op, step.args, step.kwargs)

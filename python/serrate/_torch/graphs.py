@@ -28,7 +28,7 @@ _LEAVES = (
 class GraphRecording(Recording):
     def __init__(self, example: Example, name_module: Callable[[Mapping[str, Any]], str]) -> None:
         """`name_module` gives the innermost module's name, from a node's `nn_module_stack`."""
-        super().__init__(example, lambda: self.location)
+        super().__init__(example, lambda op: self.location._replace(op=op))
         self.location, self._name_module = Location(), name_module
         self._needs_autograd = False
         self._with_history = [self.twins.of(x) for x in example.flat.leaves if not x.is_leaf]

@@ -20,7 +20,7 @@ from .twins import Twins, geometry
 
 
 class ModelRecorder(Recorder):
-    def __init__(self, twins: Twins, locate: Callable[[], Location]) -> None:
+    def __init__(self, twins: Twins, locate: Callable[[str], Location]) -> None:
         super().__init__(twins.to_fake, locate)
         self._twins = twins
         # What watches the model's Python, if anything does.
@@ -56,12 +56,12 @@ class ModelRecorder(Recorder):
         before = geometry(args[0]) if is_reshaping else None
         result = super().record(op, types, args, kwargs)
         if is_reshaping and geometry(args[0]) != before:
-            raise Error(f"{self.locate()}: {CHANGES_ITS_SHAPE}")
+            raise Error(f"{self.locate('')}: {CHANGES_ITS_SHAPE}")
         if self._borrowed and op._schema.is_mutable:
             written = pytree.tree_leaves([args[0], kwargs.get("out", [])])
             if any(torch._C._is_alias_of(x, y) for x in written for y in self._borrowed):
                 raise Error(
-                    f"{self.locate()}: the model writes to a tensor made from NumPy's memory"
+                    f"{self.locate('')}: the model writes to a tensor made from NumPy's memory"
                 )
         check_types(op, args, kwargs, result)
         return result

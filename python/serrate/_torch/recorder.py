@@ -23,13 +23,15 @@ _STREAMS_PER_OP = 1 << 20
 
 class Recorder(TorchDispatchMode):
     def __init__(
-        self, to_fake: Callable[[torch.Tensor], torch.Tensor], locate: Callable[[], Location]
+        self, to_fake: Callable[[torch.Tensor], torch.Tensor], locate: Callable[[str], Location]
     ) -> None:
         super().__init__()
         self.steps: list[Step] = []
         # This stands for the state of PyTorch's generator, which a trace leaves alone.
         self.random_ops = 0
         self.locate = locate
+        # The function of PyTorch's that the model is in, which may run several ops.
+        self.function: Any = None
         self._to_fake = to_fake
         # How many steps there were, a fake that then changed, and what those steps have seen.
         self._renamed: list[tuple[int, torch.Tensor, torch.Tensor]] = []
@@ -76,7 +78,8 @@ class Recorder(TorchDispatchMode):
             return self._to_fake(tensor.clone())
 
     def add(self, op: Any, args: Any, kwargs: Any, result: Any) -> Step:
-        self.steps.append(step := Step(op, args, kwargs, result, self.locate()))
+        location = self.locate(_name_of(self.function or op))
+        self.steps.append(step := Step(op, args, kwargs, result, location))
         step.is_in_backward = torch._C._current_autograd_node() is not None
         return step
 
@@ -113,6 +116,13 @@ class Recorder(TorchDispatchMode):
         return self._to_fake(argument) if is_real else argument
 
 
+def _name_of(function: Any) -> str:
+    """As in "linear", "matmul" for `@`, or "T" for that property."""
+    if getattr(function, "__name__", None) == "__get__":
+        function = function.__self__
+    return str(getattr(function, "__name__", "")).partition(".")[0].strip("_")
+
+
 def _rename(nest: Any, fakes: Mapping[int, torch.Tensor]) -> Any:
     if isinstance(nest, list | tuple):
         return [_rename(item, fakes) for item in nest]
@@ -131,11 +141,12 @@ class Locator:
         self._module_names = module_names
         self._forward: dict[int, Location] = {}
 
-    def __call__(self) -> Location:
+    def __call__(self, op: str) -> Location:
         node = torch._C._current_autograd_node()
         if node is not None and node._sequence_nr() in self._forward:
-            return self._forward[node._sequence_nr()]
-        location = self.from_stack()
+            forward = self._forward[node._sequence_nr()]
+            return forward._replace(op=f"the gradient of {forward.op}")
+        location = self.from_stack()._replace(op=op)
         # Autograd has made this op's node already.
         self._forward.setdefault(torch.autograd._get_sequence_nr() - 1, location)
         return location

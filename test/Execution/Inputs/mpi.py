@@ -19,6 +19,14 @@ func.func @main(%x: tensor<8xi32> {sharded("[{x}]")}) -> (tensor<8xi32> {sharded
   %sums = serrate.cumsum inclusive %x : tensor<8xi32> -> tensor<8xi32>
   return %sums : tensor<8xi32>
 }}"""
+PRODUCT = f"""serrate.mesh @mesh <x = 4>
+!c = tensor<ROWSx16xf32>
+func.func @main(%a: tensor<ROWSx8xf32> {sharded("[{}, {x}]")}, %b: tensor<8x16xf32>)
+    -> (!c {sharded("RESULT")}) {{
+  %zeros = arith.constant dense<0.0> : !c
+  %c = linalg.matmul ins(%a, %b : tensor<ROWSx8xf32>, tensor<8x16xf32>) outs(%zeros : !c) -> !c
+  return %c : !c
+}}"""
 
 
 def descendants(process):
@@ -40,8 +48,16 @@ class Ranks(CommandTest):
                 check=True,
             )
             self.same(results, [np.load(self.folder / "threads.npz")["result0"]])
-            for field in ("bytes_sent", "tokens"):
+            for field in ("bytes_sent", "contraction_flops", "tokens"):
                 self.assertEqual(self.report[field], json.loads(threads.stdout)[field])
+
+    def test_the_plan_has_room_for_what_collectives_receive(self):
+        for rows, result in ((3, "[{}, {}]"), (4097, "[{}, {}]"), (4097, "[{x}, {}]")):
+            self.results(PRODUCT.replace("ROWS", str(rows)).replace("RESULT", result), "--check")
+            command = ["serrate", "plan", "main.mlir", "--json"]
+            plan = json.loads(subprocess.check_output(command, cwd=self.folder))
+            self.assertEqual(self.report["contraction_flops"], plan["contraction_flops"])
+            self.assertEqual(self.report["peak_bytes"], plan["peak_bytes"])
 
     def test_the_wrong_number_of_ranks(self):
         self.refused("runs on 1 device, but there are 4 MPI ranks", identity("f32"))

@@ -4,6 +4,7 @@ Programs are separated by `// -----`. Their `//>` lines are Python, which calls
 `check(arguments, results)` or `fails(arguments, message)` once for each run.
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -41,9 +42,29 @@ def run(arguments, repeat=2):
     return subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
 
 
+def check_plan(arguments, report):
+    """Where the plan knows them, it has the run's flops and at least the CPU's memory."""
+    shapes = iter(np.shape(argument) for argument in arguments)
+
+    def give_example(argument):
+        shape = ", ".join(map(str, next(shapes)))
+        is_dynamic = "?" in argument[0] or "!" in argument[0]
+        return argument[0] + f" {{serrate.example_shape = array<i64: {shape}>}}" * is_dynamic
+
+    def give_examples(signature):
+        return re.sub(r"%\w+: [^,)]+", give_example, signature[0])
+
+    text = re.sub(r"@main\([^)]*\)", give_examples, (scratch / "program.mlir").read_text())
+    plan = json.loads(subprocess.check_output(["serrate", "plan", "-", "--json"], input=text.encode()))
+    assert plan["contraction_flops"] in (None, report["contraction_flops"]), (plan, report)
+    if plan["peak_bytes"] is not None and "--target=cuda" not in sys.argv:
+        assert plan["peak_bytes"] >= report["peak_bytes"], (plan, report)
+
+
 def results_of(arguments):
     outcome = run(arguments)
     assert outcome.returncode == 0, outcome.stderr
+    check_plan(arguments, json.loads(outcome.stdout))
     with np.load(scratch / "out.npz") as arrays:
         return [arrays[f"result{i}"] for i in range(len(arrays))]
 

@@ -21,15 +21,26 @@ def einsum(number, element, sizes, dynamic):
     maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(d)})>" for d in operands)
     a, b, c = (f"%x{3 * number + i}" for i in range(3))
     wanted = f"np.einsum('{operands[0]},{operands[1]}->{operands[2]}', *x[{3 * number}:][:2])"
-    text = ""
+    subtracts = number % 4 == 3
+    text, wanted = "", "-" * subtracts + wanted
     if rng.random() < 0.5:
         wanted += f" + x[{3 * number + 2}]"
     else:
         text = f"%z{number} = linalg.fill ins(%zero : {element}) outs({c} : {types[2]})"
         text += f" -> {types[2]}\n"
         c = f"%z{number}"
-    text += f"%r{number} = linalg.contract indexing_maps = [{maps}]"
-    text += f" ins({a}, {b} : {types[0]}, {types[1]}) outs({c} : {types[2]}) -> {types[2]}"
+    tensors = f"ins({a}, {b} : {types[0]}, {types[1]}) outs({c} : {types[2]})"
+    if subtracts:
+        kinds = ", ".join('"reduction"' if loop in depth else '"parallel"' for loop in loops)
+        text += f"""%r{number} = linalg.generic
+            {{indexing_maps = [{maps}], iterator_types = [{kinds}]}} {tensors} {{
+        ^bb0(%a: {element}, %b: {element}, %sum: {element}):
+          %product = arith.mul{element[0]} %a, %b : {element}
+          %next = arith.sub{element[0]} %sum, %product : {element}
+          linalg.yield %next : {element}
+        }} -> {types[2]}"""
+    else:
+        text += f"%r{number} = linalg.contract indexing_maps = [{maps}] {tensors} -> {types[2]}"
     return types, [[sizes[d] for d in dims] for dims in operands], text, wanted
 
 

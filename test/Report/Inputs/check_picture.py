@@ -127,6 +127,22 @@ def check_figures(browser):
         assert ends == browser.each(".collective .kind"), name
 
 
+def check_time_and_phases(browser):
+    page, plan = draw("training", (ROOT / "test/Report/Inputs/training.mlir").read_text())
+    browser.open(page)
+    totals = text_of(browser, "#totals").replace("\N{NO-BREAK SPACE}", " ")
+    assert "90 \N{MICRO SIGN}s communicating" in totals, totals
+    assert "estimates for h100" in text_of(browser, "#totals-note")
+    phases = ["forward", "backward", "optimizer"]
+    assert [each["phase"] for each in plan["collectives"]] == phases
+    for marks in (".collective .phase", ".phases .phase", ".phase-band span"):
+        assert browser.each(marks) == phases, marks
+
+    browser.open(draw("jagged", (ROOT / "test/Cost/expected-bytes.mlir").read_text())[0])
+    assert "if rows are evenly filled" in text_of(browser, "#totals")
+    assert not browser.each("[data-phase]")
+
+
 def check_deep_model(browser):
     page, plan = draw("deep", named_layers(96))
     assert page.stat().st_size < 120_000

@@ -16,6 +16,7 @@ _NOT_A_SCOPE = re.compile(
     r"(?<![^/])(?:while/(?:body|cond|body_pred)|cond/branch_\d+_fun|closed_call|checkpoint"
     r"|rematted_computation|(?:\w+\()*(?:jit\([^/]*|\w+\(\)+)|[^/]*(?:->|,)[^/]*)(?:/|$)"
 )
+_TRANSPOSED = re.compile(r"\btranspose\(")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Place:
     file: str = ""
     line: int = 0
     primitive: str = ""
+    is_backward: bool = False
 
     def within(self, location: ir.Location, has_primitive: bool = True) -> "Place":
         """The place of an op in a function that is called here."""
@@ -38,11 +40,17 @@ class Place:
             stack, _, primitive = stack.rpartition("/")
         scope = "/".join(filter(None, (self.scope, _user_scopes(stack))))
         file, line = _innermost_frame(location) or (self.file, self.line)
-        return Place(scope, file, line, primitive or self.primitive)
+        # JAX makes a backward pass by transposing the forward one.
+        is_backward = self.is_backward or _TRANSPOSED.search(stack) is not None
+        return Place(scope, file, line, primitive or self.primitive, is_backward)
 
     def location(self) -> ir.Location:
         line = ir.Location.file(self.file, self.line, 0) if self.file else ir.Location.unknown()
-        return ir.Location.name(self.scope, line) if self.scope else line
+        named = ir.Location.name(self.scope, line) if self.scope else line
+        notes = {"phase": ir.StringAttr.get("backward")} if self.is_backward else {}
+        if self.primitive:
+            notes["op"] = ir.StringAttr.get(self.primitive)
+        return ir.Location.fused([named], ir.DictAttr.get(notes)) if notes else named
 
 
 @functools.lru_cache(maxsize=4096)

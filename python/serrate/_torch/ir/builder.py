@@ -23,6 +23,9 @@ class Location(NamedTuple):
     file: str = ""
     line: int = 0
     module: str = ""
+    phase: str = ""
+    # What the user called, such as "linear".
+    op: str = ""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.file else "an unknown line"
@@ -30,7 +33,10 @@ class Location(NamedTuple):
 
     def spell(self) -> str:
         place = f"{quote(self.file)}:{self.line}:0" if self.file else "unknown"
-        return f"{quote(self.module)}({place})" if self.module else place
+        named = f"{quote(self.module)}({place})" if self.module else place
+        known = [("op", self.op), ("phase", self.phase)]
+        notes = ", ".join(f"{key} = {quote(x)}" for key, x in known if x)
+        return f"fused<{{{notes}}}>[{named}]" if notes else named
 
 
 def tensor_type(shape: Sequence[Size], dtype: torch.dtype) -> str:
@@ -92,7 +98,8 @@ class Builder:
 
     @property
     def here(self) -> str:
-        return f"loc({self._aliases.setdefault(self.location, f'#l{len(self._aliases)}')})"
+        place = self.location._replace(phase="backward") if self.is_in_backward else self.location
+        return f"loc({self._aliases.setdefault(place, f'#l{len(self._aliases)}')})"
 
     def emit(self, text: str, results: int = 1, has_effects: bool = False) -> str:
         """Adds an op unless it is there already."""

@@ -89,6 +89,7 @@ class OpaqueCalls:
         self._counts: dict[str, int] = {}
         # By number: each call's op, and the declaration that it calls.
         self._calls: list[tuple[TorchOp, str]] = []
+        self._declarations: dict[str, str] = {}
 
     def emit(
         self,
@@ -224,7 +225,8 @@ class OpaqueCalls:
         attributes = f"serrate.host_op = {len(self._calls)}"
         if op.rule is not None:
             attributes += f", serrate.rule = {quote(op.rule.text)}"
-        self._calls.append((op, f"func.func private {symbol}{signature} {ir.here}\n"))
+        declaration = f"func.func private {symbol}{signature} {ir.here}\n"
+        self._calls.append((op, self._declarations.setdefault(symbol, declaration)))
         name = ir.emit(
             f"func.call {symbol}({names}) {{{attributes}}} : {signature}",
             len(results),

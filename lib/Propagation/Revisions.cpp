@@ -1,0 +1,192 @@
+//===- Revisions.cpp - Sweeping again, with hindsight ---------------------===//
+
+#include "Propagation/Revisions.h"
+
+#include "Propagation/Choose.h"
+#include "Propagation/Sweeps.h"
+
+#include "llvm/ADT/Statistic.h"
+#include "llvm/Support/DebugLog.h"
+
+#define DEBUG_TYPE "serrate-propagate"
+
+ALWAYS_ENABLED_STATISTIC(numRevisionsTried, "Revisions tried");
+ALWAYS_ENABLED_STATISTIC(numRevisionsKept, "Revisions that sent no more");
+
+using namespace mlir;
+
+namespace serrate {
+
+bool cutArgumentsByRows(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  bool changed = false;
+  // By tensor: a dimension, and the cut that a later op needs along it.
+  DenseMap<int, std::pair<unsigned, Split>> byRows;
+  for (const Node &node : llvm::reverse(graph.nodes)) {
+    auto found = byRows.find(node.firstResult);
+    std::optional<std::pair<unsigned, Split>> wanted;
+    if (node.resultCount > 0 && found != byRows.end())
+      wanted = found->second;
+    if (node.kind == Node::Argument && wanted &&
+        node.annotation->dims[wanted->first].undecided &&
+        solution.layoutOf(graph.resultOf(node))
+            ->dims[wanted->first]
+            .isWhole()) {
+      Sharding cut = Sharding::replicated(node.annotation->dims.size());
+      cut.dims[wanted->first] = wanted->second;
+      Layout start =
+          graph.layouts.fill(node.annotation, graph.layouts.get(cut));
+      changed |= hints.starts.try_emplace(graph.idOf(node), start).second;
+    }
+    for (const Use &use : graph.usesOf(node)) {
+      if (use.isShapeOnly())
+        continue;
+      if (Layout need = solution.needOf(use))
+        for (auto [dim, split] : llvm::enumerate(need->dims))
+          if (split.rows && solution.cuts.isAvailable(split.rows, nullptr))
+            byRows[use.tensor] = {dim, split};
+      if (!wanted || !use.rule || wanted->second.fenceposts)
+        continue;
+      const DimRule &made =
+          Graph::ruleOf(node, graph.resultsOf(node)[0]).dims[wanted->first];
+      const auto *same = llvm::find(use.rule->dims, made);
+      if (same != use.rule->dims.end() && made.factors.size() == 1 &&
+          made.rowsOf < 0 &&
+          node.rule->factors[made.factors[0]].kind == FactorKind::Parallel)
+        byRows.try_emplace(use.tensor, same - use.rule->dims.begin(),
+                           wanted->second);
+    }
+  }
+  return changed;
+}
+
+/// An embedding with its table split as in FSDP is cheapest if it gathers the
+/// ids, but every later op then pays for the batch being whole. So ops other
+/// than contractions keep the split of their leading dimension.
+static bool keepLeadingSplits(const Solution &solution, Hints &hints) {
+  hints.keepsLeadingSplits =
+      llvm::any_of(solution.getGraph().nodes, [&](const Node &node) {
+        Layout assignment = solution.choiceOf(node).assignment;
+        return assignment && dropsLeadingSplit(solution, node, assignment);
+      });
+  return hints.keepsLeadingSplits;
+}
+
+/// A gradient that its optimizer state needs split, and its weight whole, costs
+/// an all-reduce. If all its users see it as split, they work on the pieces of
+/// a reduce-scatter, and only what must be whole is gathered.
+static bool scatterForAllUsers(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  for (const TensorNode &tensor : graph.tensors) {
+    ArrayRef<Axis> pending = solution.layoutOf(tensor)->partial;
+    if (pending.empty())
+      continue;
+    auto scatters = [&](Layout need) {
+      return need->partial.empty() &&
+             solution.cuts.isAvailable(*need, nullptr) &&
+             llvm::all_of(pending, [&](Axis axis) { return need->uses(axis); });
+    };
+    ArrayRef<Layout> copies = solution.copiesOf(tensor);
+    const auto *split = llvm::find_if(copies, scatters);
+    if (split != copies.end() && !llvm::all_of(copies, scatters))
+      hints.offers[graph.idOf(tensor)] = *split;
+  }
+  return !hints.offers.empty();
+}
+
+/// Whether the op adds its operands up.
+static bool isSum(const Graph &graph, const Node &node) {
+  if (node.kind != Node::Ruled || node.rule->work != Work::Cheap)
+    return false;
+  SmallVector<unsigned> operands;
+  for (const Use &use : graph.usesOf(node)) {
+    if (!use.rule)
+      return false;
+    if (!graph.tensorOf(use).isConstant)
+      operands.push_back(use.operand->getOperandNumber());
+  }
+  return operands.size() > 1 &&
+         passesPendingSafely(node.op, *node.rule, Combiner::Sum, operands);
+}
+
+/// The example at the top of `Revisions.h`.
+static bool joinPendingSums(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  // For a tensor, the pending one that a later sum adds to it and resolves.
+  DenseMap<int, Layout> addedLater;
+  bool found = false;
+  for (const Node &node : llvm::reverse(graph.nodes)) {
+    if (node.resultCount != 1 || graph.isDeferred(node))
+      continue;
+    Layout resolvedHere = nullptr;
+    for (const Use &use : graph.usesOf(node))
+      if (Layout have = solution.layoutOf(graph.tensorOf(use));
+          !have->partial.empty() && have->combiner == Combiner::Sum &&
+          graph.tensorOf(use).useCount == 1 &&
+          solution.needOf(use)->partial.empty())
+        resolvedHere = have;
+    Layout later = addedLater.lookup(node.firstResult);
+    if (!(resolvedHere || later) || !isSum(graph, node))
+      continue;
+    if (later)
+      hints.pendingSums[graph.idOf(node)] = later;
+    found |= later && resolvedHere && later->partial == resolvedHere->partial;
+    for (const Use &use : graph.usesOf(node))
+      if (graph.tensorOf(use).useCount == 1)
+        addedLater[use.tensor] = resolvedHere ? resolvedHere : later;
+  }
+  return found;
+}
+
+/// An undecided argument that only some uses split starts out split, and the
+/// others follow it.
+static bool splitArguments(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  bool found = false;
+  for (const Node &node : graph.nodes) {
+    if (node.kind != Node::Argument)
+      break;
+    const TensorNode &argument = graph.resultOf(node);
+    Layout have = solution.layoutOf(argument), wanted = argument.wish.layout;
+    if (!wanted && !solution.copiesOf(argument).empty())
+      wanted = solution.copiesOf(argument).front();
+    if (!wanted || have == node.annotation ||
+        !solution.cuts.isAvailable(*wanted, nullptr))
+      continue;
+    Layout start = graph.layouts.extend(have, wanted, node.annotation);
+    if (start != have) {
+      hints.starts[graph.idOf(node)] = start;
+      found = true;
+    }
+  }
+  return found;
+}
+
+Solution solveBySweeps(const Graph &graph) {
+  using Revision = bool (*)(const Solution &, Hints &);
+  static constexpr std::array<std::pair<StringLiteral, Revision>, 4> revisions{
+      {{"keeping leading splits", keepLeadingSplits},
+       {"scattering for all users", scatterForAllUsers},
+       {"joining pending sums", joinPendingSums},
+       {"splitting arguments", splitArguments}}};
+  Solution best(graph);
+  sweep(best);
+  for (auto [name, propose] : revisions) {
+    Hints hints = best.hints;
+    if (!propose(best, hints))
+      continue;
+    Solution revised = best;
+    revised.hints = std::move(hints);
+    sweep(revised);
+    double before = best.getTotalCost(), after = revised.getTotalCost();
+    LDBG() << name << " turns " << before << " bytes into " << after;
+    ++numRevisionsTried;
+    if (after > before)
+      continue;
+    ++numRevisionsKept;
+    best = std::move(revised);
+  }
+  return best;
+}
+
+} // namespace serrate

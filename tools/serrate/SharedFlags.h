@@ -1,0 +1,35 @@
+//===- SharedFlags.h - The options that every entry has ---------*- C++ -*-===//
+
+#ifndef SERRATE_TOOLS_SERRATE_SHAREDFLAGS_H
+#define SERRATE_TOOLS_SERRATE_SHAREDFLAGS_H
+
+#include "Command.h"
+#include "Pipeline/Options.h"
+
+#include <deque>
+
+namespace serrate::cli {
+
+/// Gives a command a flag for each of `sharedOptions`.
+class SharedFlags {
+public:
+  explicit SharedFlags(Command &command) {
+    namespace cl = llvm::cl;
+    for (const SharedOption &each : sharedOptions)
+      flags.emplace_back(llvm::StringRef(each.flag), cl::sub(command),
+                         cl::desc(each.help), cl::value_desc(each.valueName),
+                         each.valueName.empty() ? cl::ValueDisallowed
+                                                : cl::ValueRequired);
+  }
+
+  llvm::Error applyTo(mlir::ModuleOp module) const {
+    return setOptions(module, listGivenOptions(flags));
+  }
+
+private:
+  std::deque<llvm::cl::opt<std::string>> flags;
+};
+
+} // namespace serrate::cli
+
+#endif // SERRATE_TOOLS_SERRATE_SHAREDFLAGS_H
