@@ -2,6 +2,7 @@
 
 #include "IR/Verify.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/PatternMatch.h"
@@ -132,7 +133,7 @@ static LogicalResult verifyCutAxes(Op op, ArrayAttr splits, ValueRange counts,
 /// Checks `sizes`, and that only the `changed` dimensions change.
 template <typename Op>
 static LogicalResult verifyResultSizes(Op op, ArrayRef<uint64_t> changed) {
-  RankedTensorType type = op.getType();
+  ShapedType type = op.getType();
   if (type.getNumDynamicDims() != op.getSizes().size())
     return op.emitOpError()
            << "needs one size per dynamic dimension of its result";
@@ -242,7 +243,9 @@ LogicalResult
 AllReduceOp::reifyResultShapes(OpBuilder &builder,
                                ReifiedRankedShapedTypeDims &shapes) {
   for (Value input : getInputs())
-    shapes.push_back(tensor::getMixedSizes(builder, getLoc(), input));
+    shapes.push_back(isa<TensorType>(input.getType())
+                         ? tensor::getMixedSizes(builder, getLoc(), input)
+                         : memref::getMixedSizes(builder, getLoc(), input));
   return success();
 }
 

@@ -1,6 +1,6 @@
 serrate_add_library(SerratePipeline
   SOURCES Options.cpp Pipeline.cpp
-  LINK SerrateRules SerrateTransforms SerratePropagation SerratePartition)
+  LINK SerrateRules SerrateTransforms SerratePropagation SerratePartition SerrateExport)
 
 # What an embedding compiler links, as Serrate::Serrate.
 add_library(Serrate INTERFACE)

@@ -1,5 +1,6 @@
 //===- Pipeline.cpp - Registration, and the stages in order ---------------===//
 
+#include "Export/Expander.h"
 #include "Pipeline/Options.h"
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
@@ -28,7 +29,9 @@ void registerDialects(DialectRegistry &registry) {
               cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
               math::MathDialect, scf::SCFDialect, tensor::TensorDialect>();
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
+  registerBufferization(registry);
   registerBasicRules(registry);
+  registerCollectiveRules(registry);
   registerIndexingRules(registry);
   registerJaggedRules(registry);
   registerLinalgRules(registry);

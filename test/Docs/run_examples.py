@@ -4,13 +4,15 @@ Usage: run_examples.py ROOT SCRATCH. The pages are ROOT's README.md and docs/*.m
 
 In a `console` block, each `$ ` line is a shell command and the lines after it are its output,
 where `...` stands for any text. A command must succeed unless its output shows an error. It runs
-in SCRATCH, where ROOT's examples/, include/ and test/ are visible.
+in SCRATCH, where ROOT's examples/, include/ and test/ are visible. A block that uses `mpirun` is
+skipped on a machine without it.
 
 An `mlir` block that holds a `func.func` with a body must be a valid module.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +33,12 @@ def run(command, folder, text=""):
     return result.returncode, result.stdout
 
 
+def adapt(command):
+    """Uses the tools of the tests, whose MPI stays on this machine."""
+    command = command.replace("build/bin/", "").replace("python3 ", f"{sys.executable} ")
+    return re.sub("^mpirun", "test/Runtime/Comm/local-mpirun", command)
+
+
 def matches(shown, output):
     pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", shown.strip())))
     return re.fullmatch(pattern, output.strip(), re.DOTALL)
@@ -39,10 +47,10 @@ def matches(shown, output):
 def examples(page, folder):
     """Yields None for each example that holds, and a complaint for each that does not."""
     for language, text in BLOCK.findall(page.read_text()):
-        if language == "console":
+        if language == "console" and ("$ mpirun" not in text or shutil.which("mpirun")):
             pieces = COMMAND.split(text)[1:]
             for command, shown in zip(pieces[::2], pieces[1::2], strict=True):
-                status, output = run(command.replace("build/bin/", ""), folder)
+                status, output = run(adapt(command), folder)
                 holds = status == int("error:" in shown) and matches(shown, output)
                 yield None if holds else f"$ {command}\nexits with {status} and prints:\n{output}"
         elif language == "mlir" and "func.func" in text and "return" in text:

@@ -21,7 +21,8 @@ def Serrate_CoordinateOp : Serrate_Op<"coordinate", [Pure, Serrate_UsesMesh]> {
 }
 
 def Serrate_Windows : TypedArrayAttrBase<DenseI64ArrayAttr, "windows">;
-def Serrate_Counts : RankedTensorOf<[I64], [HasAnyRankOfPred<[1]>]>;
+def Serrate_Counts : AnyTypeOf<[1DTensorOf<[I64]>, MemRefRankOf<[I64], [1]>],
+                               "1D tensor or memref of i64">;
 
 def Serrate_ShardRangeOp
     : Serrate_Op<"shard_range", [Pure, AttrSizedOperandSegments,
@@ -104,6 +105,10 @@ def Serrate_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
 
 def Serrate_Network : Resource<"::serrate::NetworkResource">;
 
+// Bufferization leaves a collective as it is, but on contiguous memrefs.
+def Serrate_Payload : AnyTypeOf<[AnyRankedTensor, AnyMemRef],
+                                "ranked tensor or memref", "::mlir::ShapedType">;
+
 // No method of the interface has a default, so a new collective that leaves one
 // out does not link.
 class Serrate_Collective<string mnemonic, list<Trait> traits = []>
@@ -120,10 +125,11 @@ class Serrate_SizedCollective<string mnemonic, dag ownArguments, string format,
     : Serrate_Collective<mnemonic, traits # [
         AllElementTypesMatch<["input", "result"]>,
         AllRanksMatch<["input", "result"]>, Serrate_Reify]> {
-  let arguments = !con((ins AnyRankedTensor:$input, FlatSymbolRefAttr:$mesh),
+  let arguments = !con((ins Arg<Serrate_Payload, "", [MemRead]>:$input,
+                            FlatSymbolRefAttr:$mesh),
                        ownArguments,
                        (ins Variadic<Index>:$sizes, OptionalAttr<StrAttr>:$reason));
-  let results = (outs AnyRankedTensor:$result);
+  let results = (outs Res<Serrate_Payload, "", [MemAlloc]>:$result);
   let assemblyFormat = format # [{
     (`sizes` ` ` `[` $sizes^ `]`)? attr-dict `:` type($input) `->` type($result)
   }];
@@ -149,10 +155,10 @@ def Serrate_AllReduceOp : Serrate_Collective<"all_reduce", [Serrate_Reify,
     %sum = serrate.all_reduce sum %x on @mesh {model} : tensor<8x16xf32>
     ```
   }];
-  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+  let arguments = (ins Arg<Variadic<Serrate_Payload>, "", [MemRead]>:$inputs,
                        FlatSymbolRefAttr:$mesh, Serrate_Axes:$axes,
                        Serrate_Combiner:$combiner, OptionalAttr<StrAttr>:$reason);
-  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let results = (outs Res<Variadic<Serrate_Payload>, "", [MemAlloc]>:$outputs);
   let assemblyFormat = [{
     $combiner $inputs `on` $mesh custom<Axes>($axes) attr-dict `:` type($inputs)
   }];
@@ -220,9 +226,11 @@ def Serrate_PermuteOp : Serrate_SizedCollective<"permute",
 def Serrate_ExchangeOp : Serrate_SizedCollective<"exchange",
     (ins Variadic<Index>:$shape, DenseI64ArrayAttr:$static_shape,
          Serrate_Splits:$from_splits, Serrate_Windows:$from_static_windows,
-         Variadic<Index>:$from_windows, Variadic<Serrate_Counts>:$from_counts,
+         Variadic<Index>:$from_windows,
+         Arg<Variadic<Serrate_Counts>, "", [MemRead]>:$from_counts,
          Serrate_Splits:$to_splits, Serrate_Windows:$to_static_windows,
-         Variadic<Index>:$to_windows, Variadic<Serrate_Counts>:$to_counts,
+         Variadic<Index>:$to_windows,
+         Arg<Variadic<Serrate_Counts>, "", [MemRead]>:$to_counts,
          OptionalAttr<Serrate_Axes>:$spread),
     [{
       $input `on` $mesh `shape` custom<DynamicIndexList>($shape, $static_shape)

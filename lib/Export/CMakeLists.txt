@@ -1,0 +1,10 @@
+serrate_add_library(SerrateExport
+  SOURCES
+    Bufferization.cpp
+    ExpandJagged.cpp
+    ExpandOps.cpp
+    Expander.cpp
+    ExportPass.cpp
+    Reduction.cpp
+    RegularizeCollectives.cpp
+  LINK SerrateTransforms)

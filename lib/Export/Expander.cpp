@@ -1,0 +1,138 @@
+//===- Expander.cpp - Loops and arithmetic on single entries --------------===//
+
+#include "Export/Expander.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+using Size = Expander::Size;
+using Values = Expander::Values;
+
+Value Expander::atMost(Size a, Size b) {
+  return builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::sle,
+                                             value(a), value(b));
+}
+
+Value Expander::isWithin(Size position, Size size) {
+  return builder.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::ult,
+                                             value(position), value(size));
+}
+
+Value Expander::select(Value condition, Size a, Size b) {
+  return builder.createOrFold<arith::SelectOp>(loc, condition, value(a),
+                                               value(b));
+}
+
+Value Expander::zero(Type element) { return identity(Combiner::Sum, element); }
+
+Value Expander::resize(Value scalar, Type type) {
+  if (scalar.getType().isIntOrIndex() && type.isIntOrIndex())
+    return convert(scalar, type);
+  return convertScalarToDtype(builder, loc, scalar, type,
+                              /*isUnsignedCast=*/false);
+}
+
+Value Expander::resizeAll(Value tensor, Type element) {
+  if (getElementTypeOrSelf(tensor) == element)
+    return tensor;
+  return map(
+      sizesOf(tensor), element, tensor, {},
+      [&](OpEmitter &, ValueRange entry) { return resize(entry[0], element); });
+}
+
+Type Expander::widen(Type element) {
+  bool isNarrow =
+      isa<FloatType>(element) && element.getIntOrFloatBitWidth() < 32;
+  return isNarrow ? builder.getF32Type() : element;
+}
+
+void Expander::require(Value condition, StringRef message) {
+  if (!matchPattern(condition, m_One()))
+    create<cf::AssertOp>(condition, message);
+}
+
+Value Expander::read(Value tensor, ValueRange position) {
+  return create<tensor::ExtractOp>(tensor, position);
+}
+
+Value Expander::readIndex(Value tensor, Sizes position) {
+  return convert(
+      read(tensor, getValueOrCreateConstantIndexOp(builder, loc, position)),
+      builder.getIndexType());
+}
+
+SmallVector<Size> Expander::getResultSizes(Operation *op) {
+  ReifiedRankedShapedTypeDims shapes;
+  [[maybe_unused]] LogicalResult found = reifyResultShapes(builder, op, shapes);
+  assert(succeeded(found) && "isExpandable asks for ranked tensors");
+  return shapes[0];
+}
+
+Value Expander::generate(Sizes sizes, Type element,
+                         function_ref<Value(Values)> body) {
+  return map(sizes, element, {}, {}, [&](OpEmitter &, ValueRange) {
+    Values position;
+    for (size_t dim = 0; dim < sizes.size(); ++dim)
+      position.push_back(create<linalg::IndexOp>(dim));
+    return body(position);
+  });
+}
+
+Value Expander::ifElse(Value condition, function_ref<Value()> body,
+                       Value otherwise) {
+  auto branch = create<scf::IfOp>(otherwise.getType(), condition,
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  create<scf::YieldOp>(body());
+  builder.setInsertionPointToStart(branch.elseBlock());
+  create<scf::YieldOp>(otherwise);
+  return branch.getResult(0);
+}
+
+Values Expander::loop(Size begin, Size end, ValueRange initial,
+                      function_ref<Values(Value, Values)> body) {
+  Value first = value(begin), last = value(end), step = value(index(1));
+  auto buildBody = [&](OpBuilder &, Location, Value at, ValueRange carried) {
+    create<scf::YieldOp>(body(at, carried));
+  };
+  return create<scf::ForOp>(first, last, step, initial, buildBody).getResults();
+}
+
+Value Expander::loopNest(Sizes sizes, Value tensor,
+                         function_ref<Value(Values, Value)> body) {
+  if (sizes.empty())
+    return body({}, tensor);
+  return loopNest(sizes.drop_back(), tensor, [&](Values outer, Value start) {
+    outer.emplace_back();
+    return loop(index(0), sizes.back(), start, [&](Value at, Values carried) {
+      outer.back() = at;
+      return Values{body(outer, carried[0])};
+    })[0];
+  });
+}
+
+std::pair<Size, Size> Expander::findChunk(Size size, ArrayRef<Axis> axes,
+                                          Value number) {
+  Size begin = index(0), length = size;
+  int64_t inner = getGroupSize(axes);
+  for (Axis axis : axes) {
+    inner /= axis.size;
+    Value coordinate = apply<arith::DivUIOp>(number, index(inner));
+    number = apply<arith::RemUIOp>(number, index(inner));
+    Value piece = apply<arith::DivUIOp>(add(length, index(axis.size - 1)),
+                                        index(axis.size));
+    Value skipped = lesser(length, multiply(piece, coordinate));
+    begin = add(begin, skipped);
+    length = lesser(piece, subtract(length, skipped));
+  }
+  return {begin, length};
+}
+
+} // namespace serrate
