@@ -101,31 +101,29 @@ public:
 
   Value expand(SegmentReduceOp op) {
     checkOffsets(op.getOffsets(), lengthOf(op.getValues()));
-    Type element = getElementTypeOrSelf(op.getValues()), wide = widen(element);
+    Type element = getElementTypeOrSelf(op.getValues());
     SegmentKind kind = op.getKind();
-    // The sum of integers whose mean is taken must not wrap.
-    if (kind == SegmentKind::Mean && element.isIntOrIndex())
-      wide = builder.getIntegerType(
-          element.isIndex() || element.getIntOrFloatBitWidth() > 32 ? 128 : 64);
     Combiner combiner = kind == SegmentKind::Max   ? Combiner::Max
                         : kind == SegmentKind::Min ? Combiner::Min
                                                    : Combiner::Sum;
     return generate(getResultSizes(op), element, [&](const Values &at) {
       auto [begin, length] = getRow(op.getOffsets(), at[0]);
       length = limitTo(length, op.getMixedWidth());
-      auto step = [&](Value entry, Values total) -> Values {
-        Value term = read(op.getValues(), replaceFront(at, 1, entry));
-        return {combine(combiner, total[0], resize(term, wide))};
+      auto reduce = [&](Type type, function_ref<Value(Value)> toTerm) {
+        auto step = [&](Value entry, Values total) -> Values {
+          Value term = read(op.getValues(), replaceFront(at, 1, entry));
+          return {combine(combiner, total[0], toTerm(resize(term, type)))};
+        };
+        return loop(begin, add(begin, length), identity(combiner, type),
+                    step)[0];
       };
-      Value total =
-          loop(begin, add(begin, length), identity(combiner, wide), step)[0];
-      if (kind == SegmentKind::Mean) {
-        Value count = resize(convert(apply<arith::MaxSIOp>(length, index(1)),
-                                     builder.getI64Type()),
-                             wide);
-        total = isa<FloatType>(wide) ? apply<arith::DivFOp>(total, count)
-                                     : apply<arith::DivSIOp>(total, count);
-      }
+      Value count = convert(apply<arith::MaxSIOp>(length, index(1)),
+                            builder.getI64Type());
+      if (kind == SegmentKind::Mean && element.isIntOrIndex())
+        return resize(averageIntegers(count, reduce), element);
+      Value total = reduce(getTotalType(combiner, element), std::identity());
+      if (kind == SegmentKind::Mean)
+        total = apply<arith::DivFOp>(total, resize(count, total.getType()));
       return resize(total, element);
     });
   }
@@ -243,6 +241,31 @@ private:
   std::pair<Size, Size> getRow(Value offsets, Value row) {
     Value begin = readIndex(offsets, {row});
     return {begin, subtract(readIndex(offsets, add(row, index(1))), begin)};
+  }
+
+  /// The sum itself could wrap, so this sums the terms' quotients and their
+  /// remainders. The mean is rounded toward zero.
+  Value
+  averageIntegers(Value count,
+                  function_ref<Value(Type, function_ref<Value(Value)>)> sum) {
+    auto quotient = [&](Value term) {
+      return apply<arith::DivSIOp>(term, count);
+    };
+    auto remainder = [&](Value term) {
+      return apply<arith::RemSIOp>(term, count);
+    };
+    Type word = count.getType();
+    Value rest = sum(word, remainder), none = zero(word);
+    Value mean = sum(word, quotient);
+    mean = apply<arith::AddIOp>(mean, quotient(rest));
+    rest = remainder(rest);
+    auto areOpposed = [&](Value negative, Value positive) -> Value {
+      Value isBelow = less(negative, none);
+      return create<arith::ExtUIOp>(
+          word, apply<arith::AndIOp>(isBelow, less(none, positive)));
+    };
+    Value raised = apply<arith::AddIOp>(mean, areOpposed(mean, rest));
+    return apply<arith::SubIOp>(raised, areOpposed(rest, mean));
   }
 
   void requireSameRows(Size a, Size b) {

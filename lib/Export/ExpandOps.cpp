@@ -57,7 +57,7 @@ static Values expandOp(GatherOp op, Expander &emit) {
 
 static Values expandOp(ScatterOp op, Expander &emit) {
   Type element = getElementTypeOrSelf(op.getInput());
-  Type wide = emit.widen(element);
+  Type wide = emit.getTotalType(op.getCombiner(), element);
   SmallVector<Size> tableSizes = emit.sizesOf(op.getInput());
   Value copy = emit.map(
       tableSizes, wide, op.getInput(), {},
@@ -79,7 +79,7 @@ static Values expandOp(ScatterOp op, Expander &emit) {
 
 static Values expandOp(ScanOp op, Expander &emit) {
   Type element = getElementTypeOrSelf(op.getInput());
-  Type wide = emit.widen(element);
+  Type wide = emit.getTotalType(op.getCombiner(), element);
   SmallVector<Size> lines = emit.sizesOf(op.getInput());
   Value empty = emit.empty(lines, element);
   Size length = std::exchange(lines[op.getDim()], emit.index(1));

@@ -52,6 +52,11 @@ Type Expander::widen(Type element) {
   return isNarrow ? builder.getF32Type() : element;
 }
 
+Type Expander::getTotalType(Combiner combiner, Type element) {
+  bool rounds = combiner == Combiner::Sum || combiner == Combiner::Product;
+  return rounds && element.isF32() ? builder.getF64Type() : widen(element);
+}
+
 void Expander::require(Value condition, StringRef message) {
   if (!matchPattern(condition, m_One()))
     create<cf::AssertOp>(condition, message);

@@ -48,8 +48,10 @@ public:
   /// Extends or rounds a float or a signed integer.
   mlir::Value resize(mlir::Value scalar, mlir::Type type);
   mlir::Value resizeAll(mlir::Value tensor, mlir::Type element);
-  /// The type in which totals are kept: f32 for a narrower float.
+  /// f32 for a narrower float.
   mlir::Type widen(mlir::Type element);
+  /// The type of a running total, which a long sum must not lose terms to.
+  mlir::Type getTotalType(Combiner combiner, mlir::Type element);
   void require(mlir::Value condition, llvm::StringRef message);
 
   mlir::Value read(mlir::Value tensor, mlir::ValueRange position);
