@@ -31,7 +31,7 @@ target_link_libraries(toy-opt PRIVATE Serrate::Serrate)
 
 enable_testing()
 find_program(TOY_FILECHECK FileCheck HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIRED)
-foreach(name group_norm uneven)
+foreach(name group_norm repeat uneven)
   add_test(NAME ${name}
            COMMAND sh -c [["$0" --toy-compile --verify-diagnostics "$2" >"$3" && "$1" "$2" --allow-empty <"$3"]]
                    $<TARGET_FILE:toy-opt> "${TOY_FILECHECK}"

@@ -8,7 +8,7 @@
 #include "ToyOps.cpp.inc"
 
 void toy::ToyDialect::initialize() {
-  addOperations<GroupNormOp, AllReduceOp, AllGatherOp>();
+  addOperations<GroupNormOp, RepeatOp, YieldOp, AllReduceOp, AllGatherOp>();
 }
 
 /// Factors are numbered in the order in which they are added.
@@ -38,4 +38,26 @@ mlir::LogicalResult toy::GroupNormOp::buildLocalForm(serrate::LocalForm &form) {
   int64_t pieces = serrate::getGroupSize(form.getSplit(GroupFactor).axes);
   llvm::cast<GroupNormOp>(form.cloneOp()).setGroups(getGroups() / pieces);
   return mlir::success();
+}
+
+llvm::SmallVector<mlir::Region *> toy::RepeatOp::getLoopRegions() {
+  return {&getBodyRegion()};
+}
+
+mlir::Block::BlockArgListType toy::RepeatOp::getRegionIterArgs() {
+  return getBodyRegion().getArguments();
+}
+
+std::optional<llvm::MutableArrayRef<mlir::OpOperand>>
+toy::RepeatOp::getYieldedValuesMutable() {
+  return getBodyRegion().front().back().getOpOperands();
+}
+
+std::optional<mlir::ResultRange> toy::RepeatOp::getLoopResults() {
+  return getOutputs();
+}
+
+/// A plan counts the body's collectives this many times.
+std::optional<llvm::APInt> toy::RepeatOp::getStaticTripCount() {
+  return getTimesAttr().getValue();
 }

@@ -1,6 +1,7 @@
-//===- Toy.td - One op to shard, and two collectives -------*- tablegen -*-===//
+//===- Toy.td - Ops to shard, and two collectives ----------*- tablegen -*-===//
 
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/LoopLikeInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "serrate/IR/Rule.td"
 
@@ -21,6 +22,27 @@ def Toy_GroupNormOp : Toy_Op<"group_norm", [
   let summary = "Normalizes each of `groups` runs of channels in each row";
   let arguments = (ins 2DTensorOf<[F32]>:$input,
                        ConfinedAttr<I64Attr, [IntPositive]>:$groups);
+}
+
+// Upstream's interface is all that Serrate needs to shard a loop and its body.
+def Toy_RepeatOp : Op<Toy_Dialect, "repeat", [
+    RecursiveMemoryEffects, SingleBlock,
+    DeclareOpInterfaceMethods<LoopLikeOpInterface, [
+        "getRegionIterArgs", "getYieldedValuesMutable", "getLoopResults",
+        "getStaticTripCount"]>]> {
+  let summary = "Applies its body to `inits`, `times` times over";
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$inits, I64Attr:$times);
+  let results = (outs Variadic<AnyStaticShapeTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body_region);
+  let assemblyFormat = [{
+    $times `(` $inits `)` $body_region attr-dict `:`
+    functional-type($inits, $outputs)
+  }];
+}
+
+def Toy_YieldOp : Op<Toy_Dialect, "yield", [Pure, Terminator]> {
+  let arguments = (ins Variadic<AnyStaticShapeTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 def Toy_AllReduceOp : Toy_Op<"all_reduce"> {

@@ -172,28 +172,60 @@ static Volume multiplyFactors(Operation *op, const Rule &rule,
   auto isLeft = [&](unsigned factor) { return factors.test(factor); };
   for (auto [operand, tensor] : llvm::zip(op->getOperands(), rule.operands))
     for (auto [number, dim] : llvm::enumerate(tensor.dims)) {
-      if (dim.factors.empty() || !llvm::all_of(dim.factors, isLeft))
+      if (dim.factors.empty() || dim.resized ||
+          !llvm::all_of(dim.factors, isLeft))
         continue;
       volume.multiplyBy({operand, static_cast<unsigned>(number)});
       for (unsigned factor : dim.factors)
         factors.reset(factor);
     }
-  for (unsigned factor : factors.set_bits())
-    if (int64_t size = rule.factors[factor].size; ShapedType::isStatic(size))
+  for (unsigned factor : factors.set_bits()) {
+    // That of a resized factor only tells which splits are even.
+    int64_t size = rule.factors[factor].size;
+    for (auto [type, tensor] : llvm::zip(op->getResultTypes(), rule.results))
+      for (auto [number, dim] : llvm::enumerate(tensor.dims))
+        if (dim == DimRule(factor))
+          size = cast<ShapedType>(type).getDimSize(number);
+    if (ShapedType::isStatic(size))
       volume.factor *= static_cast<double>(size);
+  }
   return volume;
+}
+
+/// Two flops are one multiply-add.
+static SmallVector<Volume, 1> countStated(Operation *op, const Rule &rule) {
+  SmallVector<Volume, 1> products;
+  for (const FlopTerm &term : rule.flops) {
+    Volume volume{static_cast<double>(term.count) / 2};
+    // A factor may come several times, as in the `nnn` of a factorization.
+    for (SmallVector<unsigned, 4> left = term.factors; !left.empty();) {
+      llvm::SmallBitVector once(rule.factors.size());
+      for (unsigned factor : std::exchange(left, {}))
+        if (once.test(factor))
+          left.push_back(factor);
+        else
+          once.set(factor);
+      volume = volume * multiplyFactors(op, rule, once);
+    }
+    if (term.count != 0)
+      products.push_back(volume);
+  }
+  return products;
 }
 
 static SmallVector<Volume, 1> countByRule(Operation *op) {
   // Serrate's own rules for these dialects describe no contraction.
   bool isDeclared = getDeclaredRule(op) != nullptr;
   Rule rule;
-  if (op->getNumOperands() < 2 ||
+  if (op->getNumOperands() == 0 ||
       (!isDeclared && llvm::is_contained<StringRef>(
                           {"arith", "math", "tensor", "scf", "func", "serrate"},
                           op->getName().getDialectNamespace())) ||
-      failed(findRule(op, rule)) ||
-      (!isDeclared && rule.work != Work::Contraction))
+      failed(findRule(op, rule)))
+    return {};
+  if (!rule.flops.empty())
+    return countStated(op, rule);
+  if (!isDeclared && rule.work != Work::Contraction)
     return {};
 
   auto factorsOf = [&](ArrayRef<TensorRule> tensors) {

@@ -14,7 +14,7 @@
 //
 // Any other op is known by its rule, which is read as an einsum that takes its
 // operands from left to right. "mk,kn->mn" does m*k*n multiply-adds, and
-// "bd,dh,he->be" does b*d*h and then b*h*e.
+// "bd,dh,he->be" does b*d*h and then b*h*e. A rule may state its flops instead.
 //
 //===----------------------------------------------------------------------===//
 

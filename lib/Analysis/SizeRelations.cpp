@@ -2,6 +2,7 @@
 
 #include "Analysis/SizeRelations.h"
 
+#include "IR/ControlFlow.h"
 #include "IR/DeviceForm.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -129,6 +130,11 @@ void SizeRelations::visitIndex(Operation *op) {
       size = product({a, b});
     else if (b.isConstant() || a.symbol == b.symbol)
       size = plus({b.isConstant() ? a.symbol : 0, a.offset}, negated(b.offset));
+  } else if (isa<arith::SelectOp, arith::MaxSIOp, arith::MaxUIOp>(op)) {
+    // A broadcast chooses between two sizes, which may be the same.
+    OperandRange choices = op->getOperands().take_back(2);
+    if (getIndex(choices[0]) == getIndex(choices[1]))
+      size = getIndex(choices[0]);
   } else if (auto back = dyn_cast<arith::IndexCastOp>(op)) {
     // PyTorch's sizes travel as i64.
     auto there = back.getIn().getDefiningOp<arith::IndexCastOp>();
@@ -237,14 +243,20 @@ LogicalResult SizeRelations::visitControlFlow(Operation *op, const Rule &rule) {
       if (failed(visit(block)))
         return failure();
   --depth;
-  // A size is known if all sources agree, but for those that only pass it on.
+  // A size is known if all sources agree, but for those that only pass it round
+  // a loop. That one branch gives the result's size says nothing of the others.
   for (const Flow &flow : rule.flows) {
     auto type = dyn_cast<RankedTensorType>(flow.targets[0].getType());
     for (unsigned dim = 0; type && dim < type.getRank(); ++dim) {
       Sizes offered;
-      for (OpOperand *source : flow.sources)
-        offered.push_back(getSize(source->get(), dim));
-      llvm::erase(offered, getSize(flow.targets[0], dim));
+      for (OpOperand *source : flow.sources) {
+        SymbolicSize size = getSize(source->get(), dim);
+        auto isPassedOn = [&](Value target) {
+          return isa<BlockArgument>(target) && getSize(target, dim) == size;
+        };
+        if (source->getOwner() == op || llvm::none_of(flow.targets, isPassedOn))
+          offered.push_back(size);
+      }
       if (!offered.empty() && llvm::all_equal(offered))
         for (Value target : flow.targets)
           unify(getSize(target, dim), offered[0]);
@@ -262,13 +274,27 @@ LogicalResult SizeRelations::visit(Block &block) {
   for (Operation &op : block) {
     if (op.getNumResults() == 1 && op.getResult(0).getType().isIndex())
       visitIndex(&op);
+    if (auto manual = dyn_cast<ManualOp>(op)) {
+      // A dimension that is dynamic has no manual axis, and so keeps its size.
+      auto tie = [&](ValueRange outside, ValueRange inside) {
+        for (auto [whole, shard] : llvm::zip_equal(outside, inside))
+          if (auto type = dyn_cast<RankedTensorType>(whole.getType()))
+            for (unsigned dim = 0; dim < type.getRank(); ++dim)
+              if (type.isDynamicDim(dim))
+                unify(getSize(whole, dim), getSize(shard, dim));
+      };
+      Block &body = manual.getBody().front();
+      tie(manual.getInputs(), body.getArguments());
+      if (failed(visit(body)))
+        return failure();
+      tie(manual.getResults(), body.back().getOperands());
+      continue;
+    }
     // The verifiers have checked ops whose sizes are all static.
     bool isDynamic = llvm::any_of(op.getOperandTypes(), isDynamicTensor) ||
                      llvm::any_of(op.getResultTypes(), isDynamicTensor);
-    bool mayBranch =
-        op.getNumRegions() != 0 && isa<RegionBranchOpInterface>(op);
     Rule rule;
-    if (!(isDynamic || mayBranch) || failed(findRule(&op, rule)))
+    if (!(isDynamic || isControlFlow(&op)) || failed(findRule(&op, rule)))
       continue;
     if (failed(rule.isControlFlow ? visitControlFlow(&op, rule)
                                   : visitFactors(&op, rule)))

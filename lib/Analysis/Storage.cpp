@@ -1,6 +1,7 @@
 //===- Storage.cpp - What a device keeps in memory ------------------------===//
 
 #include "Analysis/StorageWalker.h"
+#include "IR/ControlFlow.h"
 
 #include "IR/HostOp.h"
 
@@ -336,7 +337,11 @@ void StorageWalker::visitOpaque(Operation *op) {
 }
 
 void StorageWalker::visit(Operation *op) {
-  if (isa<scf::ForOp, scf::WhileOp>(op)) {
+  Rule rule;
+  bool passesOn = isControlFlow(op) && succeeded(describeControlFlow(op, rule));
+  if (passesOn &&
+      (isa<LoopLikeOpInterface>(op) ||
+       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>))) {
     Outlines initial;
     for (Value operand : op->getOperands())
       initial.push_back(consume(operand));
@@ -345,8 +350,7 @@ void StorageWalker::visit(Operation *op) {
       walkRegion(region);
     return receive(op->getResults());
   }
-  if (isa<scf::IfOp, scf::IndexSwitchOp>(op) ||
-      (isa<scf::ExecuteRegionOp>(op) && op->getRegion(0).hasOneBlock()))
+  if (passesOn)
     return visitChoice(op);
   if (!visitKnown(op))
     visitOpaque(op);

@@ -1,12 +1,12 @@
 //===- Tally.cpp - What happens in one execution --------------------------===//
 
 #include "Analysis/SizeAnalysis.h"
+#include "IR/ControlFlow.h"
 #include "IR/HostOp.h"
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/CallInterfaces.h"
-#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -105,8 +105,8 @@ public:
       Tally inner;
       visit(block, inner);
       // The body of an op such as a pad is part of that op's time.
-      if (!isa<RegionBranchOpInterface, FunctionOpInterface>(
-              region.getParentOp()))
+      if (Operation *owner = region.getParentOp();
+          !isControlFlow(owner) && !isa<FunctionOpInterface>(owner))
         inner.seconds = 0;
       tally.add(inner, std::nullopt);
     }
@@ -170,18 +170,28 @@ private:
                   boundsOf(size));
   }
 
+  /// Nothing if the order in which the op runs its regions is not known.
+  std::optional<CallTally> tryToFollow(Operation *op) {
+    if (auto call = dyn_cast<CallOpInterface>(op); call && !getHostOpNumber(op))
+      return follow(call);
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      return follow(loop);
+    Rule rule;
+    if (!isControlFlow(op) || failed(describeControlFlow(op, rule)))
+      return std::nullopt;
+    if (auto loop = dyn_cast<LoopLikeOpInterface>(op))
+      return isCounted(loop) ? std::optional(follow(loop)) : std::nullopt;
+    auto branch = cast<RegionBranchOpInterface>(op);
+    return isChoice(branch) ? std::optional(follow(branch)) : std::nullopt;
+  }
+
   void visit(Operation *op, Tally &tally) {
-    if (isa<scf::ForOp, scf::WhileOp, scf::IfOp, CallOpInterface>(op) &&
-        !getHostOpNumber(op)) {
-      CallTally outcome =
-          llvm::TypeSwitch<Operation *, CallTally>(op)
-              .Case<scf::ForOp, scf::WhileOp, scf::IfOp, CallOpInterface>(
-                  [&](auto control) { return follow(control); });
+    if (std::optional<CallTally> outcome = tryToFollow(op)) {
       forget(op->getResults());
-      set(op->getResults(), outcome.results);
+      set(op->getResults(), outcome->results);
       for (Value result : op->getResults())
         sizes.refineByRelations(result, op->getOperands());
-      tally.add(outcome.tally, 1);
+      tally.add(outcome->tally, 1);
       return;
     }
 
@@ -204,12 +214,30 @@ private:
     return tally;
   }
 
-  Count tripCount(scf::ForOp loop) {
-    Count first = uniformValue(sizes.number(loop.getLowerBound()));
-    Count end = uniformValue(sizes.number(loop.getUpperBound()));
-    Count step = uniformValue(sizes.number(loop.getStep()));
+  /// Whether each trip runs the loop's one body, and yields what the next trip
+  /// takes, or what the loop returns.
+  static bool isCounted(LoopLikeOpInterface loop) {
+    size_t carried = loop.getRegionIterArgs().size();
+    return loop->getNumRegions() == 1 && !loop->getRegion(0).empty() &&
+           loop->getNumResults() == carried &&
+           loop.getInits().size() == carried &&
+           loop.getYieldedValues().size() == carried;
+  }
+
+  Count getBound(std::optional<OpFoldResult> bound) {
+    return bound ? uniformValue(sizes.number(*bound)) : std::nullopt;
+  }
+
+  Count tripCount(LoopLikeOpInterface loop) {
+    if (std::optional<APInt> trips = loop.getStaticTripCount();
+        trips && trips->getActiveBits() < 64)
+      return static_cast<int64_t>(trips->getZExtValue());
+    Count first = getBound(loop.getSingleLowerBound());
+    Count end = getBound(loop.getSingleUpperBound());
+    Count step = getBound(loop.getSingleStep());
+    auto scfLoop = dyn_cast<scf::ForOp>(*loop);
     if (!first || !end || !step || *step <= 0 ||
-        (loop.getUnsignedCmp() && (*first < 0 || *end < 0)))
+        (scfLoop && scfLoop.getUnsignedCmp() && (*first < 0 || *end < 0)))
       return std::nullopt;
     Count span = llvm::checkedSub(*end, *first);
     if (!span)
@@ -217,16 +245,21 @@ private:
     return *span <= 0 ? 0 : (*span - 1) / *step + 1;
   }
 
-  CallTally follow(scf::ForOp loop) {
+  CallTally follow(LoopLikeOpInterface loop) {
     Count trips = tripCount(loop);
-    CallTally summary{Tally(), get(loop.getInitArgs())};
+    CallTally summary{Tally(), get(loop.getInits())};
     if (trips == 0)
       return summary;
 
+    Block &block = loop->getRegion(0).front();
+    std::optional<Value> counter = loop.getSingleInductionVar();
     auto iterate = [&](PerDevice index, const Facts &carried, Tally &tally) {
-      sizes.set(loop.getInductionVar(), {index});
+      forget(block.getArguments());
+      if (counter)
+        sizes.set(*counter, {index});
       set(loop.getRegionIterArgs(), carried);
-      return visit(*loop.getBody(), tally);
+      visit(block, tally);
+      return get(loop.getYieldedValues());
     };
     Tally body =
         settle(summary.results, loop.getRegionIterArgs(), [&](Tally &tally) {
@@ -237,15 +270,17 @@ private:
     if (!trips || *trips > maxSteps || unknowns == 0)
       return summary;
 
-    int64_t first = *uniformValue(sizes.number(loop.getLowerBound()));
-    int64_t step = *uniformValue(sizes.number(loop.getStep()));
-    CallTally exact{Tally(), get(loop.getInitArgs())};
+    Count first = getBound(loop.getSingleLowerBound());
+    Count step = getBound(loop.getSingleStep());
+    CallTally exact{Tally(), get(loop.getInits())};
     for (int64_t trip = 0; trip < *trips; ++trip) {
       if (!hasBudget() ||
           (trip == 1 && exact.tally.countUnknowns() >= unknowns))
         return summary;
-      exact.results = iterate(sizes.getArena().constant(first + trip * step),
-                              exact.results, exact.tally);
+      PerDevice index = first && step
+                            ? sizes.getArena().constant(*first + trip * *step)
+                            : nullptr;
+      exact.results = iterate(index, exact.results, exact.tally);
     }
     return exact;
   }
@@ -282,26 +317,61 @@ private:
     return summary;
   }
 
-  CallTally follow(scf::IfOp branch) {
-    auto take = [&](Region &region) {
-      CallTally outcome;
-      if (!region.empty())
-        outcome.results = visit(region.front(), outcome.tally);
-      return outcome;
-    };
-    if (Count condition = uniformValue(sizes.number(branch.getCondition())))
-      return take(*condition ? branch.getThenRegion() : branch.getElseRegion());
+  /// Whether the op runs at most one of its regions, once.
+  static bool isChoice(RegionBranchOpInterface branch) {
+    return llvm::all_of(branch->getRegions(), [&](Region &region) {
+      SmallVector<RegionSuccessor, 1> next;
+      branch.getSuccessorRegions(region, next);
+      return region.empty() || (next.size() == 1 && next[0].isParent());
+    });
+  }
 
-    CallTally first = take(branch.getThenRegion());
-    CallTally second = take(branch.getElseRegion());
-    CallTally either{Tally(), first.results};
-    keepCommon(either.results, second.results);
-    either.tally.add(first.tally, std::nullopt);
-    either.tally.add(second.tally, std::nullopt);
-    PerDevice taken = sizes.number(branch.getCondition());
-    if (taken && first.tally.seconds && second.tally.seconds)
-      either.tally.seconds =
-          std::max(first.tally.seconds, second.tally.seconds);
+  CallTally take(RegionBranchOpInterface branch, RegionSuccessor way) {
+    CallTally outcome;
+    Facts passed = get(branch.getEntrySuccessorOperands(way));
+    if (Region *region = way.getSuccessor(); region && !region->empty()) {
+      forget(region->getArguments());
+      set(way.getSuccessorInputs(), passed);
+      visit(region->front(), outcome.tally);
+      RegionSuccessor exit(branch, branch->getResults());
+      passed =
+          get(cast<RegionBranchTerminatorOpInterface>(region->front().back())
+                  .getSuccessorOperands(exit));
+    }
+    outcome.results = passed;
+    return outcome;
+  }
+
+  CallTally follow(RegionBranchOpInterface branch) {
+    SmallVector<Attribute> constants;
+    bool isDecided = true;
+    for (Value operand : branch->getOperands()) {
+      Type type = operand.getType();
+      PerDevice number = type.isIntOrIndex() ? sizes.number(operand) : nullptr;
+      isDecided &= number != nullptr;
+      Count value = uniformValue(number);
+      constants.push_back(value ? IntegerAttr::get(type, *value) : nullptr);
+    }
+    SmallVector<RegionSuccessor, 2> ways;
+    branch.getEntrySuccessorRegions(constants, ways);
+    if (ways.size() == 1)
+      return take(branch, ways[0]);
+
+    CallTally either;
+    Figure longest = 0;
+    for (const RegionSuccessor &way : ways) {
+      CallTally taken = take(branch, way);
+      if (&way == ways.begin())
+        either.results = taken.results;
+      keepCommon(either.results, taken.results);
+      either.tally.add(taken.tally, std::nullopt);
+      longest = longest && taken.tally.seconds
+                    ? std::max(longest, taken.tally.seconds)
+                    : std::nullopt;
+    }
+    // Each device takes its own way, and the others wait for the slowest.
+    if (isDecided && longest)
+      either.tally.seconds = longest;
     return either;
   }
 

@@ -2,17 +2,21 @@ serrate_add_library(SerrateIR
   SOURCES
     Attributes.cpp
     Builders.cpp
+    ControlFlow.cpp
     DeclaredRule.cpp
     DeviceOps.cpp
     Dialect.cpp
     ForeignAnnotations.cpp
     JaggedOps.cpp
+    ManualOp.cpp
     Notation.cpp
     Ops.cpp
     PythonSyntax.cpp
     Rule.cpp
+    RuleMeaning.cpp
     RulePrinter.cpp
     Sharding.cpp
+    SizeAttributes.cpp
     Target.cpp
     TensorOps.cpp
   LINK SerrateLayout)

@@ -2,9 +2,10 @@
 
 #include "IR/DeclaredRule.h"
 
-#include "IR/Verify.h"
+#include "IR/RuleMeaning.h"
+#include "IR/SizeAttributes.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 using namespace mlir;
@@ -39,10 +40,17 @@ public:
     addImpliedInits(operands, results);
     if (failed(bind(operands, operandTypes, rule.operands, "operand")) ||
         failed(bind(results, resultTypes, rule.results, "result")) ||
-        failed(findSizes()))
+        failed(bindAttributes()) || failed(findSizes()) ||
+        failed(checkAttributes()))
       return failure();
-    classifyFactors();
-    return checkReduction();
+    for (auto &[count, written] : flops) {
+      expand(written, written.tensor.dims.size() + batch.size());
+      rule.flops.push_back({count});
+      for (const DimRule &dim : written.tensor.dims)
+        llvm::append_range(rule.flops.back().factors, dim.factors);
+    }
+    return completeRule(op, operandTypes, resultTypes, clauses, rule,
+                        emitError);
   }
 
 private:
@@ -78,10 +86,9 @@ private:
 
   LogicalResult parseTensor(Written &written) {
     auto &dims = written.tensor.dims;
-    written.tensor.accumulator = consume("+");
     while (true) {
       if (std::optional<unsigned> factor = parseFactor()) {
-        dims.emplace_back(*factor);
+        dims.emplace_back(*factor).resized = consume("'");
       } else if (consume("_")) {
         dims.emplace_back();
       } else if (!written.ellipsis && consume("...")) {
@@ -99,44 +106,87 @@ private:
   }
 
   LogicalResult parseList(SmallVectorImpl<Written> &list) {
-    do
-      if (failed(parseTensor(list.emplace_back())))
+    do {
+      list.emplace_back().tensor.accumulator = consume("+");
+      if (failed(parseTensor(list.back())))
         return failure();
-    while (consume(","));
+    } while (consume(","));
+    return success();
+  }
+
+  LogicalResult parseLetters(SmallVectorImpl<unsigned> &factors) {
+    do {
+      std::optional<unsigned> factor = parseFactor();
+      if (!factor)
+        return expected("a letter");
+      factors.push_back(*factor);
+    } while (consume(",") || (!rest.empty() && llvm::isAlpha(rest.front())));
+    return success();
+  }
+
+  LogicalResult parseNumber(int64_t &number, StringRef what) {
+    rest = rest.ltrim();
+    if (rest.starts_with("-") || rest.consumeInteger(10, number))
+      return expected(what);
+    return success();
+  }
+
+  LogicalResult parseFlops() {
+    if (isa<linalg::LinalgOp>(op) || operandTypes.empty())
+      return emitError() << "flops can't be stated for a linalg op, whose body "
+                            "gives them, or for an op without operands";
+    do {
+      auto &[count, written] = flops.emplace_back();
+      if (failed(parseNumber(count, "a number of flops, as in '2mkn'")) ||
+          failed(parseTensor(written)))
+        return failure();
+      if (llvm::any_of(written.tensor.dims, [](const DimRule &dim) {
+            return dim.factors.empty() || dim.resized;
+          }))
+        return emitError() << "flops are counted in plain letters";
+    } while (consume("+"));
     return success();
   }
 
   LogicalResult parseClause() {
-    rest = rest.ltrim();
-    StringRef word = rest.take_while(llvm::isAlpha);
-    if (std::optional<Combiner> named = symbolizeCombiner(word)) {
-      if (combiner)
-        return emitError() << "a rule has one kind of reduction";
-      combiner = named;
-      rest = rest.drop_front(word.size());
-      return success();
-    }
     size_t known = letters.size();
-    if (word == "whole") {
-      consume(word);
-      do {
-        std::optional<unsigned> factor = parseFactor();
-        if (!factor)
-          return expected("a letter");
-        rule.factors[*factor].kind = FactorKind::Whole;
-      } while (consume(",") || (!rest.empty() && llvm::isAlpha(rest.front())));
-    } else if (word.size() == 1) {
-      int64_t &size = rule.factors[parseFactor().value_or(0)].size;
-      bool hasSign = consume("=");
-      rest = rest.ltrim();
-      if (!hasSign || rest.starts_with("-") || rest.consumeInteger(10, size))
-        return expected("'=' and a size");
-    } else {
-      return expected("a reduction such as 'max', 'whole' or a size");
-    }
+    if (failed(parseClauseText()))
+      return failure();
     if (letters.size() > known)
       return emitError() << "no tensor has the factor " << name(known);
     return success();
+  }
+
+  LogicalResult parseClauseText() {
+    rest = rest.ltrim();
+    StringRef word = rest.take_while(
+        [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
+    StringRef after = rest.drop_front(word.size()).ltrim();
+    bool hasSign = after.consume_front("=");
+    bool isNumber = after.ltrim().find_first_of("-0123456789") == 0;
+    if (word.size() == 1 && llvm::isAlpha(word[0]) && (!hasSign || isNumber)) {
+      int64_t &size = rule.factors[parseFactor().value_or(0)].size;
+      return consume("=") ? parseNumber(size, "'=' and a size")
+                          : expected("'=' and a size");
+    }
+    if (hasSign && !word.empty()) {
+      rest = after;
+      return parseTensor(attributes.emplace_back(word, Written()).second);
+    }
+    if (std::optional<Combiner> named = symbolizeCombiner(word)) {
+      if (std::exchange(clauses.combiner, named))
+        return emitError() << "a rule has one kind of reduction";
+      return success(consume(word));
+    }
+    if (word == "flops" && consume(word))
+      return parseFlops();
+    for (auto [keyword, factors] : {std::pair{"whole", &clauses.whole},
+                                    {"split", &clauses.split},
+                                    {"shifted", &clauses.shifted}})
+      if (word == keyword && consume(word))
+        return parseLetters(*factors);
+    return expected("a reduction such as 'max', 'whole', 'split', 'shifted', "
+                    "'flops', a size or an attribute");
   }
 
   std::string name(size_t factor) const {
@@ -154,6 +204,14 @@ private:
     size_t tensors = llvm::count_if(operandTypes, llvm::IsaPred<TensorType>);
     if (operands.size() + results.size() == tensors)
       llvm::append_range(operands, results);
+  }
+
+  /// As in NumPy, the dimensions of '...' line up from the last.
+  void expand(Written &written, size_t rank) const {
+    auto &dims = written.tensor.dims;
+    for (unsigned factor : batch)
+      if (written.ellipsis && dims.size() < rank)
+        dims.insert(dims.begin() + *written.ellipsis, DimRule(factor));
   }
 
   /// Gives each tensor its entry. Other values have none, or an empty one.
@@ -180,13 +238,9 @@ private:
         return emitError() << "the rule gives " << side << " " << index << " "
                            << dims.size() << " dimensions, but its type is "
                            << type;
-      // As in NumPy, the dimensions of '...' line up from the last.
-      for (size_t fromEnd = 0; dims.size() < rank; ++fromEnd) {
-        if (fromEnd == batch.size())
-          batch.push_back(rule.addFactor());
-        dims.insert(dims.begin() + written.ellipsis.value_or(0),
-                    DimRule(batch[fromEnd]));
-      }
+      while (dims.size() + batch.size() < rank)
+        batch.push_back(rule.addFactor());
+      expand(written, rank);
       tensors[index] = written.tensor;
       for (auto [position, dim] : llvm::enumerate(tensors[index].dims))
         places.push_back({&dim, tensor.getDimSize(position),
@@ -197,13 +251,15 @@ private:
 
   LogicalResult findSizes() {
     for (auto &[dim, size, owner] : places) {
-      if (dim->factors.size() != 1 || ShapedType::isDynamic(size))
+      if (dim->factors.size() != 1 || dim->resized ||
+          ShapedType::isDynamic(size))
         continue;
       int64_t &known = rule.factors[dim->factors[0]].size;
       if (ShapedType::isStatic(known) && known != size)
         return emitError() << name(dim->factors[0]) << " is " << known
                            << ", but in " << owner << " it is " << size
-                           << "; write '_' for a dimension of its own";
+                           << "; write '_' for a dimension of its own, or "
+                           << "a ' after the letter if the op resizes it";
       known = size;
     }
     // The second round checks what the first has found.
@@ -238,86 +294,58 @@ private:
     return success();
   }
 
-  static size_t countUses(const TensorRule &tensor, unsigned factor) {
-    size_t uses = 0;
-    for (const DimRule &dim : tensor.dims)
-      uses += llvm::count(dim.factors, factor);
-    return uses;
-  }
-
-  void keepWhole(ArrayRef<unsigned> factors) {
-    for (unsigned factor : factors)
-      rule.factors[factor].kind = FactorKind::Whole;
-  }
-
-  /// A factor is split only where the same op on smaller types is right.
-  void classifyFactors() {
-    for (const LetterUse &place : places) {
-      if (place.dim->factors.size() < 2)
-        continue;
-      rule.factors[place.dim->factors[0]].even = true;
-      keepWhole(ArrayRef(place.dim->factors).drop_front());
-    }
-    if (auto structured = dyn_cast<linalg::LinalgOp>(op))
-      op->walk([&](linalg::IndexOp index) {
-        for (auto [map, tensor] :
-             llvm::zip(structured.getIndexingMapsArray(), rule.operands))
-          for (auto [expr, dim] : llvm::zip(map.getResults(), tensor.dims))
-            if (expr.isFunctionOfDim(index.getDim()))
-              keepWhole(dim.factors);
-      });
-    bool allTensors = !resultTypes.empty() &&
-                      llvm::all_of(resultTypes, llvm::IsaPred<TensorType>);
-    for (unsigned index = 0; index < rule.factors.size(); ++index) {
-      Factor &factor = rule.factors[index];
-      auto has = [&](const TensorRule &tensor) {
-        return countUses(tensor, index) > 0;
-      };
-      auto repeats = [&](const TensorRule &tensor) {
-        return countUses(tensor, index) > 1;
-      };
-      bool isReduced = allTensors && llvm::none_of(rule.results, has);
-      if (factor.kind == FactorKind::Whole ||
-          llvm::none_of(rule.operands, has) ||
-          (!isReduced && !llvm::all_of(rule.results, has)) ||
-          llvm::any_of(rule.operands, repeats) ||
-          llvm::any_of(rule.results, repeats)) {
-        factor.kind = FactorKind::Whole;
-      } else if (isReduced) {
-        factor.kind = FactorKind::Reduced;
-        factor.combiner = combiner.value_or(Combiner::Sum);
-        factor.even |= combiner == Combiner::Avg;
+  /// A number also gives the size of a factor that no type does, as `groups=g`.
+  LogicalResult bindAttributes() {
+    for (auto &[name, written] : attributes) {
+      Attribute attr = findAttribute(op, name);
+      if (!attr)
+        return emitError() << "the op has no attribute '" << name << "'";
+      SmallVector<int64_t> numbers = getNumbers(attr);
+      expand(written, numbers.size());
+      auto &entries = written.tensor.dims;
+      if (entries.size() == 1 && entries[0].factors.empty())
+        entries.resize(numbers.size());
+      if (entries.size() != numbers.size())
+        return emitError() << "the rule gives '" << name << "' "
+                           << entries.size() << " entries, but it holds "
+                           << numbers.size() << " integers";
+      auto key = StringAttr::get(op->getContext(), name);
+      if (mentionsAttribute(rule, key))
+        return emitError() << "the rule has two clauses for '" << name << "'";
+      rule.attributes.push_back({key, entries});
+      for (auto [entry, number] : llvm::zip(entries, numbers)) {
+        auto standsAlone = [&](const LetterUse &place) {
+          return place.dim->factors == entry.factors;
+        };
+        if (entry.factors.size() == 1 && number > 0 &&
+            ShapedType::isDynamic(rule.factors[entry.factors[0]].size) &&
+            llvm::none_of(places, standsAlone))
+          rule.factors[entry.factors[0]].size = number;
       }
     }
+    return success();
   }
 
-  LogicalResult checkReduction() {
-    bool reduces = llvm::any_of(rule.factors, [](const Factor &factor) {
-      return factor.kind == FactorKind::Reduced;
-    });
-    if (auto style = dyn_cast<DestinationStyleOpInterface>(op);
-        style && reduces)
-      for (OpOperand &init : style.getDpsInitsMutable())
-        rule.operands[init.getOperandNumber()].accumulator = true;
-    size_t inputs = 0;
-    for (auto [index, tensor] : llvm::enumerate(rule.operands)) {
-      inputs += tensor.accumulator || tensor.dims.empty() ? 0 : 1;
-      if (tensor.accumulator &&
-          (!isa<TensorType>(operandTypes[index]) || resultTypes.empty() ||
-           !isa<TensorType>(resultTypes[0]) ||
-           tensor.dims != rule.results[0].dims))
-        return emitError() << "operand " << index
-                           << " is an initial value, so it must be a tensor "
-                              "with the factors of the first result";
+  /// Only a multiple of a size can be divided as that size is.
+  LogicalResult checkAttributes() {
+    for (const auto &[attrName, entries] : rule.attributes) {
+      SmallVector<int64_t> numbers = getNumbers(findAttribute(op, attrName));
+      for (auto [entry, number] : llvm::zip(entries, numbers)) {
+        auto hasThisSize = [&](const LetterUse &place) {
+          return place.dim->factors == entry.factors && place.size == number;
+        };
+        int64_t left = llvm::any_of(places, hasThisSize) ? 0 : number;
+        for (unsigned factor : entry.factors) {
+          int64_t size = rule.factors[factor].size;
+          if (size > 0 && left % size != 0)
+            return emitError()
+                   << "the " << number << " in '" << attrName.getValue()
+                   << "' is not a multiple of " << name(factor) << ", which is "
+                   << size;
+          left /= std::max<int64_t>(size, 1);
+        }
+      }
     }
-    if (!reduces)
-      return success();
-    if (inputs > 1)
-      rule.work = Work::Contraction;
-    for (Type type : resultTypes)
-      if (failed(verifyCombiner(combiner.value_or(Combiner::Sum),
-                                getElementTypeOrSelf(type), emitError)))
-        return failure();
     return success();
   }
 
@@ -335,7 +363,9 @@ private:
   /// The first factors' names; those of `...` come after them.
   std::string letters;
   SmallVector<unsigned> batch;
-  std::optional<Combiner> combiner;
+  RuleClauses clauses;
+  SmallVector<std::pair<StringRef, Written>, 0> attributes;
+  SmallVector<std::pair<int64_t, Written>, 0> flops;
   SmallVector<LetterUse, 0> places;
 };
 
@@ -345,9 +375,10 @@ LogicalResult parseRule(StringRef text, Operation *op, Rule &rule,
                         ErrorEmitter emitError) {
   if (!isa<FunctionOpInterface>(op))
     for (Region &region : op->getRegions())
-      if (llvm::any_of(region.getArgumentTypes(), llvm::IsaPred<TensorType>))
-        return emitError() << "a rule can't say how to shard the tensors that "
-                              "a region takes";
+      for (Type type : region.getArgumentTypes())
+        if (isa<TensorType>(type) && !isScalarTensor(type))
+          return emitError() << "a rule can't say how to shard the tensors "
+                                "that a region takes, unless their rank is 0";
   return RuleParser(text.split('#').first.rtrim(), op, rule, emitError).parse();
 }
 

@@ -27,16 +27,20 @@ mlir::LogicalResult findOwnRule(mlir::Operation *op, Rule &rule);
 /// That rule as text; null if there is none, or if no text would be accepted.
 mlir::StringAttr printOwnRule(mlir::Operation *op);
 
+/// Whether the text is what `printOwnRule` gives, or gave in an earlier
+/// release.
+bool restatesOwnRule(mlir::Operation *op, llvm::StringRef text);
+
 /// The op's `serrate.rule`. One that only restates the op's own does not count,
 /// so that the op keeps its own local form.
 inline mlir::StringAttr getDeclaredRule(mlir::Operation *op) {
   auto text = llvm::dyn_cast_or_null<mlir::StringAttr>(
       op->getDiscardableAttr(ruleAttrName));
-  return text && text != printOwnRule(op) ? text : nullptr;
+  return text && !restatesOwnRule(op, text) ? text : nullptr;
 }
 
 /// Reads a rule such as "mk,kn->mn" for an op, or for a function's calls.
-/// docs/embedding.md gives the grammar.
+/// docs/rules.md gives the grammar.
 mlir::LogicalResult parseRule(llvm::StringRef text, mlir::Operation *op,
                               Rule &rule, ErrorEmitter emitError);
 
@@ -59,8 +63,17 @@ struct CallbackRules : mlir::DialectInterface::Base<CallbackRules> {
   llvm::DenseMap<mlir::StringAttr, Callbacks> byName;
 };
 
+/// Whether the rule that `findRule` found is only text, with no code for its
+/// local form. A device then runs the same op on smaller types, and gathers its
+/// operands first along any factor that is `Shifted`.
+bool hasOnlyText(mlir::Operation *op);
+
 /// The local form that goes with the rule that `findRule` found.
 mlir::LogicalResult buildLocalForm(mlir::Operation *op, LocalForm &form);
+
+/// What that local form spends.
+void estimateCosts(mlir::Operation *op, const Rule &rule,
+                   const Candidate &candidate, StrategyCosts &costs);
 
 } // namespace serrate
 

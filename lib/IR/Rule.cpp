@@ -1,5 +1,6 @@
 //===- Rule.cpp - Finding and building rules ------------------------------===//
 
+#include "IR/ControlFlow.h"
 #include "IR/DeclaredRule.h"
 #include "IR/DeviceForm.h"
 
@@ -37,12 +38,19 @@ static const CallbackRules::Callbacks *findCallbacks(Operation *op) {
   return found == byName.end() ? nullptr : &found->second;
 }
 
+static void keepShiftedWhole(Rule &rule) {
+  for (Factor &factor : rule.factors)
+    if (factor.kind == FactorKind::Shifted)
+      factor.kind = FactorKind::Whole;
+}
+
 /// From `text`, or without one from the op itself.
 static LogicalResult describeRule(Operation *op, StringAttr text, Rule &rule) {
   auto isUnranked = llvm::IsaPred<UnrankedTensorType>;
   if (llvm::any_of(op->getOperandTypes(), isUnranked) ||
       llvm::any_of(op->getResultTypes(), isUnranked))
     return failure();
+  bool buildsItself = false;
   if (!text) {
     if (auto interface = dyn_cast<RuleOpInterface>(op)) {
       LogicalResult found = interface.describeRule(rule);
@@ -50,14 +58,52 @@ static LogicalResult describeRule(Operation *op, StringAttr text, Rule &rule) {
       rule.results.resize(op->getNumResults());
       return found;
     }
-    if (const auto *callbacks = findCallbacks(op))
+    if (const auto *callbacks = findCallbacks(op)) {
       text = callbacks->describe(op);
+      buildsItself = callbacks->build != nullptr;
+    }
   }
   if (!text)
+    return describeControlFlow(op, rule);
+  if (failed(parseRule(text, op, rule, [&] {
+        return op->emitWarning() << "ignoring its sharding rule: ";
+      })))
     return failure();
-  return parseRule(text, op, rule, [&] {
-    return op->emitWarning() << "ignoring its sharding rule: ";
-  });
+  // A callee and a callback are promised shards, not gathered operands.
+  if (buildsItself || isa<CallOpInterface>(op))
+    keepShiftedWhole(rule);
+  return success();
+}
+
+bool hasOnlyText(Operation *op) {
+  if (getDeclaredRule(op))
+    return true;
+  const auto *callbacks =
+      isa<RuleOpInterface>(op) ? nullptr : findCallbacks(op);
+  return callbacks && !callbacks->build;
+}
+
+void estimateCosts(Operation *op, const Rule &rule, const Candidate &candidate,
+                   StrategyCosts &costs) {
+  if (!hasOnlyText(op)) {
+    if (auto interface = dyn_cast<RuleOpInterface>(op))
+      interface.estimateCosts(candidate, costs);
+    return;
+  }
+  for (auto [operand, tensor] : llvm::zip(op->getOperands(), rule.operands)) {
+    StrategyCosts::Send gather;
+    for (auto [index, dim] : llvm::enumerate(tensor.dims))
+      for (unsigned factor : dim.factors)
+        if (rule.factors[factor].kind == FactorKind::Shifted &&
+            !candidate.hasWhole(operand, index))
+          llvm::append_range(gather.axes, candidate.getSplit(factor).axes);
+    if (gather.axes.empty())
+      continue;
+    gather.bytes = candidate.getShardBytes(operand) *
+                   static_cast<double>(getGroupSize(gather.axes) - 1);
+    costs.scratchBytes += gather.bytes;
+    costs.sends.push_back(gather);
+  }
 }
 
 LogicalResult buildLocalForm(Operation *op, LocalForm &form) {

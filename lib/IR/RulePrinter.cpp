@@ -1,10 +1,10 @@
 //===- RulePrinter.cpp - An op's own rule as text -------------------------===//
 //
 // The text is always one that `parseRule` accepts. A dimension that a declared
-// rule could not split, such as that of a scan, is `_`, and a comment then
-// gives the rule in full:
+// rule could not split, such as a jagged one, is `_`, and a comment then gives
+// the rule in full:
 //
-//   "i_->i_ # in full: ij->ij, shifted j, carry j"
+//   "_j,_->_j # in full: i*j,i|->ij"
 //
 //===----------------------------------------------------------------------===//
 
@@ -41,17 +41,22 @@ static std::string nameFactors(const Rule &rule) {
 
 namespace {
 
+/// Stored IR has rules that the first release printed, without `split`,
+/// `shifted`, primes, attributes or flops.
+enum class RuleSyntax : uint8_t { Current, FirstRelease };
+
 class RulePrinter {
 public:
-  RulePrinter(Operation *op, const Rule &rule)
-      : op(op), rule(rule), letters(nameFactors(rule)) {
+  RulePrinter(Operation *op, const Rule &rule, RuleSyntax syntax)
+      : op(op), rule(rule), letters(nameFactors(rule)),
+        isCurrent(syntax == RuleSyntax::Current) {
     for (auto [letter, factor] : llvm::zip(letters, rule.factors))
-      if (factor.kind == FactorKind::Shifted)
+      if (factor.kind == FactorKind::Shifted && !isCurrent)
         unsayable += letter;
     for (const TensorRule &tensor :
          llvm::concat<const TensorRule>(rule.operands, rule.results))
       for (const DimRule &dim : tensor.dims)
-        if (dim.resized || dim.fenceposts || dim.rowsOf >= 0)
+        if ((dim.resized && !isCurrent) || dim.fenceposts || dim.rowsOf >= 0)
           unsayable += spell(dim.factors);
   }
 
@@ -72,16 +77,56 @@ public:
         sizes += std::string("; ") + letter + "=" + std::to_string(factor.size);
     }
     text += reduction + (whole.empty() ? "" : "; whole " + whole) + sizes;
-    if (unsayable.empty() && rule.strategies.empty())
-      return text;
-    text += " # in full: " + printTensors(operandCount, /*inFull=*/true);
-    text += shifted.empty() ? "" : ", shifted " + shifted;
+    if (isCurrent)
+      text += printNewerClauses();
+    SmallVector<std::string> notes;
+    if (!unsayable.empty() || (!isCurrent && !rule.strategies.empty())) {
+      notes.push_back("in full: " +
+                      printTensors(operandCount, /*inFull=*/true));
+      if (!shifted.empty())
+        notes.push_back("shifted " + shifted);
+    }
     for (const Strategy &strategy : rule.strategies)
-      text += ", " + strategy.name.str() + " " + spell(strategy.factors);
-    return text;
+      notes.push_back(strategy.name.str() + " " + spell(strategy.factors));
+    return notes.empty() ? text : text + " # " + llvm::join(notes, ", ");
   }
 
 private:
+  std::string printNewerClauses() const {
+    std::string split, shifted, text;
+    for (auto [index, factor] : llvm::enumerate(rule.factors)) {
+      bool isUsed = false, isMinor = false, isResized = false;
+      for (const TensorRule &tensor :
+           llvm::concat<const TensorRule>(rule.operands, rule.results))
+        for (const DimRule &dim : tensor.dims)
+          if (llvm::is_contained(dim.factors, index) &&
+              printDim(dim, /*inFull=*/false) != "_") {
+            isUsed = true;
+            isMinor |= dim.factors[0] != index;
+            isResized |= dim.resized;
+          }
+      if (!isUsed || isResized || factor.kind == FactorKind::Whole)
+        continue;
+      if (factor.kind == FactorKind::Shifted)
+        shifted += letters[index];
+      else if (isMinor || llvm::none_of(rule.operands, [&](const auto &tensor) {
+                 return hasFactor(tensor, index);
+               }))
+        split += letters[index];
+    }
+    text += split.empty() ? "" : "; split " + split;
+    text += shifted.empty() ? "" : "; shifted " + shifted;
+    for (const auto &[name, entries] : rule.attributes) {
+      text += "; " + name.str() + "=";
+      for (const DimRule &entry : entries)
+        text += printDim(entry, /*inFull=*/false);
+    }
+    for (const FlopTerm &term : rule.flops)
+      text += (&term == rule.flops.begin() ? "; flops " : " + ") +
+              std::to_string(term.count) + spell(term.factors);
+    return text;
+  }
+
   std::string spell(ArrayRef<unsigned> factors) const {
     std::string text;
     for (unsigned factor : factors)
@@ -124,13 +169,14 @@ private:
   Operation *op;
   const Rule &rule;
   std::string letters;
+  bool isCurrent;
   /// The letters of the factors that only the op's own local form can split.
   std::string unsayable;
 };
 
 } // namespace
 
-StringAttr printOwnRule(Operation *op) {
+static StringAttr printOwnRule(Operation *op, RuleSyntax syntax) {
   Rule rule;
   if (failed(findOwnRule(op, rule)) || rule.isControlFlow ||
       rule.factors.size() > alphabet.size())
@@ -144,12 +190,24 @@ StringAttr printOwnRule(Operation *op) {
   if (llvm::none_of(op->getOperands().take_front(inputs).getTypes(),
                     llvm::IsaPred<TensorType>))
     inputs = op->getNumOperands();
-  std::string text = RulePrinter(op, rule).print(inputs);
+  std::string text = RulePrinter(op, rule, syntax).print(inputs);
   Rule parsed;
   if (failed(parseRule(text, op, parsed,
                        [&] { return ignoreError(op->getContext()); })))
     return {};
   return StringAttr::get(op->getContext(), text);
+}
+
+StringAttr printOwnRule(Operation *op) {
+  return printOwnRule(op, RuleSyntax::Current);
+}
+
+bool restatesOwnRule(Operation *op, StringRef text) {
+  return llvm::any_of(std::array{RuleSyntax::Current, RuleSyntax::FirstRelease},
+                      [&](RuleSyntax syntax) {
+                        StringAttr own = printOwnRule(op, syntax);
+                        return own && own.getValue() == text;
+                      });
 }
 
 } // namespace serrate

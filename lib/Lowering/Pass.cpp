@@ -6,6 +6,7 @@
 
 #include "serrate/IR/Ops.h"
 
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -16,6 +17,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
@@ -107,6 +109,22 @@ static void decomposeAggregates(func::FuncOp function) {
       std::ignore = linalg::lowerUnPack(rewriter, cast<linalg::UnPackOp>(op));
     }
   });
+}
+
+/// Turns `affine.for` and `affine.if` into those of `scf`.
+static LogicalResult lowerAffineControlFlow(func::FuncOp function) {
+  auto find = [](affine::AffineYieldOp) { return WalkResult::interrupt(); };
+  if (!function.walk(find).wasInterrupted())
+    return success();
+  ConversionTarget target(*function.getContext());
+  target.markUnknownOpDynamicallyLegal([](Operation *op) {
+    return !isa<affine::AffineForOp, affine::AffineIfOp>(op) &&
+           !(isa<affine::AffineYieldOp>(op) &&
+             isa<scf::ForOp, scf::IfOp>(op->getParentOp()));
+  });
+  RewritePatternSet patterns(function.getContext());
+  populateAffineToStdConversionPatterns(patterns);
+  return applyPartialConversion(function, target, std::move(patterns));
 }
 
 /// Upstream writes log1p in terms of log, but only for a scalar.
@@ -222,7 +240,8 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
   module.getContext()
       ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
                     arith::ArithDialect, linalg::LinalgDialect,
-                    math::MathDialect, tensor::TensorDialect>();
+                    math::MathDialect, scf::SCFDialect,
+                    tensor::TensorDialect>();
   if (target == Target::Cuda)
     module.getContext()->loadDialect<gpu::GPUDialect, NVVM::NVVMDialect>();
   SmallVector<func::FuncOp> entries;
@@ -232,6 +251,8 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
     auto function = dyn_cast<func::FuncOp>(op);
     if (!function)
       return refuse(&op) << " at the top level of a module";
+    if (failed(lowerAffineControlFlow(function)))
+      return failure();
     decomposeAggregates(function);
     WalkResult checked = function->walk<WalkOrder::PreOrder>(
         [&](Operation *nested) { return WalkResult(checkOp(nested)); });
@@ -291,6 +312,7 @@ struct LowerPass : impl::SerrateLowerBase<LowerPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
+    registry.insert<scf::SCFDialect>();
     if (target == Target::Cuda)
       registry.insert<gpu::GPUDialect, NVVM::NVVMDialect>();
   }

@@ -5,6 +5,7 @@
 #include "Analysis/Contraction.h"
 #include "IR/DeclaredRule.h"
 #include "IR/HostOp.h"
+#include "IR/SizeAttributes.h"
 #include "IR/Stage.h"
 #include "Sharding/Halves.h"
 #include "Sharding/Projection.h"
@@ -58,11 +59,17 @@ public:
     if (failed(readStrategy()))
       return failure();
     findGlobalSizes();
+    isOnlyText = hasOnlyText(op);
+    if (isOnlyText &&
+        failed(refuseStaleAttributes(
+            op, rule, [&](unsigned factor) { return countPieces(factor); })))
+      return failure();
     prepareOperands();
     if (getHostOpNumber(op))
       passLocalSizes();
-    if (failed(buildLocalForm(op, *this)))
+    if (failed(buildLocalForm(op, *this)) || failed(cloneStatus))
       return failure();
+    sliceResults();
     for (auto [original, local] : llvm::zip_equal(op->getResults(), results)) {
       if (!local)
         return op->emitOpError() << "has a rule that left a result unset";
@@ -95,12 +102,13 @@ public:
   Operation *cloneOp() override {
     Operation *local = cloneLocally(op, placement, emit);
     local->setOperands(operands);
+    auto piecesOf = [&](unsigned factor) { return countPieces(factor); };
     if (auto text = local->getAttrOfType<StringAttr>(ruleAttrName))
       local->setDiscardableAttr(
-          ruleAttrName, emit.builder.getStringAttr(
-                            restateForShards(text, [&](unsigned factor) {
-                              return getGroupSize(getSplit(factor).axes);
-                            })));
+          ruleAttrName,
+          emit.builder.getStringAttr(restateForShards(text, piecesOf)));
+    if (failed(divideSizeAttributes(local, rule, piecesOf)))
+      cloneStatus = failure();
     for (auto [result, original] :
          llvm::zip_equal(local->getResults(), op->getResults()))
       result.setType(getComputedType(original));
@@ -158,7 +166,55 @@ public:
   }
 
 private:
-  Type getComputedType(Value result) {
+  /// Text can't say which entries of other shards a `Shifted` factor reads, so
+  /// the op runs on all of them, and each device keeps its part of the results.
+  bool runsWhole(unsigned factor) const {
+    return isOnlyText && rule.factors[factor].kind == FactorKind::Shifted &&
+           !getSplit(factor).isWhole();
+  }
+
+  int64_t countPieces(unsigned factor) const {
+    return runsWhole(factor) ? 1 : getGroupSize(getSplit(factor).axes);
+  }
+
+  /// The sharding in which the op sees a tensor, if that is not its own.
+  std::optional<Sharding> getGathered(Value original,
+                                      const TensorRule &tensor) {
+    std::optional<Sharding> gathered;
+    for (auto [index, dim] : llvm::enumerate(tensor.dims)) {
+      if (dim.factors.empty() || !runsWhole(dim.factors[0]))
+        continue;
+      if (!gathered)
+        gathered = getSharding(original);
+      gathered->dims[index] = {};
+    }
+    return gathered;
+  }
+
+  void sliceResults() {
+    for (auto [original, tensor, local] :
+         llvm::zip(op->getResults(), rule.results, results)) {
+      std::optional<Sharding> gathered = getGathered(original, tensor);
+      if (!gathered)
+        continue;
+      // Only the dimensions that are sliced matter, and those are all there.
+      Shard shard{local, emit.sizesOf(local), {}};
+      shard.cuts.resize(shard.shape.size());
+      SmallVector<DimCut> cuts = shard.cuts;
+      for (auto [dim, split] : llvm::enumerate(getSharding(original).dims)) {
+        if (split == gathered->dims[dim])
+          continue;
+        setGlobalSize(original, dim, shard.shape[dim]);
+        cuts[dim] = placement.getCut(split);
+      }
+      local = emit.move(shard, cuts);
+    }
+  }
+
+  Type getComputedType(OpResult result) {
+    if (auto gathered =
+            getGathered(result, rule.results[result.getResultNumber()]))
+      return gathered->getLocalType(cast<RankedTensorType>(result.getType()));
     return canComputeWide(op) ? placement.getLocalType(result)
                               : placement.getDeclaredLocalType(result);
   }
@@ -354,6 +410,8 @@ private:
   void prepareOperands() {
     for (auto [value, tensor] : llvm::zip(op->getOperands(), rule.operands)) {
       Value &local = operands.emplace_back(getLocal(value));
+      if (std::optional<Sharding> gathered = getGathered(value, tensor))
+        local = placement.gatherOnce(skipRecut(value), *gathered);
       if (!tensor.shapeOnly && !canComputeWide(op))
         local = narrowTerms(emit, local, getElementTypeOrSelf(value));
       if (!tensor.accumulator)
@@ -397,6 +455,8 @@ private:
   const Strategy *strategy = nullptr;
   Sharding assignment;
   SmallVector<Value> operands, results;
+  bool isOnlyText = false;
+  LogicalResult cloneStatus = success();
 };
 
 } // namespace

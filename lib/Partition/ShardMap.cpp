@@ -55,7 +55,9 @@ FailureOr<const Sharding *> ShardMap::read(Attribute attr, Value original,
       return emitError() << "the sharding " << attr
                          << " is undecided; run --serrate-propagate first";
     split.rows = getFirstName(split.rows);
+    split.priority = 0;
   }
+  sharding->replicatedAxes.clear();
   dropUnitAxes(*sharding);
   if (!known)
     known = &storage.emplace_back(*sharding);
@@ -304,6 +306,16 @@ Value ShardMap::makeLocal(const Shard &shard) {
   Value local = emit.combineAlong(shard.local, last, Combiner::Sum, negated);
   if (cut.split.fenceposts)
     knownBases[local] = base;
+  return local;
+}
+
+Value ShardMap::gatherOnce(Value original, const Sharding &to) {
+  Value &local = gathers[{original, emit.mesh.toAttr(to)}];
+  if (!emit.isVisible(local)) {
+    auto type = cast<RankedTensorType>(original.getType());
+    local = emit.cast(reshard(original, to),
+                      getHeldType(to.getLocalType(type), to));
+  }
   return local;
 }
 

@@ -56,6 +56,8 @@ public:
 
   /// This device's part of a tensor under another sharding.
   mlir::Value reshard(mlir::Value original, const Sharding &to);
+  /// The same, made only once for all the ops that gather it by themselves.
+  mlir::Value gatherOnce(mlir::Value original, const Sharding &to);
 
   mlir::IRMapping locals;
 
@@ -78,6 +80,7 @@ private:
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, mlir::OpFoldResult> sizes;
   llvm::DenseMap<std::tuple<mlir::Value, int, mlir::Attribute>, PieceSums> sums;
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, PieceSums> keySums;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, mlir::Value> gathers;
   /// The counts of the cuts that `measureCuts` has found.
   llvm::DenseMap<mlir::Attribute, mlir::Value> measured;
   /// For a shard that was made `local` here, what was taken from it.

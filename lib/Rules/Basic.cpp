@@ -1,10 +1,9 @@
-//===- Basic.cpp - Constants, copies, sizes and control flow --------------===//
+//===- Basic.cpp - Constants, copies and sizes ----------------------------===//
 
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -72,10 +71,8 @@ struct ConstantRule : RuleFor<ConstantRule, arith::ConstantOp> {
     auto op = cast<arith::ConstantOp>(base);
     OpEmitter emit(form.getBuilder(), op.getLoc());
     auto splat = cast<SplatElementsAttr>(op.getValue());
-    RankedTensorType type = form.getResultType(0);
-    if (type.hasStaticShape())
-      cast<arith::ConstantOp>(form.cloneOp())
-          .setValueAttr(splat.resizeSplat(type));
+    if (form.getResultType(0).hasStaticShape())
+      form.cloneOp();
     else
       form.setResult(0, emit.fill(getLocalSizes(form, op),
                                   emit.create<arith::ConstantOp>(
@@ -128,50 +125,6 @@ struct DimOpRule : RuleFor<DimOpRule, tensor::DimOp> {
   }
 };
 
-OpOperand *passedOn(Region &region, unsigned index) {
-  return &region.front().getTerminator()->getOpOperand(index);
-}
-
-struct ForRule : RuleFor<ForRule, scf::ForOp> {
-  LogicalResult describeRule(Operation *base, Rule &rule) const {
-    auto op = cast<scf::ForOp>(base);
-    rule.isControlFlow = true;
-    for (auto [i, init] : llvm::enumerate(op.getInitArgsMutable()))
-      rule.flows.push_back({{&init, passedOn(op.getRegion(), i)},
-                            {op.getRegionIterArgs()[i], op.getResult(i)}});
-    return success();
-  }
-};
-
-struct WhileRule : RuleFor<WhileRule, scf::WhileOp> {
-  LogicalResult describeRule(Operation *base, Rule &rule) const {
-    auto op = cast<scf::WhileOp>(base);
-    rule.isControlFlow = true;
-    for (auto [i, init] : llvm::enumerate(op.getInitsMutable()))
-      rule.flows.push_back(
-          {{&init, passedOn(op.getAfter(), i)}, {op.getBeforeArguments()[i]}});
-    for (auto [i, result] : llvm::enumerate(op.getResults()))
-      rule.flows.push_back({{passedOn(op.getBefore(), i + 1)},
-                            {op.getAfterArguments()[i], result}});
-    return success();
-  }
-};
-
-/// An op that runs one of its regions, and returns what that yields.
-template <typename Op>
-struct BranchRule : RuleFor<BranchRule<Op>, Op> {
-  LogicalResult describeRule(Operation *op, Rule &rule) const {
-    rule.isControlFlow = true;
-    for (OpResult result : op->getResults()) {
-      Flow &flow = rule.flows.emplace_back();
-      flow.targets.push_back(result);
-      for (Region &region : op->getRegions())
-        flow.sources.push_back(passedOn(region, result.getResultNumber()));
-    }
-    return success();
-  }
-};
-
 } // namespace
 
 void registerBasicRules(DialectRegistry &registry) {
@@ -184,16 +137,11 @@ void registerBasicRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, arith::ArithDialect *) {
     arith::ConstantOp::attachInterface<ConstantRule>(*context);
   });
-  registry.addExtension(+[](MLIRContext *context, scf::SCFDialect *) {
-    scf::ForOp::attachInterface<ForRule>(*context);
-    scf::WhileOp::attachInterface<WhileRule>(*context);
-    scf::IfOp::attachInterface<BranchRule<scf::IfOp>>(*context);
-    scf::IndexSwitchOp::attachInterface<BranchRule<scf::IndexSwitchOp>>(
-        *context);
-  });
   registry.addExtension(+[](MLIRContext *context, SerrateDialect *) {
     ConstrainOp::attachInterface<IdentityRule<ConstrainOp>>(*context);
     ReshardOp::attachInterface<IdentityRule<ReshardOp>>(*context);
+    PropagationBarrierOp::attachInterface<IdentityRule<PropagationBarrierOp>>(
+        *context);
     RowsOp::attachInterface<IdentityRule<RowsOp>>(*context);
     TransposeOp::attachInterface<TransposeRule>(*context);
   });

@@ -15,8 +15,13 @@ using namespace mlir;
 namespace serrate {
 
 bool DeviceBuilder::isVisible(Value value) const {
-  return value && value.getParentRegion()->isAncestor(
-                      builder.getInsertionBlock()->getParent());
+  if (!value)
+    return false;
+  Region *region = builder.getInsertionBlock()->getParent();
+  while (region && region != value.getParentRegion() &&
+         !region->getParentOp()->hasTrait<OpTrait::IsIsolatedFromAbove>())
+    region = region->getParentRegion();
+  return region == value.getParentRegion();
 }
 
 Value DeviceBuilder::getCoordinate(ArrayRef<Axis> axes) {

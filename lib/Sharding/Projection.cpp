@@ -249,6 +249,20 @@ void legalize(const Rule &rule, Sharding &assignment) {
   forEachSharedDim(rule, [&](const DimRule &dim) {
     deal(rule, dim.factors, joinAxes(dim, assignment), assignment);
   });
+  // Where a factor is in two such dimensions, as j is in "(ij)k->i(jk)", to
+  // deal out one may spoil the other. A minor factor then gives up its axes.
+  for (bool changed = true; std::exchange(changed, false);)
+    forEachSharedDim(rule, [&](const DimRule &dim) {
+      bool maySplit = true;
+      for (unsigned factor : dim.factors) {
+        Split &split = assignment.dims[factor];
+        if (!maySplit && !split.isWhole()) {
+          split = {};
+          changed = true;
+        }
+        maySplit &= getGroupSize(split.axes) == rule.factors[factor].size;
+      }
+    });
 }
 
 static StringAttr getRows(const Rule &rule, const DimRule &dim,

@@ -3,8 +3,10 @@
 #include "Source/ProvenanceTracker.h"
 
 #include "Analysis/SizeAnalysis.h"
+#include "IR/ControlFlow.h"
 #include "IR/ExampleShape.h"
 #include "IR/Locations.h"
+#include "IR/Stage.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -154,8 +156,7 @@ private:
   }
 
   void addIntermediates(Operation *op) {
-    bool isControlFlow = isa<RegionBranchOpInterface>(op);
-    if (isControlFlow)
+    if (isControlFlow(op))
       enterRegions(op);
     if (isa<tensor::EmptyOp>(op))
       return;
@@ -174,16 +175,16 @@ private:
         tensor.annotated = tensor.explained = tensor.used;
       if (isa<ConstrainOp, ReshardOp>(op))
         tensor.before = numbers.lookup_or(op->getOperand(0), noTensor);
-      findCauses(op, result, isControlFlow);
+      findCauses(op, result);
       numbers[result] = static_cast<int>(tensors.size() - 1);
     }
     if (first != tensors.size())
       op->setLoc(tag(first, op->getLoc()));
   }
 
-  void findCauses(Operation *op, OpResult result, bool isControlFlow) {
+  void findCauses(Operation *op, OpResult result) {
     TensorOrigin &tensor = tensors.back();
-    if (isControlFlow) {
+    if (isControlFlow(op)) {
       size_t fromEnd = op->getNumResults() - result.getResultNumber();
       for (Region &region : op->getRegions()) {
         if (region.empty())
@@ -246,7 +247,7 @@ void ProvenanceTracker::record(FunctionOpInterface function, const Mesh &mesh,
   if (!isPartitioned && hasExampleShapes(function))
     recorder.evaluate(function);
   for (auto [index, argument] : llvm::enumerate(function.getArguments()))
-    if (!function.getArgAttr(index, sizeOfAttrName))
+    if (!isAddedArgument(function, index))
       recorder.addArgument(argument, function.getArgAttrDict(index),
                            argumentAnnotations[index],
                            getExampleShape(function, index));

@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Cost/CostModel.h"
+#include "IR/ControlFlow.h"
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -37,7 +38,7 @@ public:
   /// Returns how many all-reduces there are fewer.
   size_t run(Block &block) {
     for (Operation &op : llvm::make_early_inc_range(block)) {
-      if (op.getNumRegions() != 0 && isa<RegionBranchOpInterface>(op))
+      if (isControlFlow(&op))
         for (Region &region : op.getRegions())
           for (Block &inner : region)
             saved += AllReduceCombiner(sizes).run(inner);

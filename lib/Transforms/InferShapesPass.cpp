@@ -1,6 +1,7 @@
 //===- InferShapesPass.cpp - Refining types from shapes alone -------------===//
 
 #include "Analysis/SizeAnalysis.h"
+#include "IR/ControlFlow.h"
 #include "IR/OpList.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
@@ -103,7 +104,7 @@ public:
       bool hasStaticResults = llvm::all_of(op->getResultTypes(), isStatic);
       if (!hasStaticResults || !llvm::all_of(op->getOperandTypes(), isStatic))
         dynamicOps.push_back(op);
-      return op->getNumRegions() == 0 || isa<RegionBranchOpInterface>(op)
+      return op->getNumRegions() == 0 || isControlFlow(op)
                  ? WalkResult::advance()
                  : WalkResult::skip();
     });
@@ -143,6 +144,8 @@ private:
       return structured.isDpsInput(&use) &&
              !isa<linalg::MapOp, linalg::ReduceOp, linalg::BroadcastOp,
                   linalg::TransposeOp>(user);
+    if (isa<ManualOp, YieldOp, CollectiveOpInterface>(user))
+      return false;
     return isOwn(user) || isa<ShapedDimOpInterface, tensor::CastOp>(user);
   }
 
@@ -275,7 +278,7 @@ private:
       ops.insert_range(cast->getUsers());
     }
     ops.remove_if([](Operation *op) {
-      return isOwn(op) || isa<RegionBranchOpInterface>(op) ||
+      return isOwn(op) || isControlFlow(op) ||
              op->hasTrait<OpTrait::IsTerminator>() || dropsDimensions(op);
     });
     MLIRContext *context = function.getContext();

@@ -1,5 +1,6 @@
 //===- RemoveLeftovers.cpp - What partitioning built in vain --------------===//
 
+#include "IR/ControlFlow.h"
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -18,7 +19,7 @@ static void walkControlFlow(Operation *root,
   for (Region &region : root->getRegions()) {
     for (Operation &op : region.getOps()) {
       visit(&op);
-      if (op.getNumRegions() != 0 && isa<RegionBranchOpInterface>(op))
+      if (isControlFlow(&op))
         walkControlFlow(&op, visit);
     }
   }

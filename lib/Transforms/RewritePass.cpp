@@ -2,6 +2,7 @@
 
 #include "Transforms/RewritePass.h"
 
+#include "IR/ControlFlow.h"
 #include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
 
@@ -32,7 +33,7 @@ static bool isRewritable(Operation *op, ModuleOp module) {
     op = op->getParentOp();
     if (isa<func::FuncOp>(op))
       return op->getParentOp() == module;
-    if (!isa<RegionBranchOpInterface>(op))
+    if (!isControlFlow(op))
       break;
   }
   return false;

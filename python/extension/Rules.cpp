@@ -19,7 +19,9 @@ static RuleOutline outline(const Rule &rule) {
       result.initialValue = result.factors.size();
     auto &dims = result.factors.emplace_back();
     for (const DimRule &dim : tensor.dims)
-      dims.emplace_back(dim.factors.begin(), dim.factors.end());
+      // A resized dimension has a size of its own, as one without factors has.
+      dims.emplace_back(dim.factors.begin(),
+                        dim.resized ? dim.factors.begin() : dim.factors.end());
   }
   for (auto [number, factor] : llvm::enumerate(rule.factors))
     if (factor.kind == FactorKind::Reduced) {

@@ -69,3 +69,58 @@ module attributes {serrate.target = {axis_costs = {x = -1.0}}} { serrate.mesh @m
 // -----
 // expected-error @+1 {{expected a dictionary, on the module}}
 func.func private @f() attributes {serrate.target = {}}
+
+// -----
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{the op has no attribute 'ends'}}
+  "my.op"(%x) {serrate.rule = "i->i; ends=i"} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{the rule gives 'ends' 1 entries, but it holds 2 integers}}
+  "my.op"(%x) {ends = [4, 4], serrate.rule = "i->i; ends=i"} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{the 6 in 'end' is not a multiple of 'i', which is 4}}
+  "my.op"(%x) {end = 6, serrate.rule = "i->i; end=i"} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{the rule has two clauses for 'end'}}
+  "my.op"(%x) {end = 4, serrate.rule = "i->i; end=i; end=i"} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @+1 {{the tensors that a region takes, unless their rank is 0}}
+  "my.op"(%x) ({ ^bb0(%row: tensor<4xf32>): "my.yield"() : () -> () }) {serrate.rule = "i->i"} : (tensor<4xf32>) -> tensor<4xf32>
+  return
+}
+
+// -----
+// expected-error @+1 {{expected a number of flops, as in '2mkn' at character 13}}
+func.func private @f(tensor<4xf32>) -> tensor<4xf32> attributes {serrate.rule = "i->i; flops i"}
+
+// -----
+// expected-error @+1 {{flops are counted in plain letters}}
+func.func private @f(tensor<4xf32>) -> tensor<4xf32> attributes {serrate.rule = "i->i; flops 2_"}
+
+// -----
+// expected-error @+1 {{flops can't be stated for a linalg op, whose body gives them, or for an op without operands}}
+func.func private @f() -> tensor<4xf32> attributes {serrate.rule = "->i; flops 2i"}
+
+// -----
+// expected-error @+1 {{no tensor has the factor 'z'}}
+func.func private @f(tensor<4xf32>) -> tensor<4xf32> attributes {serrate.rule = "i->i; split z"}
+
+// -----
+// expected-error @+1 {{expected a reduction such as 'max', 'whole', 'split', 'shifted', 'flops', a size or an attribute}}
+func.func private @f(tensor<4xf32>) -> tensor<4xf32> attributes {serrate.rule = "i->i; halo i"}

@@ -29,7 +29,7 @@ func.func @sayable(%m: !M, %v: !V, %b: tensor<2x4x4xf32>, %ids: tensor<4xi32>, %
   %3 = linalg.reduce { arith.maximumf } ins(%m : !M) outs(%v : !V) dimensions = [1]
   // CHECK: serrate.rule = "ij->ji"
   %4 = serrate.transpose %m [1, 0] : !M -> !M
-  // CHECK: serrate.rule = "ijk->(ij)k"
+  // CHECK: serrate.rule = "ijk->(ij)k; split j"
   %5 = tensor.collapse_shape %b [[0, 1], [2]] : tensor<2x4x4xf32> into tensor<8x4xf32>
   // CHECK: linalg.fill {serrate.rule = "ij->ij"}
   %6 = linalg.fill ins(%s : f32) outs(%m : !M) -> !M
@@ -45,12 +45,20 @@ func.func @sayable(%m: !M, %v: !V, %b: tensor<2x4x4xf32>, %ids: tensor<4xi32>, %
 
 // CHECK-LABEL: @told_in_a_comment
 func.func @told_in_a_comment(%m: !M, %offsets: tensor<3xi32>) {
-  // CHECK: serrate.rule = "i_->i_ # in full: ij->ij, shifted j, carry j"
+  // CHECK: serrate.rule = "ij->ij; shifted j # carry j"
   %0 = serrate.scan sum %m along 1 : !M
-  // CHECK: serrate.rule = "i_->i_ # in full: ij->ij', shifted j"
+  // CHECK: serrate.rule = "ij->ij'"
   %1 = tensor.extract_slice %m[0, 1] [4, 2] [1, 1] : !M to tensor<4x2xf32>
   // CHECK: serrate.rule = "_j,_->_j # in full: i*j,i|->ij"
   %2 = serrate.segment_reduce sum %m offsets[%offsets] : !M, tensor<3xi32> -> tensor<2x4xf32>
+  return
+}
+
+// What the first release printed is still taken for the op's own rule.
+// CHECK-LABEL: @printed_before
+// CHECK: serrate.rule = "ij->ij'"
+func.func @printed_before(%m: !M) {
+  %0 = tensor.extract_slice %m[0, 1] [4, 2] [1, 1] {serrate.rule = "i_->i_ # in full: ij->ij', shifted j"} : !M to tensor<4x2xf32>
   return
 }
 

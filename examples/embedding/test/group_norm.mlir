@@ -6,7 +6,7 @@ func.func private @project(tensor<8x24xf32>, tensor<24x6xf32>) -> tensor<8x6xf32
 // The result wants a reduce_scatter, which this back end lacks.
 // CHECK-LABEL: func.func @main(%arg0: tensor<4x12xf32>
 // CHECK: toy.group_norm %arg0 {groups = 3 : i64} : tensor<4x12xf32>
-// CHECK: call @project({{.*}}) : (tensor<4x12xf32>, tensor<12x6xf32>) -> tensor<4x6xf32>
+// CHECK: call @project({{.*}} : (tensor<4x12xf32>, tensor<12x6xf32>) -> tensor<4x6xf32>
 // CHECK: toy.all_reduce %{{.*}} {combiner = "sum", replica_groups = dense<{{\[}}[0, 1], [2, 3]]>
 // CHECK: tensor.extract_slice {{.*}} to tensor<4x3xf32>
 func.func @main(

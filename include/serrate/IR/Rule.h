@@ -103,6 +103,22 @@ struct SizeSum {
   llvm::SmallVector<Term, 2> terms;
 };
 
+/// An attribute or property whose numbers are sizes. In `LocalForm::cloneOp`,
+/// each is divided by the number of pieces that its factors are in, so make
+/// those factors `even`. With {data = 2} on i, the entries `i_` turn
+/// `limits = [8, 4]` into `limits = [4, 4]`.
+struct SizeAttribute {
+  mlir::StringAttr name;
+  /// One for each number. A number without factors stays as it is.
+  llvm::SmallVector<DimRule, 4> entries;
+};
+
+/// A number of flops, times the sizes of some factors.
+struct FlopTerm {
+  int64_t count = 1;
+  llvm::SmallVector<unsigned, 4> factors;
+};
+
 /// Values that control flow passes on unchanged, and that share one sharding:
 /// a loop's initial and yielded values, its block argument and its result.
 struct Flow {
@@ -146,8 +162,12 @@ struct Rule {
   /// The sizes of result dimensions that don't follow from factors. Those that
   /// are static may be left out.
   llvm::SmallVector<SizeSum, 0> sizes;
+  llvm::SmallVector<SizeAttribute, 0> attributes;
+  /// The op's flops are their sum. With none, they are those of the einsum.
+  llvm::SmallVector<FlopTerm, 0> flops;
   /// For control flow, in place of factors. The ops in its regions are then
-  /// sharded like any others.
+  /// sharded like any others. An op that implements `RegionBranchOpInterface`
+  /// or `LoopLikeOpInterface` gets these without a rule of its own.
   llvm::SmallVector<Flow, 0> flows;
   /// Those besides the plain one. Of two that cost the same, the first wins.
   llvm::SmallVector<Strategy, 0> strategies;
