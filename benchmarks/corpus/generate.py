@@ -27,6 +27,7 @@ import numpy as np
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import sdy
 from other_models import OTHER_MODELS
 from programs import (
     PROGRAMS,
@@ -81,6 +82,14 @@ def lower(program: Program) -> jax.stages.Lowered:
     ).lower(*shapes)
 
 
+def read_axes(sharding: ir.Attribute) -> list[list[str]]:
+    dimensions = sdy.TensorShardingAttr(sharding).dimension_shardings
+    return [
+        [sdy.AxisRefAttr(axis).name for axis in sdy.DimensionShardingAttr(dimension).axes]
+        for dimension in dimensions
+    ]
+
+
 def describe_results(program: Program, lowered: jax.stages.Lowered) -> list[Json]:
     """Runs Shardy's propagation and reads the shardings off the function results."""
     described = []
@@ -91,7 +100,7 @@ def describe_results(program: Program, lowered: jax.stages.Lowered) -> list[Json
         for i, (info, found) in enumerate(zip(lowered.out_info, attributes, strict=True)):
             inferred: list[list[str]] = [[] for _ in info.shape]
             if "sdy.sharding" in found:
-                inferred = [axes or [] for axes in to_linalg.read_shardy(found["sdy.sharding"])]
+                inferred = read_axes(found["sdy.sharding"])
             described.append(
                 {
                     "shape": info.shape,
@@ -165,10 +174,15 @@ def serrate_module(
     program: Program, lowered: jax.stages.Lowered, results: list[Json], *, named_ops: bool
 ) -> str:
     """Pins each result where Shardy left it, so that both compilers do the same job."""
-    arguments = [None if a.by_rows else a.spec for a in program.arguments]
-    pinned = [None if program.results_by_rows else r["shardy_spec"] for r in results]
+
+    def sharding(spec: Spec, is_left_open: bool) -> object:
+        return to_linalg.Sharding.from_names([None] * len(spec) if is_left_open else spec)
+
+    arguments = [sharding(a.spec, a.by_rows) for a in program.arguments]
+    pinned = [sharding(r["shardy_spec"], program.results_by_rows) for r in results]
+    source = to_linalg.Source(lowered.as_text())
     text = to_linalg.convert(
-        lowered.as_text(), program.mesh, arguments, pinned, named_ops=named_ops, opaque=jagged.NAMES
+        source, program.mesh, arguments, pinned, named_ops=named_ops, opaque=jagged.NAMES
     )
     return write_jagged_ops(text)
 

@@ -15,7 +15,7 @@ from serrate._program import Program
 from serrate._run import Run
 
 __all__ = ["Error", "Mesh", "Plan", "Program", "__version__", "from_jax", "from_mlir", "from_torch"]
-__all__ += ["Run", "register_rule"]
+__all__ += ["Run", "from_stablehlo", "register_rule"]
 
 
 def from_torch(
@@ -46,8 +46,8 @@ def from_torch(
 def from_jax(
     function: Any,
     arguments: Any,
-    mesh: Any,
-    in_specs: Any,
+    mesh: Any = None,
+    in_specs: Any = None,
     out_specs: Any = None,
     **options: Unpack[Options],
 ) -> Program:
@@ -55,13 +55,27 @@ def from_jax(
 
     `arguments` is a tuple of pytrees of arrays, or of `jax.ShapeDtypeStruct`s. `in_specs` is a
     prefix of that tuple, and `out_specs` of the result, with a `PartitionSpec` at each leaf, or
-    None to leave the choice to Serrate. `hardware=` names what the plan's time is estimated for.
+    None for the argument's own sharding, or else Serrate's choice. Without a `mesh`, it is the
+    one that the shardings name. `hardware=` names what the plan's time is estimated for.
     """
     with _native.Progress("Importing from JAX"):
         program = _front_end("jax").from_jax(
             function, arguments, to_mesh(mesh), in_specs, out_specs, read_options(options)
         )
     return _watch_for_ranks(program, mesh)
+
+
+def from_stablehlo(module: Any, *, entry: str | None = None, **options: Unpack[Options]) -> Program:
+    """Shards a module of StableHLO by its own `sdy` mesh and annotations.
+
+    `module` is text, bytecode, a portable artifact, the path of any of these, an `ir.Module`, a
+    `jax.stages.Lowered` or a `jax.export.Exported`. The program of the last two is called as the
+    JAX function was; any other as one from `from_mlir` is, and `entry` names its function.
+    """
+    with _native.Progress("Importing StableHLO"):
+        front_end = _front_end("jax", "stablehlo")
+        program = front_end.from_stablehlo(module, entry, read_options(options))
+    return _watch_for_ranks(program, None)
 
 
 def _watch_for_ranks(program: Program, mesh: Any) -> Program:
@@ -81,10 +95,10 @@ def register_rule(op: Any, rule: str | None) -> None:
     importlib.import_module("serrate._torch.opaque").register_rule(op, rule)
 
 
-def _front_end(framework: str) -> Any:
+def _front_end(framework: str, source: str | None = None) -> Any:
     if importlib.util.find_spec(framework) is None:
         raise ModuleNotFoundError(
-            f"serrate.from_{framework} needs {framework}, which is not installed: "
+            f"serrate.from_{source or framework} needs {framework}, which is not installed: "
             f"install Serrate with its [{framework}] extra",
             name=framework,
         )

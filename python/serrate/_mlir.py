@@ -23,7 +23,7 @@ def from_mlir(
     there is exactly one result. `hardware=` names what the plan's time is estimated for.
     """
     name = "<text>"
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and not is_text(source)):
         name, source = os.fspath(source), Path(source).read_bytes()
     if not isinstance(source, str | bytes):
         raise TypeError(f"expected MLIR or a path, not {type(source).__name__}")
@@ -47,5 +47,5 @@ def from_mlir(
     return program
 
 
-def _is_text(source: str) -> bool:
+def is_text(source: str) -> bool:
     return ("\n" in source or "{" in source) and not os.path.exists(source)

@@ -83,7 +83,7 @@ class _Compiler:
 
 
 class Program:
-    """A program partitioned over a mesh, as made by `from_torch`, `from_jax` or `from_mlir`.
+    """A program partitioned over a mesh, as made by one of the `from_*` functions.
 
     Call it as you would the original. The first call compiles it to machine code. Calls from
     several threads take turns.

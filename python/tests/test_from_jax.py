@@ -131,14 +131,13 @@ def test_everything_unsupported_is_reported():
         y = lax.scan(lambda c, _: (jnp.linalg.inv(c), None), x[:, :5], length=2)[0]
         jax.debug.print("{}", x, ordered=True)
         z = lax.with_sharding_constraint(x, jax.NamedSharding(other, P("c")))
-        return y, z.at[0].apply(jnp.sin), jax.shard_map(abs, in_specs=P(), out_specs=P())(x)
+        return y, z.at[0].apply(jnp.sin)
 
-    other = jax.sharding.AbstractMesh((4,), ("c",))
+    other = jax.sharding.AbstractMesh((3,), ("c",))
     with pytest.raises(serrate.Error) as raised:
         serrate.from_jax(function, (X,), MESH, None)
     for offset, what in enumerate(["lu", "debug_print", "a constraint on 'c'", "scatter"], 1):
         assert f"{line_of(function, offset)}: {what}" in str(raised.value)
-    assert "shard_map;" in str(raised.value)
 
 
 def test_random_numbers_without_a_key_are_refused():

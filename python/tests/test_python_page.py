@@ -1,6 +1,10 @@
-"""The examples of docs/python.md."""
+"""The examples of docs/python.md and docs/jax.md."""
 
 import doctest
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -13,3 +17,15 @@ def test_examples(tmp_path, monkeypatch):
     outcome = doctest.testfile(page, module_relative=False, optionflags=doctest.ELLIPSIS)
     assert outcome.attempted and not outcome.failed
     assert "<html" in (tmp_path / "plan.html").read_text()
+
+
+def test_jax_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs/jax.md"
+    outcome = doctest.testfile(str(page), module_relative=False, optionflags=doctest.ELLIPSIS)
+    assert outcome.attempted and not outcome.failed
+
+    (commands,) = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", commands], check=True, env=os.environ | {"PATH": path})
+    assert "serrate.all_reduce" in (tmp_path / "mlp.device.mlir").read_text()

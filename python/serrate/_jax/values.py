@@ -45,6 +45,8 @@ def to_input(value: Any, wanted: jax.ShapeDtypeStruct, name: str) -> Any:
         )
     if not isinstance(value, jax.Array):
         return np.asarray(value, wanted.dtype)
+    if isinstance(sharding := value.sharding, jax.NamedSharding) and sharding.spec.unreduced:
+        value = jax.reshard(value, sharding.update(spec=jax.P()))
     return np.asarray(jax.random.key_data(value) if is_key(value) else value)
 
 

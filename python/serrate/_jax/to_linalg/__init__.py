@@ -1,4 +1,4 @@
-"""Turns JAX's StableHLO into an annotated module of linalg on tensors.
+"""Turns StableHLO into an annotated module of linalg on tensors.
 
 The passes inside jaxlib do most of it. What they leave alone is rewritten first, while the program
 is copied into one function. This package needs only JAX, so that the benchmarks can use it without
@@ -6,55 +6,52 @@ the extension.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import count, zip_longest
 
-from jax.interpreters import mlir
-from jaxlib.mlir import ir, passmanager
-from jaxlib.mlir.dialects import func, mhlo, stablehlo
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import func
 
 from .copier import Copier
+from .grid import Grid
 from .places import Place, Problems, Unsupported
 from .rewrites import REWRITES
-from .shardings import Axes, declare_mesh, read_shardy, sharding_attribute
+from .shardings import Sharding, ShardingReader
+from .source import Source, run_pipeline
 
-__all__ = ["Axes", "Unsupported", "convert", "read_shardy", "run_pipeline"]
-
-stablehlo.register_stablehlo_passes()
-mhlo.register_mhlo_passes()
+__all__ = ["Sharding", "Source", "Unsupported", "convert", "run_pipeline"]
 
 _FOREIGN_DIALECTS = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "complex.")
 
 
-def run_pipeline(module: ir.Module, pipeline: str) -> None:
-    try:
-        passmanager.PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
-    except ir.MLIRError as error:
-        raise Unsupported(f"jaxlib can't convert the function: {error}") from error
-
-
 def convert(
-    text: str,
-    mesh: Mapping[str, int],
-    arguments: Sequence[Axes | None],
-    results: Sequence[Axes | None],
+    source: Source,
+    mesh: Mapping[str, int] | None = None,
+    arguments: Sequence[Sharding | None] = (),
+    results: Sequence[Sharding | None] = (),
     *,
     names: Sequence[str] | None = None,
     named_ops: bool = False,
+    groups_are_pairs: bool = False,
     opaque: tuple[str, ...] = (),
 ) -> str:
-    """`arguments` and `results` annotate @main. With the arguments' `names`, locations are kept.
+    """The source's entry function as @main. With the arguments' `names`, locations are kept.
 
-    Calls stay calls if the callee's name starts with one of `opaque`.
+    `mesh` and the shardings in `arguments` and `results` take the place of the source's own.
+    Calls stay calls if the callee's name starts with one of `opaque`. `groups_are_pairs` makes a
+    group of each `shard_alike`, since JAX gives one id to all those on tensors of one type.
     """
-    with mlir.make_ir_context() as context, ir.Location.unknown():
-        context.allow_unregistered_dialects = True
+    with source.context, ir.Location.unknown():
         module = ir.Module.create()
         # An empty run loads the dialects that the rewrites create ops from.
         run_pipeline(module, "stablehlo-legalize-to-linalg")
-        source = ir.Module.parse(text)
+        grid = source.grid if mesh is None else Grid(mesh)
+        reader = ShardingReader(source.meshes, grid, by_name=mesh is not None)
         problems = Problems()
         with ir.InsertionPoint(module.body):
-            declare_mesh(mesh)
-            copier = Copier(source, REWRITES, mesh, problems, opaque)
+            if grid.sizes:
+                grid.declare()
+            copier = Copier(source.module, REWRITES, reader, problems, opaque)
+            copier.group_members = count() if groups_are_pairs else None
             main = _copy_main(source, copier, names, opaque)
 
         option = f"enable-primitive-ops={str(named_ops).lower()}"
@@ -64,18 +61,25 @@ def convert(
         problems.check()
         run_pipeline(module, "canonicalize,cse")
 
-        for key, specs in (("arg_attrs", arguments), ("res_attrs", results)):
-            main.attributes[key] = ir.ArrayAttr.get([_annotation(axes) for axes in specs])
+        for key, given in (("arg_attrs", arguments), ("res_attrs", results)):
+            try:
+                shardings = zip_longest(given, copier.read_signature(source.entry, key))
+            except Unsupported as problem:
+                raise Unsupported(
+                    f"the signature has what Serrate can't import: {problem}"
+                ) from None
+            annotations = [_annotation(first or second, grid) for first, second in shardings]
+            main.attributes[key] = ir.ArrayAttr.get(annotations)
         return module.operation.get_asm(enable_debug_info=names is not None)
 
 
 def _copy_main(
-    source: ir.Module, copier: Copier, names: Sequence[str] | None, opaque: tuple[str, ...]
+    source: Source, copier: Copier, names: Sequence[str] | None, opaque: tuple[str, ...]
 ) -> func.FuncOp:
-    for op in source.body.operations:
+    for op in source.module.body.operations:
         if isinstance(op, func.FuncOp) and op.name.value.startswith(opaque):
             func.FuncOp(op.name.value, op.type, visibility="private")
-    original = ir.SymbolTable(source.operation)["main"]
+    original = source.entry
     main = func.FuncOp("main", original.type)
     # Ordered effects put their tokens first. The ops that take them are reported as unsupported.
     tokens = ["token"] * (len(original.arguments) - len(names or ()))
@@ -95,7 +99,7 @@ def _finish(op: ir.Operation, problems: Problems) -> ir.WalkResult:
         type = op.attributes["function_type"].value
         inputs, results = ([*map(_signless, types)] for types in (type.inputs, type.results))
         op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
-    if op.name.startswith(("func.", "scf.", "serrate.", "builtin.")):
+    if op.name.startswith(("func.", "scf.", "serrate.", "builtin.", "tensor.insert_slice")):
         blocks = [block for region in op.regions for block in region]
         for value in [*op.results, *(each for block in blocks for each in block.arguments)]:
             value.set_type(_signless(value.type))
@@ -108,5 +112,7 @@ def _signless(type: ir.Type) -> ir.Type:
     return ir.IntegerType.get_signless(type.width) if isinstance(type, ir.IntegerType) else type
 
 
-def _annotation(axes: Axes | None) -> ir.DictAttr:
-    return ir.DictAttr.get({} if axes is None else {"serrate.sharding": sharding_attribute(axes)})
+def _annotation(sharding: Sharding | None, grid: Grid) -> ir.DictAttr:
+    if sharding is None or sharding.is_undecided or not grid.sizes:
+        return ir.DictAttr.get({})
+    return ir.DictAttr.get({"serrate.sharding": sharding.attribute()})

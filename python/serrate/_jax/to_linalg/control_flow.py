@@ -1,5 +1,7 @@
 """StableHLO's loops and branches as scf's."""
 
+from collections.abc import Iterable
+
 from jaxlib.mlir import ir
 
 from .copier import Copier, Values
@@ -76,6 +78,12 @@ def rewrite_while(copier: Copier, op: ir.Operation, operands: Values) -> Values:
     return loop.results
 
 
+def rewrite_if(copier: Copier, op: ir.Operation, operands: Values) -> Values:
+    choice = ir.Operation.create("scf.if", op.results.types, [_scalar(operands[0])], regions=2)
+    _copy_branches(copier, op.regions, choice)
+    return choice.results
+
+
 def rewrite_case(copier: Copier, op: ir.Operation, operands: Values) -> Values:
     """The last branch also serves every index that is out of range."""
     *numbered, last = op.regions
@@ -86,7 +94,11 @@ def rewrite_case(copier: Copier, op: ir.Operation, operands: Values) -> Values:
         {"cases": ir.DenseI64ArrayAttr.get(list(range(len(numbered))))},
         regions=len(op.regions),
     )
-    for branch, region in zip([last, *numbered], switch.regions, strict=True):
+    _copy_branches(copier, [last, *numbered], switch)
+    return switch.results
+
+
+def _copy_branches(copier: Copier, branches: Iterable[ir.Region], op: ir.Operation) -> None:
+    for branch, region in zip(branches, op.regions, strict=True):
         with ir.InsertionPoint(region.blocks.append()):
             ir.Operation.create("scf.yield", [], copier.copy_block(branch.blocks[0], []))
-    return switch.results

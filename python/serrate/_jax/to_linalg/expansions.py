@@ -19,7 +19,12 @@ def lower(
     *options: Hashable,
 ) -> str:
     """The StableHLO of `function(*options, *operands)`."""
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+    with (
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.enable_x64(jax.config.x64_enabled or any(type.dtype.itemsize == 8 for type in types)),
+        jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())),
+    ):
         traced = jax.jit(functools.partial(function, *options), keep_unused=True).trace(*types)
         return traced.lower(lowering_platforms=("cpu",)).as_text()
 
@@ -216,6 +221,11 @@ def sort(dimension: int, key_count: int, *operands: Array) -> list[Array]:
     return [_take(x, order, dimension) for x in operands]
 
 
+def sort_descending(dimension: int, *operands: Array) -> list[Array]:
+    order = _argsort([~_ordered(operands[0], True)], dimension)
+    return [_take(x, order, dimension) for x in operands]
+
+
 def top_k(k: int, dimension: int, takes_least: bool, x: Array) -> tuple[Array, Array]:
     """Finds each maximum in turn, unless sorting takes fewer passes over the data."""
     keys = ~_ordered(x, False) if takes_least else _ordered(x, False)
@@ -237,6 +247,13 @@ def top_k(k: int, dimension: int, takes_least: bool, x: Array) -> tuple[Array, A
     start = jnp.full(others, limits.max, keys.dtype), jnp.full(others, -1, np.int32)
     order = jnp.moveaxis(lax.scan(find_next, start, length=k, unroll=k <= 4)[1], 0, dimension)
     return _take(x, order, dimension), order
+
+
+def choose(table: tuple[int, ...], shards: Array, index: Array) -> Array:
+    """The shard that entry `index` of `table` numbers, or zeros if that entry is -1."""
+    number = lax.dynamic_index_in_dim(np.array(table, np.int32), index, keepdims=False)
+    shard = lax.dynamic_index_in_dim(shards, number, keepdims=False, allow_negative_indices=False)
+    return shard if min(table) >= 0 else lax.select(number >= 0, shard, jnp.zeros_like(shard))
 
 
 def select_and_scatter(
