@@ -134,8 +134,9 @@ bool isUsedAsOffsets(Value value) {
           select && &use == &select.getOffsetsMutable())
         return true;
       Rule rule;
-      if (isa<RowsOp>(user) || (succeeded(findRule(user, rule)) &&
-                                rule.operands[use.getOperandNumber()].local))
+      if (isa<RowsOp>(user) ||
+          (succeeded(findRule(user, rule)) && !rule.isControlFlow &&
+           rule.operands[use.getOperandNumber()].local))
         return true;
       if (user->getNumResults() == 1 &&
           skipIdentities(user->getResult(0)) == value)

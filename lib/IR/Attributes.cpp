@@ -38,9 +38,7 @@ static ParseResult parseAxis(AsmParser &parser, AxisAttr &axis) {
   int64_t preSize = 1;
   int64_t size = 0;
   if (succeeded(parser.parseOptionalQuestion()))
-    return parser.emitError(loc)
-           << "an open dimension such as {data, ?} is not supported yet; list "
-              "all of its axes, or leave it to propagation with '?' alone";
+    return parser.emitError(loc) << "only a dimension's axes may end in '?'";
   if (parseName(parser, name, "a mesh axis"))
     return failure();
   if (succeeded(parser.parseOptionalColon())) {
@@ -74,39 +72,77 @@ void printAxisList(raw_ostream &os, ArrayRef<AxisAttr> axes) {
   os << '}';
 }
 
+/// `{data, model}` or `{data, ?}`
+static ParseResult parseDimAxes(AsmParser &parser,
+                                SmallVectorImpl<AxisAttr> &axes, bool &isOpen) {
+  auto parseEntry = [&]() -> ParseResult {
+    if (isOpen)
+      return parser.emitError(parser.getCurrentLocation())
+             << "'?' must come last, as in {data, ?}";
+    isOpen = succeeded(parser.parseOptionalQuestion());
+    return isOpen ? success() : parseAxis(parser, axes.emplace_back());
+  };
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces,
+                                        parseEntry, " in a list of mesh axes");
+}
+
+static ParseResult parseOptionalPriority(AsmParser &parser, int32_t &priority) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef word;
+  if (loc.getPointer()[0] != 'p' || !llvm::isDigit(loc.getPointer()[1]))
+    return success();
+  if (parser.parseKeyword(&word) ||
+      word.drop_front().getAsInteger(/*Radix=*/10, priority))
+    return parser.emitError(loc) << "expected a priority from p0 to p"
+                                 << std::numeric_limits<int32_t>::max();
+  return success();
+}
+
 ParseResult parseSplit(AsmParser &parser, SplitAttr &split) {
   SMLoc loc = parser.getCurrentLocation();
   SmallVector<AxisAttr> axes;
   StringAttr rows;
   bool fenceposts = false;
+  int32_t priority = 0;
   bool undecided = succeeded(parser.parseOptionalQuestion());
   if (!undecided) {
-    if (parseAxisList(parser, axes))
+    if (parseDimAxes(parser, axes, undecided) ||
+        parseOptionalPriority(parser, priority))
       return failure();
-    const char *next = parser.getCurrentLocation().getPointer();
-    if (next[0] == 'p' && llvm::isDigit(next[1]))
-      return parser.emitError(parser.getCurrentLocation())
-             << "a priority such as {model}p1 is not supported yet";
     fenceposts = succeeded(parser.parseOptionalKeyword("fenceposts"));
     if (succeeded(parser.parseOptionalKeyword("by")) &&
         parseName(parser, rows, "a jagged cut"))
       return failure();
     fenceposts |= succeeded(parser.parseOptionalKeyword("fenceposts"));
   }
-  if (axes.empty() && (rows || fenceposts))
-    return parser.emitError(loc) << "'" << (rows ? "by" : "fenceposts")
-                                 << "' needs at least one axis to split on";
-  split =
-      SplitAttr::get(parser.getContext(), axes, rows, fenceposts, undecided);
+  if ((axes.empty() || undecided) && (rows || fenceposts))
+    return parser.emitError(loc)
+           << "'" << (rows ? "by" : "fenceposts")
+           << (undecided ? "' can't follow an open dimension"
+                         : "' needs at least one axis to split on");
+  if (axes.empty() && !undecided && priority != 0)
+    return parser.emitError(loc)
+           << "{} has no axes to spread, so it takes no priority";
+  split = SplitAttr::get(parser.getContext(), axes, rows, fenceposts, undecided,
+                         priority);
   return success();
 }
 
 void printSplit(raw_ostream &os, SplitAttr split) {
-  if (split.getUndecided()) {
+  if (!split.getUndecided()) {
+    printAxisList(os, split.getAxes());
+  } else if (split.getAxes().empty() && split.getPriority() == 0) {
     os << '?';
-    return;
+  } else {
+    os << '{';
+    for (AxisAttr axis : split.getAxes()) {
+      printAxis(os, axis);
+      os << ", ";
+    }
+    os << "?}";
   }
-  printAxisList(os, split.getAxes());
+  if (split.getPriority() != 0)
+    os << 'p' << split.getPriority();
   if (split.getRows())
     printName(os << " by ", split.getRows());
   if (split.getFenceposts())
@@ -144,24 +180,22 @@ void printPlacement(raw_ostream &os, PlacementAttr placement) {
     os << "Replicate()";
 }
 
-/// `, partial sum {model}, local {data}>`
-static Attribute parsePendingStates(AsmParser &parser, FlatSymbolRefAttr mesh,
-                                    ArrayRef<SplitAttr> dims) {
+/// `, partial sum {model}, local {data}, replicated {pipe}>`
+static Attribute parseAxisStates(AsmParser &parser, FlatSymbolRefAttr mesh,
+                                 ArrayRef<SplitAttr> dims) {
   Combiner combiner = Combiner::Sum;
-  SmallVector<AxisAttr> partial, local;
+  SmallVector<AxisAttr> partial, local, replicated;
   while (succeeded(parser.parseOptionalComma())) {
     SMLoc loc = parser.getCurrentLocation();
-    if (succeeded(parser.parseOptionalKeyword("replicated"))) {
-      parser.emitError(loc) << "'replicated' axes are not supported yet";
+    StringRef state;
+    if (parser.parseOptionalKeyword(&state,
+                                    {"partial", "local", "replicated"})) {
+      parser.emitError(loc) << "expected 'partial', 'local' or 'replicated'";
       return {};
     }
-    bool isPartial = succeeded(parser.parseOptionalKeyword("partial"));
-    if (!isPartial && parser.parseOptionalKeyword("local")) {
-      parser.emitError(loc) << "expected 'partial' or 'local'";
-      return {};
-    }
-    SmallVector<AxisAttr> &axes = isPartial ? partial : local;
-    StringRef state = isPartial ? "partial" : "local";
+    bool isPartial = state == "partial";
+    SmallVector<AxisAttr> &others = state == "local" ? local : replicated;
+    SmallVector<AxisAttr> &axes = isPartial ? partial : others;
     if (!axes.empty()) {
       parser.emitError(loc) << "'" << state << "' is given twice";
       return {};
@@ -177,7 +211,7 @@ static Attribute parsePendingStates(AsmParser &parser, FlatSymbolRefAttr mesh,
   if (parser.parseGreater())
     return {};
   return ShardingAttr::get(parser.getContext(), mesh, dims, combiner, partial,
-                           local);
+                           local, replicated);
 }
 
 static ParseResult parseMeshName(AsmParser &parser, FlatSymbolRefAttr &mesh) {
@@ -206,7 +240,7 @@ static Attribute parseAnyNotation(AsmParser &parser, EmptyList empty) {
   if ((next != ']' && parser.parseCommaSeparatedList(parseEntry)) ||
       parser.parseRSquare())
     return {};
-  return parsePendingStates(parser, mesh, dims);
+  return parseAxisStates(parser, mesh, dims);
 }
 
 namespace {
@@ -314,6 +348,8 @@ void printShardingBody(raw_ostream &os, ShardingAttr sharding) {
   }
   if (!sharding.getLocal().empty())
     printAxisList(os << ", local ", sharding.getLocal());
+  if (!sharding.getReplicated().empty())
+    printAxisList(os << ", replicated ", sharding.getReplicated());
 }
 
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {

@@ -27,9 +27,11 @@ static bool isExpressible(const Sharding &sharding, const Mesh &mesh,
   };
   auto isPlain = [&](const Split &split) {
     return split.isChunked() && llvm::all_of(split.axes, isWholeAxis) &&
-           (!split.undecided || notation == Notation::Jax);
+           split.priority == 0 &&
+           (!split.undecided || (split.isWhole() && notation == Notation::Jax));
   };
-  return !sharding.local && llvm::all_of(sharding.dims, isPlain) &&
+  return !sharding.local && sharding.replicatedAxes.empty() &&
+         llvm::all_of(sharding.dims, isPlain) &&
          llvm::all_of(sharding.partial, isWholeAxis) &&
          (notation != Notation::Jax || sharding.combiner == Combiner::Sum);
 }
@@ -150,7 +152,7 @@ std::string translateShardings(StringRef reason, const Mesh &mesh,
     text += reason.take_front(begin + 4);
     reason = reason.drop_front(begin + 4);
     size_t end = reason.find(']') + 1;
-    for (StringRef state : {", partial ", ", local "})
+    for (StringRef state : {", partial ", ", local ", ", replicated "})
       if (reason.substr(end).starts_with(state))
         end = reason.find('}', end) + 1;
     MLIRContext *context = mesh.getName().getContext();

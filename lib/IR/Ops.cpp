@@ -60,6 +60,25 @@ static void printSharding(OpAsmPrinter &printer, Operation *,
     printer << sharding;
 }
 
+static ParseResult parseShardings(OpAsmParser &parser, ArrayAttr &attr) {
+  SmallVector<Attribute> shardings;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parseSharding(parser, shardings.emplace_back());
+      }))
+    return failure();
+  attr = parser.getBuilder().getArrayAttr(shardings);
+  return success();
+}
+
+static void printShardings(OpAsmPrinter &printer, Operation *op,
+                           ArrayAttr shardings) {
+  printer << '[';
+  llvm::interleaveComma(shardings, printer, [&](Attribute sharding) {
+    printSharding(printer, op, sharding);
+  });
+  printer << ']';
+}
+
 static ParseResult parseAxes(OpAsmParser &parser, ArrayAttr &attr) {
   SmallVector<AxisAttr> axes;
   if (parseAxisList(parser, axes))

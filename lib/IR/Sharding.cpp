@@ -44,6 +44,7 @@ bool Sharding::isReplicated() const {
 bool Sharding::uses(Axis axis) const {
   auto conflicts = [&](Axis other) { return axis.conflictsWith(other); };
   return llvm::any_of(partial, conflicts) ||
+         llvm::any_of(replicatedAxes, conflicts) ||
          llvm::any_of(dims, [&](const Split &split) {
            return llvm::any_of(split.axes, conflicts);
          });
@@ -252,6 +253,9 @@ static LogicalResult checkLocal(const Mesh &mesh, ArrayRef<AxisAttr> local,
       !std::ranges::is_permutation(axes, sharding.dims.back().axes))
     return emitError()
            << "'local' must name exactly the axes of the last dimension";
+  if (sharding.dims.back().undecided)
+    return emitError()
+           << "the last dimension of a 'local' tensor can't be open";
   if (!sharding.partial.empty())
     return emitError() << "a tensor can't be both 'partial' and 'local'";
   return success();
@@ -275,6 +279,10 @@ FailureOr<Sharding> Mesh::resolve(Attribute attr, int64_t rank,
       FailureOr<Axis> axis = resolve(axisAttr, emitError);
       if (failed(axis))
         return failure();
+      if (&axes == &sharding.replicatedAxes &&
+          Sharding{sharding.dims, sharding.partial}.uses(*axis))
+        return emitError() << "axis " << axisAttr.getName()
+                           << " is both replicated and used";
       if (sharding.uses(*axis))
         return emitError() << "axis " << axisAttr.getName()
                            << " is used more than once"
@@ -289,9 +297,12 @@ FailureOr<Sharding> Mesh::resolve(Attribute attr, int64_t rank,
     split.rows = dim.getRows();
     split.fenceposts = dim.getFenceposts();
     split.undecided = dim.getUndecided();
+    split.priority = dim.getPriority();
   }
-  if (failed(append(written.getPartial(), sharding.partial)))
+  if (failed(append(written.getPartial(), sharding.partial)) ||
+      failed(append(written.getReplicated(), sharding.replicatedAxes)))
     return failure();
+  llvm::sort(sharding.replicatedAxes, inMeshOrder);
   llvm::sort(sharding.partial, inMeshOrder);
   if (!sharding.partial.empty())
     sharding.combiner = written.getCombiner();
@@ -311,7 +322,11 @@ Sharding Mesh::get(Attribute attr, int64_t rank) const {
 }
 
 Split Mesh::get(SplitAttr attr) const {
-  Split split{{}, attr.getRows(), attr.getFenceposts(), attr.getUndecided()};
+  Split split{{},
+              attr.getRows(),
+              attr.getFenceposts(),
+              attr.getUndecided(),
+              attr.getPriority()};
   for (AxisAttr axis : attr.getAxes())
     split.axes.push_back(resolve(axis, errorAt(attr)).value());
   return split;
@@ -342,7 +357,8 @@ ArrayAttr Mesh::toAttr(ArrayRef<Axis> axes) const {
 
 SplitAttr Mesh::toAttr(const Split &split) const {
   return SplitAttr::get(name.getContext(), toAttrs(*this, split.axes),
-                        split.rows, split.fenceposts, split.undecided);
+                        split.rows, split.fenceposts, split.undecided,
+                        split.priority);
 }
 
 ShardingAttr Mesh::toAttr(const Sharding &sharding) const {
@@ -351,7 +367,8 @@ ShardingAttr Mesh::toAttr(const Sharding &sharding) const {
   return ShardingAttr::get(name.getContext(), name, dims, sharding.combiner,
                            toAttrs(*this, sharding.partial),
                            sharding.local ? dims.back().getAxes()
-                                          : ArrayRef<AxisAttr>());
+                                          : ArrayRef<AxisAttr>(),
+                           toAttrs(*this, sharding.replicatedAxes));
 }
 
 ShardingAttr getSharding(Value value) {

@@ -3,9 +3,12 @@ serrate_add_library(SerratePropagation
     Choose.cpp
     Explainer.cpp
     Graph.cpp
+    Groups.cpp
     Layouts.cpp
     LocalCallees.cpp
+    ManualRegions.cpp
     Pending.cpp
+    Priorities.cpp
     PropagatePass.cpp
     Revisions.cpp
     Rewrite.cpp

@@ -2,6 +2,7 @@
 
 #include "Propagation/Choose.h"
 
+#include "Propagation/ManualRegions.h"
 #include "Propagation/Pending.h"
 
 #include "llvm/ADT/Statistic.h"
@@ -122,6 +123,28 @@ public:
     return 2 * gathering < own ? gathered : choice.assignment;
   }
 
+  /// The choice, if it keeps the axes of `floor`. Or else those axes, with what
+  /// the choice and the operands can add to them.
+  Choice keepFloor(Choice choice, Layout floor) {
+    auto keeps = [&](Layout assignment) {
+      return llvm::equal(floor->dims, assignment->dims,
+                         [](const Split &kept, const Split &split) {
+                           return isPrefix(Split{kept.axes}, Split{split.axes});
+                         });
+    };
+    if (keeps(choice.assignment))
+      return choice;
+    Choice kept = chooseStrategy(layouts.closed(floor)).value_or(choice);
+    offers.insert(offers.begin(), choice.assignment);
+    for (Layout offer : offers) {
+      Layout finer = legal(layouts.fill(layouts.opened(kept.assignment),
+                                        layouts.chunked(offer)));
+      if (keeps(finer))
+        kept = chooseStrategy(finer).value_or(kept);
+    }
+    return kept;
+  }
+
 private:
   void addOffer(Layout offer) {
     if (offer != nothing && !llvm::is_contained(offers, offer))
@@ -138,7 +161,7 @@ private:
 
   Layout projectWish() const {
     for (const TensorNode &result : graph.resultsOf(node))
-      if (Layout wish = result.wish.layout;
+      if (Layout wish = solution.wishOf(result).layout;
           wish && solution.cuts.isAvailable(*wish, node.op))
         return layouts.project(rule, Graph::ruleOf(node, result), wish);
     return nothing;
@@ -188,14 +211,15 @@ private:
       Layout made = solution.getResultLayout(node, result, choice);
       Layout goal =
           usual && node.resultCount == 1 ? usual : layouts.resolved(made);
-      if (result.wish.layout)
-        goal = layouts.fill(result.wish.layout, goal);
+      Wish wish = solution.wishOf(result);
+      if (wish.layout)
+        goal = layouts.fill(wish.layout, goal);
       double bytes = layouts.getCost(result.type, made, goal);
       if (!made->partial.empty())
         score.bytesNow += bytes;
       else if (bytes > 0)
-        score.bytes += bytes * std::min(1.0, result.wish.bytes /
-                                                 getShardBytes(result.type));
+        score.bytes +=
+            bytes * std::min(1.0, wish.bytes / getShardBytes(result.type));
     }
     StrategyCosts own = solution.getOwnCosts(node, choice);
     score.bytes += score.bytesNow + getOwnBytes(own);
@@ -304,7 +328,8 @@ private:
          ++meshAxis) {
       Axis axis = graph.mesh.getAxis(meshAxis);
       Layout base = best.assignment;
-      if (axis.size == 1 || base->uses(axis))
+      if (axis.size == 1 || base->uses(axis) ||
+          isManualAt(node.op, graph.mesh, axis))
         continue;
       for (auto [index, factor] : llvm::enumerate(rule.factors)) {
         if (factor.kind > FactorKind::Reduced || base->dims[index].rows)
@@ -339,8 +364,8 @@ std::optional<Choice> chooseStrategy(const Solution &solution, const Node &node,
   return Chooser(solution, node).chooseStrategy(assignment);
 }
 
-Choice choose(const Solution &solution, const Node &node) {
-  Chooser chooser(solution, node);
+static Choice chooseFreely(Chooser &chooser, const Solution &solution,
+                           const Node &node) {
   Layout assignment =
       addHintedPending(solution, node, chooser.chooseAssignment());
   if (node.rule->strategies.empty())
@@ -352,6 +377,13 @@ Choice choose(const Solution &solution, const Node &node) {
     return choice;
   return chooser.chooseStrategy(chooser.gatherIfCheaper(choice))
       .value_or(choice);
+}
+
+Choice choose(const Solution &solution, const Node &node) {
+  Chooser chooser(solution, node);
+  Choice choice = chooseFreely(chooser, solution, node);
+  Layout floor = solution.floorOf(node);
+  return floor ? chooser.keepFloor(choice, floor) : choice;
 }
 
 } // namespace serrate

@@ -4,6 +4,7 @@
 
 #include "IR/Locations.h"
 #include "IR/Stage.h"
+#include "Propagation/ManualRegions.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/Format.h"
@@ -137,7 +138,8 @@ const std::string &Explainer::describeAnnotation(int index) {
     unsigned result = graph.uses[node.firstUse].operand->getOperandNumber();
     text = "result " + std::to_string(result) + atLine(node.op->getLoc());
   } else {
-    text = nameOf(node.op).str() + at(node.op->getLoc());
+    Operation *op = node.isBorder() ? regionOf(node) : node.op;
+    text = nameOf(op).str() + at(op->getLoc());
   }
   return text;
 }
@@ -355,7 +357,10 @@ LogicalResult Explainer::reportMissingRule(const Node &node) {
     return success();
   double bytes = 0;
   bool areSizesKnown = true;
+  DenseSet<std::pair<const TensorNode *, Layout>> copies;
   auto addBytes = [&](const TensorNode &tensor, Layout need) {
+    if (!copies.insert({&tensor, need}).second)
+      return;
     areSizesKnown &= tensor.type.type.hasStaticShape();
     bytes += graph.model.reshard(tensor.type, *solution.layoutOf(tensor), *need)
                  .bytes;

@@ -3,6 +3,7 @@
 #include "Propagation/Graph.h"
 
 #include "IR/DeviceForm.h"
+#include "Propagation/ManualRegions.h"
 
 using namespace mlir;
 
@@ -11,8 +12,8 @@ namespace {
 
 class GraphBuilder {
 public:
-  GraphBuilder(Graph &graph, SizeAnalysis &sizes)
-      : graph(graph), sizes(sizes) {}
+  GraphBuilder(Graph &graph, SizeAnalysis &sizes, const ConstraintRoles &roles)
+      : graph(graph), sizes(sizes), roles(roles) {}
 
   LogicalResult addFunction(const OpList &ops) {
     func::FuncOp function = graph.function;
@@ -127,8 +128,11 @@ private:
       if (failed(sharding))
         return failure();
       layout = graph.layouts.get(*sharding);
+      for (const Split &split : layout->dims)
+        graph.priorities.insert(split.priority);
     }
-    if (failed(graph.cuts.verify(*layout, at, emitError)))
+    if (failed(graph.cuts.verify(*layout, at, emitError)) ||
+        (at && failed(checkInManualBody(graph, at, *layout, emitError))))
       return failure();
     return layout;
   }
@@ -140,11 +144,48 @@ private:
         readAnnotation(annotation, operand.get(), op, emitError);
     if (failed(layout) || !*layout)
       return layout;
-    addNode(Node::Annotated, op).annotation = *layout;
+    Node &node = addNode(Node::Annotated, op);
+    node.annotation = *layout;
+    node.role = roles.lookup(op);
     addUse(operand);
     for (Value result : op->getResults())
       addResult(result);
     return success();
+  }
+
+  LogicalResult addBorder(Node::Kind kind, MutableArrayRef<OpOperand> operands,
+                          ArrayAttr annotations, ValueRange results) {
+    for (auto [operand, annotation, result] :
+         llvm::zip_equal(operands, annotations, results)) {
+      if (isa<UnitAttr>(annotation))
+        continue;
+      Node &node = addNode(kind, operand.getOwner());
+      ManualOp region = regionOf(node);
+      FailureOr<Layout> written = readAnnotation(
+          annotation, result, region, [&] { return region.emitOpError(); });
+      if (failed(written))
+        return failure();
+      // The body's types are fixed, so no manual axis may be added.
+      Sharding outside = **written;
+      llvm::append_range(outside.replicatedAxes,
+                         graph.mesh.get(region.getAxes()));
+      node.annotation = graph.layouts.get(outside);
+      addUse(operand);
+      addResult(result);
+    }
+    return success();
+  }
+
+  LogicalResult addManualRegion(ManualOp op) {
+    Block &body = op.getBody().front();
+    return failure(
+        failed(checkManualBody(graph, op)) ||
+        failed(addBorder(Node::ManualEntry, op->getOpOperands(),
+                         op.getInShardings(), body.getArguments())) ||
+        llvm::any_of(body.without_terminator(),
+                     [&](Operation &inner) { return failed(addOp(&inner)); }) ||
+        failed(addBorder(Node::ManualExit, body.back().getOpOperands(),
+                         op.getOutShardings(), op.getResults())));
   }
 
   LogicalResult addBlock(Block &block) {
@@ -158,6 +199,8 @@ private:
     if (isa<ConstrainOp, ReshardOp>(op))
       return addAnnotated(op->getOpOperand(0), op->getAttr("sharding"),
                           [&] { return op->emitOpError(); });
+    if (auto manual = dyn_cast<ManualOp>(op))
+      return addManualRegion(manual);
     if (!op->getNextNode() && op->mightHaveTrait<OpTrait::IsTerminator>())
       return addTerminator(op);
     auto isTensor = llvm::IsaPred<RankedTensorType>;
@@ -184,11 +227,17 @@ private:
                           ? &node.rule->operands[operand.getOperandNumber()]
                           : nullptr);
     // Tensors that a body reads by itself must be whole.
+    auto addCaptures = [&](Operation *inner) -> WalkResult {
+      if (isa<ManualOp>(inner) || roles.contains(inner))
+        return inner->emitError() << "an annotation can't be followed inside '"
+                                  << op->getName() << "'";
+      for (OpOperand &operand : inner->getOpOperands())
+        addUse(operand);
+      return success();
+    };
     for (Region &region : op->getRegions())
-      region.walk([&](Operation *inner) {
-        for (OpOperand &operand : inner->getOpOperands())
-          addUse(operand);
-      });
+      if (region.walk(addCaptures).wasInterrupted())
+        return failure();
     for (Value result : op->getResults())
       addResult(result);
     if (node.kind == Node::Ruled && node.resultCount == 1)
@@ -244,9 +293,13 @@ private:
   void addFlowSources(Operation *op) {
     for (OpOperand &operand : op->getOpOperands()) {
       auto found = flowOf.find(&operand);
-      if (found == flowOf.end())
+      if (!isa<RankedTensorType>(operand.get().getType()))
         continue;
-      addNode(Node::FlowSource, op).flow = found->second;
+      // A tensor that is not passed on, such as a condition, is read whole.
+      if (found == flowOf.end())
+        addNode(Node::Opaque, op);
+      else
+        addNode(Node::FlowSource, op).flow = found->second;
       addUse(operand);
     }
   }
@@ -289,6 +342,7 @@ private:
 
   Graph &graph;
   SizeAnalysis &sizes;
+  const ConstraintRoles &roles;
   /// A pointer's hash keeps neighbours close, where a `Value`'s scatters them.
   DenseMap<const void *, int> tensorIds;
   DenseMap<const void *, int> flowOf;
@@ -298,8 +352,8 @@ private:
 } // namespace
 
 LogicalResult Graph::build(SizeAnalysis &sizes, const OpList &ops,
-                           bool isCalled) {
-  GraphBuilder builder(*this, sizes);
+                           const ConstraintRoles &roles, bool isCalled) {
+  GraphBuilder builder(*this, sizes, roles);
   if (failed(builder.addFunction(ops)))
     return failure();
   builder.keepRowSources();

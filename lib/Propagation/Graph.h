@@ -20,6 +20,8 @@
 #include "Analysis/JaggedCuts.h"
 #include "Propagation/Layouts.h"
 
+#include <set>
+
 namespace serrate {
 
 constexpr int none = -1;
@@ -61,6 +63,13 @@ struct Use {
   const TensorRule *rule = nullptr;
 };
 
+/// For a constraint that stands for a barrier, or for a member of a group.
+struct ConstraintRole {
+  int group = none;
+  bool passesForward = true, passesBackward = true;
+};
+using ConstraintRoles = llvm::DenseMap<mlir::Operation *, ConstraintRole>;
+
 struct Node {
   enum Kind : uint8_t {
     Argument,
@@ -74,7 +83,12 @@ struct Node {
     /// A value that enters a `Flow`, and one that comes out of it.
     FlowSource,
     FlowTarget,
+    /// A tensor that enters a manual region, and one that leaves it.
+    ManualEntry,
+    ManualExit,
   };
+
+  bool isBorder() const { return kind == ManualEntry || kind == ManualExit; }
 
   Kind kind;
   bool isJagged = false;
@@ -82,6 +96,7 @@ struct Node {
   const Rule *rule = nullptr;
   /// Undecided where the user has said nothing.
   Layout annotation = nullptr;
+  ConstraintRole role;
   int flow = none;
   int firstUse = 0, useCount = 0;
   int firstResult = 0, resultCount = 0;
@@ -101,7 +116,7 @@ public:
 
   /// A function that `isCalled` without a rule takes and gives whole tensors.
   mlir::LogicalResult build(SizeAnalysis &sizes, const OpList &ops,
-                            bool isCalled);
+                            const ConstraintRoles &roles, bool isCalled);
 
   int idOf(const Node &node) const {
     return static_cast<int>(&node - nodes.data());
@@ -144,6 +159,8 @@ public:
   std::vector<Use> uses;
   std::vector<TensorNode> tensors;
   std::vector<FlowNode> flows;
+  /// Those that the annotations have.
+  std::set<int32_t> priorities{0};
 };
 
 /// The last step of `Graph::build`: lets annotations travel backward as wishes,

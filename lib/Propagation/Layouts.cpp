@@ -102,22 +102,59 @@ Layout Layouts::resolved(Layout layout) {
   return get({layout->dims});
 }
 
+Layout Layouts::chunked(Layout layout) {
+  Sharding plain{layout->dims};
+  for (Split &split : plain.dims)
+    split = {.axes = split.axes, .undecided = split.undecided};
+  return get(plain);
+}
+
+Layout Layouts::opened(Layout layout) {
+  Sharding open = *chunked(layout);
+  for (Split &split : open.dims)
+    split.undecided = true;
+  return get(open);
+}
+
+/// An open split that ends in the major part of an axis may take more of that
+/// axis: {x:(1)2, ?} becomes {x, ?} if {x} is offered.
+static void widenLastAxis(const Sharding &open, Split &split,
+                          const Split &offer) {
+  if (split.isWhole() || offer.axes.size() < split.axes.size())
+    return;
+  Axis &last = split.axes.back();
+  Axis wider = offer.axes[split.axes.size() - 1];
+  Axis rest{wider.meshAxis, wider.stride, wider.size / last.size};
+  if (last.meshAxis == wider.meshAxis && wider.size % last.size == 0 &&
+      last.stride == rest.stride * rest.size && !open.uses(rest) &&
+      !llvm::is_contained(open.replicatedAxes, last) && offer.isChunked() &&
+      std::equal(split.axes.data(), &last, offer.axes.data()))
+    last = wider;
+}
+
 Layout Layouts::fill(Layout open, Layout source, bool keepOpen) {
   return remember(
       {keepOpen ? Query::FillOpen : Query::Fill, open, source}, [&] {
         Sharding filled = *open;
         for (auto [split, offer] : llvm::zip_equal(filled.dims, source->dims)) {
-          if (!split.undecided)
-            continue;
-          ArrayRef<Axis> free = ArrayRef(offer.axes).take_while([&](Axis axis) {
-            return !filled.uses(axis);
-          });
-          if (free.size() == offer.axes.size())
-            split = offer;
-          else if (offer.isChunked() && !free.empty())
-            split = {SmallVector<Axis, 2>(free)};
+          if (split.undecided)
+            widenLastAxis(filled, split, offer);
+          if (split.undecided && isPrefix(Split{split.axes}, offer)) {
+            ArrayRef<Axis> added =
+                ArrayRef(offer.axes).drop_front(split.axes.size());
+            ArrayRef<Axis> free =
+                added.take_while([&](Axis axis) { return !filled.uses(axis); });
+            if (free.size() == added.size()) {
+              split = offer;
+            } else if (offer.isChunked() && !free.empty()) {
+              llvm::append_range(split.axes, free);
+              split.undecided = false;
+            }
+          }
           split.undecided &= keepOpen;
         }
+        if (!keepOpen)
+          filled.replicatedAxes.clear();
         return filled;
       });
 }
@@ -125,8 +162,11 @@ Layout Layouts::fill(Layout open, Layout source, bool keepOpen) {
 Layout Layouts::extend(Layout layout, Layout source, Layout annotation) {
   Sharding open = *layout;
   for (auto [dim, split] : llvm::enumerate(open.dims))
-    split.undecided =
-        split.isWhole() && (!annotation || annotation->dims[dim].undecided);
+    split.undecided = annotation
+                          ? annotation->dims[dim].undecided && split.isChunked()
+                          : split.isWhole();
+  if (annotation)
+    open.replicatedAxes = annotation->replicatedAxes;
   return fill(get(open), source);
 }
 

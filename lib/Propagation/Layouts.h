@@ -47,13 +47,17 @@ public:
 
   /// Without a pending reduction or prefix sum.
   Layout resolved(Layout layout);
-  /// `open`, with what `source` has in its undecided dimensions where the axes
-  /// are free. The others stay undecided if `keepOpen`, and else become whole.
+  /// Nor any jagged cut or fenceposts, though their axes stay.
+  Layout chunked(Layout layout);
+  /// The same, with every dimension open.
+  Layout opened(Layout layout);
+  /// `open`, with what `source` adds to its undecided dimensions where the axes
+  /// are free. If `keepOpen`, they stay undecided unless `source` decides them.
   Layout fill(Layout open, Layout source, bool keepOpen = false);
-  /// With its undecided dimensions whole.
+  /// With nothing added to its undecided dimensions.
   Layout closed(Layout open) { return fill(open, whole(open->dims.size())); }
   /// `layout`, with what `source` has in its whole dimensions where the axes
-  /// are free. Dimensions that `annotation` decides stay as they are.
+  /// are free. With an `annotation`, in the dimensions that it leaves open.
   Layout extend(Layout layout, Layout source, Layout annotation = nullptr);
   /// The finest layout from which both are slices.
   Layout meet(Layout a, Layout b);

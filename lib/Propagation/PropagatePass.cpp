@@ -3,8 +3,9 @@
 #include "IR/DeclaredRule.h"
 #include "IR/ForeignAnnotations.h"
 #include "IR/Stage.h"
+#include "Propagation/Groups.h"
 #include "Propagation/LocalCallees.h"
-#include "Propagation/Revisions.h"
+#include "Propagation/Priorities.h"
 #include "Propagation/Rewrite.h"
 #include "serrate/Passes.h"
 
@@ -85,16 +86,21 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
   LogicalResult propagate(func::FuncOp function, bool isCalled, Notation style,
                           LocalCallees &callees) {
     FailureOr<Mesh> mesh = Mesh::of(function);
-    if (failed(mesh) || !mesh->getName())
-      return mesh;
+    if (failed(mesh))
+      return failure();
+    auto &ops = getAnalysis<OpList>();
+    FailureOr<ConstraintRoles> roles =
+        convertToConstraints(function, *mesh, ops);
+    if (failed(roles) || !mesh->getName())
+      return roles;
     FailureOr<CostModel> model = CostModel::of(function, *mesh);
     if (failed(model))
       return failure();
     SizeAnalysis sizes(function);
     Graph graph(function, *mesh, *model);
-    if (failed(graph.build(sizes, getAnalysis<OpList>(), isCalled)))
+    if (failed(graph.build(sizes, ops, *roles, isCalled)))
       return failure();
-    Solution solution = solveBySweeps(graph);
+    Solution solution = solveByPriorities(graph);
     Explainer explainer(solution, style);
     for (const Node &node : graph.nodes) {
       if (explain)

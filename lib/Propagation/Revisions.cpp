@@ -41,7 +41,7 @@ bool cutArgumentsByRows(const Solution &solution, Hints &hints) {
     for (const Use &use : graph.usesOf(node)) {
       if (use.isShapeOnly())
         continue;
-      if (Layout need = solution.needOf(use))
+      if (Layout need = solution.shownNeedOf(node, use))
         for (auto [dim, split] : llvm::enumerate(need->dims))
           if (split.rows && solution.cuts.isAvailable(split.rows, nullptr))
             byRows[use.tensor] = {dim, split};
@@ -162,30 +162,116 @@ static bool splitArguments(const Solution &solution, Hints &hints) {
   return found;
 }
 
-Solution solveBySweeps(const Graph &graph) {
-  using Revision = bool (*)(const Solution &, Hints &);
-  static constexpr std::array<std::pair<StringLiteral, Revision>, 4> revisions{
+/// A loop carries a tensor split if all that its body does with it takes a
+/// slice. The slice then moves on up, to what the loop starts from.
+static bool splitCarried(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  if (graph.flows.empty())
+    return false;
+  std::vector<Layout> demands(graph.tensors.size());
+  DenseMap<int, Layout> finer;
+  auto addDemand = [&](const TensorNode &tensor, Layout layout) {
+    Layout &demand = demands[graph.idOf(tensor)];
+    demand = demand ? graph.layouts.meet(demand, layout) : layout;
+  };
+  for (const Node &node : llvm::reverse(graph.nodes)) {
+    if (graph.isDeferred(node))
+      continue;
+    if (node.kind == Node::FlowTarget &&
+        isa<BlockArgument>(graph.resultOf(node).value)) {
+      Layout have = solution.layoutOf(graph.resultOf(node));
+      Layout demand = demands[node.firstResult];
+      if (demand && solution.cuts.isAvailable(*demand, node.op) &&
+          graph.layouts.extend(have, demand) != have)
+        hints.carried[node.flow] = finer[node.flow] =
+            graph.layouts.extend(have, demand);
+    }
+    for (const Use &use : graph.usesOf(node)) {
+      const TensorNode &tensor = graph.tensorOf(use);
+      bool isPassedOn = node.kind == Node::FlowSource &&
+                        graph.nodes[tensor.producer].flow == node.flow;
+      if (!use.isShapeOnly() && !isPassedOn)
+        solution.forEachSource(
+            tensor, finer.lookup_or(node.flow, solution.shownNeedOf(node, use)),
+            addDemand);
+    }
+  }
+  return !finer.empty();
+}
+
+/// A contraction may spend on its sum an axis that an operand had along the
+/// result. A reduce-scatter puts it back there, for half of an all-reduce.
+static bool scatterAsOffered(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  Layouts &layouts = graph.layouts;
+  for (const Node &node : graph.nodes) {
+    if (node.kind != Node::Ruled || node.rule->work != Work::Contraction ||
+        node.resultCount != 1 || node.isJagged)
+      continue;
+    const TensorNode &result = graph.resultOf(node);
+    ArrayRef<Axis> pending = solution.layoutOf(result)->partial;
+    if (pending.empty() || result.wish.layout ||
+        hints.offers.contains(node.firstResult))
+      continue;
+    Layout goal = layouts.whole(result.getRank());
+    for (const Use &use : graph.usesOf(node)) {
+      if (!use.rule || use.isShapeOnly())
+        continue;
+      Layout offer = layouts.suggest(*node.rule, *use.rule,
+                                     solution.layoutOf(graph.tensorOf(use)));
+      goal = layouts.extend(goal, layouts.chunked(solution.getResultLayout(
+                                      node, result, {offer})));
+    }
+    if (llvm::any_of(pending, [&](Axis axis) { return goal->uses(axis); }))
+      hints.goals[node.firstResult] = hints.offers[node.firstResult] = goal;
+  }
+  return !hints.goals.empty();
+}
+
+namespace {
+
+struct Revision {
+  StringLiteral name;
+  bool (*propose)(const Solution &, Hints &);
+  /// More than one if keeping it can make its pattern occur again.
+  int maxTries = 1;
+};
+
+} // namespace
+
+/// Returns whether the revision has replaced `best`.
+static bool tryRevision(const Revision &revision, Solution &best) {
+  Hints hints = best.hints;
+  if (!revision.propose(best, hints))
+    return false;
+  Solution revised = best;
+  revised.hints = std::move(hints);
+  sweep(revised);
+  double before = best.getTotalCost(), after = revised.getTotalCost();
+  LDBG() << revision.name << " turns " << before << " bytes into " << after;
+  ++numRevisionsTried;
+  if (after > before)
+    return false;
+  ++numRevisionsKept;
+  best = std::move(revised);
+  return true;
+}
+
+Solution solveBySweeps(const Graph &graph, const Hints &first) {
+  static constexpr std::array<Revision, 6> revisions{
       {{"keeping leading splits", keepLeadingSplits},
        {"scattering for all users", scatterForAllUsers},
+       {"scattering as offered", scatterAsOffered},
        {"joining pending sums", joinPendingSums},
+       {"splitting what loops carry", splitCarried, 4},
        {"splitting arguments", splitArguments}}};
   Solution best(graph);
+  best.hints = first;
   sweep(best);
-  for (auto [name, propose] : revisions) {
-    Hints hints = best.hints;
-    if (!propose(best, hints))
-      continue;
-    Solution revised = best;
-    revised.hints = std::move(hints);
-    sweep(revised);
-    double before = best.getTotalCost(), after = revised.getTotalCost();
-    LDBG() << name << " turns " << before << " bytes into " << after;
-    ++numRevisionsTried;
-    if (after > before)
-      continue;
-    ++numRevisionsKept;
-    best = std::move(revised);
-  }
+  for (const Revision &revision : revisions)
+    for (int tries = 0; tries < revision.maxTries; ++tries)
+      if (!tryRevision(revision, best))
+        break;
   return best;
 }
 

@@ -18,8 +18,8 @@
 
 namespace serrate {
 
-/// Sweeps, and then tries each revision once.
-Solution solveBySweeps(const Graph &graph);
+/// Sweeps, and then tries each revision.
+Solution solveBySweeps(const Graph &graph, const Hints &first);
 
 /// Starts an undecided argument cut by rows if any use of it is, since uses
 /// that want it whole, such as a mean over all tokens, can work on the pieces.

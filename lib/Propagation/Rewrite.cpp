@@ -3,6 +3,7 @@
 #include "Propagation/Rewrite.h"
 
 #include "IR/Stage.h"
+#include "Propagation/ManualRegions.h"
 
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -32,7 +33,10 @@ public:
         continue;
       for (const Use &use : graph.usesOf(node))
         rewriteUse(node, use);
-      annotate(node);
+      if (node.isBorder())
+        annotateBorder(node);
+      else
+        annotate(node);
       if (StringAttr reason = explainer.getOwnReason(node))
         node.op->setDiscardableAttr(reasonAttrName, reason);
     }
@@ -61,7 +65,6 @@ private:
     // A reshard that the user wrote is itself the change of layout.
     if (auto reshard = dyn_cast<ReshardOp>(node.op);
         reshard && !tensor.isDeferred()) {
-      reshard.setShardingAttr(getAttr(need));
       if (!reshard.getReason())
         reshard.setReasonAttr(explainer.getReason(
             node, use, tensor, solution.layoutOf(tensor), need));
@@ -240,6 +243,8 @@ private:
     Choice choice = solution.choiceOf(node);
     bool hasResults =
         node.resultCount > 0 && isa<OpResult>(graph.resultsOf(node)[0].value);
+    if (node.kind == Node::Annotated && hasResults)
+      op->setAttr("sharding", getAttr(solution.annotatedLayoutOf(node)));
     if (hasResults && op->getNumResults() == 1)
       return annotate(op, solution.layoutOf(graph.resultOf(node)), choice);
     if (node.kind == Node::Ruled)
@@ -255,6 +260,22 @@ private:
           getAttr(solution.layoutOf(result));
     if (&node == &graph.nodes.back() || (&node + 1)->op != op)
       op->setDiscardableAttr(shardingsName, builder.getArrayAttr(resultAttrs));
+  }
+
+  /// A region's operands come one node at a time, and so do its results.
+  void annotateBorder(const Node &node) {
+    if (std::exchange(lastAnnotated, node.op) != node.op)
+      resultAttrs.assign(node.op->getNumOperands(), builder.getUnitAttr());
+    resultAttrs[graph.uses[node.firstUse].operand->getOperandNumber()] =
+        getAttr(solution.annotatedLayoutOf(node));
+    if (&node != &graph.nodes.back() && (&node + 1)->op == node.op)
+      return;
+    ManualOp region = regionOf(node);
+    ArrayAttr all = builder.getArrayAttr(resultAttrs);
+    if (node.kind == Node::ManualEntry)
+      return region.setInShardingsAttr(all);
+    region.setOutShardingsAttr(all);
+    region->setDiscardableAttr(shardingsName, all);
   }
 
   void bindByOp(StringAttr name, const JaggedCut &cut) {

@@ -33,7 +33,7 @@ void Solution::addCopies(const Node &node) {
   };
   for (const Use &use : graph->usesOf(node))
     if (!use.isShapeOnly())
-      forEachSource(graph->tensorOf(use), needOf(use), add);
+      forEachSource(graph->tensorOf(use), shownNeedOf(node, use), add);
 }
 
 void Solution::clearCopies() {
@@ -181,8 +181,7 @@ StrategyCosts Solution::getOwnCosts(const Node &node, Choice choice) const {
   if (!choice.strategy &&
       !graph->layouts.crossesShards(*node.rule, choice.assignment))
     return costs;
-  if (auto op = dyn_cast<RuleOpInterface>(node.op); op && !getDeclaredRule(op))
-    op.estimateCosts(WeighedChoice(*this, node, choice), costs);
+  estimateCosts(node.op, *node.rule, WeighedChoice(*this, node, choice), costs);
   return costs;
 }
 

@@ -37,6 +37,13 @@ struct Hints {
   llvm::DenseMap<int, Layout> starts;
   /// By flow: what a loop's body made of the layout that it carries.
   llvm::DenseMap<int, Layout> carried;
+  /// By tensor: a wish that no annotation has made.
+  llvm::DenseMap<int, Layout> goals;
+  /// By sharding group: the layout that its members have agreed on so far.
+  llvm::DenseMap<int, Layout> groups;
+  /// By node: the layout or assignment that earlier priorities have given it,
+  /// with every dimension open. Empty in the first turn.
+  std::vector<Layout> floors;
 };
 
 class Solution {
@@ -51,6 +58,10 @@ public:
   Layout needOf(const Use &use) const {
     return needs[&use - graph->uses.data()];
   }
+  /// The need as earlier nodes get to know it, which a barrier may prevent.
+  Layout shownNeedOf(const Node &node, const Use &use) const {
+    return node.role.passesBackward ? needOf(use) : layouts[use.tensor];
+  }
   Layout layoutOf(const TensorNode &tensor) const {
     return layouts[graph->idOf(tensor)];
   }
@@ -60,6 +71,19 @@ public:
   /// The layout that the tensor's users are to choose by.
   Layout offerOf(const TensorNode &tensor) const {
     return hints.offers.lookup_or(graph->idOf(tensor), layoutOf(tensor));
+  }
+  Wish wishOf(const TensorNode &tensor) const {
+    Layout goal = hints.goals.lookup(graph->idOf(tensor));
+    return goal ? Wish{goal, none, HUGE_VALF} : tensor.wish;
+  }
+  /// The layout that a node's annotation speaks of.
+  Layout annotatedLayoutOf(const Node &node) const {
+    return node.resultCount == 0 || node.kind == Node::ManualEntry
+               ? needOf(graph->uses[node.firstUse])
+               : layoutOf(graph->resultOf(node));
+  }
+  Layout floorOf(const Node &node) const {
+    return hints.floors.empty() ? nullptr : hints.floors[graph->idOf(node)];
   }
 
   /// Also sets its results' layouts, and names the jagged cuts that it needs.

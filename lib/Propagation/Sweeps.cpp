@@ -3,6 +3,7 @@
 #include "Propagation/Sweeps.h"
 
 #include "Propagation/Choose.h"
+#include "Propagation/ManualRegions.h"
 #include "Propagation/Pending.h"
 #include "Propagation/Revisions.h"
 
@@ -20,11 +21,13 @@ namespace {
 /// One sweep in each direction.
 class Round {
 public:
-  explicit Round(Solution &solution)
+  Round(Solution &solution, bool isLast)
       : solution(solution), graph(solution.getGraph()), layouts(graph.layouts),
-        demands(graph.tensors.size()), flows(graph.flows.size()) {}
+        demands(graph.tensors.size()), flows(graph.flows.size()),
+        isLast(isLast) {}
 
-  /// Returns whether a loop's body has changed the layout of what it carries.
+  /// Returns whether a loop's body has changed the layout of what it carries,
+  /// or a member that of its group.
   bool run() {
     solution.clearCopies();
     for (const Node &node : graph.nodes)
@@ -35,7 +38,7 @@ public:
     for (const Node &node : graph.nodes)
       if (onlyChecks(node))
         decide(node);
-    return carriedChanged;
+    return hintsChanged;
   }
 
 private:
@@ -57,6 +60,42 @@ private:
       solution.setNeed(use, layout);
     for (const TensorNode &result : graph.resultsOf(node))
       solution.setLayout(result, layout);
+  }
+
+  /// For a node with an annotation, of which `layout` is a way to fill it.
+  void setAnnotatedLayout(const Node &node, Layout layout) {
+    if (node.role.group != none)
+      hintsChanged |= std::exchange(solution.hints.groups[node.role.group],
+                                    layout) != layout;
+    if (!node.isBorder())
+      return setLayout(node, layout);
+    Layout before = keepEvenAtBorder(graph, node, layout);
+    Layout after = toBody(graph, node, before);
+    if (node.kind == Node::ManualExit)
+      std::swap(before, after);
+    solution.setNeed(graph.uses[node.firstUse], before);
+    solution.setLayout(graph.resultOf(node), after);
+  }
+
+  /// The layout of a node's operand or result, as its annotation would put it.
+  /// Only chunks pass into a manual region or from one tensor to another.
+  Layout toAnnotated(const Node &node, Layout layout, bool ofResult) {
+    if (node.kind == (ofResult ? Node::ManualEntry : Node::ManualExit))
+      return toOutside(graph, node, layout);
+    return node.isBorder() || node.role.group != none ? layouts.chunked(layout)
+                                                      : layout;
+  }
+
+  /// The annotation, with what earlier priorities and its group have added.
+  Layout getOpenLayout(const Node &node) {
+    Layout open = node.annotation;
+    if (Layout floor = solution.floorOf(node))
+      open = layouts.fill(open, floor, /*keepOpen=*/true);
+    if (Layout shared = solution.hints.groups.lookup(node.role.group))
+      open = isLast ? shared
+                    : layouts.fill(open, layouts.opened(shared),
+                                   /*keepOpen=*/true);
+    return open;
   }
 
   /// Drops the jagged cuts that are unknown before `op`.
@@ -85,7 +124,7 @@ private:
       // After the first round a layout only gets finer, so that rounds end.
       Layout &hint = solution.hints.carried[node.flow];
       Layout finer = hint ? layouts.extend(hint, have) : have;
-      carriedChanged |= std::exchange(hint, finer) != finer;
+      hintsChanged |= std::exchange(hint, finer) != finer;
     }
   }
 
@@ -100,6 +139,8 @@ private:
           wish ? layouts.extend(flow.offer, availableAt(wish, carrier.op, true))
                : flow.offer;
     }
+    if (Layout floor = solution.floorOf(node))
+      flow.layout = layouts.fill(floor, flow.layout);
     setLayout(node, flow.layout);
   }
 
@@ -107,7 +148,8 @@ private:
     switch (node.kind) {
     case Node::Argument: {
       Layout start = solution.hints.starts.lookup(graph.idOf(node));
-      return setLayout(node, start ? start : layouts.closed(node.annotation));
+      return setLayout(node,
+                       start ? start : layouts.closed(getOpenLayout(node)));
     }
     case Node::FlowSource:
       return decideFlowSource(node);
@@ -116,9 +158,16 @@ private:
     case Node::Binder:
       return setLayout(node, solution.layoutOf(graph.operandOf(node)));
     case Node::Annotated:
-      setLayout(node, layouts.fill(node.annotation,
-                                   solution.offerOf(graph.operandOf(node))));
+    case Node::ManualEntry:
+    case Node::ManualExit: {
+      const TensorNode &operand = graph.operandOf(node);
+      Layout offer = node.role.passesForward ? solution.offerOf(operand)
+                                             : layouts.whole(operand.getRank());
+      setAnnotatedLayout(
+          node, layouts.fill(getOpenLayout(node),
+                             toAnnotated(node, offer, /*ofResult=*/false)));
       break;
+    }
     case Node::Opaque:
       for (const Use &use : graph.usesOf(node))
         solution.setNeed(use, solution.getNeed(node, use, nullptr));
@@ -220,15 +269,19 @@ private:
   /// Splits undecided dimensions further, as far as all uses do.
   void refineAnnotated(const Node &node, Operation *at) {
     const TensorNode &result = graph.resultOf(node);
-    if (!demandOf(result) || demandOf(result) == solution.layoutOf(result))
+    Layout have = solution.annotatedLayoutOf(node);
+    if (node.role.group != none)
+      setLayout(node, have = solution.hints.groups.at(node.role.group));
+    if (!demandOf(result) || demandOf(result) == solution.layoutOf(result) ||
+        (node.role.group != none && isLast))
       return;
-    Layout demand = availableAt(demandOf(result), at, false);
-    Sharding refined =
-        *layouts.extend(solution.layoutOf(result), demand, node.annotation);
+    Layout demand = toAnnotated(node, availableAt(demandOf(result), at, false),
+                                /*ofResult=*/true);
+    Sharding refined = *layouts.extend(have, demand, node.annotation);
     if (demand->local && node.annotation->dims.back().undecided &&
         refined.partial.empty() && refined.dims == demand->dims)
       refined.local = true;
-    setLayout(node, layouts.get(refined));
+    setAnnotatedLayout(node, layouts.get(refined));
   }
 
   /// Whether nothing but assertions depends on the op's results. A broadcast
@@ -255,7 +308,7 @@ private:
       refineRuled(node);
     else if (node.kind == Node::Argument)
       refineAnnotated(node, nullptr);
-    else if (node.kind == Node::Annotated && node.resultCount == 1)
+    else if (node.annotation && node.resultCount == 1)
       refineAnnotated(node, node.op);
     else if (node.kind == Node::FlowSource)
       setLayout(node, flows[node.flow].layout);
@@ -266,7 +319,7 @@ private:
     };
     for (const Use &use : graph.usesOf(node)) {
       Layout need = node.kind == Node::Binder ? demandOf(graph.resultOf(node))
-                                              : solution.needOf(use);
+                                              : solution.shownNeedOf(node, use);
       if (need && !use.isShapeOnly())
         solution.forEachSource(graph.tensorOf(use), need, addDemand);
     }
@@ -277,19 +330,22 @@ private:
   Layouts &layouts;
   std::vector<Layout> demands;
   std::vector<FlowState> flows;
-  bool carriedChanged = false;
+  /// In the last round groups stay as they are, so that their members agree.
+  bool isLast;
+  bool hintsChanged = false;
   DenseMap<std::tuple<const TensorRule *, Layout, Layout>, Layout> refinements;
 };
 
 } // namespace
 
 void sweep(Solution &solution) {
-  // A loop's body or a jagged op can change where earlier values start.
+  // A loop's body, a group or a jagged op can change where earlier values
+  // start.
   constexpr int maxRounds = 6;
   bool startsChanged = true;
   for (int round = 0; startsChanged && round < maxRounds; ++round) {
     ++numRounds;
-    startsChanged = Round(solution).run();
+    startsChanged = Round(solution, round + 1 == maxRounds).run();
     if (!solution.cuts.empty())
       startsChanged |= cutArgumentsByRows(solution, solution.hints);
   }

@@ -1,6 +1,6 @@
 //===- Wishes.cpp - Annotations that travel backward ----------------------===//
 
-#include "Propagation/Graph.h"
+#include "Propagation/ManualRegions.h"
 
 using namespace mlir;
 
@@ -10,9 +10,8 @@ namespace serrate {
 static void addWish(Graph &graph, int id, Wish wish) {
   TensorNode &tensor = graph.tensors[id];
   if (!wish.layout || tensor.isConstant ||
-      (wish.layout->partial.empty() &&
-       llvm::all_of(wish.layout->dims,
-                    [](const Split &split) { return split.undecided; })))
+      (wish.layout->isReplicated() && wish.layout->replicatedAxes.empty() &&
+       llvm::all_of(wish.layout->dims, std::mem_fn(&Split::undecided))))
     return;
   if (tensor.wish.layout)
     wish.layout = graph.layouts.fill(wish.layout, tensor.wish.layout,
@@ -27,19 +26,38 @@ static Layout translateWish(Graph &graph, const Node &node,
                             const TensorNode &result, const Use &use) {
   const Rule &rule = *node.rule;
   const TensorRule &made = Graph::ruleOf(node, result);
-  llvm::SmallBitVector decided(rule.factors.size());
+  llvm::SmallBitVector decided(rule.factors.size()), open = decided;
   for (auto [dim, split] : llvm::zip(made.dims, result.wish.layout->dims))
-    for (unsigned factor : dim.factors)
+    for (unsigned factor : dim.factors) {
       decided[factor] = !split.undecided;
+      open[factor] = split.undecided && !split.isWhole();
+    }
   Sharding wish = apply(
       rule, *use.rule, *graph.layouts.suggest(rule, made, result.wish.layout),
       /*isResult=*/false, [&](unsigned operand, StringAttr within) {
         return graph.cuts.getName(node.op->getOperand(operand), within);
       });
   for (auto [dim, split] : llvm::zip(use.rule->dims, wish.dims))
-    split.undecided = split.isWhole() &&
-                      (dim.factors.empty() || !decided.test(dim.factors[0]));
+    split.undecided = split.isWhole()
+                          ? dim.factors.empty() || !decided.test(dim.factors[0])
+                          : split.isChunked() && open.test(dim.factors[0]);
   return graph.layouts.get(wish);
+}
+
+/// The annotation at a manual region's border, filled from the wish beyond it.
+static void passThroughBorder(Graph &graph, const Node &node) {
+  Wish beyond = graph.resultOf(node).wish;
+  bool enters = node.kind == Node::ManualEntry;
+  Layout outside = node.annotation;
+  if (beyond.layout)
+    outside = graph.layouts.fill(outside,
+                                 enters ? toOutside(graph, node, beyond.layout)
+                                        : graph.layouts.chunked(beyond.layout),
+                                 /*keepOpen=*/true);
+  outside = keepEvenAtBorder(graph, node, outside);
+  addWish(graph, graph.uses[node.firstUse].tensor,
+          {enters ? outside : toBody(graph, node, outside), graph.idOf(node),
+           HUGE_VALF});
 }
 
 void spreadWishes(Graph &graph) {
@@ -61,9 +79,13 @@ void spreadWishes(Graph &graph) {
     int operand = node.useCount > 0 ? graph.uses[node.firstUse].tensor : none;
     switch (node.kind) {
     case Node::Annotated:
-      if (node.resultCount == 1)
+      if (node.resultCount == 1 && node.role.passesBackward)
         addWish(graph, operand, graph.resultOf(node).wish);
       addWish(graph, operand, {node.annotation, graph.idOf(node), HUGE_VALF});
+      break;
+    case Node::ManualEntry:
+    case Node::ManualExit:
+      passThroughBorder(graph, node);
       break;
     case Node::Binder:
       addWish(graph, operand, graph.resultOf(node).wish);

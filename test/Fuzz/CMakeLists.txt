@@ -5,6 +5,7 @@ serrate_add_plain_library(SerrateRandomPrograms
     Programs/Generate.cpp
     Programs/Indexing.cpp
     Programs/Jagged.cpp
+    Programs/Manual.cpp
     Programs/Numbers.cpp
     Programs/Reshaping.cpp
     Programs/Structured.cpp)

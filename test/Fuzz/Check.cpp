@@ -5,6 +5,7 @@
 #include "Arrays/ArrayFile.h"
 #include "Execution/Executable.h"
 #include "IR/ExampleShape.h"
+#include "IR/LayoutBridge.h"
 #include "Report/Plan.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -86,6 +87,46 @@ Program optimizeUpstream(Program program) {
   return program;
 }
 
+/// Those of the signature, and of the manual regions.
+static std::vector<Attribute> listShardings(ModuleOp module) {
+  std::vector<Attribute> shardings;
+  auto main = module.lookupSymbol<func::FuncOp>("main");
+  for (unsigned index : llvm::seq(main.getNumArguments()))
+    shardings.push_back(main.getArgAttr(index, shardingAttrName));
+  for (unsigned index : llvm::seq(main.getNumResults()))
+    shardings.push_back(main.getResultAttr(index, shardingAttrName));
+  main.walk([&](ManualOp op) {
+    llvm::append_range(shardings, op.getInShardings());
+    llvm::append_range(shardings, op.getOutShardings());
+  });
+  return shardings;
+}
+
+static bool keepsAnnotation(Attribute before, Attribute after,
+                            const Mesh &mesh) {
+  auto attr = dyn_cast_if_present<ShardingAttr>(before);
+  if (!attr)
+    return true;
+  Sharding written = mesh.get(attr, std::ssize(attr.getDims()));
+  Sharding decided = mesh.get(after, std::ssize(attr.getDims()));
+  for (auto [wanted, split] : llvm::zip_equal(written.dims, decided.dims)) {
+    // Each device's piece lies within the one that the annotation gives it.
+    auto pieceOf = [](const Split &cut, int64_t device) {
+      return layout::indexInGroup(toLayout(cut.axes), device);
+    };
+    int64_t finer = getGroupSize(split.axes) / getGroupSize(wanted.axes);
+    if (split.undecided || split.priority != 0 || finer == 0 ||
+        (!wanted.undecided && split.axes != wanted.axes) ||
+        llvm::any_of(llvm::seq(mesh.getDeviceCount()), [&](int64_t device) {
+          return pieceOf(split, device) / finer != pieceOf(wanted, device);
+        }))
+      return false;
+  }
+  return decided.partial == written.partial && decided.replicatedAxes.empty() &&
+         llvm::none_of(written.replicatedAxes,
+                       [&](Axis axis) { return decided.uses(axis); });
+}
+
 /// The pass manager verifies each stage's output.
 static Verdict::Kind runStages(Module &module, bool roundTrips) {
   std::unique_ptr<Pass> stages[] = {
@@ -93,9 +134,18 @@ static Verdict::Kind runStages(Module &module, bool roundTrips) {
       createPartitionPass()};
   for (std::unique_ptr<Pass> &stage : stages) {
     PassManager manager(getContext());
+    bool propagates = stage->getArgument() == "serrate-propagate";
+    std::vector<Attribute> written = listShardings(*module);
     manager.addPass(std::move(stage));
     if (failed(manager.run(*module)))
       return Verdict::DoesNotCompile;
+    Mesh mesh = *Mesh::of(module->lookupSymbol("main"));
+    if (propagates && !llvm::equal(written, listShardings(*module),
+                                   [&](Attribute before, Attribute after) {
+                                     return keepsAnnotation(before, after,
+                                                            mesh);
+                                   }))
+      return Verdict::BreaksAnnotation;
     if (roundTrips && !(module = parse(print(*module))))
       return Verdict::DoesNotRoundTrip;
   }
@@ -172,6 +222,14 @@ static void giveExampleShapes(ModuleOp module, const Program &program) {
                       DenseI64ArrayAttr::get(getContext(), input.shape));
 }
 
+/// All of `--serrate-export` but its last step, which only renames ops.
+static LogicalResult prepareForExport(ModuleOp module) {
+  PassManager manager(getContext());
+  manager.addPass(createRegularizeCollectivesPass());
+  manager.addPass(createExpandOpsPass());
+  return manager.run(module);
+}
+
 Verdict check(const Program &program, CheckOptions options) {
   std::string errors;
   ScopedDiagnosticHandler handler(getContext(), [&](Diagnostic &diagnostic) {
@@ -189,6 +247,8 @@ Verdict check(const Program &program, CheckOptions options) {
     giveExampleShapes(*module, program);
   if (Verdict::Kind kind = runStages(module, options.roundTrips))
     return {kind, errors};
+  if (program.text.size() % 5 == 0 && failed(prepareForExport(*module)))
+    return {Verdict::DoesNotCompile, "for export: " + errors};
   compiling.target = options.usesCuda ? Target::Cuda : Target::Cpu;
   FailureOr<Executable> sharded = compileSharded(*module, compiling);
   if (failed(sharded))

@@ -20,6 +20,7 @@ struct Verdict {
     /// This and all later kinds are faults.
     DoesNotCompile,
     DoesNotRoundTrip,
+    BreaksAnnotation,
     OnlyOneFails,
     Differs,
     MissesAnswer,

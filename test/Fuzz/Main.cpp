@@ -95,6 +95,7 @@ static void report(uint64_t seed, Verdict verdict) {
                              "fails on its inputs",
                              "does not compile",
                              "does not round-trip",
+                             "does not keep an annotation",
                              "fails in only one form",
                              "differs",
                              "misses its answer",

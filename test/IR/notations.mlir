@@ -71,11 +71,3 @@ func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh
 // -----
 // expected-error @below {{the placement On(k) is not supported yet}}
 func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, [On(1)]>})
-
-// -----
-// expected-error @below {{an open dimension such as}}
-func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x, ?}]>})
-
-// -----
-// expected-error @below {{a priority such as}}
-func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x}p1]>})

@@ -73,3 +73,20 @@ func.func @a_size_needs_no_reshard(%a: tensor<?x8xf32> {serrate.sharding = #rows
   %0 = tensor.dim %a, %dim : tensor<?x8xf32>
   return %0 : index
 }
+
+// CHECK-LABEL: @what_is_said_inside_reaches_the_argument
+// CHECK-SAME: %arg0: tensor<8x8xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x}, {}]>}
+// CHECK: serrate.reshard {{.*}} to <@mesh, [{}, {}]>
+// CHECK: serrate.reshard {{.*}} to <@mesh, [{x}, {}]>
+func.func @what_is_said_inside_reaches_the_argument(%a: !T, %n: index) -> !T {
+  %0 = scf.for %i = %n to %n step %n iter_args(%outer = %a) -> !T {
+    %1 = linalg.exp ins(%outer : !T) outs(%outer : !T) -> !T
+    %2 = scf.for %j = %n to %n step %n iter_args(%inner = %1) -> !T {
+      %3 = serrate.constrain %inner : !T to #rows
+      %4 = serrate.constrain %3 : !T to #whole
+      scf.yield %4 : !T
+    }
+    scf.yield %2 : !T
+  }
+  return %0 : !T
+}

@@ -32,6 +32,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.strategy` | op | After propagation, how an op that is split is to run |
     | `serrate.global_type` | argument, result | After partitioning, the type on one device |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
+    | `serrate.value` | argument | The [constant](importing.md#constants) that it was lifted from, whole |
     | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
   }];
   let dependentDialects = [
@@ -90,6 +91,12 @@ def Serrate_SegmentKind : Serrate_Enum<"SegmentKind", "reduction of a row", [
   I32EnumAttrCase<"Mean", 3, "mean">,
 ]>;
 
+def Serrate_Direction : Serrate_Enum<"Direction", "way that shardings pass", [
+  I32EnumAttrCase<"None", 0, "none">,
+  I32EnumAttrCase<"Forward", 1, "forward">,
+  I32EnumAttrCase<"Backward", 2, "backward">,
+]>;
+
 class Serrate_Attr<string name, string keyword>
     : AttrDef<Serrate_Dialect, name> {
   let mnemonic = keyword;
@@ -116,8 +123,10 @@ def Serrate_SplitAttr : Serrate_Attr<"Split", "split"> {
     | Syntax | Meaning |
     | --- | --- |
     | `{}` | Every device has the whole dimension |
-    | `?` | Left to propagation |
+    | `?` or `{?}` | Left to propagation |
     | `{data, model}` | Split by `data`, then each piece by `model`. Of n entries split k ways, piece i is `[i*c, min(n, (i+1)*c))` with `c = ceil(n/k)` |
+    | `{data, ?}` | *Open*: split by `data`, and by any minor axes that propagation adds |
+    | `{data}p1` | With a *priority*. Lower numbers spread first, and the default is 0 |
     | `{data} by j0` | Cut where the rows of the jagged cut `j0` are cut |
     | `{data} fenceposts` | n + 1 entries cut as n rows; each shard has both its ends |
   }];
@@ -125,8 +134,16 @@ def Serrate_SplitAttr : Serrate_Attr<"Split", "split"> {
     ArrayRefParameter<"AxisAttr", "major to minor">:$axes,
     AttrParameter<"::mlir::StringAttr", "the jagged cut, or null">:$rows,
     "bool":$fenceposts,
-    "bool":$undecided
+    AttrParameter<"bool", "whether propagation may add axes">:$undecided,
+    "int32_t":$priority
   );
+  let skipDefaultBuilders = 1;
+  let builders = [
+    AttrBuilder<(ins "::llvm::ArrayRef<AxisAttr>":$axes,
+                     "::mlir::StringAttr":$rows, "bool":$fenceposts,
+                     "bool":$undecided, CArg<"int32_t", "0">:$priority), [{
+      return $_get($_ctxt, axes, rows, fenceposts, undecided, priority);
+    }]>];
 }
 
 def Serrate_ShardingAttr : Serrate_Attr<"Sharding", "sharding"> {
@@ -142,7 +159,11 @@ def Serrate_ShardingAttr : Serrate_Attr<"Sharding", "sharding"> {
     With `local`, which names the axes of the last dimension, each shard lacks
     the sum of the last entries of the shards before it.
 
+    Propagation never splits the tensor by a `replicated` axis. The shardings
+    that it writes have no open dimensions, priorities or `replicated` axes.
+
     ```mlir
+    #serrate.sharding<@mesh, [{data, ?}, ?], replicated {model}>
     #serrate.sharding<@mesh, [{data}, ?], partial sum {model}>
     #serrate.sharding<@mesh, [{data} fenceposts], local {data}>
     ```
@@ -152,8 +173,18 @@ def Serrate_ShardingAttr : Serrate_Attr<"Sharding", "sharding"> {
     ArrayRefParameter<"SplitAttr", "one per dimension">:$dims,
     "Combiner":$combiner,
     ArrayRefParameter<"AxisAttr", "axes of a pending reduction">:$partial,
-    ArrayRefParameter<"AxisAttr", "axes of a pending prefix sum">:$local
+    ArrayRefParameter<"AxisAttr", "axes of a pending prefix sum">:$local,
+    ArrayRefParameter<"AxisAttr", "axes that never split it">:$replicated
   );
+  let skipDefaultBuilders = 1;
+  let builders = [
+    AttrBuilder<(ins "::mlir::FlatSymbolRefAttr":$mesh,
+                     "::llvm::ArrayRef<SplitAttr>":$dims, "Combiner":$combiner,
+                     "::llvm::ArrayRef<AxisAttr>":$partial,
+                     "::llvm::ArrayRef<AxisAttr>":$local,
+                     CArg<"::llvm::ArrayRef<AxisAttr>", "{}">:$replicated), [{
+      return $_get($_ctxt, mesh, dims, combiner, partial, local, replicated);
+    }]>];
 }
 
 def Serrate_StrategyAttr : Serrate_Attr<"Strategy", "strategy"> {

@@ -32,7 +32,9 @@ struct Split {
   llvm::SmallVector<Axis, 2> axes;
   mlir::StringAttr rows;
   bool fenceposts = false;
+  /// Propagation may add minor axes.
   bool undecided = false;
+  int32_t priority = 0;
 
   bool operator==(const Split &) const = default;
   bool isWhole() const { return axes.empty(); }
@@ -46,13 +48,15 @@ struct Sharding {
   llvm::SmallVector<Axis, 2> partial;
   Combiner combiner = Combiner::Sum;
   bool local = false;
+  /// Those that propagation must not split it by, in the mesh's order.
+  llvm::SmallVector<Axis, 0> replicatedAxes;
 
   static Sharding replicated(int64_t rank);
 
   bool operator==(const Sharding &) const = default;
   bool isReplicated() const;
 
-  /// Whether a dimension or the pending reduction conflicts with `axis`.
+  /// Whether `axis` conflicts with one that the sharding names.
   bool uses(Axis axis) const;
 
   /// The type of every device's shard, with `?` where they differ.

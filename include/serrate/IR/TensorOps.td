@@ -99,6 +99,95 @@ def Serrate_ReshardOp : Serrate_AnnotationOp<"reshard"> {
                        OptionalAttr<StrAttr>:$reason);
 }
 
+def Serrate_ShardingGroupOp : Serrate_Op<"sharding_group"> {
+  let summary = "Gives tensors one sharding";
+  let description = [{
+    The tensors of a function that have the same `id` get the same sharding,
+    whether or not data flows between them. They have one shape, and lie in one
+    manual region or outside all. Groups that share a tensor are one group. A
+    member with an annotation of its own keeps it, and its users get a copy in
+    the group's sharding. Propagation removes the op.
+
+    ```mlir
+    serrate.sharding_group %x id 0 : tensor<8x16xf32>
+    ```
+  }];
+  let arguments = (ins AnyTensor:$input, I64Attr:$id);
+  let assemblyFormat = "$input `id` $id attr-dict `:` type($input)";
+}
+
+def Serrate_PropagationBarrierOp : Serrate_SameTypeOp<"propagation_barrier"> {
+  let summary = "Lets shardings pass one way, or not at all";
+  let description = [{
+    The identity on values. With `forward`, the result may take the operand's
+    sharding; with `backward`, the operand may take the result's; with `none`,
+    neither. Where the two differ, the tensor is resharded. Propagation
+    replaces the op with a constraint.
+
+    ```mlir
+    %y = serrate.propagation_barrier %x allow forward : tensor<8x16xf32>
+    ```
+  }];
+  let arguments = (ins AnyTensor:$input, Serrate_Direction:$allowed);
+  let assemblyFormat = "$input `allow` $allowed attr-dict `:` type($input)";
+  let hasVerifier = 0;
+}
+
+def Serrate_ManualOp : Serrate_Op<"manual", [
+    IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock, Serrate_UsesMesh]> {
+  let summary = "A region that is partitioned by hand along some axes";
+  let description = [{
+    The body sees each tensor's shard along the *manual* axes, and may use
+    `serrate.coordinate` and collectives on them. The other axes are propagated
+    through it as usual, and a nested region may make them manual too.
+
+    `in` has a sharding for each operand, or `unit` for a scalar, and `out` one
+    for each result. In a dimension the manual axes come first, and divide its
+    static size. If a result's sharding lacks a manual axis, the body must give
+    the same value all along that axis. A result may be `partial` on one.
+
+    ```mlir
+    %sum = serrate.manual(%x) on @mesh {data}
+        in [<@mesh, [{data}, ?]>] out [<@mesh, [{}, ?]>] {
+    ^bb0(%rows: tensor<4x16xf32>):
+      %all = serrate.all_reduce sum %rows on @mesh {data} : tensor<4x16xf32>
+      serrate.yield %all : tensor<4x16xf32>
+    } : (tensor<8x16xf32>) -> tensor<4x16xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyType>:$inputs, FlatSymbolRefAttr:$mesh,
+                       Serrate_Axes:$axes, ArrayAttr:$in_shardings,
+                       ArrayAttr:$out_shardings);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    `(` $inputs `)` `on` $mesh custom<Axes>($axes)
+    `in` custom<Shardings>($in_shardings) `out` custom<Shardings>($out_shardings)
+    attr-dict-with-keyword $body `:` functional-type($inputs, $outputs)
+  }];
+  let extraClassDeclaration = [{
+    /// Those of this region and of the regions around it.
+    ::llvm::SmallVector<Axis> getAllManualAxes(const Mesh &mesh);
+    /// What the body sees of a sharding outside: it lacks the manual axes.
+    Sharding getBodySharding(const Mesh &mesh, Sharding outside);
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Serrate_YieldOp : Serrate_Op<"yield", [
+    Pure, Terminator, HasParent<"ManualOp">]> {
+  let summary = "Ends a manual region";
+  let description = [{
+    The operands are the shards of the region's results.
+
+    ```mlir
+    serrate.yield %all : tensor<4x16xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 def Serrate_TransposeOp : Serrate_ShapedOp<"transpose", [AlwaysSpeculatable]> {
   let summary = "Permutes dimensions";
   let description = [{

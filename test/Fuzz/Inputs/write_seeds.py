@@ -19,6 +19,7 @@ SPECS = [
     "dims_mapping=[[1, 0], -1], partial(max)=[2]",
 ]
 SHARDINGS = [
+    "[{x, ?}p1, {?}p20], replicated {y}",
     '[{x, "z z"}, ?]',
     "[{y:(1)2}, {y:(2)3}], partial product {x, y:(6)2}",
     "[{x} by j0, {y} fenceposts], local {y}",

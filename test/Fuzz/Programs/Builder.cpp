@@ -358,7 +358,7 @@ Tensor Builder::generic(const std::vector<Operand> &inputs,
 }
 
 void Builder::publish(const Tensor &tensor) {
-  state.scope.tensors.push_back(chance(15) ? constrain(tensor) : tensor);
+  state.scope.tensors.push_back(annotateAgain(tensor));
 }
 
 void Builder::publishLast(const Tensor &tensor) {

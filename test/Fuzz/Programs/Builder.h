@@ -59,6 +59,7 @@ string format(const string &pattern, Texts arguments);
 string typeOf(const Shape &shape, const string &element);
 int64_t volume(const Shape &shape);
 Numbers iota(int64_t count);
+string axisName(int64_t axis);
 bool isFloat(const string &element);
 /// Whether some text has an annotation with a pending reduction.
 bool isPending(const string &text);
@@ -156,6 +157,10 @@ public:
   string annotation(const Tensor &tensor, bool forArgument);
   string sharding(const Tensor &tensor, bool forArgument);
 
+  /// The sizes of the axes, which are named from x on.
+  const Numbers &getMesh() const { return mesh; }
+  bool isManual(int64_t axis) const;
+
   void addSteps(int64_t count);
   Program finish();
   /// Returns only `result`, and leaves no reduction pending in it.
@@ -181,6 +186,8 @@ public:
     std::vector<Cut> cuts;
     std::vector<Jagged> rows;
     int64_t depth = 0;
+    /// The mesh axes that regions around it have made manual.
+    Numbers manualAxes;
   };
 
   struct State {
@@ -195,6 +202,8 @@ private:
   Program assemble(const std::vector<Tensor> &results, bool mayPend);
   Strings shuffledAxes();
   string placements(const Tensor &tensor);
+  string split(const Strings &axes, bool mayBeOpen);
+  Tensor annotateAgain(const Tensor &tensor);
   string pendingKind(const string &element);
 
   std::mt19937_64 random;
@@ -215,6 +224,7 @@ Steps getReshapingSteps();
 Steps getIndexingSteps();
 Steps getJaggedSteps();
 Steps getControlFlowSteps();
+Steps getManualSteps();
 
 } // namespace serrate::fuzz
 

@@ -168,12 +168,15 @@ static void call(Builder &b) {
   Tensor y = b.get(x.shape, x.element);
   std::vector<Builder::Cut> cuts = std::exchange(b.state.scope.cuts, {});
   string name = "@f" + b.newName().substr(2);
-  b.state.functions += format(
-      "func.func private $0(%x: $1$2, %y: $1$3) -> ($1$4) $5 {\n"
-      "  %r = $6 %x, %y : $1\n  return %r : $1\n}\n",
-      {name, x.type(), b.annotation(x, true), b.annotation(x, true),
-       b.annotation(x, false), b.chance(30) ? "attributes {no_inline}" : "",
-       arith("sub", x.element)});
+  b.state.functions +=
+      format("func.func private $0(%x: $1$2, %y: $1$3) -> ($1$4) $5 {\n"
+             "  %r = $6 %x, %y : $1\n  return %r : $1\n}\n",
+             {name, x.type(), b.annotation(x, true), b.annotation(x, true),
+              b.annotation(x, false),
+              b.chance(30) && b.state.scope.manualAxes.empty()
+                  ? "attributes {no_inline}"
+                  : "",
+              arith("sub", x.element)});
   b.state.scope.cuts = cuts;
   b.publish(b.define(x.shape, x.element, x.bound + y.bound,
                      "func.call $0($1, $2) : ($T, $T) -> $T", {name, x, y}));

@@ -6,11 +6,17 @@
 
 namespace serrate::fuzz {
 
-static string axisName(int64_t axis) { return {static_cast<char>('x' + axis)}; }
+string axisName(int64_t axis) { return {static_cast<char>('x' + axis)}; }
+
+bool Builder::isManual(int64_t axis) const {
+  return std::ranges::count(state.scope.manualAxes, axis) > 0;
+}
 
 Strings Builder::shuffledAxes() {
   Strings axes;
   for (int64_t axis : iota(std::ssize(mesh))) {
+    if (isManual(axis))
+      continue;
     int64_t size = mesh[axis];
     if (size < 4 || size % 2 != 0 || chance(70)) {
       axes.push_back(axisName(axis));
@@ -40,31 +46,43 @@ string Builder::placements(const Tensor &tensor) {
   return format("#serrate.placements<@mesh, [$0]>", {entries});
 }
 
+string Builder::split(const Strings &axes, bool mayBeOpen) {
+  return format(mayBeOpen && chance(60) ? "{$0, ?}$1" : "{$0}$1",
+                {axes, chance(12) ? format("p$0", {between(0, 2)}) : ""});
+}
+
 string Builder::sharding(const Tensor &tensor, bool forArgument) {
-  if (chance(7))
+  bool isInManual = !state.scope.manualAxes.empty();
+  if (chance(7) && !isInManual)
     return placements(tensor);
   std::vector<Strings> axes(tensor.rank());
-  Strings pending, splits;
+  Strings pending, replicated, splits;
+  // Open dimensions are not cut by rows, and not `local`.
+  bool mayBeOpen = chance(20);
   bool mayPend = chance(pendingPercent);
   for (const string &axis : shuffledAxes()) {
     if (mayPend && chance(60))
       pending.push_back(axis);
     else if (tensor.rank() > 0 && chance(78))
       axes[between(0, tensor.rank() - 1)].push_back(axis);
+    else if (chance(30))
+      replicated.push_back(axis);
   }
   bool mayBeOffsets = tensor.element == "i32" || tensor.element == "i64";
   for (int64_t dim : iota(tensor.rank())) {
     if (axes[dim].empty()) {
-      splits.emplace_back(chance(20) ? "?" : "{}");
+      splits.emplace_back(chance(mayBeOpen ? 70 : 20) ? "?" : "{}");
       continue;
     }
-    string &split = splits.emplace_back(format("{$0}", {axes[dim]}));
+    string &split = splits.emplace_back(this->split(axes[dim], mayBeOpen));
+    if (mayBeOpen)
+      continue;
     int64_t size = tensor.shape[dim].size;
     bool fenceposts =
         size > 0 && chance(mayBeOffsets && tensor.rank() == 1 ? 25 : 3);
     for (const Cut &cut : state.scope.cuts) {
       if (cut.total == size - (fenceposts ? 1 : 0) &&
-          (cut.isArgument || !forArgument) && chance(60)) {
+          (cut.isArgument ? !isInManual : !forArgument) && chance(60)) {
         split += " by " + cut.name;
         break;
       }
@@ -74,10 +92,30 @@ string Builder::sharding(const Tensor &tensor, bool forArgument) {
   string rest;
   if (!pending.empty())
     rest = format(", partial $0 {$1}", {pendingKind(tensor.element), pending});
-  else if (mayBeOffsets && !axes.empty() && !axes.back().empty() &&
+  else if (mayBeOffsets && !mayBeOpen && !axes.empty() &&
+           !axes.back().empty() &&
            chance(splits.back().ends_with("posts") ? 60 : 8))
     rest = format(", local {$0}", {axes.back()});
+  if (!replicated.empty())
+    rest += format(", replicated {$0}", {replicated});
   return format("#serrate.sharding<@mesh, [$0]$1>", {splits, rest});
+}
+
+/// Now and then a constraint, a barrier, or a group with tensors of its shape.
+Tensor Builder::annotateAgain(const Tensor &tensor) {
+  if (chance(8)) {
+    int64_t id = nextName++;
+    write("serrate.sharding_group $0 id $1 : $2", {tensor, id, tensor.type()});
+    for (const Tensor &other : state.scope.tensors)
+      if (other.shape == tensor.shape && chance(70))
+        write("serrate.sharding_group $0 id $1 : $2",
+              {other, id, other.type()});
+  }
+  if (chance(4))
+    return define(tensor.shape, tensor.element, tensor.bound,
+                  "serrate.propagation_barrier $0 allow $1 : $T",
+                  {tensor, oneOf<string>({"none", "forward", "backward"})});
+  return chance(15) ? constrain(tensor) : tensor;
 }
 
 string Builder::annotation(const Tensor &tensor, bool forArgument) {
@@ -90,7 +128,8 @@ void Builder::addSteps(int64_t count) {
   static const std::vector<Steps> families = {
       getStructuredSteps(), getStructuredSteps(), getStructuredSteps(),
       getReshapingSteps(),  getReshapingSteps(),  getReshapingSteps(),
-      getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps()};
+      getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps(),
+      getManualSteps()};
   bool wasSound = isSound;
   for (int64_t tries = 0; count > 0 && tries < 100; ++tries) {
     State before = state;
