@@ -111,6 +111,8 @@ LogicalResult describeControlFlow(Operation *op, Rule &rule) {
   if (!isControlFlow(op) || op->hasTrait<OpTrait::HasParallelRegion>() ||
       !llvm::all_of(op->getRegions(), isPlain))
     return failure();
+  rule.operands.resize(op->getNumOperands());
+  rule.results.resize(op->getNumResults());
   FlowFinder finder(rule);
   auto branch = dyn_cast<RegionBranchOpInterface>(op);
   if (branch)

@@ -229,6 +229,18 @@ def test_rule_for_pytorchs_ops(rule):
     assert_matches(program, model, x)
 
 
+@pytest.mark.parametrize(("placement", "sent"), [("S(0)", []), ("S(2)", ["all_gather"])])
+def test_resized_factor_has_a_size_of_its_own(rule, placement, sent):
+    def pool(x):
+        return aten.avg_pool2d(x, [1, 2])
+
+    rule(aten.avg_pool2d, "ncl->ncl'")
+    x = rand(2, 3, 8)
+    program = serrate.from_torch(Calling(pool), (x,), serrate.Mesh(model=2), {"x.0": placement})
+    assert list(kinds(program)) == sent
+    assert_matches(program, pool, x)
+
+
 def test_rule_keeps_jagged_values_in_place(rule):
     rule(aten.lgamma, "...->...")
 
