@@ -3,6 +3,7 @@ serrate_add_library(SerrateAnalysis
     Contraction.cpp
     Formula.cpp
     GemmPlan.cpp
+    IndexExpression.cpp
     Interval.cpp
     JaggedCuts.cpp
     Lifetimes.cpp

@@ -2,7 +2,8 @@
 
 #include "Transforms/Outliner.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "Analysis/IndexExpression.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -10,33 +11,6 @@ using namespace mlir;
 using linalg::GenericOp;
 
 namespace serrate {
-
-AffineExpr matchAffine(Value value, Block *body, int budget) {
-  if (std::optional<int64_t> constant = getConstantIntValue(value))
-    return std::abs(static_cast<double>(*constant)) < 1e9
-               ? getAffineConstantExpr(*constant, value.getContext())
-               : AffineExpr();
-  Operation *op = value.getDefiningOp();
-  if (!op || op->getBlock() != body || budget == 0)
-    return {};
-  if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return getAffineDimExpr(index.getDim(), op->getContext());
-  if (!isa<arith::IndexCastOp, arith::AddIOp, arith::SubIOp, arith::MulIOp>(
-          op) ||
-      !(value.getType().isIndex() || value.getType().isInteger(64)))
-    return {};
-  AffineExpr a = matchAffine(op->getOperand(0), body, budget - 1);
-  if (!a || isa<arith::IndexCastOp>(op))
-    return a;
-  AffineExpr b = matchAffine(op->getOperand(1), body, budget - 1);
-  if (!b)
-    return {};
-  if (!isa<arith::MulIOp>(op))
-    return isa<arith::AddIOp>(op) ? a + b : a - b;
-  return isa<AffineConstantExpr>(a) || isa<AffineConstantExpr>(b)
-             ? a * b
-             : AffineExpr();
-}
 
 Outliner::Outliner(GenericOp op)
     : op(op), builder(op), emit(builder, op.getLoc()) {
@@ -120,6 +94,11 @@ Value Outliner::outlinePositions(Value position,
                  isSmall ? builder.getI32Type() : Type());
 }
 
+AffineExpr Outliner::findAffine(Value position) {
+  std::optional<IndexExpression> index = findIndexExpression(position, op);
+  return index ? index->toAffine(op.getContext()) : AffineExpr();
+}
+
 int64_t Outliner::positionOf(unsigned loop, const llvm::SmallBitVector &loops) {
   return llvm::count_if(loops.set_bits(),
                         [&](unsigned other) { return other < loop; });
@@ -127,8 +106,7 @@ int64_t Outliner::positionOf(unsigned loop, const llvm::SmallBitVector &loops) {
 
 std::optional<unsigned> Outliner::matchLoop(Value position, Value &table,
                                             unsigned dim, bool mayCut) {
-  auto loop =
-      dyn_cast_or_null<AffineDimExpr>(matchAffine(position, op.getBody()));
+  auto loop = dyn_cast_or_null<AffineDimExpr>(findAffine(position));
   if (!loop)
     return std::nullopt;
   SmallVector<OpFoldResult> sizes = emit.sizesOf(table);

@@ -22,10 +22,6 @@
 
 namespace serrate {
 
-/// The value as a linear function of the loops; null if it is none.
-mlir::AffineExpr matchAffine(mlir::Value value, mlir::Block *body,
-                             int budget = 8);
-
 /// Turns the body's reads into operands. Fails if one of `guarded`, which may
 /// be out of bounds, has to stay.
 mlir::LogicalResult
@@ -76,6 +72,8 @@ public:
                                       mlir::ValueRange alsoRead = {});
 
 protected:
+  /// The position as a linear function of the loops; null if it is none.
+  mlir::AffineExpr findAffine(mlir::Value position);
   static int64_t positionOf(unsigned loop, const Loops &loops);
 
   mlir::linalg::GenericOp op;

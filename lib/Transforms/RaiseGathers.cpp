@@ -17,7 +17,9 @@
 
 #include "Transforms/Outliner.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "Analysis/IndexExpression.h"
+#include "Analysis/SizeAnalysis.h"
+
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -51,7 +53,7 @@ public:
       return {};
     SmallVector<AffineExpr> exprs;
     for (auto [dim, index] : llvm::enumerate(extract.getIndices())) {
-      AffineExpr expr = matchAffine(index, op.getBody());
+      AffineExpr expr = findAffine(index);
       int64_t size = cast<ShapedType>(access->table.getType()).getDimSize(dim);
       bool fits = access->dims[dim] >= 0 ||
                   (expr && !isa<AffineDimExpr>(expr) && isInBounds(expr, size));
@@ -82,19 +84,13 @@ private:
   void alignWithLoops(tensor::ExtractOp extract) {
     Value table = extract.getTensor();
     for (auto [dim, index] : llvm::enumerate(extract.getIndicesMutable())) {
-      AffineExpr expr = matchAffine(index.get(), op.getBody());
-      int64_t shift = 0;
-      if (auto sum = dyn_cast_or_null<AffineBinaryOpExpr>(expr);
-          sum && sum.getKind() == AffineExprKind::Add &&
-          isa<AffineConstantExpr>(sum.getRHS())) {
-        shift = cast<AffineConstantExpr>(sum.getRHS()).getValue();
-        expr = sum.getLHS();
-      }
-      auto loop = dyn_cast_or_null<AffineDimExpr>(expr);
-      if (!loop)
+      std::optional<IndexExpression> at = findIndexExpression(index.get(), op);
+      std::optional<unsigned> loop = at ? at->getOnlyLoop() : std::nullopt;
+      if (!loop || !at->start || at->steps[*loop] != 1)
         continue;
+      int64_t shift = *at->start;
       SmallVector<OpFoldResult> sizes = emit.sizesOf(table);
-      OpFoldResult extent = extents[loop.getPosition()];
+      OpFoldResult extent = extents[*loop];
       if (shift == 0 && isEqualConstantIntOrValue(sizes[dim], extent))
         continue;
       SmallVector<OpFoldResult> zeros(sizes.size(), emit.index(0));
@@ -108,8 +104,7 @@ private:
           Type(), emit.slice(table, begin, sizes), low, high,
           emit.identity(Combiner::Sum, extract.getType()));
       OpBuilder inBody(extract);
-      index.set(linalg::IndexOp::create(inBody, extract.getLoc(),
-                                        loop.getPosition()));
+      index.set(linalg::IndexOp::create(inBody, extract.getLoc(), *loop));
     }
     extract.getTensorMutable().assign(table);
   }
@@ -118,12 +113,12 @@ private:
   /// `start` is known only at run time, so that the read is at `loop`.
   void sliceFromStart(tensor::ExtractOp extract) {
     for (auto [dim, index] : llvm::enumerate(extract.getIndicesMutable())) {
-      std::optional<Slice> parts = slice(index.get());
-      if (!parts || !parts->inputs.empty() || parts->loops.count() != 1 ||
-          matchAffine(index.get(), op.getBody()))
+      std::optional<IndexExpression> at = findIndexExpression(index.get(), op);
+      if (!at || at->start || !at->getOnlyLoop())
         continue;
-      std::optional<int64_t> step = getStep(index.get(), parts->ops);
-      if (step != 1 && step != -1)
+      unsigned loop = *at->getOnlyLoop();
+      std::optional<Slice> parts = slice(index.get());
+      if (std::abs(at->steps[loop]) != 1 || !parts || !parts->inputs.empty())
         continue;
       IRMapping atStart;
       for (Operation *part : parts->ops)
@@ -131,12 +126,11 @@ private:
           atStart.map(part->getResult(0), emit.value(emit.index(0)));
         else
           builder.clone(*part, atStart);
-      unsigned loop = parts->loops.find_first();
       SmallVector<OpFoldResult> sizes = emit.sizesOf(extract.getTensor());
       SmallVector<OpFoldResult> offsets(sizes.size(), emit.index(0));
       SmallVector<OpFoldResult> strides(sizes.size(), emit.index(1));
       sizes[dim] = extents[loop];
-      strides[dim] = emit.index(*step);
+      strides[dim] = emit.index(at->steps[loop]);
       offsets[dim] = builder.createOrFold<arith::SelectOp>(
           emit.loc, emit.equal(sizes[dim], offsets[dim]),
           emit.value(offsets[dim]), atStart.lookup(index.get()));
@@ -145,30 +139,6 @@ private:
       OpBuilder inBody(extract);
       index.set(linalg::IndexOp::create(inBody, extract.getLoc(), loop));
     }
-  }
-
-  /// By how much a value grows with the only loop that `ops` read.
-  static std::optional<int64_t> getStep(Value value,
-                                        ArrayRef<Operation *> ops) {
-    constexpr size_t maxOps = 32;
-    if (ops.size() > maxOps)
-      return std::nullopt;
-    DenseMap<Value, int64_t> steps;
-    for (Operation *part : ops) {
-      auto operands =
-          llvm::map_to_vector(part->getOperands(), [&](Value operand) {
-            return steps.lookup(operand);
-          });
-      if (isa<linalg::IndexOp>(part))
-        steps[part->getResult(0)] = 1;
-      else if (isa<arith::AddIOp, arith::SubIOp>(part))
-        steps[part->getResult(0)] =
-            operands[0] +
-            (isa<arith::AddIOp>(part) ? operands[1] : -operands[1]);
-      else if (llvm::any_of(operands, [](int64_t step) { return step != 0; }))
-        return std::nullopt;
-    }
-    return steps.lookup(value);
   }
 
   /// Whether `expr` is known to stay within `[0, size)`.
@@ -305,7 +275,28 @@ static Operation *raiseExtracts(linalg::LinalgOp op) {
 namespace {
 
 struct RaiseGathersPass : impl::RaiseGathersPassBase<RaiseGathersPass> {
+  /// Takes out the selects that only sizes decide. The sizes are related once,
+  /// so this comes before any tensor is replaced.
+  void skipSelects() {
+    std::optional<SizeAnalysis> sizes;
+    forEach<linalg::LinalgOp>([&](linalg::LinalgOp op) {
+      if (op.getBlock()->getOps<tensor::ExtractOp>().empty())
+        return;
+      auto function = op->getParentOfType<func::FuncOp>();
+      if (!sizes || sizes->getFunction() != function)
+        sizes.emplace(function);
+      for (auto select : op.getBlock()->getOps<arith::SelectOp>()) {
+        if (Value selected = findSelectedValue(select, op, *sizes)) {
+          select.replaceAllUsesWith(selected);
+          noteChange(op);
+        }
+      }
+    });
+  }
+
   LogicalResult rewrite() override {
+    if (getAnalysis<OpList>().mayHave<tensor::DimOp>())
+      skipSelects();
     forEach<linalg::LinalgOp>([&](linalg::LinalgOp op) {
       if (llvm::none_of(
               *op.getBlock(),
