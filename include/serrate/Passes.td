@@ -23,7 +23,8 @@ class Serrate_Rewrite<string argument> : Serrate_Stage<argument> {
 def NormalizePass : Serrate_Stage<"serrate-normalize"> {
   let summary = "Turns what front ends emit into what rules can read";
   let description = [{
-    Runs `--serrate-inline-calls`, `--serrate-drop-unused-globals`,
+    Runs `--serrate-import-annotations`, `--serrate-convert-tosa`,
+    `--serrate-inline-calls`, `--serrate-drop-unused-globals`,
     `--serrate-convert-notations`, `--serrate-generalize`,
     `--serrate-raise-gathers`, `--serrate-detach-inits`, `--serrate-raise-scans`,
     `--serrate-unflatten` with `--serrate-join-reshapes`,
@@ -91,7 +92,36 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
     Checks the shardings that propagation left, gives every tensor its local
     type, and turns reshards into slices and collectives. It then runs
     `--serrate-remove-leftovers`, `--serrate-legalize-collectives` and
-    `--serrate-combine-all-reduces`.
+    `--serrate-combine-all-reduces`. It starts with `--serrate-lift-constants` if
+    the target has `lift_constants`.
+
+    If other passes have dropped or spoiled shardings since propagation, it
+    [propagates again](importing.md#passes-between-the-stages).
+  }];
+}
+
+def ImportAnnotationsPass : Serrate_Rewrite<"serrate-import-annotations"> {
+  let summary = "Turns the annotations of Shardy and of the shard dialect into Serrate's";
+  let description = [{
+    Shardy's must be in generic form. [Importing](importing.md) lists what each
+    becomes. Any other sharding annotation is an error.
+  }];
+}
+
+def ConvertTosaPass : Serrate_Rewrite<"serrate-convert-tosa"> {
+  let summary = "Runs upstream's conversions of TOSA to linalg";
+  let description = [{
+    It does nothing to a module without TOSA ops. An op that has a
+    `serrate.rule`, or that upstream can't convert, stays.
+  }];
+}
+
+def LiftConstantsPass : Serrate_Rewrite<"serrate-lift-constants"> {
+  let summary = "Makes an argument of each constant that is only used in shards";
+  let description = [{
+    It runs between propagation and partitioning. The new argument has the
+    constant as its `serrate.value`. The target's `lift_constants` gives the
+    least size in bytes, by default 4096. See [constants](importing.md#constants).
   }];
 }
 
@@ -215,6 +245,53 @@ def CombineAllReducesPass : Serrate_Rewrite<"serrate-combine-all-reduces"> {
     They must not depend on each other, have at most 1 MiB each, and agree in
     their axes, reduction and element type.
   }];
+}
+
+def ExportPass : Serrate_Stage<"serrate-export"> {
+  let summary = "Turns a partitioned module into one of upstream's dialects alone";
+  let description = [{
+    Runs `--serrate-regularize-collectives` and `--serrate-expand-ops`, and turns
+    the mesh, positions and collectives into those of the `shard` dialect. No op
+    or attribute of Serrate's is left.
+    [Exporting](exporting.md) describes the result, and how to run it under MPI.
+  }];
+  let dependentDialects = [
+    "::mlir::DLTIDialect",
+    "::mlir::affine::AffineDialect",
+    "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::scf::SCFDialect",
+    "::mlir::shard::ShardDialect",
+    "::serrate::SerrateDialect",
+  ];
+  let options = [
+    ListOption<"collectives", "collectives", "std::string",
+               "The only collectives to use; by default, the target's">,
+    Option<"mpi", "mpi", "std::string", "",
+           "Names the MPI for upstream's lowering: OpenMPI or MPICH">,
+  ];
+}
+
+def ExpandOpsPass : Serrate_Stage<"serrate-expand-ops"> {
+  let summary = "Writes Serrate's computing ops in upstream's";
+  let description = [{
+    Gathers, scatters, scans, transposes, jagged ops and `shard_range` become
+    `linalg`, `tensor`, `arith` and `scf` ops, and their checks `cf.assert`.
+    Collectives and `coordinate` stay.
+  }];
+}
+
+def RegularizeCollectivesPass : Serrate_Stage<"serrate-regularize-collectives"> {
+  let summary = "Leaves only the collectives that the shard dialect has";
+  let description = [{
+    Uneven shards are padded, and each reduction gets one operand, of a type and
+    a kind that MPI has. `permute` and `exchange` are built from the others.
+    [Exporting](exporting.md#collectives) lists the cases.
+  }];
+  let options = [
+    ListOption<"collectives", "collectives", "std::string",
+               "The only collectives to use; by default, the target's">,
+  ];
 }
 
 def PrintRulesPass : Pass<"serrate-print-rules", "::mlir::ModuleOp"> {

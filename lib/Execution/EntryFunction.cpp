@@ -4,6 +4,7 @@
 
 #include "IR/ExampleShape.h"
 #include "IR/LayoutBridge.h"
+#include "IR/Stage.h"
 #include "Runtime/Comm/Combine.h"
 #include "Runtime/Elements.h"
 #include "Source/Source.h"
@@ -75,7 +76,7 @@ public:
       if (failed(readPort(true, index)))
         return failure();
     for (size_t index = given; index < main.getNumArguments(); ++index)
-      if (failed(readSize(index)))
+      if (!main.getArgAttr(index, valueAttrName) && failed(readSize(index)))
         return failure();
     // Other rows may lie within a cut that only the program can work out.
     for (const Port &port : signature.arguments)
@@ -292,7 +293,7 @@ FailureOr<Interface> serrate::describeMain(ModuleOp module) {
 SmallVector<Type> serrate::getGlobalArgumentTypes(func::FuncOp main) {
   SmallVector<Type> types;
   for (auto [index, type] : llvm::enumerate(main.getArgumentTypes())) {
-    if (main.getArgAttr(index, sizeOfAttrName))
+    if (isAddedArgument(main, index))
       break;
     types.push_back(getGlobalType(type, main.getArgAttrDict(index)));
   }
@@ -343,7 +344,7 @@ OwningOpRef<ModuleOp> serrate::specialize(ModuleOp module,
                                           ArrayRef<ArrayType> inputs) {
   OwningOpRef<ModuleOp> copy = module.clone();
   refineArguments(*findMain(*copy), [&](TensorType type, size_t index) -> Type {
-    return type.clone(inputs[index].shape);
+    return index < inputs.size() ? type.clone(inputs[index].shape) : Type();
   });
   if (failed(inferShapes(*copy)))
     return nullptr;

@@ -108,6 +108,12 @@ LogicalResult serrate::verifyCombiner(Combiner combiner, Type element,
   return success();
 }
 
+/// A partitioned function keeps its annotations when it is bufferized.
+static bool isBufferized(Operation *function, Type type) {
+  auto module = function->getParentOfType<ModuleOp>();
+  return isa<MemRefType>(type) && module && getStage(module) == "partitioned";
+}
+
 LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
                                       Type type, ErrorEmitter emitError) {
   auto written = dyn_cast<ShardingAttr>(attr);
@@ -116,8 +122,8 @@ LogicalResult serrate::verifySharding(Operation *user, Attribute attr,
     return emitError()
            << "expected #serrate.sharding or #serrate.placements, but got "
            << attr;
-  auto tensor = dyn_cast<TensorType>(type);
-  if (!tensor)
+  auto tensor = dyn_cast<ShapedType>(type);
+  if (!isa<TensorType>(type) && !isBufferized(user, type))
     return emitError() << "only tensors have shardings, but the type is "
                        << type;
   FailureOr<Mesh> mesh = requireMesh(user, meshName, emitError);
@@ -208,8 +214,14 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
     return op->emitError() << "unknown attribute " << attr.getName();
 
   auto shardings = dyn_cast<ArrayAttr>(attr.getValue());
-  if (!shardings || shardings.size() != op->getNumResults())
+  if (!shardings || shardings.size() != op->getNumResults()) {
+    // Canonicalization drops a loop's unused results, and keeps its attributes.
+    // Partitioning then works the shardings out again.
+    if (auto module = op->getParentOfType<ModuleOp>();
+        shardings && module && getStage(module) == "propagated")
+      return success();
     return emitError() << "expected an array with one entry per result";
+  }
   for (auto [sharding, type] : llvm::zip(shardings, op->getResultTypes()))
     if ((isa<RankedTensorType>(type) || !isa<UnitAttr>(sharding)) &&
         failed(verifySharding(op, sharding, type, emitError)))
@@ -260,14 +272,26 @@ LogicalResult SerrateDialect::verifyRegionArgAttribute(Operation *op, unsigned,
   StringRef name = attr.getName();
   if (name == sizeOfAttrName) {
     auto place = dyn_cast<DenseI64ArrayAttr>(attr.getValue());
-    RankedTensorType sized;
+    ShapedType sized;
     if (place && place.size() == 2 && place[0] >= 0 && place[0] < index)
-      sized = dyn_cast<RankedTensorType>(function.getArgumentTypes()[place[0]]);
-    if (!sized || place[1] < 0 || place[1] >= sized.getRank() ||
-        !type.isIndex())
+      sized = dyn_cast<ShapedType>(function.getArgumentTypes()[place[0]]);
+    if (!sized || !sized.hasRank() || place[1] < 0 ||
+        place[1] >= sized.getRank() || !type.isIndex())
       return emitError() << name
                          << " must be on an index, and name a "
                             "dimension of an earlier argument";
+    return success();
+  }
+  if (name == valueAttrName) {
+    auto value = dyn_cast<ElementsAttr>(attr.getValue());
+    auto global =
+        function.getArgAttrOfType<TypeAttr>(index, globalTypeAttrName);
+    if (!value || value.getType() != (global ? global.getValue() : type))
+      return emitError() << name << " must be a constant of the global type";
+    if (index + 1 < function.getNumArguments() &&
+        !isAddedArgument(function, index + 1))
+      return emitError() << "an argument with " << name
+                         << " must follow those that are given inputs";
     return success();
   }
   if (name == exampleShapeAttrName) {
@@ -290,9 +314,10 @@ LogicalResult SerrateDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return emitError() << rowsAttrName
                        << " must be a string, such as \"j0\", or a list with "
                           "one for each key";
-  auto tensor = dyn_cast<TensorType>(type);
+  auto tensor = dyn_cast<ShapedType>(type);
   Type element = getElementTypeOrSelf(type);
-  if (!tensor || (tensor.hasRank() && tensor.getRank() != (keys ? 2 : 1)) ||
+  if ((!isa<TensorType>(type) && !isBufferized(op, type)) ||
+      (tensor.hasRank() && tensor.getRank() != (keys ? 2 : 1)) ||
       (!element.isInteger(32) && !element.isInteger(64)))
     return emitError() << rowsAttrName
                        << " needs offsets or lengths, a 1-D tensor of i32 or "

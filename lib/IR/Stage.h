@@ -15,6 +15,14 @@ namespace serrate {
 inline constexpr llvm::StringLiteral reasonAttrName = "serrate.reason";
 /// Between propagation and partitioning: how an op is to run.
 inline constexpr llvm::StringLiteral strategyAttrName = "serrate.strategy";
+/// On an argument that was a constant: the whole of that constant.
+inline constexpr llvm::StringLiteral valueAttrName = "serrate.value";
+
+/// Whether the passes added this argument, so that a user gives no input for it.
+inline bool isAddedArgument(mlir::FunctionOpInterface function, unsigned index) {
+  return function.getArgAttr(index, sizeOfAttrName) ||
+         function.getArgAttr(index, valueAttrName);
+}
 
 inline llvm::StringRef getStage(mlir::ModuleOp module) {
   auto stage = module->getAttrOfType<mlir::StringAttr>(stageAttrName);
@@ -32,6 +40,13 @@ inline mlir::LogicalResult refusePartitioned(mlir::ModuleOp module) {
     return mlir::success();
   return mlir::emitError(module.getLoc())
          << "the module is already partitioned";
+}
+
+inline mlir::LogicalResult requirePartitioned(mlir::ModuleOp module) {
+  if (getStage(module) == "partitioned")
+    return mlir::success();
+  return mlir::emitError(module.getLoc())
+         << "the module is not partitioned; run --serrate-spmd first";
 }
 
 /// Passes the attributes that other dialects have put on an op to the one that

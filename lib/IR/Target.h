@@ -24,6 +24,8 @@ struct SharedOption {
 
 inline constexpr SharedOption sharedOptions[] = {
     {"hardware", "NAME", "h100 (the default), a100, host or a JSON file"},
+    {"lift-constants", "BYTES",
+     "Hold only shards of split constants of this size or more"},
 };
 
 /// A field of a module's target, or null.

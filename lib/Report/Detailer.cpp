@@ -3,6 +3,7 @@
 #include "Report/Detailer.h"
 
 #include "IR/Locations.h"
+#include "IR/Stage.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/ScopedPrinter.h"
@@ -117,7 +118,7 @@ MemoryDetails describeMemory(FunctionOpInterface function,
   MemoryDetails memory;
   SmallVector<PerDevice> arguments;
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
-    if (function.getArgAttr(index, sizeOfAttrName))
+    if (isAddedArgument(function, index))
       continue;
     PerDevice bytes = isa<TensorType>(argument.getType())
                           ? sizes.bytes(argument)

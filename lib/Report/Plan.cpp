@@ -4,6 +4,7 @@
 
 #include "IR/ExampleShape.h"
 #include "IR/Locations.h"
+#include "IR/Stage.h"
 #include "IR/Syntax.h"
 #include "Report/Detailer.h"
 
@@ -71,7 +72,7 @@ static PlannedValue describeValue(Type type, DictionaryAttr attrs,
 static void describeSignature(FunctionOpInterface function, SizeAnalysis &sizes,
                               Notation notation, Plan &plan) {
   for (auto [index, argument] : llvm::enumerate(function.getArguments())) {
-    if (function.getArgAttr(index, sizeOfAttrName))
+    if (isAddedArgument(function, index))
       continue;
     plan.arguments.push_back(describeValue(
         argument.getType(), function.getArgAttrDict(index), sizes.get(argument),

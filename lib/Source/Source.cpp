@@ -46,7 +46,9 @@ static LogicalResult adviseOnForeignOp(Diagnostic &diagnostic) {
   if (isForeignAnnotation(name))
     diagnostic.attachNote()
         << "Serrate can't read '" << name << "', another system's annotation; "
-        << getReplacementAdvice(name);
+        << (name.starts_with("sdy.")
+                ? "print the module with --mlir-print-op-generic"
+                : getReplacementAdvice(name));
   return failure();
 }
 
@@ -80,8 +82,11 @@ LogicalResult Source::parse(std::unique_ptr<MemoryBuffer> file) {
   if (Operation *op = findDeepOp(*module))
     return emitError(op->getLoc())
            << "regions nest more than " << maxNesting << " deep";
-  if (failed(refuseForeignAnnotations(OpList(*module))) ||
-      failed(verify(*module)))
+  // The unsharded program that `run --check` compiles needs these too.
+  PassManager imports(&context);
+  imports.addPass(createImportAnnotationsPass());
+  imports.addPass(createConvertTosaPass());
+  if (failed(verify(*module)) || failed(imports.run(*module)))
     return failure();
   // Conversions such as TOSA's leave constants of their own dialect behind.
   module->walk([](Operation *op) {
@@ -173,6 +178,8 @@ LogicalResult serrate::runStages(ModuleOp module, size_t count) {
   for (; next < count; ++next) {
     Progress::setStage(stages[next].activity);
     PassManager manager(module.getContext());
+    if (stages[next].name == "partitioned")
+      manager.addPass(createLiftConstantsPass());
     manager.addPass(stages[next].create());
     if (failed(manager.run(module)))
       return failure();

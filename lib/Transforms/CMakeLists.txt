@@ -2,15 +2,18 @@ serrate_add_library(SerrateTransforms
   SOURCES
     CombineAllReduces.cpp
     ConvertNotations.cpp
+    ConvertTosa.cpp
     Decompose.cpp
     DetachInits.cpp
     DropUnusedGlobals.cpp
     FusePadding.cpp
     Generalize.cpp
+    ImportAnnotations.cpp
     InferShapesPass.cpp
     InlineCalls.cpp
     JoinReshapes.cpp
     LegalizeCollectives.cpp
+    LiftConstants.cpp
     NormalizePass.cpp
     Outliner.cpp
     PrintRules.cpp
@@ -19,5 +22,6 @@ serrate_add_library(SerrateTransforms
     RaiseScatters.cpp
     RemoveLeftovers.cpp
     RewritePass.cpp
+    ShardySyntax.cpp
     Unflatten.cpp
   LINK SerrateCost)

@@ -1,6 +1,5 @@
 //===- NormalizePass.cpp - From what front ends emit to what rules read ---===//
 
-#include "IR/ForeignAnnotations.h"
 #include "IR/Stage.h"
 #include "Transforms/RewritePass.h"
 
@@ -14,9 +13,11 @@ namespace serrate {
 namespace {
 
 struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
-  void runOnOperation() override {
+  static OpPassManager buildSteps() {
     // Each step may make ops that only the steps after it rewrite.
-    OpPassManager steps = RewritePass::buildSteps({
+    return RewritePass::buildSteps({
+        createImportAnnotationsPass,
+        createConvertTosaPass,
         createInlineCallsPass,
         createDropUnusedGlobalsPass,
         createConvertNotationsPass,
@@ -29,10 +30,17 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
         createDecomposePass,
         createFusePaddingPass,
     });
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    buildSteps().getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    OpPassManager steps = buildSteps();
     ModuleOp module = getOperation();
-    if (failed(refusePartitioned(module)) ||
-        failed(refuseForeignAnnotations(getAnalysis<OpList>())) ||
-        failed(runPipeline(steps, module)))
+    if (failed(refusePartitioned(module)) || failed(runPipeline(steps, module)))
       return signalPassFailure();
     setStage(module, "normalized");
     markAnalysesPreserved<OpList>();

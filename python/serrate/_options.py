@@ -12,6 +12,7 @@ class Options(TypedDict, total=False):
     """One field for each of `sharedOptions` in lib/IR/Target.h. None means the default."""
 
     hardware: str | os.PathLike[str] | Mapping[str, Any] | None
+    lift_constants: int | None
 
 
 def read_options(options: Options) -> tuple[bytes, ...]:

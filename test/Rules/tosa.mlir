@@ -1,10 +1,9 @@
-// TOSA, after upstream's conversion: every op has a rule, and nothing is gathered.
+// TOSA as it is: every op is converted to one with a rule, and nothing is gathered.
 
 // REQUIRES: runtime
-// RUN: serrate-opt %s -o %t.mlir --pass-pipeline='builtin.module(func.func( \
-// RUN:   tosa-to-linalg-named, tosa-to-linalg, tosa-to-arith, tosa-to-tensor, tosa-to-scf))'
-// RUN: serrate run %t.mlir --check
-// RUN: serrate plan %t.mlir 2>&1 | FileCheck %s
+// RUN: serrate run %s --check
+// RUN: serrate plan %s 2>&1 | FileCheck %s
+// RUN: serrate-opt %s --serrate-spmd=strict | FileCheck %s --implicit-check-not='= tosa.'
 
 // CHECK-NOT: remark
 // CHECK-NOT: all_gather

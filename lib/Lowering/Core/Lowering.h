@@ -14,6 +14,7 @@
 #include "Lowering/Core/Tensor.h"
 #include "Lowering/Cuda/Residence.h"
 #include "Lowering/Options.h"
+#include "serrate/IR/Sharding.h"
 #include "serrate/Runtime/Runtime.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -124,6 +125,13 @@ bool lowerLinalgOp(Lowering &lowering, mlir::Operation *op);
 bool lowerIndexedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerJaggedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
+
+/// This device's position among those that differ along `axes`.
+Index lowerCoordinate(Emitter &emitter, llvm::ArrayRef<Axis> axes);
+
+/// This device's shard of an argument that has a `serrate.value`.
+Tensor lowerLiftedConstant(Lowering &lowering, mlir::func::FuncOp function,
+                           unsigned index);
 
 /// Emits `serrate_entry_<name>`, and the functions that it calls.
 void lowerEntryPoint(Lowering &lowering, mlir::func::FuncOp function,

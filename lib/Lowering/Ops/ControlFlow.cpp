@@ -9,6 +9,7 @@
 #include "Lowering/Core/Lowering.h"
 
 #include "IR/HostOp.h"
+#include "IR/Stage.h"
 #include "Lowering/Ops/HostCall.h"
 #include "serrate/Runtime/Runtime.h"
 
@@ -310,9 +311,9 @@ struct Descriptor {
 } // namespace
 
 static void readArgument(Lowering &lowering, Value descriptors,
-                         BlockArgument source) {
+                         BlockArgument source, size_t position) {
   Emitter &emitter = lowering.emitter;
-  Descriptor fields(source.getArgNumber());
+  Descriptor fields(position);
   Value data = emitter.load(descriptors, emitter.pointer, fields.data);
   auto type = dyn_cast<RankedTensorType>(source.getType());
   if (!type)
@@ -387,14 +388,19 @@ void lowerEntryPoint(Lowering &lowering, func::FuncOp function,
   emitter.define(entry, [&](ValueRange arguments) {
     lowering.callDepth = 0;
     lowering.totals.clear();
-    for (BlockArgument source : function.getArguments())
-      readArgument(lowering, arguments[0], source);
+    size_t given = 0;
+    for (auto [index, source] : llvm::enumerate(function.getArguments())) {
+      if (function.getArgAttr(index, valueAttrName))
+        lowering.bind(source, lowerLiftedConstant(lowering, function, index));
+      else
+        readArgument(lowering, arguments[0], source, given++);
+    }
     Value strides;
     int64_t stridesRead = 0;
     auto readStride = [&] {
       if (!strides)
-        strides = emitter.load(arguments[0], emitter.pointer,
-                               Descriptor(function.getNumArguments()).data);
+        strides =
+            emitter.load(arguments[0], emitter.pointer, Descriptor(given).data);
       return Index::of(emitter.load(strides, emitter.i64, stridesRead++));
     };
     for (auto [source, layout] : llvm::zip(function.getArguments(), layouts))

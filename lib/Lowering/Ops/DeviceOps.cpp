@@ -171,15 +171,8 @@ void DeviceCall::expectShapes(const Indices &shape, ArrayAttr axes,
 }
 
 void DeviceCall::lower(CoordinateOp coordinate) {
-  Value device = emitter.callExternal("serrate_device_index", emitter.i64,
-                                      emitter.context);
-  Index result = 0;
-  for (Axis axis : mesh.get(coordinate.getAxes())) {
-    Value major = emitter.make<LLVM::UDivOp>(device, number(axis.stride));
-    result = result * axis.size +
-             Index::of(emitter.make<LLVM::URemOp>(major, number(axis.size)));
-  }
-  lowering.bind(coordinate, number(result));
+  lowering.bind(coordinate, number(lowerCoordinate(
+                                emitter, mesh.get(coordinate.getAxes()))));
 }
 
 void DeviceCall::lower(ShardRangeOp range) {
@@ -275,6 +268,20 @@ void DeviceCall::lower(ExchangeOp exchange) {
         emitter.array(shape), cutList(from), cutList(to),
         axisList(exchange.getSpreadAttr()), addressOf(emitter, input),
         addressOf(emitter, output)});
+}
+
+Index lowerCoordinate(Emitter &emitter, ArrayRef<Axis> axes) {
+  Value device = emitter.callExternal("serrate_device_index", emitter.i64,
+                                      emitter.context);
+  Index result = 0;
+  for (Axis axis : axes) {
+    Value major =
+        emitter.make<LLVM::UDivOp>(device, emitter.value(axis.stride));
+    result =
+        result * axis.size +
+        Index::of(emitter.make<LLVM::URemOp>(major, emitter.value(axis.size)));
+  }
+  return result;
 }
 
 bool lowerDeviceOp(Lowering &lowering, Operation *op) {

@@ -1,5 +1,7 @@
 //===- TensorOps.cpp - The tensor dialect, and constants ------------------===//
 
+#include "IR/LayoutBridge.h"
+#include "IR/Stage.h"
 #include "Lowering/Core/Lowering.h"
 #include "Lowering/Core/Scalars.h"
 
@@ -62,6 +64,92 @@ static Tensor lowerConstant(Lowering &lowering, arith::ConstantOp op) {
   if (emitter.target == Target::Cuda)
     result.leaves[0].buffer->digest = llvm::xxh3_64bits(contents);
   return result;
+}
+
+/// Appends a box of a row-major array.
+static void appendBox(std::string &to, ArrayRef<char> array,
+                      ArrayRef<int64_t> shape, ArrayRef<layout::Range> box) {
+  if (box.empty() || array.empty()) {
+    llvm::append_range(to, array);
+    return;
+  }
+  size_t stride = array.size() / shape.front();
+  if (box.size() == 1)
+    to.append(array.data() + box[0].begin * stride, box[0].size() * stride);
+  else
+    for (int64_t row = box[0].begin; row < box[0].end; ++row)
+      appendBox(to, array.slice(row * stride, stride), shape.drop_front(),
+                box.drop_front());
+}
+
+/// The shards lie one after another in read-only data, so a device reads, or
+/// uploads, only the bytes of its own. A table has each one's place and sizes.
+Tensor lowerLiftedConstant(Lowering &lowering, func::FuncOp function,
+                           unsigned index) {
+  Emitter &emitter = lowering.emitter;
+  auto value = function.getArgAttrOfType<ElementsAttr>(index, valueAttrName);
+  auto local = dyn_cast<RankedTensorType>(function.getArgumentTypes()[index]);
+  ArrayRef<int64_t> shape = value.getShapedType().getShape();
+  Sharding sharding = Sharding::replicated(std::ssize(shape));
+  if (auto attr =
+          function.getArgAttrOfType<ShardingAttr>(index, shardingAttrName);
+      attr && function.getArgAttr(index, globalTypeAttrName))
+    sharding =
+        Mesh::lookup(function, attr.getMesh())->get(attr, std::ssize(shape));
+  SmallVector<char> storage;
+  std::optional<ArrayRef<char>> bytes = bytesOf(value, storage);
+  Type element = value.getElementType();
+  int64_t size = elementBytes(element);
+  if (!bytes || std::ssize(*bytes) != size * value.getNumElements() ||
+      !sharding.partial.empty() || sharding.local ||
+      !llvm::all_of(sharding.dims, std::mem_fn(&Split::isChunked)) ||
+      local != sharding.getLocalType(RankedTensorType::get(shape, element))) {
+    lowering.fail(function) << ": argument " << index
+                            << " needs dense data for each of its elements, "
+                               "and the type of a plain shard of them";
+    return Tensor::splat(element, Indices(shape.size(), 0),
+                         emitter.zero(registerType(element)));
+  }
+
+  SmallVector<Axis> axes;
+  for (const Split &split : sharding.dims)
+    llvm::append_range(axes, split.axes);
+  std::vector<layout::Cut> cuts = toLayout(sharding);
+  constexpr unsigned alignment = 64;
+  std::string packed;
+  std::vector<int64_t> table;
+  for (int64_t shard = 0; shard < getGroupSize(axes); ++shard) {
+    int64_t device = 0, rest = shard;
+    for (Axis axis : llvm::reverse(axes))
+      device += std::exchange(rest, rest / axis.size) % axis.size * axis.stride;
+    layout::Box box = layout::boxOf(shape, cuts, device);
+    size_t start = llvm::alignTo(packed.size(), alignment);
+    packed.resize(start);
+    appendBox(packed, *bytes, shape, box);
+    table.push_back(static_cast<int64_t>(start));
+    for (layout::Range range : box)
+      table.push_back(range.size());
+  }
+
+  Value entries = emitter.global(
+      {reinterpret_cast<const char *>(table.data()), 8 * table.size()}, 8);
+  Index entry = lowerCoordinate(emitter, axes) * (std::ssize(shape) + 1);
+  auto read = [&](int64_t field) {
+    return Index::of(emitter.load(entries, emitter.i64, entry + field));
+  };
+  Indices sizes;
+  for (int64_t declared : local.getShape())
+    sizes.push_back(ShapedType::isStatic(declared)
+                        ? declared
+                        : read(std::ssize(sizes) + 1));
+  Value data = emitter.address(emitter.global(packed, alignment),
+                               emitter.builder.getI8Type(), read(0));
+  Tensor result = Tensor::wrap(emitter, element, sizes, data,
+                               Ownership::Borrowed, Place::Host);
+  if (emitter.home == Place::Host)
+    return result;
+  result.leaves[0].buffer->digest = llvm::xxh3_64bits(packed);
+  return upload(emitter, std::move(result));
 }
 
 static Indices checkedSizes(Emitter &emitter, Indices sizes) {
