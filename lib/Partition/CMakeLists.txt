@@ -3,4 +3,4 @@ serrate_add_library(SerratePartition
     PartitionPass.cpp
     RuledOp.cpp
     ShardMap.cpp
-  LINK SerrateTransforms)
+  LINK SerratePropagation SerrateTransforms)

@@ -1,11 +1,15 @@
 //===- PartitionPass.cpp - The program that every device runs -------------===//
 
 #include "IR/DeclaredRule.h"
+#include "IR/Locations.h"
 #include "IR/Stage.h"
+#include "IR/Target.h"
 #include "Partition/RuledOp.h"
 #include "Sharding/Halves.h"
 #include "Sharding/TargetInfo.h"
 #include "Transforms/RewritePass.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -13,6 +17,9 @@ namespace serrate {
 
 #define GEN_PASS_DEF_PARTITIONPASS
 #include "serrate/Passes.h.inc"
+
+/// Ends the message of each error that a stale sharding can cause.
+constexpr llvm::StringLiteral advice = "run --serrate-propagate on this module";
 
 static bool isRanked(Value value) {
   return isa<RankedTensorType>(value.getType());
@@ -26,8 +33,16 @@ public:
   FunctionPartitioner(func::FuncOp function, const Mesh &mesh, bool isCalled)
       : function(function), builder(function.getContext()),
         emit(builder, function.getLoc(), mesh), placement(emit, cuts),
-        isCalled(isCalled) {}
+        isCalled(isCalled),
+        isPropagated(getStage(function->getParentOfType<ModuleOp>()) ==
+                     "propagated") {}
 
+  ~FunctionPartitioner() {
+    if (built)
+      built->erase();
+  }
+
+  /// Leaves the function as it is, until `commit`.
   LogicalResult run(const OpList &ops) {
     if (!function.getBody().hasOneBlock())
       return function.emitError()
@@ -35,18 +50,19 @@ public:
     if (failed(cuts.read(function, ops)))
       return failure();
     Block *original = &function.front();
-    Block *local = builder.createBlock(&function.getBody(), function.end());
-    if (failed(addArguments(*original, *local)) ||
-        failed(partitionBlock(*original)) || failed(checkResults(*original))) {
-      local->erase();
-      return failure();
-    }
-    original->erase();
+    built = builder.createBlock(&function.getBody(), function.end());
+    return failure(failed(addArguments(*original, *built)) ||
+                   failed(partitionBlock(*original)) ||
+                   failed(checkResults(*original)));
+  }
+
+  void commit() {
+    Block *local = std::exchange(built, nullptr);
+    function.front().erase();
     function.setType(builder.getFunctionType(
         local->getArgumentTypes(), local->getTerminator()->getOperandTypes()));
     function.setAllArgAttrs(argumentAttrs);
     function.setAllResultAttrs(resultAttrs);
-    return success();
   }
 
 private:
@@ -154,9 +170,15 @@ private:
     for (OpResult result : op->getResults()) {
       if (!isRanked(result))
         continue;
+      if (written && written.size() != op->getNumResults())
+        return op->emitOpError() << "has lost results; " << advice;
       Attribute attr = written ? written[result.getResultNumber()] : nullptr;
       if (!attr && isa<ReshardOp, ConstrainOp>(op))
         attr = op->getAttr("sharding");
+      if (!attr && isPropagated &&
+          llvm::any_of(op->getOperands(),
+                       [&](Value value) { return placement.isSpread(value); }))
+        return op->emitOpError() << "has lost its sharding; " << advice;
       FailureOr<const Sharding *> sharding = placement.read(attr, result, op);
       if (failed(sharding))
         return failure();
@@ -196,6 +218,8 @@ private:
   }
 
   LogicalResult partitionOp(Operation *op) {
+    if (auto manual = dyn_cast<ManualOp>(op))
+      return partitionManualRegion(manual);
     if (failed(readResults(op)))
       return failure();
     emit.loc = op->getLoc();
@@ -238,6 +262,76 @@ private:
     placement.setLocal(result, placement.reshard(input, to));
   }
 
+  /// Control flow reads by itself the tensors that it does not pass on.
+  LogicalResult requireWholeConditions(Operation *op, const Rule &rule) {
+    DenseSet<OpOperand *> passed;
+    for (const Flow &flow : rule.flows)
+      passed.insert_range(flow.sources);
+    SmallVector<Operation *> readers{op};
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        readers.push_back(&block.back());
+    for (Operation *reader : readers)
+      for (OpOperand &operand : reader->getOpOperands())
+        if (!passed.contains(&operand) &&
+            failed(
+                requireWhole(reader, operand.get(),
+                             "operand " + Twine(operand.getOperandNumber()))))
+          return failure();
+    return success();
+  }
+
+  /// A shard is the same on both sides of a manual region's border, so the
+  /// body takes the region's place.
+  LogicalResult partitionManualRegion(ManualOp op) {
+    Block &body = op.getBody().front();
+    body.walk([&](CollectiveOpInterface collective) {
+      if (!collective.getReasonAttr())
+        collective->setAttr("reason",
+                            builder.getStringAttr("a manual region calls it" +
+                                                  at(collective.getLoc())));
+    });
+    for (auto [operand, written, argument] : llvm::zip_equal(
+             op->getOpOperands(), op.getInShardings(), body.getArguments()))
+      if (failed(crossBorder(op, written, operand, argument)))
+        return failure();
+    for (Operation &inner : body.without_terminator())
+      if (failed(partitionOp(&inner)))
+        return failure();
+    for (auto [operand, written, result] :
+         llvm::zip_equal(body.back().getOpOperands(), op.getOutShardings(),
+                         op.getResults()))
+      if (failed(crossBorder(op, written, operand, result)))
+        return failure();
+    return success();
+  }
+
+  LogicalResult crossBorder(ManualOp op, Attribute written, OpOperand &operand,
+                            Value to) {
+    Value from = operand.get(), local = placement.locals.lookup(from);
+    if (!isRanked(from)) {
+      placement.locals.map(to, local);
+      return success();
+    }
+    int64_t rank = cast<ShapedType>(from.getType()).getRank();
+    Attribute inside = emit.mesh.toAttr(
+        op.getBodySharding(emit.mesh, emit.mesh.get(written, rank)));
+    bool enters = operand.getOwner() == op;
+    auto before = placement.read(enters ? written : inside, from, op);
+    if (failed(before) ||
+        failed(requireSharding(operand.getOwner(),
+                               "operand " + Twine(operand.getOperandNumber()),
+                               from, **before)))
+      return failure();
+    emit.loc = operand.getOwner()->getLoc();
+    placement.setSharding(to,
+                          *placement.read(enters ? inside : written, to, op));
+    for (unsigned dim = 0; dim < rank; ++dim)
+      placement.setGlobalSize(to, dim, placement.getGlobalSize(from, dim));
+    placement.setLocal(to, narrowTerms(emit, local, getElementTypeOrSelf(to)));
+    return success();
+  }
+
   LogicalResult partitionControlFlow(Operation *op, const Rule &rule) {
     Operation *local = cloneLocally(op, placement, emit, false);
     DenseMap<Value, OpOperand *> firstSources;
@@ -263,6 +357,8 @@ private:
       }
     }
     builder.setInsertionPointAfter(local);
+    if (failed(requireWholeConditions(op, rule)))
+      return failure();
     for (const Flow &flow : rule.flows) {
       if (!isRanked(flow.targets[0]))
         continue;
@@ -278,11 +374,12 @@ private:
   }
 
   func::FuncOp function;
+  Block *built = nullptr;
   OpBuilder builder;
   JaggedCuts cuts;
   DeviceBuilder emit;
   ShardMap placement;
-  bool isCalled;
+  bool isCalled, isPropagated;
   DenseMap<OperationName, StringAttr> unknownNeeds;
   SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
 };
@@ -366,28 +463,85 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
     setStage(module, "partitioned");
   }
 
-  LogicalResult partition(ModuleOp module) {
+  using Partitioned = SmallVector<std::pair<func::FuncOp, Mesh>>;
+
+  /// Changes all functions, or none.
+  FailureOr<Partitioned> partitionFunctions(ModuleOp module) {
     auto &ops = getAnalysis<OpList>();
     DenseSet<StringAttr> called = ops.findCalledFunctions(module);
-    SmallVector<std::pair<func::FuncOp, Mesh>> partitioned;
+    Partitioned partitioned;
+    std::deque<Mesh> meshes;
+    std::deque<FunctionPartitioner> partitioners;
     for (auto function : module.getOps<func::FuncOp>()) {
-      function->removeDiscardableAttr(ruleAttrName);
-      bool takesShards = function->hasAttr(localOfAttrName);
-      if (function.isExternal()) {
-        if (takesShards)
-          partitionDeclaration(function);
+      if (function.isExternal())
         continue;
-      }
       FailureOr<Mesh> mesh = Mesh::of(function);
       if (failed(mesh))
         return failure();
       if (!mesh->getName())
         continue;
-      bool isCalled = !takesShards && called.contains(function.getNameAttr());
-      if (failed(FunctionPartitioner(function, *mesh, isCalled).run(ops)))
+      bool isCalled = !function->hasAttr(localOfAttrName) &&
+                      called.contains(function.getNameAttr());
+      partitioners.emplace_back(function, meshes.emplace_back(*mesh), isCalled);
+      if (failed(partitioners.back().run(ops)))
         return failure();
       partitioned.emplace_back(function, *mesh);
     }
+    for (FunctionPartitioner &partitioner : partitioners)
+      partitioner.commit();
+    for (auto function : module.getOps<func::FuncOp>()) {
+      function->removeDiscardableAttr(ruleAttrName);
+      if (function.isExternal() && function->hasAttr(localOfAttrName))
+        partitionDeclaration(function);
+    }
+    return partitioned;
+  }
+
+  /// The signatures and the reshards have survived whatever passes ran. With
+  /// each reshard's operand held to its sharding too, what is decided anew lies
+  /// between fixed ends, and sends what it did.
+  LogicalResult propagateAgain(ModuleOp module) {
+    module.walk([&](ReshardOp reshard) {
+      Operation *source = reshard.getInput().getDefiningOp();
+      ShardingAttr sharding = getSharding(reshard.getInput());
+      if (!source || !sharding || source->getNumOperands() == 0)
+        return;
+      OpBuilder builder(reshard);
+      reshard.getInputMutable().assign(ConstrainOp::create(
+          builder, reshard.getLoc(), reshard.getInput(), sharding));
+    });
+    getAnalysisManager().invalidate({});
+    OpPassManager steps(ModuleOp::getOperationName());
+    steps.addPass(createPropagatePass());
+    return runPipeline(steps, module);
+  }
+
+  FailureOr<Partitioned> partitionOrRepair(ModuleOp module) {
+    if (getStage(module) != "propagated")
+      return partitionFunctions(module);
+    {
+      bool isStale = false;
+      ScopedDiagnosticHandler handler(&getContext(), [&](Diagnostic &error) {
+        isStale |= StringRef(error.str()).ends_with(advice);
+        return success(isStale);
+      });
+      FailureOr<Partitioned> partitioned = partitionFunctions(module);
+      if (!isStale)
+        return partitioned;
+    }
+    if (failed(propagateAgain(module)))
+      return failure();
+    return partitionFunctions(module);
+  }
+
+  LogicalResult partition(ModuleOp module) {
+    if (getOption<StringAttr>(module, "lift_constants") &&
+        failed(runSteps({createLiftConstantsPass})))
+      return failure();
+    FailureOr<Partitioned> all = partitionOrRepair(module);
+    if (failed(all))
+      return failure();
+    const Partitioned &partitioned = *all;
     getAnalysisManager().invalidate({});
     if (failed(runSteps({createRemoveLeftoversPass})))
       return failure();
