@@ -35,7 +35,7 @@ SmallVector<Value> getIngredients(Value value) {
     if (auto loop = dyn_cast<LoopLikeOpInterface>(parent))
       if (OpOperand *init = loop.getTiedLoopInit(argument))
         return {init->get()};
-    if (isa<linalg::LinalgOp>(parent) &&
+    if (isa<linalg::LinalgOp, ManualOp>(parent) &&
         argument.getArgNumber() < parent->getNumOperands())
       return {parent->getOperand(argument.getArgNumber())};
     return {};

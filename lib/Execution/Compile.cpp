@@ -1,6 +1,7 @@
 //===- Compile.cpp - From an annotated module to an executable ------------===//
 
 #include "Execution/Executable.h"
+#include "Execution/Unshard.h"
 #include "Runtime/Elements.h"
 #include "Source/Progress.h"
 #include "Source/Source.h"
@@ -73,17 +74,6 @@ FailureOr<Executable> serrate::compileSharded(ModuleOp module,
   return compile(module, options, lowerSharded);
 }
 
-static bool hasUnrankedValue(ModuleOp module) {
-  return module
-      .walk([](Operation *op) {
-        return llvm::any_of(op->getOperandTypes(),
-                            llvm::IsaPred<UnrankedTensorType>)
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 FailureOr<Executable> serrate::compileReference(ModuleOp module,
                                                 const CompileOptions &options) {
   if (isPartitioned(module))
@@ -93,8 +83,7 @@ FailureOr<Executable> serrate::compileReference(ModuleOp module,
   return compile(
       module, options,
       [](ModuleOp copy, const CompileOptions &same) -> FailureOr<Interface> {
-        // Only ranked tensors can be lowered.
-        if (hasUnrankedValue(copy) && failed(inferShapes(copy)))
+        if (failed(unshard(copy)))
           return failure();
         return lower(copy, same);
       });

@@ -1,5 +1,6 @@
 serrate_add_library(SerratePartition
   SOURCES
+    ManualRegion.cpp
     PartitionPass.cpp
     RuledOp.cpp
     ShardMap.cpp

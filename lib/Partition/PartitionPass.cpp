@@ -1,9 +1,9 @@
 //===- PartitionPass.cpp - The program that every device runs -------------===//
 
 #include "IR/DeclaredRule.h"
-#include "IR/Locations.h"
 #include "IR/Stage.h"
 #include "IR/Target.h"
+#include "Partition/ManualRegion.h"
 #include "Partition/RuledOp.h"
 #include "Sharding/Halves.h"
 #include "Sharding/TargetInfo.h"
@@ -219,7 +219,9 @@ private:
 
   LogicalResult partitionOp(Operation *op) {
     if (auto manual = dyn_cast<ManualOp>(op))
-      return partitionManualRegion(manual);
+      return partitionManualRegion(
+          manual, placement, emit,
+          [&](Operation *inner) { return partitionOp(inner); });
     if (failed(readResults(op)))
       return failure();
     emit.loc = op->getLoc();
@@ -278,57 +280,6 @@ private:
                 requireWhole(reader, operand.get(),
                              "operand " + Twine(operand.getOperandNumber()))))
           return failure();
-    return success();
-  }
-
-  /// A shard is the same on both sides of a manual region's border, so the
-  /// body takes the region's place.
-  LogicalResult partitionManualRegion(ManualOp op) {
-    Block &body = op.getBody().front();
-    body.walk([&](CollectiveOpInterface collective) {
-      if (!collective.getReasonAttr())
-        collective->setAttr("reason",
-                            builder.getStringAttr("a manual region calls it" +
-                                                  at(collective.getLoc())));
-    });
-    for (auto [operand, written, argument] : llvm::zip_equal(
-             op->getOpOperands(), op.getInShardings(), body.getArguments()))
-      if (failed(crossBorder(op, written, operand, argument)))
-        return failure();
-    for (Operation &inner : body.without_terminator())
-      if (failed(partitionOp(&inner)))
-        return failure();
-    for (auto [operand, written, result] :
-         llvm::zip_equal(body.back().getOpOperands(), op.getOutShardings(),
-                         op.getResults()))
-      if (failed(crossBorder(op, written, operand, result)))
-        return failure();
-    return success();
-  }
-
-  LogicalResult crossBorder(ManualOp op, Attribute written, OpOperand &operand,
-                            Value to) {
-    Value from = operand.get(), local = placement.locals.lookup(from);
-    if (!isRanked(from)) {
-      placement.locals.map(to, local);
-      return success();
-    }
-    int64_t rank = cast<ShapedType>(from.getType()).getRank();
-    Attribute inside = emit.mesh.toAttr(
-        op.getBodySharding(emit.mesh, emit.mesh.get(written, rank)));
-    bool enters = operand.getOwner() == op;
-    auto before = placement.read(enters ? written : inside, from, op);
-    if (failed(before) ||
-        failed(requireSharding(operand.getOwner(),
-                               "operand " + Twine(operand.getOperandNumber()),
-                               from, **before)))
-      return failure();
-    emit.loc = operand.getOwner()->getLoc();
-    placement.setSharding(to,
-                          *placement.read(enters ? inside : written, to, op));
-    for (unsigned dim = 0; dim < rank; ++dim)
-      placement.setGlobalSize(to, dim, placement.getGlobalSize(from, dim));
-    placement.setLocal(to, narrowTerms(emit, local, getElementTypeOrSelf(to)));
     return success();
   }
 

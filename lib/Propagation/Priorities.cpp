@@ -11,6 +11,7 @@ namespace serrate {
 
 /// A hidden dimension keeps only its manual axes, and the rest of the tensor
 /// stays off its others. It lets no axes through, but wishes for nothing.
+/// Nothing follows a function's result, so there it is simply undecided.
 static Layout hideLater(const Graph &graph, const Node &node, Layout written,
                         int32_t turn, bool isWish) {
   Sharding shown = *written;
@@ -18,6 +19,10 @@ static Layout hideLater(const Graph &graph, const Node &node, Layout written,
   for (auto [split, own] : llvm::zip_equal(shown.dims, free->dims)) {
     if (std::exchange(split.priority, 0) <= turn)
       continue;
+    if (node.resultCount == 0) {
+      split = {.undecided = true};
+      continue;
+    }
     llvm::append_range(shown.replicatedAxes, own.axes);
     split.axes.pop_back_n(own.axes.size());
     split = {.axes = split.axes, .undecided = isWish};

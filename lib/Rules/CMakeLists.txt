@@ -1,6 +1,7 @@
 serrate_add_library(SerrateRules
   SOURCES
     Basic.cpp
+    Collectives.cpp
     Indexing.cpp
     Jagged.cpp
     Linalg.cpp

@@ -13,6 +13,7 @@ void registerLinalgRules(mlir::DialectRegistry &registry);
 void registerReshapeRules(mlir::DialectRegistry &registry);
 void registerSliceRules(mlir::DialectRegistry &registry);
 void registerBasicRules(mlir::DialectRegistry &registry);
+void registerCollectiveRules(mlir::DialectRegistry &registry);
 void registerIndexingRules(mlir::DialectRegistry &registry);
 void registerJaggedRules(mlir::DialectRegistry &registry);
 

@@ -88,6 +88,15 @@ func.func @also_from_a_result(%a: !T {serrate.sharding = #later_rows}) -> (!T {s
   return %0 : !T
 }
 
+// CHECK-LABEL: @and_between_two_results
+// CHECK-SAME: %arg0: tensor<8x8xf32> {serrate.sharding = #serrate.sharding<@mesh, [{}, {x}]>}
+// CHECK: serrate.reshard {{.*}} to <@mesh, [{x}, {}]>
+func.func @and_between_two_results(%a: !T)
+    -> (!T {serrate.sharding = #serrate.sharding<@mesh, [{x}p1, ?]>}, !T {serrate.sharding = #columns}) {
+  %0 = math.exp %a : !T
+  return %0, %0 : !T, !T
+}
+
 // CHECK-LABEL: @a_later_priority_takes_what_is_left
 // CHECK-SAME: %arg2: tensor<8x8xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x}, {y}]>}
 func.func @a_later_priority_takes_what_is_left(
