@@ -147,7 +147,8 @@ def ConvertNotationsPass : Serrate_Rewrite<"serrate-convert-notations"> {
   let description = [{
     A `serrate.constrain` inside an unregistered op is an error, since
     propagation would not see it. A `serrate.rule` that restates its op's own is
-    dropped.
+    dropped. An argument with `serrate.rows` that is used as offsets is marked
+    `serrate.offsets`, so that it stays so when those uses are removed.
   }];
 }
 

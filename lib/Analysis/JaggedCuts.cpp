@@ -223,9 +223,11 @@ LogicalResult JaggedCuts::read(func::FuncOp op, const OpList &ops) {
     if (!names)
       continue;
     SplitAttr split = getWrittenSplit(argument);
+    // Propagation marks all lengths, too.
     bool isLengths =
         function.getArgAttr(index, lengthsAttrName) ||
-        !((split && split.getFenceposts()) || isUsedAsOffsets(argument));
+        !(isDecided || function.getArgAttr(index, offsetsAttrName) ||
+          (split && split.getFenceposts()) || isUsedAsOffsets(argument));
     auto within = function.getArgAttrOfType<StringAttr>(index, withinAttrName);
     if (auto keys = dyn_cast<ArrayAttr>(names)) {
       for (auto [key, name] : llvm::enumerate(keys.getAsRange<StringAttr>()))
@@ -357,6 +359,7 @@ void JaggedCuts::describe(StringAttr name, const JaggedCut &cut,
     names = ArrayAttr::get(name.getContext(), keys);
   }
   attributes.set(rowsAttrName, names);
+  attributes.erase(offsetsAttrName);
   if (cut.source.isLengths)
     attributes.set(lengthsAttrName, UnitAttr::get(name.getContext()));
   if (cut.within)

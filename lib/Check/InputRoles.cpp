@@ -2,6 +2,7 @@
 
 #include "Check/InputRoles.h"
 
+#include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -157,6 +158,7 @@ private:
     auto sharding =
         main.getArgAttrOfType<ShardingAttr>(index, shardingAttrName);
     bool areOffsets = main.getArgAttr(index, globalTypeAttrName) ||
+                      main.getArgAttr(index, offsetsAttrName) ||
                       role.kind == RoleKind::Offsets ||
                       (sharding && !sharding.getDims().empty() &&
                        sharding.getDims().back().getFenceposts());

@@ -300,12 +300,15 @@ LogicalResult SerrateDialect::verifyRegionArgAttribute(Operation *op, unsigned,
     return verifyExampleShape(attr.getValue(),
                               global ? global.getValue() : type, emitError);
   }
-  if (name != rowsAttrName && name != withinAttrName && name != lengthsAttrName)
+  if (name != rowsAttrName && name != withinAttrName &&
+      name != lengthsAttrName && name != offsetsAttrName)
     return verifySignatureAttribute(op, type, attr, emitError);
 
   Attribute names = function.getArgAttr(index, rowsAttrName);
   if (!names)
     return emitError() << name << " needs " << rowsAttrName;
+  if (name == offsetsAttrName && function.getArgAttr(index, lengthsAttrName))
+    return emitError() << "it can't hold both offsets and lengths";
   if (name == withinAttrName && !isa<StringAttr>(attr.getValue()))
     return emitError() << name << " must be a string, such as \"j0\"";
   auto keys = dyn_cast<ArrayAttr>(names);

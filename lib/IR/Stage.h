@@ -15,6 +15,8 @@ namespace serrate {
 inline constexpr llvm::StringLiteral reasonAttrName = "serrate.reason";
 /// Between propagation and partitioning: how an op is to run.
 inline constexpr llvm::StringLiteral strategyAttrName = "serrate.strategy";
+/// Until propagation: an argument that names a jagged cut holds its offsets.
+inline constexpr llvm::StringLiteral offsetsAttrName = "serrate.offsets";
 /// On an argument that was a constant: the whole of that constant.
 inline constexpr llvm::StringLiteral valueAttrName = "serrate.value";
 

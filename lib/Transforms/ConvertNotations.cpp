@@ -1,6 +1,8 @@
 //===- ConvertNotations.cpp - Placements and specs as shardings -----------===//
 
+#include "Analysis/JaggedCuts.h"
 #include "IR/DeclaredRule.h"
+#include "IR/Stage.h"
 #include "IR/Syntax.h"
 #include "Transforms/RewritePass.h"
 
@@ -38,6 +40,19 @@ static void convertSignature(func::FuncOp function) {
     function.setResAttrsAttr(convert(all, function.getResultTypes()));
 }
 
+/// Only its uses show that an argument holds offsets, not lengths, and a later
+/// pass may remove the last of them.
+static void markOffsets(func::FuncOp function) {
+  if (function.isExternal())
+    return;
+  for (auto [index, argument] : llvm::enumerate(function.getArguments()))
+    if (function.getArgAttr(index, rowsAttrName) &&
+        !function.getArgAttr(index, lengthsAttrName) &&
+        isUsedAsOffsets(argument))
+      function.setArgAttr(index, offsetsAttrName,
+                          UnitAttr::get(function.getContext()));
+}
+
 /// Propagation never looks inside an op that it does not know.
 static LogicalResult refuseIfHidden(Operation *constraint) {
   Operation *parent = constraint->getParentOp();
@@ -66,6 +81,7 @@ struct ConvertNotationsPass
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       DictionaryAttr written = function->getAttrDictionary();
       convertSignature(function);
+      markOffsets(function);
       if (function->getAttrDictionary() != written)
         noteChange(function);
     }

@@ -22,6 +22,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.sharding` | argument, result | A sharding or placements |
     | `serrate.rows` | argument | Names the jagged cut of these offsets or lengths; a list names each row of a matrix |
     | `serrate.lengths` | argument | With `serrate.rows`: it holds lengths, not offsets |
+    | `serrate.offsets` | argument | With `serrate.rows`, until propagation: it holds offsets. With neither, it holds lengths unless an op or its sharding takes it for offsets |
     | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
     | `serrate.example_shape` | argument | A global shape at which to [plan](commands.md#dynamic-sizes) its dynamic sizes |
     | `serrate.rule` | op, function | A [rule as text](embedding.md#rules-without-c), such as `"mk,kn->mn"` |
