@@ -2,8 +2,9 @@
 
 Usage: mpirun -n DEVICES run.py EXPORTED.mlir LIBRARY.so ARRAYS.npz
 
-The arrays are arg0, arg1... and result0, result1..., all whole. The `spmd.*` attributes of @main say
-which part of each is this rank's. This takes plain splits by whole axes, and ranked tensors only.
+The arrays are arg0, arg1... and result0, result1..., all whole. The `spmd.*` attributes of @main
+say which part of each is this rank's. This takes plain splits by whole axes, and ranked tensors
+only.
 """
 
 import ctypes

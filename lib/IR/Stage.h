@@ -20,8 +20,10 @@ inline constexpr llvm::StringLiteral offsetsAttrName = "serrate.offsets";
 /// On an argument that was a constant: the whole of that constant.
 inline constexpr llvm::StringLiteral valueAttrName = "serrate.value";
 
-/// Whether the passes added this argument, so that a user gives no input for it.
-inline bool isAddedArgument(mlir::FunctionOpInterface function, unsigned index) {
+/// Whether the passes added this argument, so that a user gives no input for
+/// it.
+inline bool isAddedArgument(mlir::FunctionOpInterface function,
+                            unsigned index) {
   return function.getArgAttr(index, sizeOfAttrName) ||
          function.getArgAttr(index, valueAttrName);
 }

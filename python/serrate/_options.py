@@ -23,7 +23,9 @@ def read_options(options: Options) -> tuple[bytes, ...]:
             known = ", ".join(Options.__annotations__)
             raise TypeError(f"unexpected keyword argument {name!r}; the options are {known}")
         if value is not None and value is not False:
-            read.append(_native.resolve_option(f"{name.replace('_', '-')}=".encode() + _spell(value)))
+            read.append(
+                _native.resolve_option(f"{name.replace('_', '-')}=".encode() + _spell(value))
+            )
     return tuple(read)
 
 

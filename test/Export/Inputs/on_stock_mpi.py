@@ -25,7 +25,11 @@ def compile_program(text, *before_export):
     general = output_of("serrate-opt", "--serrate-spmd", "--serrate-export", text=text)
     assert not re.search(r"serrate\.", re.sub(r'spmd.reason = "[^"]*"', "", general))
     output_of("mlir-opt", text=general)
-    flags = ["--serrate-spmd=collectives=all_reduce", *before_export, "--serrate-export=mpi=OpenMPI"]
+    flags = [
+        "--serrate-spmd=collectives=all_reduce",
+        *before_export,
+        "--serrate-export=mpi=OpenMPI",
+    ]
     output_of("serrate-opt", *flags, "-o", exported, text=text)
     output_of(example / "compile.sh", exported, library)
     assert "serrate" not in output_of("llvm-nm", "--dynamic", library)

@@ -55,7 +55,9 @@ def check_plan(arguments, report):
         return re.sub(r"%\w+: [^,)]+", give_example, signature[0])
 
     text = re.sub(r"@main\([^)]*\)", give_examples, (scratch / "program.mlir").read_text())
-    plan = json.loads(subprocess.check_output(["serrate", "plan", "-", "--json"], input=text.encode()))
+    plan = json.loads(
+        subprocess.check_output(["serrate", "plan", "-", "--json"], input=text.encode())
+    )
     assert plan["contraction_flops"] in (None, report["contraction_flops"]), (plan, report)
     if plan["peak_bytes"] is not None and "--target=cuda" not in sys.argv:
         assert plan["peak_bytes"] >= report["peak_bytes"], (plan, report)

@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 DEFINITION = re.compile(
-    r"^\s*(?:class|struct|enum class) (?:alignas\(\w+\) )?(?:\w+::)*(\w+)(?: final)?\s*(?:\{|:[^:])",
+    r"^\s*(?:class|struct|enum class) (?:alignas\(\w+\) )?"
+    r"(?:\w+::)*(\w+)(?: final)?\s*(?:\{|:[^:])",
     re.MULTILINE,
 )
 
