@@ -300,7 +300,7 @@ def PrintRulesPass : Pass<"serrate-print-rules", "::mlir::ModuleOp"> {
   let description = [{
     A `linalg.matmul` gets `serrate.rule = "mk,kn->mn"`. The module means what
     it did before, since a rule that restates an op's own changes nothing. What
-    [the syntax](embedding.md#rules-without-c) can't say follows in a comment.
+    [the syntax](rules.md) can't say follows in a comment.
     Control flow, and ops that have no rule, get no attribute.
   }];
   let dependentDialects = ["::serrate::SerrateDialect"];

@@ -25,7 +25,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.offsets` | argument | With `serrate.rows`, until propagation: it holds offsets. With neither, it holds lengths unless an op or its sharding takes it for offsets |
     | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
     | `serrate.example_shape` | argument | A global shape at which to [plan](commands.md#dynamic-sizes) its dynamic sizes |
-    | `serrate.rule` | op, function | A [rule as text](embedding.md#rules-without-c), such as `"mk,kn->mn"` |
+    | `serrate.rule` | op, function | A [rule as text](rules.md), such as `"mk,kn->mn"` |
     | `serrate.host_op` | call | Numbers an [opaque op](pytorch.md#opaque-ops), which its front end runs. The call's last operands are the sizes of its results, with -1 for one that depends on data |
     | `serrate.target` | module | [What the back end can run](embedding.md#the-target), and at what cost |
     | `serrate.local_of` | function | After propagation, the function that this is a copy of, for shards |
