@@ -120,13 +120,13 @@ TEST_F(StrategyTest, OnlyAChoiceThatIsMadeChangesItsSolution) {
   CostModel model = *CostModel::of(function, mesh);
   SizeAnalysis sizes(function);
   Graph graph(function, mesh, model);
-  ASSERT_TRUE(succeeded(
-      graph.build(sizes, OpList(sizes.getFunction()), /*isCalled=*/false)));
+  ASSERT_TRUE(succeeded(graph.build(sizes, OpList(function), ConstraintRoles(),
+                                    /*isCalled=*/false)));
   const Node &node = graph.nodes[1];
   const TensorNode &result = graph.resultOf(node);
   Choice byRows{graph.layouts.get({{Split{{mesh.getAxis(0)}}}})};
 
-  Solution original = solveBySweeps(graph);
+  Solution original = solveBySweeps(graph, Hints());
   EXPECT_FALSE(original.getResultLayout(node, result, byRows)->isReplicated());
   Solution copy = original;
   copy.setChoice(node, byRows);
