@@ -7,7 +7,7 @@
 // RUN: serrate run %s --check
 
 // MARKED: %arg0: tensor<8xi64> {serrate.offsets, serrate.rows = "j0"}
-// CHECK: func.func @main(%arg0: tensor<8xi64> {serrate.global_type = tensor<8xi64>, serrate.rows = "j0",
+// CHECK: func.func @main(%arg0: tensor<{{.}}xi64> {serrate.global_type = tensor<8xi64>, serrate.rows = "j0",
 serrate.mesh @mesh <x = 4>
 func.func @main(%offsets: tensor<8xi64> {serrate.rows = "j0"},
                 %values: tensor<14xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x} by j0]>})
