@@ -496,14 +496,14 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
     getAnalysisManager().invalidate({});
     if (failed(runSteps({createRemoveLeftoversPass})))
       return failure();
-    for (auto [function, mesh] : partitioned)
+    for (const auto &[function, mesh] : partitioned)
       if (failed(requireRuleToHold(function)))
         return failure();
     if (module->hasAttr(targetAttrName) &&
         failed(runSteps(
             {createLegalizeCollectivesPass, createRemoveLeftoversPass})))
       return failure();
-    for (auto [function, mesh] : partitioned)
+    for (const auto &[function, mesh] : partitioned)
       if (failed(requireStaticShapes(function, mesh)))
         return failure();
     return runSteps({createCombineAllReducesPass});
