@@ -94,7 +94,7 @@ OwnedSession::run(Session::Arguments arguments, nb::handle host,
   }();
   if (execution) {
     std::vector<Array> results = std::exchange(execution->results, {});
-    return {std::move(results), {interface, std::move(*execution)}};
+    return {std::move(results), CallFigures{interface, std::move(*execution)}};
   }
   Failure failure{llvm::toString(execution.takeError())};
   if (interruption)
