@@ -43,7 +43,9 @@ static Value raiseScan(linalg::LinalgOp op) {
   SmallVector<unsigned> reductions;
   op.getReductionDims(reductions);
   AffineExpr window = getAffineDimExpr(reductions[0], op.getContext());
-  int64_t reach = op.getStaticLoopRanges()[reductions[0]] - 1;
+  int64_t width = op.getStaticLoopRanges()[reductions[0]];
+  if (ShapedType::isDynamic(width) || width == 0)
+    return {};
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   std::optional<unsigned> scanned;
   for (auto [dim, read, written, low, high] :
@@ -52,8 +54,8 @@ static Value raiseScan(linalg::LinalgOp op) {
     if (read == written && low == 0 && high == 0)
       continue;
     if (scanned || (read != written + window && read != window + written) ||
-        reach != pad.getSourceType().getDimSize(dim) - 1 || reach < 0 ||
-        std::min(low, high) != 0 || std::max(low, high) != reach)
+        width != pad.getSourceType().getDimSize(dim) ||
+        std::min(low, high) != 0 || std::max(low, high) != width - 1)
       return {};
     scanned = dim;
   }
