@@ -99,18 +99,6 @@ def test_a_serialized_export_is_left_to_jax(monkeypatch):
     negating(stored)
 
 
-def test_symbolic_sizes_must_be_fixed():
-    shape = jax.export.symbolic_shape("n, 6")
-    symbolic = jax.ShapeDtypeStruct(shape, np.float32, sharding=NamedSharding(MESH, P(None, "b")))
-    exported = jax.export.export(jax.jit(lambda x: x / x.shape[0]))(symbolic)
-    with pytest.raises(serrate.Error, match=r"arg0 is tensor<\?x6xf32>, but sizes must be numbers"):
-        serrate.from_stablehlo(exported)
-    x = jax.device_put(X, symbolic.sharding)
-    program = serrate.from_stablehlo(jax.jit(exported.call).lower(x))
-    assert_same(program(x), x / 12)
-    assert shapes(program.plan().results) == [[12, 2]]
-
-
 NEGATE = "%y = stablehlo.negate %x : T"
 
 

@@ -1,26 +1,26 @@
 """Imports StableHLO that JAX has lowered or exported, or that comes from elsewhere."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import func
 
-from serrate._dlpack import to_numpy
 from serrate._errors import Error
 from serrate._imported import Imported
-from serrate._jax import to_linalg, values
-from serrate._jax.to_linalg.matching import find_dtype
+from serrate._jax import to_linalg
+from serrate._jax.calling import Calling, FlatCalling, JaxCalling
+from serrate._jax.symbolic import SymbolicProgram
+from serrate._jax.to_linalg.sizes import Sizes, check_symbolic, is_symbolic
 from serrate._mlir import is_text
 from serrate._program import Program
 
 _BYTECODE_MAGIC = b"ML\xefR"
-
-_Calling = tuple[Callable[..., Sequence[Any]], Callable[[Sequence[Any]], Any]]
-"""The `inputs` and `outputs` of an `Imported`."""
+_WRAPPED = "_wrapped_jax_export_main"
 
 
 def from_stablehlo(module: Any, entry: str | None, options: Sequence[bytes]) -> Program:
@@ -30,19 +30,52 @@ def from_stablehlo(module: Any, entry: str | None, options: Sequence[bytes]) -> 
     is_function = isinstance(module, jax.stages.Lowered | jax.export.Exported)
     if is_function and entry not in (None, "main", "@main"):
         raise Error(f"a {type(module).__name__} is one function, so entry can't be {entry!r}")
-    try:
+    with _reporting():
         source = to_linalg.Source(_contents(module), entry)
-        names = [
-            value.location.name_str if isinstance(value.location, ir.NameLoc) else f"arg{i}"
-            for i, value in enumerate(source.entry.arguments)
-        ]
-        _check_sizes(source.entry.type.inputs, names)
-        text = to_linalg.convert(source, names=names)
+        names = [_name(value) or f"arg{i}" for i, value in enumerate(source.entry.arguments)]
+        has_symbols = is_symbolic(source.entry)
+        if has_symbols:
+            check_symbolic(source.entry)
+        else:
+            text = to_linalg.convert(source, names=names)
+    entry = source.entry.name.value
+    title = os.fspath(module) if isinstance(module, Path) else f"@{entry}"
+    calling = JaxCalling(module, source, names) if is_function else FlatCalling(source, names)
+    if not has_symbols:
+        return _make_program(text, calling, title, options)
+    contents = source.to_bytecode()
+
+    def specialize(sizes: Sizes) -> Program:
+        with _reporting():
+            text = to_linalg.convert(to_linalg.Source(contents, entry, sizes), names=names)
+        return _make_program(text, calling.with_sizes(sizes), title, options)
+
+    return SymbolicProgram(calling.find_sizes, specialize)
+
+
+def _name(argument: ir.BlockArgument) -> str | None:
+    """If an export wraps the function to check its sizes, only the wrapped one has the names."""
+    if isinstance(argument.location, ir.NameLoc):
+        return str(argument.location.name_str)
+    for use in argument.uses:
+        if isinstance(use.owner, func.CallOp) and use.owner.callee.value == _WRAPPED:
+            symbols = ir.SymbolTable(argument.owner.owner.operation.parent)
+            location = symbols[_WRAPPED].arguments[use.operand_number].location
+            return location.name_str if isinstance(location, ir.NameLoc) else None
+    return None
+
+
+def _make_program(text: str, calling: Calling, title: str, options: Sequence[bytes]) -> Program:
+    imported = Imported(text, calling.inputs, calling.outputs, name=title, notation="jax")
+    return Program(imported, options)
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
     except to_linalg.Unsupported as error:
         raise Error(str(error)) from None
-    inputs, outputs = _call_as_jax(module, names) if is_function else _call_flat(source, names)
-    title = os.fspath(module) if isinstance(module, Path) else f"@{source.entry.name.value}"
-    return Program(Imported(text, inputs, outputs, name=title, notation="jax"), options)
 
 
 def _open(module: Any) -> Any:
@@ -74,77 +107,3 @@ def _contents(module: Any) -> str | bytes | Path:
             f"expected StableHLO, a path, a Lowered or an Exported, not {type(module).__name__}"
         )
     return module
-
-
-def _check_sizes(types: Sequence[ir.Type], names: Sequence[str]) -> None:
-    for type, name in zip(types, names, strict=True):
-        if not getattr(type, "has_static_shape", True):
-            raise Error(
-                f"{name} is {type}, but sizes must be numbers; for a function with symbolic "
-                "sizes, import jax.jit(exported.call).lower(*arguments)"
-            )
-
-
-def _call_as_jax(function: jax.stages.Lowered | jax.export.Exported, names: list[str]) -> _Calling:
-    """The module takes only those leaves of the function's arguments that it uses."""
-    leading: list[Any] = []
-    if isinstance(function, jax.export.Exported):
-        kept, result_types = function.module_kept_var_idx, function.out_avals
-        types = function.in_avals
-        if len(platforms := function.platforms) > 1:
-            leading = [np.asarray(platforms.index("cpu") if "cpu" in platforms else 0, np.int32)]
-    else:
-        kept = sorted(function._lowering.compile_args["kept_var_idx"])
-        types, result_types = (
-            jax.tree.leaves(function.args_info),
-            jax.tree.leaves(function.out_info),
-        )
-    in_tree, out_tree = function.in_tree, function.out_tree
-    if len(leading) + len(kept) != len(names):
-        raise Error("the module has arguments that the function lacks, such as hoisted constants")
-    used = [(i, types[i], name) for i, name in zip(kept, names[len(leading) :], strict=True)]
-
-    def inputs(*args: Any, **kwargs: Any) -> list[Any]:
-        leaves, tree = jax.tree.flatten((args, kwargs))
-        if tree != in_tree:
-            raise TypeError(f"the program takes the (args, kwargs) {in_tree}, but got {tree}")
-        return [*leading, *(values.to_input(leaves[i], type, name) for i, type, name in used)]
-
-    def outputs(results: Sequence[Any]) -> Any:
-        return out_tree.unflatten(map(values.from_result, results, result_types))
-
-    return inputs, outputs
-
-
-def _call_flat(source: to_linalg.Source, names: list[str]) -> _Calling:
-    function, type = f"@{source.entry.name.value}", source.entry.type
-    dtypes, result_dtypes = (list(map(_dtype, types)) for types in (type.inputs, type.results))
-    shapes = [tuple(each.shape) for each in type.inputs]
-
-    def to_input(value: Any, shape: tuple[int, ...], dtype: np.dtype, name: str) -> np.ndarray:
-        is_number = isinstance(value, int | float) and np.result_type(value, dtype) == dtype
-        array = np.asarray(value, dtype if is_number else None)
-        if (array.shape, array.dtype) != (shape, dtype):
-            raise Error(
-                f"{name} is {array.dtype}{list(array.shape)}, "
-                f"but the program takes {dtype}{list(shape)}"
-            )
-        return array
-
-    def inputs(*arrays: Any) -> list[Any]:
-        if len(arrays) != len(names):
-            raise TypeError(f"{function} takes {len(names)} arguments, not {len(arrays)}")
-        return list(map(to_input, arrays, shapes, dtypes, names))
-
-    def outputs(results: Sequence[Any]) -> Any:
-        arrays = tuple(to_numpy(r).view(d) for r, d in zip(results, result_dtypes, strict=True))
-        return arrays[0] if len(arrays) == 1 else arrays
-
-    return inputs, outputs
-
-
-def _dtype(type: ir.Type) -> np.dtype:
-    element = type.element_type if isinstance(type, ir.RankedTensorType) else None
-    if (dtype := find_dtype(element)) is None:
-        raise Error(f"the function takes or gives a {type}, for which there is no array")
-    return dtype

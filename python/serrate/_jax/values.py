@@ -24,7 +24,10 @@ def describe(value: Any, name: str) -> jax.ShapeDtypeStruct:
             "bind other arguments with functools.partial"
         ) from error
     if not all(isinstance(size, int) for size in aval.shape):
-        raise Error(f"{name} has the symbolic shape {aval.shape}, but sizes must be numbers")
+        raise Error(
+            f"{name} has the symbolic shape {aval.shape}, but sizes must be numbers; "
+            "from_stablehlo takes a function that jax.export has exported with symbolic ones"
+        )
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
 
@@ -58,7 +61,7 @@ def to_constant(value: Any, name: str) -> Any:
 
 def from_result(result: Result, wanted: jax.ShapeDtypeStruct) -> Any:
     if wanted.dtype == jax.dtypes.float0:
-        return np.zeros(wanted.shape, wanted.dtype)
+        return np.zeros(to_numpy(result).shape, wanted.dtype)
     if is_key(wanted):
         data = jax.device_put(to_numpy(result).view(np.uint32))
         return jax.random.wrap_key_data(data, dtype=wanted.dtype)

@@ -30,6 +30,10 @@ class Place:
 
     def within(self, location: ir.Location, has_primitive: bool = True) -> "Place":
         """The place of an op in a function that is called here."""
+        if isinstance(location, ir.CallSiteLoc):
+            # jaxlib has inlined a call, as it does to fix symbolic sizes.
+            caller = self.within(location.caller, has_primitive)
+            return caller.within(location.callee, has_primitive)
         stack = ""
         while isinstance(location, ir.NameLoc) and not stack:
             # JAX may put the kind of op first, as in "dot_general:".

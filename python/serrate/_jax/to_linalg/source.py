@@ -4,7 +4,6 @@ import functools
 from pathlib import Path
 
 from jax.interpreters import mlir
-from jaxlib import _jax
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import func, mhlo, sdy, stablehlo
 
@@ -13,6 +12,7 @@ from .grid import Grid
 from .places import Unsupported
 from .round_trip import restore_shardy_ops
 from .shardings import read_mesh
+from .sizes import Sizes, fix_arguments, is_symbolic, refine, spell_out_shardings
 
 stablehlo.register_stablehlo_passes()
 mhlo.register_mhlo_passes()
@@ -26,13 +26,18 @@ def run_pipeline(module: ir.Module, pipeline: str) -> None:
 
 
 class Source:
-    """A module of StableHLO in a context of its own, from text, bytecode or a file of either."""
+    """A module of StableHLO in a context of its own, from text, bytecode or a file of either.
 
-    def __init__(self, contents: str | bytes | Path, entry: str | None = None) -> None:
+    `sizes` take the place of the entry function's symbolic ones.
+    """
+
+    def __init__(
+        self, contents: str | bytes | Path, entry: str | None = None, sizes: Sizes | None = None
+    ) -> None:
         self.context = mlir.make_ir_context()
         with self.context, ir.Location.unknown():
             self.context.allow_unregistered_dialects = True
-            self.module = _refine_shapes(_parse(contents))
+            self.module = _parse(contents)
             attributes = self.module.operation.attributes
             if int(attributes.get("mhlo.num_replicas", 1)) != 1:
                 raise Unsupported("the module runs as several replicas, and not on a mesh")
@@ -40,12 +45,22 @@ class Source:
                 run_pipeline(self.module, "xla-sdy-round-trip-import-shardy-attrs")
                 restore_shardy_ops(self.module)
             run_pipeline(self.module, "sdy-lift-inlined-meshes")
+            if sizes is not None:
+                fix_arguments(_find_entry(self.module, entry), sizes)
+                entry = "main"
+            if sizes is not None or _calls_symbolic(self.module):
+                spell_out_shardings(self.module)
+                _tidy_constraints(self.module)
+                self.module = refine(self.module)
             ops = list(self.module.body.operations)
             self.meshes = {
                 op.sym_name.value: read_mesh(op.mesh) for op in ops if isinstance(op, sdy.MeshOp)
             }
-            self.entry = _find_entry([op for op in ops if isinstance(op, func.FuncOp)], entry)
+            self.entry = _find_entry(self.module, entry)
             _tidy_constraints(self.module)
+
+    def to_bytecode(self) -> bytes:
+        return bytes(mlir.module_to_bytecode(self.module))
 
     @functools.cached_property
     def grid(self) -> Grid:
@@ -67,26 +82,18 @@ def _parse(contents: str | bytes | Path) -> ir.Module:
         raise Unsupported(f"the module is not valid StableHLO: {error}") from None
 
 
-def _refine_shapes(module: ir.Module) -> ir.Module:
-    """A function of fixed sizes may call one that was exported with symbolic sizes."""
-    is_fixed = {
-        op.name.value: all(getattr(type, "has_static_shape", True) for type in op.type.inputs)
-        for op in module.body.operations
-        if isinstance(op, func.FuncOp)
-    }
-    if not is_fixed.get("main") or all(is_fixed.values()):
-        return module
-    try:
-        refined = _jax.mlir.refine_polymorphic_shapes(
-            mlir.module_to_bytecode(module), enable_shardy=True
-        )
-    except RuntimeError as error:
-        raise Unsupported(f"jaxlib can't fix the function's sizes: {error}") from None
-    return ir.Module.parse(refined)
+def _functions(module: ir.Module) -> list[func.FuncOp]:
+    return [op for op in module.body.operations if isinstance(op, func.FuncOp)]
 
 
-def _find_entry(functions: list[func.FuncOp], name: str | None) -> func.FuncOp:
-    defined = {op.name.value: op for op in functions if not op.is_external}
+def _calls_symbolic(module: ir.Module) -> bool:
+    """A @main of fixed sizes may call a function that was exported with symbolic sizes."""
+    symbolic = {op.name.value: is_symbolic(op) for op in _functions(module)}
+    return symbolic.get("main") is False and any(symbolic.values())
+
+
+def _find_entry(module: ir.Module, name: str | None) -> func.FuncOp:
+    defined = {op.name.value: op for op in _functions(module) if not op.is_external}
     public = [
         each
         for each, op in defined.items()
