@@ -168,6 +168,56 @@ def test_other_meshes_lie_on_the_same_devices():
     assert "[{a, b}, {}]" in program.mlir
 
 
+def gspmd(sharding, config=""):
+    """The sharding of the argument or, with a `config`, of a constraint."""
+    attribute = f'mhlo.sharding = "{sharding}"'
+    constraint = f'stablehlo.custom_call @Sharding(%x) {{{attribute}, backend_config = "{config}"}}'
+    return f"""module attributes {{mhlo.num_partitions = 6 : i32}} {{
+      func.func @main(%x: {TYPE} {{{"" if config else attribute}}}) -> {TYPE} {{
+        %c = {constraint if config else "stablehlo.convert %x"} : ({TYPE}) -> {TYPE}
+        %y = stablehlo.negate %c : {TYPE}
+        return %y : {TYPE}
+      }}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("sharding", "config", "imported"),
+    [
+        ("{replicated}", "", "[{}, {}]"),
+        ("{devices=[3,2]<=[2,3]T(1,0)}", "", "[{devices:(2)3}, {devices:(1)2}]"),
+        ("{devices=[6,1]0,3,1,4,2,5}", "", "[{devices:(2)3, devices:(1)2}, {}]"),
+        (
+            "{devices=[2,1,3]<=[6] last_tile_dim_replicate}",
+            "unspecified_dims=[1]",
+            "[{devices:(1)2}, ?]",
+        ),
+    ],
+)
+def test_gspmd_tilings(sharding, config, imported):
+    program = negating(gspmd(sharding, config))
+    assert imported in program.mlir
+    assert program.last_run.devices == 6
+
+
+@pytest.mark.parametrize(
+    "sharding",
+    [
+        "{manual}",
+        "{maximal device=0}",
+        "{replicated shard_as 1}",
+        "{devices=[6,1]5,4,3,2,1,0}",
+        "{devices=[2,3]0,1,2,4,3,5}",
+        "{devices=[2,1,3]<=[6] last_tile_dims={manual}}",
+        "{devices=[2,3]<=[4]}",
+        "{devices=[6]<=[6]}",
+    ],
+)
+def test_other_gspmd_shardings_are_refused(sharding):
+    with pytest.raises(serrate.Error, match=r"GSPMD's mhlo\.sharding"):
+        serrate.from_stablehlo(gspmd(sharding))
+
+
 def sorting(direction):
     return f"""%y = "stablehlo.sort"(%x) <{{dimension = -2 : i64}}> ({{
       ^bb0(%l: tensor<f32>, %r: tensor<f32>):

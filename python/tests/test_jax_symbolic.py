@@ -126,6 +126,17 @@ def test_the_index_of_the_platform_has_64_bits_too():
         program.specialize(0, np.ones(3))(1, np.ones(3))
 
 
+def test_an_export_with_gspmd_shardings():
+    jax.config.update("jax_use_shardy_partitioner", False)
+    try:
+        exported = export(lambda x: constrain(x, "b") * 2, symbolic("n, 6"))
+    finally:
+        jax.config.update("jax_use_shardy_partitioner", True)
+    program = serrate.from_stablehlo(exported)
+    assert_same(program(normal(7, 6)), jnp.asarray(normal(7, 6)) * 2)
+    assert shapes(program.plan().results) == [[3, 6]]
+
+
 def test_text_keeps_the_shardings_of_inlined_calls():
     program = serrate.from_stablehlo("""sdy.mesh @m = <["a"=4]>
       func.func @forward(%x: tensor<?xf32>) -> tensor<?xf32> {

@@ -168,7 +168,10 @@ class Copier:
     def _check_annotations(self, names: Sequence[str]) -> None:
         for name in names:
             if name == "mhlo.sharding" and "sdy.sharding" not in names:
-                raise Unsupported("mhlo.sharding, which is GSPMD's; lower the function with Shardy")
+                raise Unsupported(
+                    "GSPMD's mhlo.sharding, if it is no regular tiling or is mixed with Shardy's; "
+                    "lower the function with Shardy"
+                )
             if name.startswith("sdy.") and name not in ("sdy.sharding", "sdy.sharding_rule"):
                 raise Unsupported(f"the attribute {name}")
 

@@ -34,7 +34,7 @@ def _padding(op: ir.Operation) -> tuple[tuple[int, int], ...]:
 
 def _custom_call(copier: Copier, op: ir.Operation, operands: Values) -> Values:
     target = op.attributes["call_target_name"].value
-    if target in _HINTS or (target == "Sharding" and "sdy.sharding" in op.attributes):
+    if target in _HINTS:
         return operands
     if target == "ApproxTopK":
         dimension = op.attributes["mhlo.backend_config"]["reduction_dim"].value

@@ -25,7 +25,7 @@ _STORED_OPS = {
 
 
 def restore_shardy_ops(module: ir.Module) -> None:
-    """jaxlib's own pass has restored the meshes and the `sdy.sharding` attributes."""
+    """The meshes and the `sdy.sharding` attributes have been restored already."""
     for op in find_all(module, stablehlo.CustomCallOp):
         target = _target(op)
         if target == "Sharding" and "sdy.sharding" in op.attributes:
@@ -53,8 +53,9 @@ def _stored(op: ir.Operation, name: str) -> ir.Attribute:
 
 
 def _replace(op: ir.Operation, name: str, attributes: dict[str, ir.Attribute]) -> None:
+    """A second operand only repeats the first one's symbolic shape."""
     with ir.InsertionPoint(op), op.location:
-        new = ir.Operation.create(name, op.results.types, list(op.operands), attributes)
+        new = ir.Operation.create(name, op.results.types, [op.operands[0]], attributes)
     for old_result, result in zip(op.results, new.results, strict=True):
         old_result.replace_all_uses_with(result)
     op.erase()

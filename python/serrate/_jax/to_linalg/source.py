@@ -9,6 +9,7 @@ from jaxlib.mlir.dialects import func, mhlo, sdy, stablehlo
 
 from .finding import find_all
 from .grid import Grid
+from .gspmd import translate_gspmd
 from .places import Unsupported
 from .round_trip import restore_shardy_ops
 from .shardings import read_mesh
@@ -43,7 +44,9 @@ class Source:
                 raise Unsupported("the module runs as several replicas, and not on a mesh")
             if "xla.sdy.meshes" in attributes.get("mhlo.frontend_attributes", ()):
                 run_pipeline(self.module, "xla-sdy-round-trip-import-shardy-attrs")
-                restore_shardy_ops(self.module)
+            else:
+                translate_gspmd(self.module)
+            restore_shardy_ops(self.module)
             run_pipeline(self.module, "sdy-lift-inlined-meshes")
             if sizes is not None:
                 fix_arguments(_find_entry(self.module, entry), sizes)
