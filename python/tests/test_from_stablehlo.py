@@ -326,3 +326,16 @@ def test_an_error_names_the_line_of_a_file(tmp_path):
         serrate.from_stablehlo("missing.mlir")
     with pytest.raises(TypeError, match="a Lowered or an Exported, not function"):
         serrate.from_stablehlo(annotated)
+
+
+def test_refs_from_outside_are_refused():
+    total = jax.new_ref(jnp.zeros(6))
+
+    def add(ref, x):
+        ref[...] += x[0]
+
+    for function, arguments in (add, (total, X)), (lambda x: add(total, x), (X,)):
+        with pytest.raises(serrate.Error, match=r"is a jax\.Ref"):
+            serrate.from_jax(function, arguments, MESH)
+        with pytest.raises(serrate.Error, match=r"takes or closes over a jax\.Ref"):
+            serrate.from_stablehlo(jax.jit(function).lower(*arguments))

@@ -82,6 +82,8 @@ class JaxCalling(Calling):
             if len(platforms := function.platforms) > 1:
                 self._platform = platforms.index("cpu") if "cpu" in platforms else 0
         else:
+            if function._lowering.compile_args.get("mut") is not None:
+                raise Error("the function takes or closes over a jax.Ref, which does not import")
             self._kept = sorted(function._lowering.compile_args["kept_var_idx"])
             types = jax.tree.leaves(function.args_info)
             self._result_types = jax.tree.leaves(function.out_info)

@@ -212,6 +212,8 @@ class _Traced:
         closed, self.results = jax.make_jaxpr(
             lambda *leaves: function(*signature.tree.unflatten(leaves)), return_shape=True
         )(*arguments)
+        for constant in closed.consts:
+            values.refuse_ref(constant, "a value that the function closes over")
         is_large = [np.size(constant) > _MAX_EMBEDDED_ELEMENTS for constant in closed.consts]
         self.constants = [c for c, large in zip(closed.consts, is_large, strict=True) if large]
 

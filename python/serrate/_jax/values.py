@@ -14,8 +14,17 @@ def is_key(value: Any) -> bool:
     return bool(jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
 
 
+def refuse_ref(value: Any, name: str) -> None:
+    if isinstance(value, jax.Ref):
+        raise Error(
+            f"{name} is a jax.Ref, but a program writes to nothing outside it; "
+            "pass the array in, and return its new value"
+        )
+
+
 def describe(value: Any, name: str) -> jax.ShapeDtypeStruct:
     """The type that `jax.jit` would give the value, without a sharding."""
+    refuse_ref(value, name)
     try:
         aval = jax.typeof(value)
     except TypeError as error:
