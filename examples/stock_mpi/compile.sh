@@ -19,4 +19,4 @@ trap 'rm -rf "$scratch"' EXIT
   "$llvm/bin/llc" --relocation-model=pic --filetype=obj -o "$scratch/program.o"
 
 mpicc -shared -fPIC -Wl,-Bsymbolic,-z,defs -o "$2" "$scratch/program.o" "$(dirname "$0")/communicators.c" \
-  -L"$llvm/lib" -Wl,-rpath,"$llvm/lib" -lmlir_c_runner_utils -lm
+  -L"$llvm/lib" -Wl,-rpath,"$llvm/lib" -lmlir_c_runner_utils -lmlir_float16_utils -lm
