@@ -1,5 +1,6 @@
 serrate_add_library(SerratePartition
   SOURCES
+    FunctionPartitioner.cpp
     ManualRegion.cpp
     PartitionPass.cpp
     RuledOp.cpp

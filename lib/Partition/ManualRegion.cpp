@@ -3,7 +3,6 @@
 #include "Partition/ManualRegion.h"
 
 #include "IR/Locations.h"
-#include "Partition/RuledOp.h"
 #include "Sharding/Halves.h"
 
 using namespace mlir;
@@ -27,9 +26,9 @@ static LogicalResult crossBorder(ManualOp op, Attribute written,
   if (failed(before))
     return failure();
   if (placement.getSharding(from) != **before)
-    return reportMismatch(operand.getOwner(),
-                          "operand " + Twine(operand.getOperandNumber()),
-                          placement.getSharding(from), **before, emit.mesh);
+    return placement.refuseMismatch(
+        operand.getOwner(), "operand " + Twine(operand.getOperandNumber()),
+        placement.getSharding(from), **before);
   emit.loc = operand.getOwner()->getLoc();
   placement.setSharding(to, *placement.read(enters ? inside : written, to, op));
   for (unsigned dim = 0; dim < type.getRank(); ++dim)

@@ -9,22 +9,12 @@
 #include "IR/Stage.h"
 #include "Sharding/Halves.h"
 #include "Sharding/Projection.h"
-#include "serrate/IR/Notation.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;
 
 namespace serrate {
-
-LogicalResult reportMismatch(Operation *user, const Twine &what,
-                             const Sharding &found, const Sharding &needed,
-                             const Mesh &mesh) {
-  return user->emitOpError()
-         << "needs " << what << " sharded as " << toString(needed, mesh)
-         << ", but it is " << toString(found, mesh)
-         << "; run --serrate-propagate on this module";
-}
 
 Operation *cloneLocally(Operation *op, ShardMap &placement, DeviceBuilder &emit,
                         bool withRegions) {
@@ -274,8 +264,7 @@ private:
       if (!adopt(candidate, projectTensors(candidate)) &&
           fits(rule, strategy, assignment))
         return verify(/*reports=*/true);
-    return op->emitOpError() << "has no strategy for these shardings; run "
-                                "--serrate-propagate on this module";
+    return placement.refuseStale(op, "has no strategy for these shardings");
   }
 
   /// The assignment that the op's tensors suggest.
@@ -348,11 +337,11 @@ private:
         return;
       status = failure();
       if (reports)
-        status = reportMismatch(
+        status = placement.refuseMismatch(
             op,
             isResult ? "result " + Twine(&tensor - rule.results.data())
                      : "operand " + Twine(&tensor - rule.operands.data()),
-            found, needed, emit.mesh);
+            found, needed);
     });
     return status;
   }

@@ -25,12 +25,6 @@ mlir::LogicalResult partitionRuledOp(mlir::Operation *op, const Rule &rule,
 mlir::Operation *cloneLocally(mlir::Operation *op, ShardMap &placement,
                               DeviceBuilder &emit, bool withRegions = true);
 
-/// Reports a value whose sharding is not the one that `user` needs.
-mlir::LogicalResult reportMismatch(mlir::Operation *user,
-                                   const llvm::Twine &what,
-                                   const Sharding &found,
-                                   const Sharding &needed, const Mesh &mesh);
-
 } // namespace serrate
 
 #endif // SERRATE_LIB_PARTITION_RULEDOP_H

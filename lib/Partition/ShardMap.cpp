@@ -87,6 +87,21 @@ FailureOr<const Sharding *> ShardMap::read(StrategyAttr attr,
   return known = &storage.emplace_back(assignment);
 }
 
+LogicalResult ShardMap::refuseStale(Operation *op, const Twine &problem) {
+  stale.found = true;
+  if (!stale.willBeRepaired)
+    op->emitOpError() << problem << "; run --serrate-propagate on this module";
+  return failure();
+}
+
+LogicalResult ShardMap::refuseMismatch(Operation *user, const Twine &what,
+                                       const Sharding &found,
+                                       const Sharding &needed) {
+  return refuseStale(user, "needs " + what + " sharded as " +
+                               toString(needed, emit.mesh) + ", but it is " +
+                               toString(found, emit.mesh));
+}
+
 bool ShardMap::isSpread(Value original) const {
   const Sharding *sharding = shardings.lookup(original);
   return sharding && !sharding->isReplicated();

@@ -12,12 +12,21 @@
 
 namespace serrate {
 
+/// Shardings are stale if they no longer fit their ops, as when a pass after
+/// propagation has rebuilt one.
+struct StaleShardings {
+  /// Whether propagation will run again, so that finding one is not an error.
+  bool willBeRepaired = false;
+  bool found = false;
+};
+
 /// Maps the values of a function to those of its partitioned form, and knows
 /// their shardings, global sizes and jagged cuts. Arguments named `original`
 /// belong to the source function.
 class ShardMap {
 public:
-  ShardMap(DeviceBuilder &emit, JaggedCuts &cuts) : emit(emit), cuts(cuts) {}
+  ShardMap(DeviceBuilder &emit, JaggedCuts &cuts, StaleShardings &stale)
+      : emit(emit), cuts(cuts), stale(stale) {}
 
   /// Reads a decided sharding, without axes of size 1 and with one name for
   /// each jagged cut. With no attribute, the tensor is whole.
@@ -27,6 +36,15 @@ public:
   mlir::FailureOr<const Sharding *> read(StrategyAttr attr,
                                          ErrorEmitter emitError);
   mlir::StringAttr getCutName(mlir::Value offsets, mlir::StringAttr within);
+
+  /// Fails for a `problem` of the op that propagating again would mend.
+  mlir::LogicalResult refuseStale(mlir::Operation *op,
+                                  const llvm::Twine &problem);
+  /// The same, for a value whose sharding is not the one that `user` needs.
+  mlir::LogicalResult refuseMismatch(mlir::Operation *user,
+                                     const llvm::Twine &what,
+                                     const Sharding &found,
+                                     const Sharding &needed);
 
   void setSharding(mlir::Value original, const Sharding *sharding) {
     shardings[original] = sharding;
@@ -74,6 +92,7 @@ private:
 
   DeviceBuilder &emit;
   JaggedCuts &cuts;
+  StaleShardings &stale;
   std::deque<Sharding> storage;
   llvm::DenseMap<std::pair<mlir::Attribute, int64_t>, const Sharding *> parsed;
   llvm::DenseMap<mlir::Value, const Sharding *> shardings;
