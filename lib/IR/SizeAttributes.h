@@ -2,13 +2,12 @@
 //
 // Smaller types are not enough for an op that repeats a size in an attribute:
 //
-//   "my.crop"(%x) <{ends = array<i64: 8, 4>}> {serrate.rule = "i_->i_;
-//   ends=i_"}
+//   "my.crop"(%x) <{ends = array<i64: 8, 4>}>
+//       {serrate.rule = "i_->i_; ends=i_"}
 //       : (tensor<8x16xf32>) -> tensor<8x4xf32>
 //
-// With i in two pieces, a device needs `ends = [4, 4]`. If the rule says
-// nothing of `ends`, its 8 may be that size or a coincidence, so the op is
-// refused.
+// With i in two pieces, a device needs `ends = [4, 4]`. For a rule that says
+// nothing of `ends`, see `Partition/StaleAttributes.h`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,6 +20,11 @@ namespace serrate {
 
 /// The number of pieces that a factor is in.
 using PieceCounter = llvm::function_ref<int64_t(unsigned factor)>;
+
+int64_t countPieces(const DimRule &dim, PieceCounter countPiecesOf);
+
+/// Empty for an op whose properties have no names.
+mlir::DictionaryAttr getProperties(mlir::Operation *op);
 
 /// An attribute or property of an op, registered or not; null if there is none.
 mlir::Attribute findAttribute(mlir::Operation *op, llvm::StringRef name);
@@ -42,11 +46,6 @@ llvm::SmallVector<int64_t> getNumbers(mlir::Attribute attr);
 mlir::LogicalResult divideSizeAttributes(mlir::Operation *local,
                                          const Rule &rule,
                                          PieceCounter countPieces);
-
-/// Reports an attribute that the rule does not mention, and that seems to hold
-/// a size which a device has less of.
-mlir::LogicalResult refuseStaleAttributes(mlir::Operation *op, const Rule &rule,
-                                          PieceCounter countPieces);
 
 } // namespace serrate
 

@@ -5,4 +5,5 @@ serrate_add_library(SerratePartition
     PartitionPass.cpp
     RuledOp.cpp
     ShardMap.cpp
+    StaleAttributes.cpp
   LINK SerratePropagation SerrateTransforms)

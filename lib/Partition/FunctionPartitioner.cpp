@@ -5,6 +5,7 @@
 #include "IR/Stage.h"
 #include "Partition/ManualRegion.h"
 #include "Partition/RuledOp.h"
+#include "Partition/StaleAttributes.h"
 #include "Sharding/Halves.h"
 
 using namespace mlir;
@@ -309,7 +310,27 @@ LogicalResult FunctionPartitioner::partitionControlFlow(Operation *op,
                                  source->get(), common)))
         return failure();
   }
-  return success();
+  return checkAttributes(op, rule, local);
+}
+
+/// Control flow has no factors, so each dimension stands for one here.
+LogicalResult FunctionPartitioner::checkAttributes(Operation *op, Rule rule,
+                                                   Operation *local) {
+  SmallVector<int64_t> pieces;
+  auto describe = [&](Value value) {
+    if (!isRanked(value))
+      return TensorRule();
+    ArrayRef<Split> splits = placement.getSharding(value).dims;
+    for (const Split &split : splits)
+      pieces.push_back(getGroupSize(split.axes));
+    return rule.addParallelFactors(std::ssize(splits));
+  };
+  rule.factors.clear();
+  rule.operands = llvm::map_to_vector(op->getOperands(), describe);
+  rule.results = llvm::map_to_vector(op->getResults(), describe);
+  return reportStaleAttributes(
+      op, rule, [&](unsigned factor) { return pieces[factor]; },
+      {local->getIterator(), std::next(local->getIterator())});
 }
 
 } // namespace serrate

@@ -40,6 +40,8 @@ private:
   void partitionAnnotation(mlir::Operation *op);
   mlir::LogicalResult partitionControlFlow(mlir::Operation *op,
                                            const Rule &rule);
+  mlir::LogicalResult checkAttributes(mlir::Operation *op, Rule rule,
+                                      mlir::Operation *local);
   mlir::LogicalResult readResults(mlir::Operation *op);
   mlir::StringAttr describeUnknownNeed(mlir::OperationName name);
 

@@ -5,8 +5,8 @@
 #include "Analysis/Contraction.h"
 #include "IR/DeclaredRule.h"
 #include "IR/HostOp.h"
-#include "IR/SizeAttributes.h"
 #include "IR/Stage.h"
+#include "Partition/StaleAttributes.h"
 #include "Sharding/Halves.h"
 #include "Sharding/Projection.h"
 
@@ -50,13 +50,11 @@ public:
       return failure();
     findGlobalSizes();
     isOnlyText = hasOnlyText(op);
-    if (isOnlyText &&
-        failed(refuseStaleAttributes(
-            op, rule, [&](unsigned factor) { return countPieces(factor); })))
-      return failure();
     prepareOperands();
     if (getHostOpNumber(op))
       passLocalSizes();
+    Block *block = emit.builder.getInsertionBlock();
+    Operation *previous = block->empty() ? nullptr : &block->back();
     if (failed(buildLocalForm(op, *this)) || failed(cloneStatus))
       return failure();
     sliceResults();
@@ -66,7 +64,10 @@ public:
       inheritAttributes(op, local);
       placement.setLocal(original, local);
     }
-    return success();
+    return reportStaleAttributes(
+        op, rule, [&](unsigned factor) { return countPieces(factor); },
+        {previous ? std::next(previous->getIterator()) : block->begin(),
+         block->end()});
   }
 
   OpBuilder &getBuilder() override { return emit.builder; }

@@ -3,6 +3,7 @@
 #include "serrate-c/Serrate.h"
 
 #include "mlir-c/BuiltinAttributes.h"
+#include "mlir-c/Diagnostics.h"
 
 #include <stdio.h>
 
@@ -82,6 +83,13 @@ static MlirWalkResult inspect(MlirOperation op, void *unused) {
   return MlirWalkResultAdvance;
 }
 
+static MlirLogicalResult showDiagnostic(MlirDiagnostic diagnostic,
+                                        void *unused) {
+  mlirDiagnosticPrint(diagnostic, print, NULL);
+  printf("\n");
+  return mlirLogicalResultSuccess();
+}
+
 int main(void) {
   static char source[1 << 16];
   size_t length = fread(source, 1, sizeof source - 1, stdin);
@@ -91,6 +99,7 @@ int main(void) {
   serrate_register_passes();
   MlirContext context = mlirContextCreateWithRegistry(registry, false);
   mlirContextSetAllowUnregisteredDialects(context, true);
+  mlirContextAttachDiagnosticHandler(context, showDiagnostic, NULL, NULL);
   serrate_register_rule(
       context, text("my.dot"),
       (SerrateRuleCallbacks){describeFixed, NULL, "mk,kn->mn"});

@@ -14,6 +14,12 @@
 // RUN: %{refused}
 // REDEFINE: %{attribute} = <{held = #my.shape<8x4>}>
 // RUN: %{refused}
+// REDEFINE: %{attribute} = <{held = "8x4"}>
+// RUN: %{refused}
+// REDEFINE: %{attribute} = <{held = [tensor<8x4xf32>]}>
+// RUN: %{refused}
+// REDEFINE: %{attribute} = <{held = [{shape = #my.shape<8x4>}]}>
+// RUN: %{refused}
 
 // CHECK: :[[@LINE+4]]:8: error: 'my.crop' is split along a size of 8, which its attribute 'held' seems to hold too.
 // CHECK-SAME: add "; held=" to the op's rule, with a letter or '_' for each of its numbers. If it must stay as it is, add "; held=_"

@@ -106,6 +106,22 @@ TEST_F(StrategyTest, ADroppedStrategyIsFoundAgain) {
   EXPECT_TRUE(has(run(createPartitionPass()), "built_as = \"route\""));
 }
 
+TEST_F(StrategyTest, ASizeThatTheLocalFormKeepsGetsAWarning) {
+  parseLookup(4096);
+  module->walk([](UnrealizedConversionCastOp lookup) {
+    Attribute size = Builder(lookup).getI64IntegerAttr(4096);
+    lookup->setAttr("rows", size);
+    lookup->setAttr("built_as", size);
+  });
+  std::string warnings;
+  ScopedDiagnosticHandler handler(
+      &context, [&](Diagnostic &warning) { warnings += warning.str(); });
+  run(createPropagatePass());
+  run(createPartitionPass());
+  EXPECT_TRUE(has(warnings, "attribute 'rows' seems to hold too"));
+  EXPECT_FALSE(has(warnings, "built_as"));
+}
+
 TEST_F(StrategyTest, OnlyAChoiceThatIsMadeChangesItsSolution) {
   module = parseSourceString<ModuleOp>(R"(
     serrate.mesh @mesh <x = 4>
