@@ -86,7 +86,7 @@ Work classifyWork(linalg::LinalgOp op, bool reduces) {
       isa<TensorType>(op->getOperand(0).getType()) &&
       body.back().getOperand(0) == body.getArgument(0))
     return Work::Copy;
-  return llvm::all_of(body,
+  return llvm::all_of(body.without_terminator(),
                       [](Operation &op) { return isMemoryEffectFree(&op); })
              ? Work::Cheap
              : Work::Ordinary;
@@ -138,22 +138,23 @@ bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands,
   bool reduces = op.getNumReductionLoops() != 0;
   if (reduces && matchCombiner(op) != Combiner::Sum)
     return false;
-  DenseMap<Value, Degree> degrees;
-  auto degreeOfFixed = [](Value value) {
+  Block &body = *op.getBlock();
+  llvm::SmallDenseSet<Value, 8> linear;
+  auto degreeOf = [&](Value value) {
+    if (linear.contains(value))
+      return Degree::Linear;
+    if (auto argument = dyn_cast<BlockArgument>(value);
+        argument && argument.getOwner() == &body) {
+      OpOperand &operand = op->getOpOperand(argument.getArgNumber());
+      // An accumulator is made pending itself.
+      if (llvm::is_contained(operands, operand.getOperandNumber()) ||
+          (reduces && op.isDpsInit(&operand)))
+        return Degree::Linear;
+      value = operand.get();
+    }
     return isIdentity(value, Combiner::Sum) ? Degree::Zero : Degree::Constant;
   };
-  for (auto [operand, argument] :
-       llvm::zip(op->getOpOperands(), op.getBlock()->getArguments())) {
-    // An accumulator is made pending itself.
-    bool varies = llvm::is_contained(operands, operand.getOperandNumber()) ||
-                  (reduces && op.isDpsInit(&operand));
-    degrees[argument] = varies ? Degree::Linear : degreeOfFixed(operand.get());
-  }
-  auto degreeOf = [&](Value value) {
-    auto found = degrees.find(value);
-    return found == degrees.end() ? degreeOfFixed(value) : found->second;
-  };
-  for (Operation &scalarOp : op.getBlock()->without_terminator()) {
+  for (Operation &scalarOp : body.without_terminator()) {
     auto given = llvm::map_to_vector(scalarOp.getOperands(), degreeOf);
     Degree degree = degreeOfResult(scalarOp, given);
     // An assertion or a nested region would see one device's term.
@@ -163,11 +164,11 @@ bool isBodyLinearIn(linalg::LinalgOp op, ArrayRef<unsigned> operands,
       continue;
     if (scaling == Scaling::AtMostOne && !neverMagnifies(scalarOp, given))
       return false;
-    degrees[scalarOp.getResult(0)] = degree;
+    linear.insert(scalarOp.getResult(0));
   }
-  return llvm::all_of(
-      op.getBlock()->getTerminator()->getOperands(),
-      [&](Value yielded) { return degreeOf(yielded) == Degree::Linear; });
+  return llvm::all_of(body.getTerminator()->getOperands(), [&](Value yielded) {
+    return degreeOf(yielded) == Degree::Linear;
+  });
 }
 
 } // namespace serrate

@@ -96,11 +96,20 @@ TypedAttr getSplatValue(Value value) {
       continue;
     }
     auto structured = dyn_cast<linalg::LinalgOp>(op);
-    if (!structured || op->getNumResults() != 1 ||
-        structured.getNumReductionLoops() != 0 ||
-        !structured.getIndexingMapsArray().back().isPermutation())
+    if (!structured || op->getNumResults() != 1)
       return {};
     value = structured.getBlock()->getTerminator()->getOperand(0);
+    // Most bodies compute, which is far cheaper to see than their maps are.
+    Operation *scalarOp = value.getDefiningOp();
+    if (scalarOp && scalarOp->getNumOperands() != 0)
+      return {};
+    bool writesEachOnce =
+        isa<linalg::FillOp, linalg::MapOp, linalg::BroadcastOp,
+            linalg::TransposeOp>(op) ||
+        (structured.getNumReductionLoops() == 0 &&
+         structured.getIndexingMapsArray().back().isPermutation());
+    if (!writesEachOnce)
+      return {};
     if (auto input = dyn_cast<BlockArgument>(value);
         input && input.getOwner() == structured.getBlock())
       value = op->getOperand(input.getArgNumber());

@@ -3,6 +3,7 @@
 #include "Propagation/Graph.h"
 
 #include "IR/DeviceForm.h"
+#include "IR/Prefetch.h"
 #include "Propagation/ManualRegions.h"
 
 using namespace mlir;
@@ -10,10 +11,58 @@ using namespace mlir;
 namespace serrate {
 namespace {
 
+/// Finds a value's tensor. Its slots hold only numbers, so it takes a quarter
+/// of a `DenseMap`'s memory, and stays in the cache while the ops pass through
+/// it.
+class TensorIndex {
+public:
+  explicit TensorIndex(const std::vector<TensorNode> &tensors)
+      : tensors(tensors) {
+    reserve(16);
+  }
+
+  void reserve(size_t count) {
+    if (2 * count <= slots.size())
+      return;
+    slots.assign(llvm::PowerOf2Ceil(2 * count), none);
+    for (size_t id = 0; id < added; ++id)
+      insert(id);
+  }
+  void addLastTensor() {
+    reserve(tensors.size());
+    insert(added++);
+  }
+  /// `none` if the value has no tensor.
+  int find(Value value) const {
+    size_t slot = getFirstSlot(value);
+    while (slots[slot] != none && tensors[slots[slot]].value != value)
+      slot = wrap(slot + 1);
+    return slots[slot];
+  }
+
+private:
+  size_t wrap(size_t slot) const { return slot & (slots.size() - 1); }
+  size_t getFirstSlot(Value value) const {
+    constexpr uint64_t oddMultiplier = 0x9e3779b97f4a7c15;
+    return wrap(reinterpret_cast<uintptr_t>(value.getImpl()) * oddMultiplier >>
+                32);
+  }
+  void insert(size_t id) {
+    size_t slot = getFirstSlot(tensors[id].value);
+    while (slots[slot] != none)
+      slot = wrap(slot + 1);
+    slots[slot] = static_cast<int>(id);
+  }
+
+  const std::vector<TensorNode> &tensors;
+  std::vector<int> slots;
+  size_t added = 0;
+};
+
 class GraphBuilder {
 public:
   GraphBuilder(Graph &graph, SizeAnalysis &sizes, const ConstraintRoles &roles)
-      : graph(graph), sizes(sizes), roles(roles) {}
+      : graph(graph), sizes(sizes), roles(roles), tensorIds(graph.tensors) {}
 
   LogicalResult addFunction(const OpList &ops) {
     func::FuncOp function = graph.function;
@@ -53,7 +102,7 @@ public:
     auto keep = [&](Value value) {
       for (Value root = RowSource::of(value).root;;
            value = value.getDefiningOp()->getOperand(0)) {
-        TensorNode &tensor = graph.tensors[tensorIds.at(value.getImpl())];
+        TensorNode &tensor = graph.tensors[tensorIds.find(value)];
         tensor.deferredDepth = 0;
         tensor.isConstant = false;
         if (value == root)
@@ -90,23 +139,23 @@ private:
   void addResult(Value value) {
     if (!isa<RankedTensorType>(value.getType()))
       return;
-    tensorIds[value.getImpl()] = static_cast<int>(graph.tensors.size());
     graph.tensors.push_back({value, sizes.getSizedType(value),
                              static_cast<int>(graph.nodes.size()) - 1});
+    tensorIds.addLastTensor();
     ++graph.nodes.back().resultCount;
   }
 
   void addUse(OpOperand &operand, const TensorRule *rule = nullptr) {
     if (!isa<RankedTensorType>(operand.get().getType()))
       return;
-    auto found = tensorIds.find(operand.get().getImpl());
-    if (found == tensorIds.end())
+    int id = tensorIds.find(operand.get());
+    if (id == none)
       return;
-    graph.uses.push_back({&operand, found->second, rule});
+    graph.uses.push_back({&operand, id, rule});
     ++graph.nodes.back().useCount;
     if (graph.uses.back().isShapeOnly())
       return;
-    TensorNode &tensor = graph.tensors[found->second];
+    TensorNode &tensor = graph.tensors[id];
     ++tensor.useCount;
     tensor.lastUser = static_cast<int>(graph.nodes.size()) - 1;
   }
@@ -189,9 +238,15 @@ private:
   }
 
   LogicalResult addBlock(Block &block) {
-    for (Operation &op : block)
+    // Adding an op takes about as long as fetching one, so one step ahead for
+    // each link is enough.
+    auto after = [](Operation *op) { return op ? op->getNextNode() : nullptr; };
+    for (Operation &op : block) {
+      Operation *nearest = after(&op), *near = after(nearest);
+      prefetchWithBodies(after(near), near, nearest);
       if (failed(addOp(&op)))
         return failure();
+    }
     return success();
   }
 
@@ -343,8 +398,7 @@ private:
   Graph &graph;
   SizeAnalysis &sizes;
   const ConstraintRoles &roles;
-  /// A pointer's hash keeps neighbours close, where a `Value`'s scatters them.
-  DenseMap<const void *, int> tensorIds;
+  TensorIndex tensorIds;
   DenseMap<const void *, int> flowOf;
   DenseMap<std::pair<Attribute, int64_t>, Layout> annotations;
 };

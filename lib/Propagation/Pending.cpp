@@ -125,13 +125,13 @@ Layout sinkPending(const Solution &solution, const Node &node,
     operands.push_back(use.operand->getOperandNumber());
     bytes += getHeldBytes(graph.tensorOf(use), *have);
   }
-  if (sunk.partial.empty() ||
-      getHeldBytes(graph.resultOf(node), sunk) > bytes ||
-      !passesPending(node.op, *node.rule, sunk.combiner, operands))
+  if (sunk.partial.empty() || getHeldBytes(graph.resultOf(node), sunk) > bytes)
     return nullptr;
   if (passesPendingSafely(node.op, *node.rule, sunk.combiner, operands))
     return graph.layouts.get(sunk);
-  return scatterPending(graph, node, assignment, sunk.partial);
+  return passesPending(node.op, *node.rule, sunk.combiner, operands)
+             ? scatterPending(graph, node, assignment, sunk.partial)
+             : nullptr;
 }
 
 Layout addHintedPending(const Solution &solution, const Node &node,

@@ -2,6 +2,7 @@
 
 #include "Propagation/Rewrite.h"
 
+#include "IR/Prefetch.h"
 #include "IR/Stage.h"
 #include "Propagation/ManualRegions.h"
 
@@ -29,6 +30,9 @@ public:
 
   void run() {
     for (const Node &node : graph.nodes) {
+      if (size_t ahead = graph.idOf(node) + prefetchDistance;
+          ahead < graph.nodes.size())
+        prefetchOp(graph.nodes[ahead].op);
       if (node.kind == Node::Ruled && graph.isDeferred(node))
         continue;
       for (const Use &use : graph.usesOf(node))
@@ -73,10 +77,11 @@ private:
     Value value = obtain(tensor, need, node.op, {node, use});
     if (value != use.operand->get())
       use.operand->set(value);
+    if (!isa<OffsetSizeAndStrideOpInterface>(node.op))
+      return;
     // An insert's sizes are compared with those of its destination.
     auto target = dyn_cast<DestinationStyleOpInterface>(node.op);
-    if (isa<OffsetSizeAndStrideOpInterface>(node.op) &&
-        (!target || target.isDpsInit(use.operand)))
+    if (!target || target.isDpsInit(use.operand))
       readSizesFrom(value, use.tensor, node.op);
   }
 

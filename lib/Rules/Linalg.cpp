@@ -103,15 +103,29 @@ static void describeOperand(LinalgOp op, Rule &rule, TensorRule &tensor,
       keepWhole(loop);
 }
 
+/// Maps, broadcasts and transposes are most of a program, and their indexing
+/// maps are built anew each time that they are asked for.
+static void describeWithoutMaps(LinalgOp op, Rule &rule) {
+  rule.results.push_back(rule.addParallelFactors(rankOf(op->getResult(0))));
+  rule.operands.assign(op->getNumOperands(), rule.results[0]);
+  auto &input = rule.operands[0].dims;
+  if (auto broadcast = dyn_cast<linalg::BroadcastOp>(*op))
+    llvm::erase_if(input,
+                   [added = broadcast.getDimensions()](const DimRule &dim) {
+                     return llvm::is_contained(added, dim.factors[0]);
+                   });
+  else if (auto transpose = dyn_cast<linalg::TransposeOp>(*op))
+    for (auto [loop, dim] : llvm::enumerate(transpose.getPermutation()))
+      input[dim] = static_cast<unsigned>(loop);
+  rule.work = classifyWork(op, false);
+}
+
 static LogicalResult describeLinalg(LinalgOp op, Rule &rule) {
   if (op->getNumResults() == 0 ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>))
     return failure();
-  // Maps are most of a program, and their indexing maps are costly to build.
-  if (isa<linalg::MapOp>(op)) {
-    rule.results.push_back(rule.addParallelFactors(rankOf(op->getResult(0))));
-    rule.operands.assign(op->getNumOperands(), rule.results[0]);
-    rule.work = classifyWork(op, false);
+  if (isa<linalg::MapOp, linalg::BroadcastOp, linalg::TransposeOp>(op)) {
+    describeWithoutMaps(op, rule);
     return success();
   }
   // A named op's body is not printed, so it can't hold an index offset.

@@ -3,6 +3,7 @@
 #include "Analysis/SizeAnalysis.h"
 #include "IR/ControlFlow.h"
 #include "IR/OpList.h"
+#include "IR/Prefetch.h"
 #include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -25,6 +26,30 @@ namespace serrate {
 static bool isStatic(Type type) {
   auto tensor = dyn_cast<TensorType>(type);
   return !tensor || tensor.hasStaticShape();
+}
+
+static bool hasStaticTypes(Operation *op) {
+  return llvm::all_of(op->getResultTypes(), isStatic) &&
+         llvm::all_of(op->getOperandTypes(), isStatic);
+}
+
+/// Faster than a walk, which can't know what it will visit next.
+static bool mayHaveDynamicOps(const OpList &ops) {
+  // The list leaves out the bodies of these.
+  if (ops.select([](OperationName name) {
+           return name.hasInterface<DestinationStyleOpInterface>() &&
+                  (name.hasInterface<RegionBranchOpInterface>() ||
+                   name.hasInterface<LoopLikeOpInterface>());
+         })
+          .any())
+    return true;
+  for (auto [index, entry] : llvm::enumerate(ops.entries)) {
+    if (size_t ahead = index + 2 * prefetchDistance; ahead < ops.entries.size())
+      prefetchOp(ops.entries[ahead].first);
+    if (!hasStaticTypes(entry.first))
+      return true;
+  }
+  return false;
 }
 
 /// What two compatible types say together.
@@ -97,22 +122,20 @@ public:
       : function(function), builder(function.getContext()), isCalled(isCalled) {
   }
 
-  /// Clears `isAllStatic` if there is any op to refine.
-  LogicalResult run(bool &isAllStatic) {
+  LogicalResult run(bool mayBeDynamic) {
     SmallVector<Operation *> dynamicOps;
-    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      bool hasStaticResults = llvm::all_of(op->getResultTypes(), isStatic);
-      if (!hasStaticResults || !llvm::all_of(op->getOperandTypes(), isStatic))
-        dynamicOps.push_back(op);
-      return op->getNumRegions() == 0 || isControlFlow(op)
-                 ? WalkResult::advance()
-                 : WalkResult::skip();
-    });
+    if (mayBeDynamic)
+      function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+        if (!hasStaticTypes(op))
+          dynamicOps.push_back(op);
+        return op->getNumRegions() == 0 || isControlFlow(op)
+                   ? WalkResult::advance()
+                   : WalkResult::skip();
+      });
     if (!isCalled)
       rankArguments();
     if (dynamicOps.empty())
       return success();
-    isAllStatic = false;
     for (Operation *op : dynamicOps)
       if (failed(inferForward(op)))
         return failure();
@@ -313,14 +336,15 @@ struct InferShapesPass : impl::InferShapesPassBase<InferShapesPass> {
     ModuleOp module = getOperation();
     if (failed(refusePartitioned(module)))
       return signalPassFailure();
-    auto called = getAnalysis<OpList>().findCalledFunctions(module);
-    bool isAllStatic = true;
+    auto &ops = getAnalysis<OpList>();
+    auto called = ops.findCalledFunctions(module);
+    bool mayBeDynamic = mayHaveDynamicOps(ops);
     for (auto function : module.getOps<func::FuncOp>())
       if (!function.isExternal() &&
           failed(Refiner(function, called.contains(function.getNameAttr()))
-                     .run(isAllStatic)))
+                     .run(mayBeDynamic)))
         return signalPassFailure();
-    if (isAllStatic)
+    if (!mayBeDynamic)
       markAnalysesPreserved<OpList>();
     setStage(module, "inferred");
   }

@@ -4,6 +4,7 @@
 
 #include "IR/ControlFlow.h"
 #include "IR/DeclaredRule.h"
+#include "IR/Prefetch.h"
 #include "IR/Stage.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -66,7 +67,19 @@ void RewritePass::forEach(NameFilter filter,
     erased[op] = list.entries.size();
     forget(op);
   };
-  for (auto [op, name] : old) {
+  auto getSelected = [&](size_t index) {
+    return index < old.size() && selected[old[index].second] ? old[index].first
+                                                             : nullptr;
+  };
+  auto getLive = [&](size_t index) {
+    Operation *op = getSelected(index);
+    return op && !erased.contains(op) ? op : nullptr;
+  };
+  for (size_t index = 0; index < old.size(); ++index) {
+    prefetchWithBodies(getSelected(index + 3 * prefetchDistance),
+                       getLive(index + 2 * prefetchDistance),
+                       getLive(index + prefetchDistance));
+    auto [op, name] = old[index];
     if (erased.contains(op))
       continue;
     if (selected[name] && isRewritable(op, getOperation())) {

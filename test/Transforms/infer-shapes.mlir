@@ -74,3 +74,14 @@ func.func @full_slice(%x: tensor<?x4xf32>, %y: tensor<3xf32>) -> (tensor<?x2xf32
   %twice = linalg.add ins(%any, %any : tensor<?xf32>, tensor<?xf32>) outs(%any : tensor<?xf32>) -> tensor<?xf32>
   return %half, %twice : tensor<?x2xf32>, tensor<?xf32>
 }
+
+// -----
+// The shared list of ops leaves out this loop's body, which alone has a dynamic size.
+// CHECK-LABEL: @dynamic_only_in_a_forall
+func.func @dynamic_only_in_a_forall(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = scf.forall (%i) in (1) shared_outs(%out = %x) -> tensor<4x2xf32> {
+    // CHECK: serrate.transpose {{.*}} -> tensor<2x4xf32>
+    %t = serrate.transpose %x [1, 0] : tensor<4x2xf32> -> tensor<?x?xf32>
+  }
+  return %0 : tensor<4x2xf32>
+}

@@ -43,6 +43,16 @@ func.func @sayable(%m: !M, %v: !V, %b: tensor<2x4x4xf32>, %ids: tensor<4xi32>, %
   return
 }
 
+// These rules are made without indexing maps, and number their loops as the maps do.
+// CHECK-LABEL: @without_maps
+func.func @without_maps(%a: tensor<2x3x4xf32>, %b: tensor<3x4x2xf32>, %c: tensor<2x4xf32>) {
+  // CHECK: linalg.transpose {{.*}} {serrate.rule = "kij->ijk"}
+  %0 = linalg.transpose ins(%a : tensor<2x3x4xf32>) outs(%b : tensor<3x4x2xf32>) permutation = [1, 2, 0]
+  // CHECK: linalg.broadcast {{.*}} {serrate.rule = "ik->ijk"}
+  %1 = linalg.broadcast ins(%c : tensor<2x4xf32>) outs(%a : tensor<2x3x4xf32>) dimensions = [1]
+  return
+}
+
 // CHECK-LABEL: @told_in_a_comment
 func.func @told_in_a_comment(%m: !M, %offsets: tensor<3xi32>) {
   // CHECK: serrate.rule = "ij->ij; shifted j # carry j"
