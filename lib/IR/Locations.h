@@ -27,6 +27,8 @@ inline llvm::StringRef nameOf(mlir::Location location) {
 
 /// An importer's note on an op, such as its `phase`; empty if there is none.
 inline llvm::StringRef noteOf(mlir::Location location, llvm::StringRef key) {
+  if (llvm::isa<mlir::FileLineColRange>(location))
+    return "";
   llvm::StringRef name;
   location->walk([&](mlir::Location part) {
     auto fused = llvm::dyn_cast<mlir::FusedLoc>(part);

@@ -4,6 +4,7 @@ serrate_add_library(SerratePropagation
     Explainer.cpp
     Graph.cpp
     Groups.cpp
+    KnownRules.cpp
     Layouts.cpp
     LocalCallees.cpp
     ManualRegions.cpp

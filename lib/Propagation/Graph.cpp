@@ -4,6 +4,7 @@
 
 #include "IR/DeviceForm.h"
 #include "IR/Prefetch.h"
+#include "Propagation/KnownRules.h"
 #include "Propagation/ManualRegions.h"
 
 using namespace mlir;
@@ -264,16 +265,22 @@ private:
         llvm::none_of(op->getOperandTypes(), isTensor))
       return success();
 
-    Rule rule;
-    bool hasRule = succeeded(findRule(op, rule));
-    if (hasRule && rule.isControlFlow)
-      return addControlFlow(op, rule);
-    Node &node = addNode(hasRule ? Node::Ruled : Node::Opaque, op);
-    if (hasRule) {
+    const Rule **shared = knownRules.findPlace(op);
+    const Rule *known = shared ? *shared : nullptr;
+    if (Rule rule; !known && succeeded(findRule(op, rule))) {
+      if (rule.isControlFlow)
+        return addControlFlow(op, rule);
       graph.model.getTarget().restrict(op, rule);
-      node.rule = graph.layouts.intern(rule);
-      node.isJagged = llvm::any_of(
-          rule.operands, [](const TensorRule &tensor) { return tensor.local; });
+      known = graph.layouts.intern(rule);
+      if (shared)
+        *shared = known;
+    }
+    Node &node = addNode(known ? Node::Ruled : Node::Opaque, op);
+    if (known) {
+      node.rule = known;
+      node.isJagged =
+          llvm::any_of(known->operands,
+                       [](const TensorRule &tensor) { return tensor.local; });
       if (isa<RowsOp>(op))
         node.kind = Node::Binder;
     }
@@ -291,7 +298,7 @@ private:
       return success();
     };
     for (Region &region : op->getRegions())
-      if (region.walk(addCaptures).wasInterrupted())
+      if (!shared && region.walk(addCaptures).wasInterrupted())
         return failure();
     for (Value result : op->getResults())
       addResult(result);
@@ -399,6 +406,7 @@ private:
   SizeAnalysis &sizes;
   const ConstraintRoles &roles;
   TensorIndex tensorIds;
+  KnownRules knownRules;
   DenseMap<const void *, int> flowOf;
   DenseMap<std::pair<Attribute, int64_t>, Layout> annotations;
 };

@@ -15,7 +15,15 @@ namespace {
 
 struct DetachInitsPass : impl::DetachInitsPassBase<DetachInitsPass> {
   LogicalResult rewrite() override {
-    forEach<linalg::LinalgOp>([&](linalg::LinalgOp op) {
+    forEach(isNameOf<linalg::LinalgOp>, [&](Operation *candidate) {
+      // Most ops have one output, which is already empty.
+      if (candidate->getNumResults() == 1 &&
+          candidate->getOpOperands()
+              .back()
+              .get()
+              .getDefiningOp<tensor::EmptyOp>())
+        return;
+      linalg::LinalgOp op(candidate);
       for (OpOperand &init : op.getDpsInitsMutable()) {
         auto type = dyn_cast<RankedTensorType>(init.get().getType());
         if (!type || init.get().getDefiningOp<tensor::EmptyOp>() ||

@@ -24,8 +24,9 @@ namespace serrate {
 #include "serrate/Passes.h.inc"
 
 static bool isStatic(Type type) {
-  auto tensor = dyn_cast<TensorType>(type);
-  return !tensor || tensor.hasStaticShape();
+  if (auto ranked = dyn_cast<RankedTensorType>(type))
+    return !llvm::is_contained(ranked.getShape(), ShapedType::kDynamic);
+  return !isa<UnrankedTensorType>(type);
 }
 
 static bool hasStaticTypes(Operation *op) {
