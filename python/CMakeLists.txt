@@ -12,7 +12,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 serrate_add_library(SerrateCompilation
-  SOURCES extension/Compilation.cpp extension/Rules.cpp
+  SOURCES extension/Compilation.cpp extension/Description.cpp extension/Rules.cpp
   LINK SerrateExecution)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS

@@ -2,6 +2,7 @@
 
 #include "Compilation.h"
 
+#include "Description.h"
 #include "Execution/Executable.h"
 #include "Execution/HostHardware.h"
 #include "IR/Syntax.h"
@@ -158,6 +159,19 @@ Expected<std::string> Compilation::print(size_t stages) {
         llvm::raw_string_ostream os(text);
         copy->print(os, OpPrintingFlags().enableDebugInfo().assumeVerified());
         return success();
+      }))
+    return error;
+  return text;
+}
+
+Expected<std::string> Compilation::describe() {
+  std::string text;
+  if (Error error = state->attempt([&]() -> LogicalResult {
+        FailureOr<func::FuncOp> main = findMain(*state->partitioned);
+        if (failed(main))
+          return failure();
+        llvm::raw_string_ostream os(text);
+        return writeDescription(*main, os);
       }))
     return error;
   return text;

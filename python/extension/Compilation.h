@@ -40,6 +40,9 @@ public:
   /// The IR after so many stages. The fifth is the lowering.
   llvm::Expected<std::string> print(size_t stages);
 
+  /// The partitioned module, as `writeDescription` gives it.
+  llvm::Expected<std::string> describe();
+
   /// `@main`
   std::string describeEntry() const;
   llvm::ArrayRef<std::string> getArgumentNames() const;

@@ -227,6 +227,10 @@ void definePrograms(nb::module_ &module) {
              return decode(
                  take(inCompiler([&] { return self.print(stages); })));
            })
+      .def("describe",
+           [](Compilation &self) {
+             return decode(take(inCompiler([&] { return self.describe(); })));
+           })
       .def("argument_names",
            [](const Compilation &self) {
              nb::list names;

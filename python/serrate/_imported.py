@@ -24,6 +24,9 @@ class Imported:
     host_ops: Mapping[int, HostOp] = field(default_factory=dict)
     """What runs the call with each `serrate.host_op`."""
 
+    torch_types: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+    """The dtypes of the entry function's arguments and results, if it comes from PyTorch."""
+
     name: str = "@main"
     """The title of the plan's page, and what messages call the text."""
 

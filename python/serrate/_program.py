@@ -1,6 +1,7 @@
 """A sharded program: its plan, its IR, and calls to it."""
 
 import functools
+import importlib
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -69,6 +70,10 @@ class _Compiler:
         with self._lock:
             return self.compilation.print(stages)
 
+    def describe(self) -> str:
+        with self._lock:
+            return self.compilation.describe()
+
     def check_shapes(self, shapes: Sequence[Sequence[int]]) -> None:
         with self._lock:
             self.compilation.check_shapes(shapes)
@@ -92,12 +97,14 @@ class Program:
     __module__ = "serrate"
     # The `from_*` functions set this, so that the programs behind the user's one stay quiet.
     _may_warn_of_copies = False
+    _device_mesh: Any = None
 
     def __init__(self, imported: Imported, options: Sequence[bytes] = ()) -> None:
         self._compiler, self._options = _Compiler(imported, options), options
         self._names = self._compiler.compilation.argument_names()
         self._inputs, self._outputs = imported.inputs, imported.outputs
         self._notation, self._host_ops = imported.notation, imported.host_ops
+        self._torch_types = imported.torch_types
         self._check_shapes = (
             None
             if imported.checks_sizes
@@ -134,6 +141,21 @@ class Program:
             listed = ", ".join(map(repr, _NOTATIONS))
             raise ValueError(f"there is no notation {notation!r}; the notations are {listed}")
         return Plan(functools.partial(self._compiler.write_plan, notation or self._notation))
+
+    def to_torch(
+        self, device_mesh: Any = None, *, rank: int | None = None, device: Any = None
+    ) -> Any:
+        """One rank's program, as a `torch.fx.GraphModule` of ATen ops and functional collectives.
+
+        It takes this rank's shard of each of the plan's arguments, and then the global size of each
+        dynamic dimension that is split. It gives the shards of the plan's results. Its collectives
+        use the groups of `device_mesh`: by default the program's own, or one of the job's ranks.
+        Without any, or with `rank`, the groups are only names, and the graph is for reading.
+        """
+        back_end = importlib.import_module("serrate._torch.graph")
+        signature = back_end.Signature(self._host_ops, *self._torch_types)
+        mesh = self._device_mesh if device_mesh is None and rank is None else device_mesh
+        return back_end.to_torch(self._compiler.describe(), signature, mesh, rank, device)
 
     @functools.cached_property
     def mlir(self) -> Mlir:

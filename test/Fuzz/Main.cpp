@@ -31,6 +31,9 @@ static cl::opt<bool> usesCuda("cuda", cl::cat(category),
                               cl::desc("Run the sharded forms on CUDA"));
 static cl::opt<bool> prints("print", cl::cat(category),
                             cl::desc("Print the first program, and stop"));
+static cl::opt<bool>
+    writes("write", cl::cat(category),
+           cl::desc("Only write the programs and their inputs to the folder"));
 
 constexpr unsigned secondsPerProgram = 120;
 
@@ -89,6 +92,16 @@ static CheckOptions getOptions(uint64_t seed) {
           .usesCuda = usesCuda};
 }
 
+/// Gives the path of its files, without their extensions.
+static std::string saveInFolder(const Program &program, uint64_t seed) {
+  std::string stem = llvm::formatv("{0}/{1}", folder, seed);
+  llvm::ExitOnError exitOnError("serrate-fuzz: ");
+  exitOnError(
+      llvm::errorCodeToError(llvm::sys::fs::create_directories(folder)));
+  exitOnError(save(program, stem));
+  return stem;
+}
+
 static void report(uint64_t seed, Verdict verdict) {
   constexpr std::array kinds{"agrees",
                              "is invalid",
@@ -116,11 +129,7 @@ static void report(uint64_t seed, Verdict verdict) {
   // A smaller program would have another answer.
   if (verdict.kind != Verdict::Hangs && !program.answer)
     program = shrink(program, stillFails);
-  std::string stem = llvm::formatv("{0}/{1}", folder, seed);
-  llvm::ExitOnError exitOnError("serrate-fuzz: ");
-  exitOnError(
-      llvm::errorCodeToError(llvm::sys::fs::create_directories(folder)));
-  exitOnError(save(program, stem));
+  std::string stem = saveInFolder(program, seed);
   llvm::outs() << llvm::formatv(
       "  serrate run {0}.mlir --inputs {0}.npz --check{1}\n", stem,
       usesCuda ? " --target cuda" : "");
@@ -136,6 +145,11 @@ int main(int argc, char **argv) {
   }
   constexpr uint64_t batchSize = 100;
   uint64_t seed = firstSeed, end = firstSeed + programCount;
+  if (writes) {
+    for (; seed < end; ++seed)
+      saveInFolder(getProgram(seed), seed);
+    return 0;
+  }
   uint64_t agreed = 0, faults = 0;
   while (seed < end && faults < maxFaults) {
     for (const Verdict &verdict :

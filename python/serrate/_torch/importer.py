@@ -1,8 +1,9 @@
 """From a trace and placements to a module, with the ways into and out of it."""
 
+import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ from .ir.views import Tensor, retype, view
 from .opaque.carriers import carrier_shape, carrier_type
 from .placements import Placements
 from .sizes import example_values
-from .trace import Input, Trace
+from .trace import Input, Step, Trace
 from .translate import Translator
 
 # A sharding up to the end of its last dimension, and the rest. The name of an axis is any string.
@@ -56,9 +57,33 @@ class Variant:
     argument_names: list[str]
 
 
+@dataclass
+class Pins:
+    """Annotations that count in place of any key's, each as the text of its attributes."""
+
+    arguments: dict[Input, str] = field(default_factory=dict)
+    results: dict[int, str] = field(default_factory=dict)
+    # The sharding in which the ops get an argument, if that is not its own.
+    uses: dict[Input, str] = field(default_factory=dict)
+
+
+@dataclass
+class Written:
+    """A trace as a module."""
+
+    imported: Imported
+    argument_names: list[str]
+    # None stands for the seed of random numbers.
+    arguments: list[Input | None]
+    # The last results are the new values of these.
+    changed: list[Input]
+    # What the sizes must satisfy.
+    conditions: list[Any]
+
+
 class _Importer:
-    def __init__(self, trace: Trace, placements: Placements) -> None:
-        self._trace, self._placements = trace, placements
+    def __init__(self, trace: Trace, placements: Placements, pins: Pins) -> None:
+        self._trace, self._placements, self._pins = trace, placements, pins
         self._shape_env = trace.fake_mode.shape_env
         self.ir = Builder(lambda ir: Symbols(ir, example_values(self._shape_env)))
         self._seed = Value(self.ir, self.ir.new_name(), (), torch.int64)
@@ -78,7 +103,12 @@ class _Importer:
         if source.is_argument:
             names = self._placements.up_to_first_key(names)
         value = Value(self.ir, self.ir.new_name(), tuple(shape), carrier_type(fake.dtype))
-        slot = self.translator.define([fake], value)
+        used = (
+            self.ir.constrain(value, self._pins.uses[source])
+            if source in self._pins.uses
+            else value
+        )
+        slot = self.translator.define([fake], used)
         self.arguments.append(argument := _Argument(value, names, source, slot, slot.read()))
         self._by_identity[id(fake)] = argument
 
@@ -111,7 +141,7 @@ class _Importer:
             unchanged.get(id(owner), x)
             for owner, x in zip(owners, [None] * len(traced) + written, strict=True)
         ]
-        types = ", ".join(map(self._spell_result, results, like))
+        types = ", ".join(map(self._spell_result, itertools.count(), results, like))
         return f"func.func @main({arguments})\n    -> ({types}) {{\n{body}}}\n", written, results
 
     def _require_deferred_checks(self) -> None:
@@ -121,8 +151,10 @@ class _Importer:
             for condition in (plain(self._shape_env.replace(check.expr)) for check in checks):
                 self.ir.symbols.require(condition, f"the check {condition} failed")
 
-    def _spell_result(self, value: Value, like: _Argument | None) -> str:
+    def _spell_result(self, position: int, value: Value, like: _Argument | None) -> str:
         """A gradient or a new value of an annotated tensor lies as that tensor does."""
+        if position in self._pins.results:
+            return f"{value.type} {{{self._pins.results[position]}}}"
         sharding, is_partial = self._find_sharding(like) if like else (None, False)
         if not like or not sharding or is_partial or like.value.type != value.type:
             return value.type
@@ -146,7 +178,9 @@ class _Importer:
 
     def _spell(self, argument: _Argument) -> str:
         value, attributes = argument.value, []
-        if sharding := self._find_sharding(argument)[0]:
+        if argument.source in self._pins.arguments:
+            attributes.append(self._pins.arguments[argument.source])
+        elif sharding := self._find_sharding(argument)[0]:
             attributes.append(f"serrate.sharding = {sharding}")
         example = [self.ir.symbols.example(size) for size in value.shape]
         if not all(map(is_static, value.shape)) and None not in example:
@@ -160,24 +194,34 @@ class _Importer:
         return [self._shape_env.replace(condition) for condition in conditions]
 
 
-def import_trace(trace: Trace, title: str, mesh: Mesh, placements: Placements) -> Variant:
-    steps = list(Decomposer(trace.fake_mode, trace.to_fake).run(trace.steps))
-    importer = _Importer(trace, placements)
+def write_module(
+    trace: Trace, steps: Sequence[Step], title: str, mesh: Mesh, placements: Placements, pins: Pins
+) -> Written:
+    """The steps are the trace's, decomposed."""
+    importer = _Importer(trace, placements, pins)
     for source in trace.inputs:
         importer.declare(source)
     function, written, results = importer.write_function(steps)
     declarations, host_ops = importer.translator.opaque.finish(function)
     text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{declarations}{function}"
-    fakes = [*trace.outputs, *(x.source.fake for x in written if x.source)]
-    boundary = Boundary(
-        trace,
-        [argument.source for argument in importer.arguments],
+    arguments, changed = (
+        [x.source for x in importer.arguments],
+        [x.source for x in written if x.source],
+    )
+    fakes = [*trace.outputs, *(x.fake for x in changed)]
+    types = (
+        [x.fake.dtype if x else torch.int64 for x in arguments],
         [getattr(fake, "dtype", x.dtype) for fake, x in zip(fakes, results, strict=True)],
-        [argument.source for argument in written if argument.source],
-        importer.conditions(),
     )
-    return Variant(
-        Imported(text, lambda inputs: inputs, lambda results: results, host_ops, title),
-        boundary,
-        [x.name for x in importer.arguments],
+    imported = Imported(
+        text, lambda inputs: inputs, lambda results: results, host_ops, types, title
     )
+    names = [x.name for x in importer.arguments]
+    return Written(imported, names, arguments, changed, importer.conditions())
+
+
+def import_trace(trace: Trace, title: str, mesh: Mesh, placements: Placements) -> Variant:
+    steps = list(Decomposer(trace.fake_mode, trace.to_fake).run(trace.steps))
+    x = write_module(trace, steps, title, mesh, placements, Pins())
+    boundary = Boundary(trace, x.arguments, x.imported.torch_types[1], x.changed, x.conditions)
+    return Variant(x.imported, boundary, x.argument_names)

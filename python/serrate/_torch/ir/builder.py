@@ -132,6 +132,10 @@ class Builder:
         sizes = ", ".join(self.index(size) for size in shape if not is_static(size))
         return self.value(f"tensor.empty({sizes}) : ", shape, dtype)
 
+    def constrain(self, value: Value, sharding: str) -> Value:
+        name = self.emit(f"serrate.constrain {value.name} : {value.type} to {sharding}")
+        return Value(self, name, value.shape, value.dtype)
+
     def require(self, condition: str, message: str) -> None:
         self.emit(f"cf.assert {condition}, {quote(message)}", results=0)
 

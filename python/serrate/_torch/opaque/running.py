@@ -102,8 +102,8 @@ class TorchOp:
         return results
 
     def _run(self, tensors: Sequence[torch.Tensor], numbers: Sequence[Any]) -> list[Any]:
-        op, args = self.op, _fill(self.args, tensors, numbers)
-        kwargs = {name: _fill(value, tensors, numbers) for name, value in self.kwargs.items()}
+        op, args = self.op, fill(self.args, tensors, numbers)
+        kwargs = {name: fill(value, tensors, numbers) for name, value in self.kwargs.items()}
         if self.seed is not None:
             op, seed = self.seed.op, numbers[self.seed.number.position]
             kwargs["generator"] = torch.Generator().manual_seed(seed)
@@ -153,9 +153,9 @@ def _as_traced(carrier: torch.Tensor, traced: Layout) -> torch.Tensor:
     return laid_out.copy_(tensor)
 
 
-def _fill(nest: Any, tensors: Sequence[torch.Tensor], numbers: Sequence[Any]) -> Any:
+def fill(nest: Any, tensors: Sequence[torch.Tensor], numbers: Sequence[Any]) -> Any:
     if isinstance(nest, list | tuple):
-        return [_fill(item, tensors, numbers) for item in nest]
+        return [fill(item, tensors, numbers) for item in nest]
     if isinstance(nest, Operand):
         return tensors[nest.position]
     return numbers[nest.position] if isinstance(nest, Number) else nest

@@ -1,0 +1,157 @@
+"""Reads and writes at computed positions: gathers, scatters, and reads in a linalg op's body."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from .combiners import combine, fold, identity_of
+from .description import Op
+from .emitter import aten
+from .fields import Field, common_order
+from .numbers import Size, Symbol, clamp, product
+from .translator import Translator, translates
+
+# Where a dimension of a table is read: along a dimension of the result, or at these indices.
+Position = int | Field
+
+
+def is_within(index: Field, size: Size) -> Field:
+    return (index >= 0) & (index < size)
+
+
+def look_up(table: Field, positions: Sequence[Position], shape: Sequence[Size]) -> Field:
+    """An index out of range gives some element, and no error."""
+    emit, indices = table.emit, [x for x in positions if isinstance(x, Field)]
+    if not indices and len(set(positions)) == len(positions):
+        return table.over(shape, positions)  # type: ignore[arg-type]
+    if not table.dims or 0 in table.shape:
+        return Field(emit, 0 if table.dims else table.data, table.dtype, tuple(shape))
+    taken = {dim for x in indices for dim in x.dims}
+    along: dict[int, int] = {}
+    found: dict[int, Field] = {}
+    for dim in table.dims:
+        if isinstance(at := positions[dim], Field):
+            table, found[dim] = _in_range(table, dim, at.to(torch.int64))
+        elif at in taken or positions.count(at) > 1:
+            found[dim] = Field.iota(emit, shape, at)
+        else:
+            along[dim] = at
+    tensor, dims = table.tensor, list(table.dims)
+    for dim in [dim for dim, index in found.items() if index.is_on_host]:
+        tensor = emit(aten.select.int, tensor, dims.index(dim), found.pop(dim).data)
+        dims.remove(dim)
+    order = common_order(list(found.values()))
+    if len(found) == 1:
+        ((dim, index),) = found.items()
+        flat, axis = emit(aten.reshape.default, index.data, [-1]), dims.index(dim)
+        tensor = emit(aten.index_select.default, tensor, axis, flat)
+        before, after = ([along[x] for x in part] for part in (dims[:axis], dims[axis + 1 :]))
+        order = (*before, *order, *after)
+        if len(index.dims) != 1:
+            tensor = emit(aten.view.default, tensor, [shape[dim] for dim in order])
+    else:
+        rest = [dim for dim in dims if dim in along]
+        if found:
+            leading = replace(table, data=tensor, dims=tuple(dims)).aligned([*found, *rest])
+            tensor = emit(aten.index.Tensor, leading, [x.aligned(order) for x in found.values()])
+        order = (*order, *(along[dim] for dim in rest))
+    return Field(emit, tensor, table.dtype, tuple(shape), order)
+
+
+def _in_range(table: Field, dim: int, index: Field) -> tuple[Field, Field]:
+    # A dimension of unknown size may be empty, and then no index would do.
+    if isinstance(table.shape[dim], Symbol):
+        table = table.padded(dim)
+    last = table.shape[dim] - 1
+    if isinstance(index.data, int | Symbol):
+        return table, replace(index, data=clamp(index.data, last))
+    return table, replace(index, data=table.emit(aten.clamp.default, index.data, 0, last))
+
+
+def add_up(
+    combiner: str, updates: Field, dims: Sequence[int], index: Field, exists: Field, size: Size
+) -> Field:
+    """Combines the updates that have the same index, which varies along their dimensions `dims`.
+
+    In the result, `dims` have become one leading dimension of that size.
+    """
+    emit, shape = updates.emit, updates.shape
+    rest = [dim for dim in range(len(shape)) if dim not in dims]
+    count, trailing = product(shape[dim] for dim in dims), [shape[dim] for dim in rest]
+    # Updates that have no place go to an extra entry.
+    places = emit(aten.reshape.default, exists.choose(index, size).over(shape).along(dims), [count])
+
+    def primitive(kind: str, x: Field) -> Field:
+        terms = emit(aten.reshape.default, x.along([*dims, *rest]), [count, *trailing])
+        start = identity_of(kind, x.dtype)
+        table = emit.anew(
+            aten.full.default, [size + 1, *trailing], start, dtype=x.dtype, device=emit.device
+        )
+        if kind == "sum":
+            table = emit.anew(aten.index_add_.default, table, 0, places, terms)
+        else:
+            each = Field(emit, places, torch.int64, (count, *trailing), (0,)).dense()
+            table = emit.anew(aten.scatter_reduce_.two, table, 0, each, terms, kind)
+        return Field.of(emit, table, x.dtype, [size + 1, *trailing]).narrow(0, 0, size)
+
+    return fold(combiner, updates, primitive)
+
+
+def _locate(
+    op: Op, table: Field, indices: Sequence[Field], shape: Sequence[Size]
+) -> tuple[list[Position], Field]:
+    """The position in the table of each element of a gather's result, and whether it exists."""
+    rest = (x.to(torch.int64).over(shape, op["index_dims"]) for x in indices)
+    positions: list[Position] = [next(rest) if dim < 0 else dim for dim in op["dims"]]
+    pairs = zip(positions, table.shape, strict=True)
+    conditions = (is_within(x, size) for x, size in pairs if isinstance(x, Field))
+    return positions, functools.reduce(
+        operator.and_, conditions, Field(table.emit, True, torch.bool)
+    )
+
+
+@translates("serrate.gather")
+def _gather(t: Translator, op: Op) -> Field:
+    table, *indices = t.read(op.operands)
+    sizes = dict(zip(op["index_dims"], indices[0].shape if indices else (), strict=True))
+    sizes.update(zip(op["dims"], table.shape, strict=True))
+    shape = [sizes[dim] for dim in range(len(t.result_type(op).shape or ()))]
+    positions, exists = _locate(op, table, indices, shape)
+    return exists.choose(look_up(table, positions, shape), 0)
+
+
+@translates("serrate.scatter")
+def _scatter(t: Translator, op: Op) -> Field:
+    updates, table, *indices = t.read(op.operands)
+    positions, exists = _locate(op, table, indices, updates.shape)
+    shared = {dim for x in positions if isinstance(x, Field) for dim in op["index_dims"]}
+    # The table's dimensions that are indexed, or that the indices run along, count as one.
+    merged, flat = [], t.number(0)
+    for dim, at in enumerate(positions):
+        if isinstance(at, Field) or at in shared:
+            merged.append(dim)
+            index = at if isinstance(at, Field) else Field.iota(t.emit, updates.shape, at)
+            flat = flat * table.shape[dim] + index
+    kept = sorted(set(range(len(positions))) - set(merged), key=op["dims"].__getitem__)
+    dims = [dim for dim in range(len(updates.shape)) if dim not in (op["dims"][x] for x in kept)]
+    size = product(table.shape[dim] for dim in merged)
+    sums = add_up(op["combiner"], updates, dims, flat, exists, size).dense()
+    order = (*merged, *kept)
+    sums = t.emit(aten.reshape.default, sums, [table.shape[dim] for dim in order])
+    return combine(op["combiner"], table, replace(table, data=sums, dims=order))
+
+
+@translates("tensor.extract")
+def _extract(t: Translator, op: Op) -> Field:
+    table, *indices = t.read(op.operands)
+    loops = {id(x): dim for dim, x in enumerate(t.positions or ()) if x.dims}
+    shape = t.loop_sizes
+
+    def position(index: Field, size: Size) -> Position:
+        dim = loops.get(id(index))
+        return dim if dim is not None and shape[dim] == size else index
+
+    return look_up(table, list(map(position, indices, table.shape)), shape)
