@@ -15,7 +15,7 @@ from serrate._program import Program
 from serrate._run import Run
 
 __all__ = ["Error", "Mesh", "Plan", "Program", "__version__", "from_jax", "from_mlir", "from_torch"]
-__all__ += ["Run", "from_stablehlo", "register_rule"]
+__all__ += ["Run", "from_stablehlo", "parallelize", "register_rule"]
 
 
 def from_torch(
@@ -78,11 +78,35 @@ def from_stablehlo(module: Any, *, entry: str | None = None, **options: Unpack[O
     return _watch_for_ranks(program, None)
 
 
+def parallelize(
+    model: Any,
+    args: Any,
+    device_mesh: Any,
+    placements: Any = None,
+    *,
+    kwargs: Any = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Shards a PyTorch module over the ranks of a job, in place, and returns it.
+
+    Every rank of `device_mesh` calls this. `args` and `kwargs` are an example call with the whole
+    batch, and `placements` are as for `from_torch`. The parameters become `DTensor`s. The module
+    then takes `DTensor`s or this rank's shards, and returns `DTensor`s with autograd history.
+    Jagged values and their lengths are this rank's plain tensors.
+    """
+    _front_end("torch")
+    return importlib.import_module("serrate._torch.parallel").parallelize(
+        model, args, device_mesh, placements, kwargs, read_options(options)
+    )
+
+
 def _watch_for_ranks(program: Program, mesh: Any) -> Program:
     """Every rank may well plan for the job's `DeviceMesh`, so with one only a call warns."""
     program._may_warn_of_copies = True
     if isinstance(mesh, Mesh):
         program._warn_of_private_copies()
+    elif to_mesh(mesh) is not mesh:
+        program._device_mesh = mesh
     return program
 
 

@@ -26,7 +26,7 @@ def warn_of_private_copies() -> bool:
     warnings.warn(
         f"this process is one of {ranks} ranks, as under torchrun, but the devices of a Serrate "
         "mesh are threads of one process. Each rank runs a private copy of the whole program, and "
-        "no gradient or weight passes between ranks. Start a single process instead",
+        "no gradient or weight passes between ranks. Use serrate.parallelize instead",
         stacklevel=level,
     )
     return True

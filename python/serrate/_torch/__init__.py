@@ -8,6 +8,7 @@ import torch
 from .._mesh import Mesh
 from .._program import Program
 from .program import TorchProgram
+from .structure import read_example
 
 
 def from_torch(
@@ -25,10 +26,5 @@ def from_torch(
         raise TypeError("TorchScript can't be imported; pass the module that it was made from")
     if not isinstance(mesh, Mesh):
         raise TypeError(f"expected a serrate.Mesh or a DeviceMesh, not {type(mesh).__name__}")
-    if isinstance(args, Mapping):
-        args, kwargs = (), {**args, **(kwargs or {})}
-    elif isinstance(args, torch.Tensor):
-        args = (args,)
-    elif not isinstance(args, tuple | list):
-        raise TypeError(f"the example arguments must be a tuple, not {type(args).__name__}")
-    return TorchProgram(model, args, kwargs or {}, mesh, placements or {}, dynamic_shapes, options)
+    args, kwargs = read_example(args, kwargs)
+    return TorchProgram(model, args, kwargs, mesh, placements or {}, dynamic_shapes, options)

@@ -129,13 +129,13 @@ def _is_surely_declined(call: Call, names: Names) -> bool:
 
 
 def record(
-    way: Capture, call: Call, names: Names, choices: Sequence[Dynamic]
+    way: Capture, call: Call, names: Names, choices: Sequence[Dynamic], **details: Any
 ) -> tuple[Capture, Trace]:
-    """Takes the first choice of dynamic sizes that the model allows."""
+    """Takes the first choice of dynamic sizes that the model allows. `details` go to `Example`."""
     for dynamic in choices:
         try:
             with _keeping_modes():
-                return way, way.record(call, Example(call.flat, names, dynamic))
+                return way, way.record(call, Example(call.flat, names, dynamic, **details))
         except Error:
             raise
         except Exception as error:

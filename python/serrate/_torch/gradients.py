@@ -81,6 +81,20 @@ class Gradients:
         self.owners: dict[int, torch.Tensor] = {}
         # No other tensor may get the identity of one of those gradients.
         self._kept: list[Any] = []
+        # Whether gradients stop at the twins, for the caller to hand on to the real tensors.
+        self._is_apart = False
+
+    def take(self, roots: Sequence[Any], tangents: Sequence[Any]) -> dict[Twin, torch.Tensor]:
+        """Each tensor's gradient, which passes none of its hooks and leaves its `grad` alone."""
+        if self._first or self._hooks:
+            raise Error("the model's forward pass uses gradients; take them outside it")
+        self._is_apart = True
+        torch.autograd.backward(roots, tangents)
+        with untraced():
+            found = {x: x.fake.grad for x in self._first if x.fake.grad is not None}
+            for x in found:
+                x.fake.grad = None
+        return found
 
     def before_read(self, x: Twin) -> None:
         if x not in self._first and _is_being_cleared():
@@ -95,7 +109,7 @@ class Gradients:
             return
         self._first[x] = None
         with untraced():
-            if not x.real.is_leaf:
+            if self._is_apart or not x.real.is_leaf:
                 return
             self._twins.parts.append((x, "grad", old := x.real.grad))
             if old is not None:
@@ -130,11 +144,13 @@ class Gradients:
                     reached.append(x)
                     self._add_hooks(x)
             for x in reached:
-                if x in bypassed and _count_hooks(x.real):
+                if x in bypassed and _count_hooks(x.real) and not self._is_apart:
                     raise Error("a tensor with a hook is used by an autograd.Function and by an op")
         return reached, bypassed
 
     def _add_hooks(self, x: Twin) -> None:
+        if self._is_apart:
+            return
         if not x.real.is_leaf:
             # Its hooks run when its gradient is handed on to its history.
             self.with_history += [] if x in self.with_history else [x]
@@ -153,7 +169,9 @@ class Gradients:
             inputs = [*inputs, *(x.real for x in bypassed if any(x.fake is y for y in inputs))]
         with contextlib.ExitStack() as stack:
             for x, node in bypassed.items():
-                stack.enter_context(node.register_prehook(functools.partial(_divert, x)))
+                stack.enter_context(
+                    node.register_prehook(functools.partial(_divert, x, self._is_apart))
+                )
             run(roots, inputs=inputs, **options)
 
     def grad(
@@ -180,7 +198,7 @@ class Gradients:
                 yield x, gradient
 
 
-def _divert(x: Twin, gradients: Sequence[Any]) -> tuple[None] | None:
+def _divert(x: Twin, skips_hooks: bool, gradients: Sequence[Any]) -> tuple[None] | None:
     """Gives a twin the gradient that was about to reach its real tensor."""
     if gradients[0] is None or is_real(gradients[0]):
         return None
@@ -188,5 +206,6 @@ def _divert(x: Twin, gradients: Sequence[Any]) -> tuple[None] | None:
         x.fake.grad = gradients[0].clone()
     else:
         x.fake.grad.add_(gradients[0])
-    _run_later_hooks(x.real)
+    if not skips_hooks:
+        _run_later_hooks(x.real)
     return (None,)

@@ -24,7 +24,7 @@ def _numbers(x: torch.Tensor) -> Sequence[int]:
     return x.shape if is_plain else (*x.shape, *x.stride())
 
 
-def _ties(given: Sequence[Any]) -> list[int]:
+def ties(given: Sequence[Any]) -> list[int]:
     """For each tensor, the first position at which it is. A gradient that is None counts as one."""
     return list(map({id(None): -1}.setdefault, map(id, given), itertools.count()))
 
@@ -36,7 +36,7 @@ def _form(x: Any) -> Any:
 class TensorGuard:
     def __init__(self, trace: Trace, conditions: Sequence[Any]) -> None:
         given = trace.given
-        self._parts, self._ties = trace.parts, _ties(given)
+        self._parts, self._ties = trace.parts, ties(given)
         self._count = len(given) - len(trace.parts)
         self._nested = [(at, _form(x)) for at, x in enumerate(given) if is_jagged(x)]
         self._kinds: list[tuple[int, Any, Any, str]] = []
@@ -66,7 +66,7 @@ class TensorGuard:
             raise Mismatch("it has other tensors")
         for owner, name in self._parts:
             given.append(getattr(given[owner], name, None))
-        if _ties(given) != self._ties:
+        if ties(given) != self._ties:
             raise Mismatch("other tensors have gradients already, or are one and the same")
         for at, kind, numbers, name in self._kinds:
             if _kind(x := given[at]) != kind:

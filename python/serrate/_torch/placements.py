@@ -14,7 +14,7 @@ from .._mesh import Mesh
 _WILDCARDS = re.compile(r"[*?]|\[.*?\]")
 
 
-def _to_text(placements: Any) -> str:
+def to_text(placements: Any) -> str:
     """What the user gave, in a notation that the compiler reads."""
     if isinstance(placements, str):
         return placements
@@ -38,7 +38,7 @@ class Placements:
         if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
             raise TypeError("placements must map names or globs to lists of placements")
         self._mesh = mesh
-        self._given = {key: _to_text(placements) for key, placements in given.items()}
+        self._given = {key: to_text(placements) for key, placements in given.items()}
         for key, text in self._given.items():
             try:
                 _read(text, mesh, None)

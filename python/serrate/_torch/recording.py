@@ -30,7 +30,7 @@ from .questions import Questions
 from .structure import Flat
 from .substitution import Substitution
 from .trace import Branch, Input, Trace, same_as
-from .twins import Twins, is_real, untraced
+from .twins import Twins, WholeOf, is_real, untraced
 
 
 @dataclass
@@ -41,6 +41,9 @@ class Example:
     names: Names
     # For each of the arguments' tensors, its dynamic dimensions.
     dynamic: Sequence[Sequence[int]]
+    whole_of: WholeOf | None = None
+    # Runs after the model, with the recording and all that the model has returned or stored.
+    epilogue: Callable[["Recording", Any], None] | None = None
 
 
 class Recording:
@@ -59,6 +62,7 @@ class Recording:
             names,
             dict(zip(map(id, flat.leaves), example.dynamic, strict=True)),
             {id(x): weight.device for x in moved if weight is not None},
+            example.whole_of,
         )
         for x in flat.leaves:
             self.twins.of(x)

@@ -53,7 +53,8 @@ def _slots_of_instances(kind: type) -> dict[str, Any]:
     return {
         name: slot
         for base in reversed(kind.__mro__)
-        if "__slots__" in vars(base)
+        # Those of a DTensor hold its shard and its mesh, which a trace sees nothing of.
+        if "__slots__" in vars(base) and not base.__module__.startswith("torch.distributed.tensor")
         for name, slot in vars(base).items()
         if isinstance(slot, types.MemberDescriptorType)
     }
@@ -64,6 +65,8 @@ def _items_of(value: Any) -> Iterable[tuple[Any, Any]]:
         return value.items()
     if isinstance(value, list | tuple):
         return zip(getattr(value, "_fields", range(len(value))), value, strict=False)
+    if hasattr(type(value), "_parts_by_key"):
+        return value._parts_by_key().items()
     if node := pytree.SUPPORTED_NODES.get(type(value)):
         items = node.flatten_fn(value)[0]
         is_keyed = isinstance(value, Mapping) and len(value) == len(items)
@@ -158,6 +161,16 @@ class Call:
         self.target, self.args, self.kwargs = target, tuple(args), dict(kwargs)
         self.named = parameters.bind(args, kwargs)
         self.flat = Flat.of(self.named)
+
+
+def read_example(
+    args: Any, kwargs: Mapping[str, Any] | None
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    if isinstance(args, Mapping):
+        return (), {**args, **(kwargs or {})}
+    if not isinstance(args, torch.Tensor | tuple | list):
+        raise TypeError(f"the example arguments must be a tuple, not {type(args).__name__}")
+    return (args,) if isinstance(args, torch.Tensor) else args, kwargs or {}
 
 
 def untied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, Any]:

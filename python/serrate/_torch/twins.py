@@ -5,7 +5,8 @@ real tensor happens to the twin instead, so neither eager nor another thread eve
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,11 @@ from .._errors import Error
 from .ir.sizes import plain
 from .nested import Jagged, is_jagged
 
+# The tensors of these modes are the caller's own, as in a dry run of a job, and so are not twins.
+CALLERS_FAKE_MODES: weakref.WeakSet[Any] = weakref.WeakSet()
+# For a tensor that may be a shard: one like the whole of it, and the device to trace it on.
+WholeOf = Callable[[torch.Tensor], tuple[torch.Tensor, torch.device]]
+
 
 @contextlib.contextmanager
 def untraced() -> Iterator[None]:
@@ -32,8 +38,10 @@ def untraced() -> Iterator[None]:
 def is_real(value: Any) -> bool:
     if is_jagged(value):
         return is_real(value._values)
-    if not isinstance(value, torch.Tensor) or isinstance(value, FakeTensor):
+    if not isinstance(value, torch.Tensor):
         return False
+    if isinstance(value, FakeTensor):
+        return value.fake_mode in CALLERS_FAKE_MODES
     # What `vmap` or `grad` has wrapped is looked at when an op has unwrapped it.
     return not torch._C._functorch.is_functorch_wrapped_tensor(value)
 
@@ -64,10 +72,11 @@ class Twins:
         names: Mapping[int, list[str]],
         dynamic: Mapping[int, Sequence[int]],
         devices: Mapping[int, torch.device],
+        whole_of: WholeOf | None = None,
     ) -> None:
         """The mappings are by the identity of a real tensor."""
         self._fake_mode, self._names, self._dynamic = fake_mode, names, dict(dynamic)
-        self._devices = devices
+        self._devices, self._whole_of = devices, whole_of
         self.by_real: dict[int, Twin] = {}
         self.by_fake: dict[int, Twin] = {}
         # Each is a twin, the name of an attribute of its real tensor, and what that holds.
@@ -83,9 +92,14 @@ class Twins:
             return found
         names = list(self._names.get(id(real), ()))
         with untraced(), _outside_transforms(), torch.inference_mode(False), torch.no_grad():
-            _check_kind(real, names[0] if names else "a tensor that the model reads")
-            jagged = Jagged.of(real, self.of) if is_jagged(real) else None
-            fake = jagged.assemble(lambda part: part.fake) if jagged else self._make_fake(real)
+            like, device = real, self._devices.get(id(real), real.device)
+            if self._whole_of:
+                like, device = self._whole_of(real)
+            _check_kind(like, names[0] if names else "a tensor that the model reads")
+            if jagged := Jagged.of(real, self.of) if is_jagged(real) else None:
+                fake = jagged.assemble(lambda part: part.fake)
+            else:
+                fake = self._make_fake(like, self._dynamic.get(id(real), ()), device)
             fake.requires_grad_(real.requires_grad)
             if real.is_leaf and real.grad_dtype != real.dtype:
                 fake.grad_dtype = real.grad_dtype
@@ -96,13 +110,13 @@ class Twins:
     def to_fake(self, real: torch.Tensor) -> torch.Tensor:
         return self.of(real).fake
 
-    def _make_fake(self, real: torch.Tensor) -> Any:
+    def _make_fake(self, real: torch.Tensor, dims: Sequence[int], device: torch.device) -> Any:
         if real.layout != torch.strided or real.is_quantized:
             return self._fake_mode.from_tensor(real.detach(), static_shapes=True)
         # The stride of a dimension of size 1 means nothing, and would only make traces differ.
         sizes = real.shape
         strides = make_contiguous_strides_for(sizes) if real.is_contiguous() else real.stride()
-        if dims := self._dynamic.get(id(real)):
+        if dims:
             kinds = [
                 DimDynamic.DYNAMIC if dim in dims else DimDynamic.STATIC
                 for dim in range(real.dim())
@@ -114,7 +128,7 @@ class Twins:
                     symbolic_context=StatelessSymbolicContext(dynamic_sizes=kinds),
                 )
             )
-        device, offset = self._devices.get(id(real), real.device), real.storage_offset()
+        offset = real.storage_offset()
         if not dims and not offset:
             meta = torch.empty_strided(sizes, strides, dtype=real.dtype, device="meta")
             return FakeTensor(self._fake_mode, meta, device)

@@ -6,6 +6,7 @@ followed, or is an error that names it, and the user's objects are put back as t
 """
 
 import contextvars
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,11 +21,11 @@ from .state.guard import Guard
 from .state.privacy import Privacy
 from .state.reach import Reach
 from .state.replay import Template, tags_of
-from .state.snapshots import Change, write
+from .state.snapshots import Change, difference_of, write
 from .state.watcher import Refusal, Watcher
 from .structure import Call
 from .trace import Mismatch, Trace
-from .twins import is_real
+from .twins import is_real, untraced
 
 
 class WatchedCapture:
@@ -52,7 +53,7 @@ class WatchedCapture:
                 values.extend(self._guard.match(roots))
 
         with privacy.kept(roots, Watcher.on_event.__code__, make_guard):
-            results.append(_run(call, recording, watcher))
+            results.append(_run(call, example, recording, watcher))
         self._note_expiry(watcher, privacy)
         try:
             return self._finish(recording, watcher, privacy.changes, results[0], values)
@@ -111,6 +112,11 @@ class WatchedCapture:
         self._is_fresh = is_for_this_call and not self._is_in_conflict
 
     def call(self, call: Call, execute: Callable[[list[Any]], Sequence[Any]]) -> Any:
+        found, finish = self.match(call)
+        return finish(execute(found))
+
+    def match(self, call: Call) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+        """The two halves of `call`: the tensors, and what takes the values that they lead to."""
         if self._expiry and not self._is_fresh:
             raise Mismatch(self._expiry)
         self._settings.check()
@@ -120,7 +126,10 @@ class WatchedCapture:
             if not isinstance(rate, float | int):
                 raise Mismatch("'lr' is no longer a number")
             found.append(float(rate))
-        result, writes = self._template.build(values, execute(found))
+        return found, functools.partial(self._replay, values)
+
+    def _replay(self, values: Sequence[Any], computed: Sequence[Any]) -> Any:
+        result, writes = self._template.build(values, computed)
         for arguments in writes:
             write(*arguments)
         self._settings.replay()
@@ -150,7 +159,13 @@ def _refuse_shared_memory(recording: Recording, reach: Reach, changes: Sequence[
                     )
 
 
-def _run(call: Call, recording: Recording, watcher: Watcher) -> Any:
+def _find_stored(reach: Reach) -> list[Any]:
+    with untraced():
+        changes = filter(None, map(difference_of, reach.nodes.values()))
+        return [(change.attributes, change.items) for change in changes]
+
+
+def _run(call: Call, example: Example, recording: Recording, watcher: Watcher) -> Any:
     def cut(x: Any) -> Any:
         """Not even an `autograd.Function` may lead the trace into an argument's real history."""
         has_history = isinstance(x, torch.Tensor) and not x.is_leaf
@@ -160,6 +175,9 @@ def _run(call: Call, recording: Recording, watcher: Watcher) -> Any:
     try:
         with recording.running(), watcher.watching():
             result = enter_model(call.target, args, kwargs)
+            if example.epilogue:
+                stored = recording.recorder.unwatched(_find_stored, watcher.reach)
+                example.epilogue(recording, [result, stored])
     except (Refusal, Exception):
         if watcher.refusal is None:
             raise

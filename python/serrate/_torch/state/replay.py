@@ -8,7 +8,7 @@ import enum
 import io
 import pickle
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
@@ -97,16 +97,20 @@ def tags_of(traced: Sequence[Any], names: set[str]) -> list[tuple[Any, dict[str,
 
 
 def holds_traced(value: Any) -> bool:
-    """Whether a fake tensor or a symbolic number is anywhere in it."""
+    return any(True for _ in find_traced(value))
+
+
+def find_traced(value: Any) -> Iterator[Any]:
+    """The fake tensors and symbolic numbers that are anywhere in it."""
     pending, seen = [value], set()
     while pending:
         if is_atom(value := pending.pop()) or id(value) in seen:
             continue
         seen.add(id(value))
         if isinstance(value, (FakeTensor, *SYMBOLIC_TYPES)):
-            return True
+            yield value
+            continue
         kind = RUN_FUNCTION if isinstance(value, types.FunctionType) else kind_of(value)
         if not isinstance(value, type | types.ModuleType):
             pending += kind.items(value) if kind.items else ()
             pending += table_of(value).values() if kind.has_attributes else ()
-    return False

@@ -1,0 +1,216 @@
+"""Takes the calls of a parallelized model. Each pass begins with a meeting of all ranks."""
+
+import warnings
+import weakref
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from ..._errors import Error
+from ..structure import Call
+from ..trace import Mismatch
+from . import weights
+from .arguments import Arguments, Tensors, describe, only_plain
+from .batches import Shape, check_replicas
+from .layouts import Layout
+from .running import Run
+from .team import Team
+from .traces import Traced
+from .variant import Job, Use, Variant
+
+_MAX_TRACES = 16
+_Match = tuple[list[Any], Callable[[Sequence[Any]], Any]]
+
+
+class _Proposal(NamedTuple):
+    """What each rank says before a forward pass."""
+
+    digest: int
+    shapes: Sequence[Sequence[int]]
+    # The numbers of the traces that fit its Python state.
+    traces: Sequence[int]
+    seed: int
+
+
+def _tensors_of(call: Call) -> Tensors:
+    return dict(zip(call.flat.names, call.flat.leaves, strict=True))
+
+
+class Runner:
+    # The variant that was used last.
+    last: Variant
+
+    def __init__(self, job: Job, team: Team, example: Call) -> None:
+        self.job, self._team = job, team
+        self._arguments = Arguments(job, team, _tensors_of(example))
+        # By their numbers, which are the same on all ranks.
+        self._traces: dict[int, Traced] = {}
+        self.trace_count = 0
+        self.reduces_gradients, self._has_local_gradients = True, False
+        self.compile_options: Mapping[str, Any] | None = None
+        self._compiled: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def start(self, model: torch.nn.Module, example: Call) -> None:
+        """Plans for the example, and gives the weights their layouts."""
+        job, shapes = self.job, [tuple(x.shape) for x in example.flat.leaves]
+        with weights.as_replicas(job, model):
+            traced = self._trace(model, example, shapes, is_example=True)
+            found = {name: layout for x, layout in traced.layouts.items() for name in x.names}
+            layouts = weights.find_layouts(job, model, found)
+        traced.forget_tensors()
+        self._arguments.adopt(found)
+        weights.distribute(job, model, layouts)
+        traced.expect_weights(model)
+        if any(layout.is_jagged for layout in self._arguments.layouts.values()):
+            # Only now is it known which sizes are counts of tokens.
+            self._traces.clear()
+            self._trace(model, example, shapes, is_example=True).forget_tensors()
+
+    def _trace(self, model: Any, call: Call, shapes: Sequence[Shape], is_example: bool) -> Traced:
+        dynamic = list(map(self._arguments.dynamic_dims, call.flat.names, shapes))
+        layouts, is_first = self._arguments.layouts, not self.trace_count
+
+        def trace() -> tuple[Traced, str]:
+            traced = Traced(self.job, model, call, shapes, dynamic, layouts, is_first)
+            traced.joint.capture.forget_example(is_for_this_call=not is_example)
+            self.last = traced.compile(self._next_use(traced))
+            return traced, f"the digest {self.last.digest()}"
+
+        traced, digests = self._team.agree("a new trace", trace)
+        self._team.require_equal(digests, "the ranks' models compute different things")
+        self.trace_count += 1
+        self._traces = dict([(self.trace_count, traced), *self._traces.items()][:_MAX_TRACES])
+        return traced
+
+    @property
+    def _stays_local(self) -> bool:
+        return self._has_local_gradients or not self.reduces_gradients
+
+    def _next_use(self, traced: Traced) -> Use:
+        return Use(traced.used, bool(traced.used) and self._stays_local)
+
+    def _variant(self, traced: Traced, use: Use, results: Sequence[Layout] = ()) -> Variant:
+        """Its first results lie as `results`."""
+        known = traced.variants.get(use)
+        if known is None or known.results[: len(results)] != list(results):
+            self._team.agree("a new backward pass", lambda: (traced.compile(use, results), None))
+        return traced.variants[use]
+
+    def __call__(self, model: torch.nn.Module, make_call: Callable[[], Call]) -> Any:
+        own, messages = self._team.agree("a forward pass", lambda: self._propose(make_call()))
+        (call, matches, reasons), proposals = own, [_Proposal(*x) for x in messages]
+        tensors = _tensors_of(call)
+        if len({x.digest for x in proposals}) > 1:
+            described = self._team.tell("the arguments", self._describe(tensors))
+            self._team.require_equal(described, "the ranks' calls differ")
+        by_name = zip(*(map(tuple, x.shapes) for x in proposals), strict=True)
+        shards = dict(zip(tensors, by_name, strict=True))
+        if self._arguments.settle_guesses(tensors, shards):
+            self._traces.clear()
+        shapes = self._arguments.whole_shapes(tensors, shards)
+        agreed = set(matches).intersection(*(x.traces for x in proposals))
+        for number, traced in self._traces.items():
+            if number in agreed:
+                if not isinstance(run := self._prepare(traced, shapes, proposals[0].seed), str):
+                    return self._run(model, run, call, matches[number])
+                reasons.insert(0, run)
+        if self.trace_count == _MAX_TRACES:
+            cause = reasons[0] if reasons else "another rank's state has changed"
+            warnings.warn(f"the model keeps being traced anew, now because {cause}", stacklevel=2)
+        return self._trace_and_run(model, call, shapes)
+
+    def _propose(self, call: Call) -> tuple[Any, _Proposal]:
+        tensors, matches, reasons = _tensors_of(call), {}, []
+        self._arguments.check(tensors)
+        for number, traced in self._traces.items():
+            try:
+                matches[number] = traced.match(call)
+            except Mismatch as mismatch:
+                reasons.append(mismatch)
+        digest = zlib.crc32("".join(self._describe(tensors)).encode())
+        seed = next(filter(None, (self._traces[number].draw_seed() for number in matches)), 0)
+        shapes = [x.shape for x in tensors.values()]
+        return (call, matches, reasons), _Proposal(digest, shapes, list(matches), seed)
+
+    def _describe(self, tensors: Tensors) -> list[str]:
+        return [*describe(tensors), f"gradient sync {'off' if self._stays_local else 'on'}"]
+
+    def _trace_and_run(self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape]) -> Any:
+        traced = self._trace(model, call, shapes, is_example=False)
+
+        def match() -> tuple[_Match, int]:
+            try:
+                return traced.match(call), traced.draw_seed()
+            except Mismatch as mismatch:
+                raise Error(f"the model has changed while it was traced: {mismatch}") from None
+            finally:
+                traced.joint.capture.forget_example(is_for_this_call=False)
+                traced.forget_tensors()
+
+        found, seeds = self._team.agree("a forward pass", match)
+        if isinstance(run := self._prepare(traced, shapes, seeds[0]), str):
+            raise Error(f"the model can't take this call: {run}")
+        return self._run(model, run, call, found)
+
+    def _prepare(self, traced: Traced, shapes: Sequence[Shape], seed: int) -> Run | str:
+        """The run, or else why the trace is not for these shapes."""
+        if isinstance(reason := next(iter(traced.variants.values())).solve(shapes), str):
+            return reason
+        variant = self._variant(traced, self._next_use(traced))
+        if isinstance(symbols := variant.solve(shapes), str):
+            return symbols
+        return Run(self, traced, variant, shapes, symbols, seed)
+
+    def _run(self, model: torch.nn.Module, run: Run, call: Call, match: _Match) -> Any:
+        (given, finish), job, names = match, self.job, call.flat.names
+        self.last, self._model, tensors = run.variant, weakref.ref(model), list(given)
+        for at in run.traced.positions:
+            if not isinstance(x := given[at], DTensor):
+                tensors[at] = x.to(job.device)
+            elif at < len(names):
+                wanted = self._arguments.layouts[names[at]].placements(job.mesh.axis_sizes)
+                tensors[at] = x if x.placements == wanted else x.redistribute(placements=wanted)
+        plain = only_plain(dict(zip(names, tensors, strict=False)))
+        check_replicas(job, plain, self._arguments.layouts)
+        for x in run.variant.written.changed:
+            if not isinstance(x.source, int) or tensors[x.source] is not given[x.source]:
+                name = x.names[0] if x.names else "a tensor"
+                raise Error(f"the model writes to {name}, so that must lie as the plan has it")
+        return finish(run.call(tensors))
+
+    def begin_backward(self, run: Run, results: frozenset[int]) -> Variant:
+        sync = f"gradient sync {'on' if self.reduces_gradients else 'off'}"
+        told = self._team.tell("a backward pass", [f"a loss from results {sorted(results)}", sync])
+        self._team.require_equal(told, "the ranks' backward passes differ")
+        variant = run.variant
+        if results != variant.use.results:
+            # The results have been handed out, so their tangents come in the same layouts.
+            handed_out = variant.results[: len(variant.tensors)]
+            variant = self._variant(run.traced, Use(results, variant.use.is_local), handed_out)
+            if isinstance(problem := variant.solve(run.shapes), str):
+                raise Error(f"the backward pass can't take this call: {problem}")
+            run.traced.used, self.last = results, variant
+        self._has_local_gradients |= variant.use.is_local
+        if self._has_local_gradients and self.reduces_gradients:
+            torch.autograd.Variable._execution_engine.queue_callback(self._reduce_gradients)
+        return variant
+
+    def _reduce_gradients(self) -> None:
+        self._has_local_gradients = False
+        for x in model.parameters() if (model := self._model()) else ():
+            if isinstance(x.grad, DTensor) and x.grad.placements != x.placements:
+                x.grad = x.grad.redistribute(placements=x.placements)
+
+    def compiled(self, graph: Any) -> Callable[[list[Any]], Any]:
+        if self.compile_options is None:
+            return graph.forward
+        if graph not in self._compiled:
+            # Dynamo gets the arguments one by one, and manages their memory itself.
+            unboxed = torch.fx.Graph()
+            unboxed.output(unboxed.graph_copy(graph.graph, {}))
+            options = {"fullgraph": True, **self.compile_options}
+            self._compiled[graph] = torch.compile(torch.fx.GraphModule(graph, unboxed), **options)
+        return lambda arguments: self._compiled[graph](*arguments)

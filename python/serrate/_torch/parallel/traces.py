@@ -1,0 +1,247 @@
+"""A trace of a parallelized model, with its guards and the variants that have been compiled."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor
+
+from ..._errors import Error
+from ..capture import tracing
+from ..graph.cuts import Cut
+from ..guard import ties
+from ..names import Names
+from ..questions import summary_of_answer
+from ..structure import Call
+from ..trace import Input, Mismatch
+from ..twins import CALLERS_FAKE_MODES, untraced
+from .batches import Shape
+from .joint import Joint
+from .layouts import Layout, shard_of
+from .variant import Job, Use, Variant, batch_axes, cuts_of_batches
+from .weights import REPLACED
+
+
+def _modes(device: torch.device) -> Any:
+    is_cast = torch.is_autocast_enabled(device.type)
+    cast = torch.get_autocast_dtype(device.type) if is_cast else None
+    return torch.is_grad_enabled(), cast, torch.get_default_dtype()
+
+
+def _kind(x: Any, is_argument: bool) -> Any:
+    """What a trace depends on. The sizes of the arguments have a guard of their own."""
+    if is_argument:
+        return x.dtype, x.requires_grad, x.dim()
+    spec = x._spec if isinstance(x, DTensor) else None
+    return x.dtype, x.requires_grad, x.shape, spec and (spec.placements, spec.mesh)
+
+
+def _whole_of(device: torch.device, shapes: Mapping[int, Shape], x: torch.Tensor) -> Any:
+    if x.is_nested:
+        raise Error("a parallelized model takes no nested tensor; pass its values and offsets")
+    if isinstance(x, torch._subclasses.FakeTensor | DTensor) or id(x) in shapes:
+        x = torch.empty(shapes.get(id(x), x.shape), dtype=x.dtype, device="meta")
+    return x, device
+
+
+@contextlib.contextmanager
+def _without_saved_tensor_hooks() -> Iterator[None]:
+    """The caller's hooks get what the compiled pass saves, and must not see the trace's fakes."""
+    autograd = torch._C._autograd
+    with contextlib.ExitStack() as stack:
+        while hooks := autograd._top_saved_tensors_default_hooks(True):
+            autograd._pop_saved_tensors_default_hooks()
+            stack.callback(autograd._push_saved_tensors_default_hooks, *hooks)
+        yield
+
+
+class Traced:
+    def __init__(
+        self,
+        job: Job,
+        model: torch.nn.Module,
+        call: Call,
+        shapes: Sequence[Shape],
+        dynamic: Sequence[Sequence[int]],
+        layouts: Mapping[str, Layout],
+        is_first: bool,
+    ) -> None:
+        """`layouts` are the arguments'. The first trace finds those and the parameters'."""
+        self._job, self._is_first = job, is_first
+        self._names, self._modes = call.flat.names, _modes(job.device)
+        wholes = dict(zip(map(id, call.flat.leaves), shapes, strict=True))
+        # Autograd needs the driver even for a fake tensor, and a dry run may have none.
+        device = job.device if torch.accelerator.is_available() else torch.device("cpu")
+        choices = [dynamic, [[] for _ in dynamic]] if any(dynamic) else [dynamic]
+        if (mode := torch._guards.active_fake_mode()) is not None:
+            CALLERS_FAKE_MODES.add(mode)
+        with (
+            tracing(),
+            torch.utils._python_dispatch._disable_current_modes(),
+            _without_saved_tensor_hooks(),
+        ):
+            whole_of = functools.partial(_whole_of, device, wholes)
+            self.joint = Joint(call, Names.of(model, call.named), choices, whole_of)
+        trace = self.joint.trace
+        self._sources = [x for x in trace.inputs if isinstance(x.source, int)]
+        self.positions: list[int] = [x.source for x in self._sources]
+        self.layouts: dict[Input, Layout] = {}
+        for x in trace.inputs:
+            if (layout := self._known_layout(x, layouts)) is not None:
+                self.layouts[x] = layout
+        self._ties = ties(trace.given)
+        self._kinds = [
+            _kind(trace.given[at], x.is_argument)
+            for at, x in zip(self.positions, self._sources, strict=True)
+        ]
+        self._answers = [summary_of_answer(trace.given[at], x) for at, x in trace.questions]
+        self._constants: dict[Input, torch.Tensor] = {}
+        self._gathered: list[Input] = []
+        self.variants: dict[Use, Variant] = {}
+        self.used = self.joint.likely_used()
+
+    def _known_layout(self, x: Input, layouts: Mapping[str, Layout]) -> Layout | None:
+        real = self.joint.trace.given[x.source] if isinstance(x.source, int) else x.source
+        name, job = x.names[0] if x.names else "a tensor", self._job
+        if isinstance(real, DTensor) and real.device_mesh != job.device_mesh:
+            raise Error(f"{name} is a DTensor on another mesh")
+        if real in REPLACED:
+            raise Error(
+                f"the model also holds {REPLACED[real]} outside its parameters, where it can't "
+                "be replaced; look it up in each call"
+            )
+        if x.is_argument:
+            return layouts.get(name)
+        if isinstance(real, DTensor) and any(each.is_partial() for each in real.placements):
+            raise Error(f"{name} has a pending sum; redistribute it")
+        is_keyed = self._is_first and job.placements.attribute(x.names, x.fake.dim()) is not None
+        is_free = (
+            self._is_first and isinstance(real, torch.nn.Parameter) and isinstance(real, DTensor)
+        )
+        return None if is_keyed or is_free else Layout.of_tensor(real, job.mesh)
+
+    def expect_weights(self, model: torch.nn.Module) -> None:
+        """They have been given the layouts that this trace has found."""
+        weights = dict(model.named_parameters(remove_duplicate=False))
+        weights.update(model.named_buffers(remove_duplicate=False))
+        for at, x in enumerate(self._sources):
+            if x.names and x.names[0] in weights and not x.is_argument:
+                self._kinds[at] = _kind(weights[x.names[0]], is_argument=False)
+
+    def forget_tensors(self) -> None:
+        """A trace must not keep a batch alive, nor the history of one."""
+        self.joint.trace = replace(self.joint.trace, given=[], to_fake=torch.clone)
+
+    def match(self, call: Call) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
+        """The call's tensors, and what finishes it. This checks all but the arguments' sizes."""
+        if _modes(self._job.device) != self._modes:
+            raise Mismatch("grad mode, autocast or the default type has changed")
+        if call.flat.names != self._names:
+            raise Mismatch("its arguments hold other tensors")
+        with _without_saved_tensor_hooks():
+            found, finish = self.joint.capture.match(call)
+        given = [*call.flat.leaves, *found]
+        if ties(given) != self._ties:
+            raise Mismatch("other tensors are one and the same")
+        for x, kind in zip(self._sources, self._kinds, strict=True):
+            if _kind(given[x.source], x.is_argument) != kind:
+                raise Mismatch(f"{x.names[0] if x.names else 'a tensor'} has changed")
+        for (at, question), answer in zip(self.joint.trace.questions, self._answers, strict=True):
+            if summary_of_answer(given[at], question) != answer:
+                raise Mismatch(f"a tensor's {question!r} has changed")
+        if any(shard_of(given[at]).is_meta for at in self.positions):
+            raise Error("the model is on the meta device; call to_empty, and load or initialize it")
+        return given, finish
+
+    def draw_seed(self) -> int:
+        """0 without random numbers, which leaves PyTorch's generator alone."""
+        if not any(None in x.written.arguments for x in self.variants.values()):
+            return 0
+        with untraced():
+            return int(torch.randint(1, 2**63 - 1, (), device="cpu"))
+
+    def compile(self, use: Use, results: Sequence[Layout] = ()) -> Variant:
+        make = functools.partial(
+            Variant, self._job, self.joint, use, self.layouts, self._choose, results
+        )
+        with tracing(), untraced():
+            self._find_jagged_arguments()
+            variant = make(self._gathered)
+            if not self.variants and (weights := self._weights_split_like_the_batch(variant)):
+                # Propagation decides op by op, and may end up sending activations to and fro.
+                # The weights' collectives travel in buckets and are hidden, so they count half.
+                other = make(weights)
+                sent = [x.program.plan().expected_bytes_sent for x in (variant, other)]
+                if sent[0] is None or sent[1] is None or sent[1] <= 2 * sent[0]:
+                    variant, self._gathered = other, weights
+        self.variants[use] = variant
+        return variant
+
+    def _find_jagged_arguments(self) -> None:
+        """Which values lie by which rows must not depend on costs, so no weight is split here."""
+        inputs, keys = self.joint.trace.inputs, self._job.placements
+        free = [x for x in inputs if x.is_argument and x not in self.layouts]
+        keyed = {str(x.fake.shape) for x in free if keys.attribute(x.names, x.fake.dim())}
+        if not keyed or all(str(x.fake.shape) in keyed for x in free):
+            return
+        layouts = self.layouts | {
+            x: Layout.replicated(x.fake.dim()) for x in inputs if not x.is_argument
+        }
+        Variant(self._job, self.joint, Use(frozenset()), layouts, self._choose, (), ())
+        self.layouts.update(
+            (x, layouts[x]) for x in free if layouts[x].is_jagged or layouts[x].names_rows
+        )
+
+    def _weights_split_like_the_batch(self, variant: Variant) -> list[Input]:
+        axes, left = (
+            set(batch_axes(self.layouts)),
+            {*self.joint.find_tables(), *variant.written.changed},
+        )
+        weights = (
+            x for x in self.layouts if not (x.is_argument or x in left or x.fake.is_complex())
+        )
+        return [x for x in weights if axes.intersection(self.layouts[x].axes)]
+
+    def _choose(self, found: Mapping[Input, Layout]) -> Mapping[Input, Layout]:
+        """An argument without a key is split only as one with a key is, since the user cuts it."""
+        job, chosen = self._job, {}
+        keyed = {x for x in found if job.placements.attribute(x.names, x.fake.dim()) is not None}
+        given = {
+            x: layout
+            for x, layout in {**found, **self.layouts}.items()
+            if x.is_argument and (x in keyed or x in self.layouts)
+        }
+        batch_axes = {axis for layout in given.values() for axis in layout.axes}
+        batches = cuts_of_batches(given)
+        for x, layout in found.items():
+            layout = layout.with_cuts(layout.cuts[: x.fake.dim()])
+            if layout.names_rows and not layout.holds_lengths and layout.cuts[-1].axes:
+                # Each rank's offsets have both their ends, and start at 0.
+                last = layout.cuts[-1]._replace(has_fenceposts=True)
+                layout = layout.with_cuts([*layout.cuts[:-1], last], is_local=True)
+            if x in keyed:
+                layout.check_fits_dtensor(
+                    x.names[0],
+                    [int(str(n)) if isinstance(n, int) else 0 for n in x.fake.shape],
+                    job.mesh.axis_sizes,
+                )
+            elif x.is_argument:
+                layout = layout.nearest(batch_axes)
+                if not layout.axes and x.fake.dim() and str(x.fake.shape[0]) in batches:
+                    # Propagation has no reason to split what each device can just slice.
+                    layout = layout.with_cuts([batches[str(x.fake.shape[0])], *layout.cuts[1:]])
+            else:
+                cuts = [Cut(cut.axes if not cut.rows else ()) for cut in layout.cuts]
+                layout = Layout(
+                    layout.with_cuts(cuts).nearest(job.axes if x.names else ()).sharding
+                )
+            chosen[x] = layout
+        return chosen
+
+    def constant(self, source: Input) -> torch.Tensor:
+        if source not in self._constants:
+            self._constants[source] = source.source.to(self._job.device)  # type: ignore[union-attr]
+        return self._constants[source]

@@ -1,0 +1,287 @@
+"""One compiled form of a trace, with layouts that DTensor can hold for all that passes."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+
+from ..._errors import Error
+from ..._mesh import Mesh
+from ..._program import Program
+from ..graph.cuts import Axis, Cut, mesh_axes
+from ..graph.description import Description, Op
+from ..graph.function import Passes, Signature, build_passes
+from ..graph.groups import MeshGroups
+from ..graph.schedule import TANGENT
+from ..importer import Pins, write_module
+from ..ir.sizes import is_static, plain, shape_of
+from ..placements import Placements
+from ..sizes import SizeGuard, example_values
+from ..trace import Input
+from .joint import WITH_TANGENT, Joint
+from .layouts import Layout
+
+_LOCATIONS = re.compile(r"^#l\d+ = .*\n| loc\(#l\d+\)", re.MULTILINE)
+_MAX_ROUNDS = 4
+
+
+@dataclass
+class Job:
+    """What all traces of a model share."""
+
+    title: str
+    device_mesh: Any
+    mesh: Mesh
+    groups: MeshGroups
+    device: torch.device
+    placements: Placements
+    options: Sequence[bytes]
+
+    @functools.cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        return mesh_axes(self.mesh.axis_sizes)
+
+
+class Use(NamedTuple):
+    """What a call needs of the backward pass."""
+
+    # The positions of the results that the loss depends on.
+    results: frozenset[int]
+    # Whether the weights' gradients are left as each rank's own terms.
+    is_local: bool = False
+
+
+# For the inputs that have no layout yet, from the ones that propagation has found.
+Chooser = Callable[[Mapping[Input, Layout]], Mapping[Input, Layout]]
+
+
+class Variant:
+    def __init__(
+        self,
+        job: Job,
+        joint: Joint,
+        use: Use,
+        layouts: dict[Input, Layout],
+        choose: Chooser,
+        results: Sequence[Layout],
+        gathered: Collection[Input],
+    ) -> None:
+        """Adds to `layouts` those that it has had chosen.
+
+        The first results must lie as `results`. The `gathered` weights are used as under FSDP.
+        """
+        self._gathered = gathered
+        self._job, self._joint, self.use, self._layouts = job, joint, use, layouts
+        known = example_values(joint.trace.fake_mode.shape_env).keys()
+        tensors = [x for x in joint.trace.outputs if isinstance(x, torch.Tensor)]
+        numbers = [x for x in joint.trace.outputs if not isinstance(x, torch.Tensor)]
+        numbers += [size for x in tensors for size in x.shape]
+        from_data = {
+            plain(x): x
+            for x in numbers
+            if not is_static(plain(x)) and not plain(x).free_symbols <= known
+        }
+        # The results of the forward pass: tensors, and the numbers that only the data can tell.
+        self.tensors, self.numbers = tensors, list(from_data)
+        self._outputs = [*tensors, *from_data.values()]
+        self._required, self._pinned = results, dict(enumerate(results))
+        for _ in range(_MAX_ROUNDS):
+            if self._compile(choose):
+                break
+        else:
+            raise Error("the model's results can't be laid out as DTensors; annotate more tensors")
+        given = [x for x in joint.trace.inputs if x.is_argument]
+        self._sized: list[Any] = [x.source for x in given]
+        self._sizes = SizeGuard(
+            [x.names[0] for x in given], [shape_of(x.fake) for x in given], self.written.conditions
+        )
+        self._passes: Passes | None = None
+
+    def solve(self, shapes: Sequence[tuple[int, ...]]) -> Mapping[Any, Any] | str:
+        """The value of each symbol, or else why the variant is not for these arguments."""
+        return self._sizes.solve(tuple(shapes[at] for at in self._sized))
+
+    def _compile(self, choose: Chooser) -> bool:
+        """Whether all lies as it should. If not, it is pinned for the next round."""
+        job, joint, mesh = self._job, self._joint, self._job.mesh
+        positions = {id(x): at for at, x in enumerate(self.tensors)}
+        used = {at: positions[id(joint.differentiable[at])] for at in self.use.results}
+        spelled = {
+            at: x.spell(mesh, names_cuts=at >= len(self._outputs)) for at, x in self._pinned.items()
+        }
+        pruned = joint.prune(used, {at: spelled[x] for at, x in used.items() if x in spelled})
+        self.differentiated = [source for source, _ in pruned.gradients]
+        outputs = [
+            *(pruned.returned.get(id(x), x) for x in self._outputs),
+            *(x for _, x in pruned.gradients),
+        ]
+        self.gradients = range(len(self._outputs), len(outputs))
+        for at, source in zip(self.gradients, self.differentiated, strict=True):
+            if source in self._layouts:
+                spelled[at] = self._gradient_layout(source).spell(mesh)
+        pins = Pins(
+            {
+                x: _for_ir(layout, x.fake).spell_attributes(mesh)
+                for x, layout in self._layouts.items()
+            },
+            {at: f"serrate.sharding = {text}" for at, text in spelled.items()},
+            {
+                x: self._layouts[x].without(batch_axes(self._layouts)).spell(mesh)
+                for x in self._gathered
+            },
+        )
+        with torch._C._DisableAutocast():
+            trace = replace(joint.trace, outputs=outputs, gradient_of={})
+            self.written = write_module(trace, pruned.steps, job.title, mesh, job.placements, pins)
+        self.program = self._partition()
+        self.description = Description(self.program._compiler.describe())
+        ports = zip(self.written.arguments, self.description.arguments, strict=False)
+        found = {x: Layout.of_port(port) for x, port in ports if x}
+        self._layouts.update(choose({x: found[x] for x in found if x not in self._layouts}))
+        is_settled = all(
+            _for_ir(self._layouts[x], x.fake).sharding == found[x].sharding for x in found
+        )
+        self.results = [Layout(port.sharding) for port in self.description.results]
+        for at, (layout, wanted) in enumerate(
+            zip(self.results, self._wanted_results(), strict=True)
+        ):
+            if layout.sharding != wanted.sharding or (
+                at in used.values() and not self._is_direct(at)
+            ):
+                self._pinned[at], is_settled = wanted, False
+        return is_settled
+
+    def _partition(self) -> Program:
+        try:
+            return Program(self.written.imported, self._job.options)
+        except Error as error:
+            if not (found := re.search(r"error: argument (\d+): (.*)", str(error))):
+                raise
+            raise Error(f"{self.written.argument_names[int(found[1])]}: {found[2]}") from None
+
+    def _gradient_layout(self, source: Input) -> Layout:
+        layout = _for_ir(self._layouts[source], source.fake)
+        if not self.use.is_local or source.is_argument:
+            return layout
+        axes = batch_axes(self._layouts)
+        return layout.with_cuts(layout.without(axes).cuts, partial=axes)
+
+    def _wanted_results(self) -> list[Layout]:
+        wanted, batches = [], cuts_of_batches(self._layouts)
+        for x, layout in zip(self._outputs, self.results, strict=False):
+            # A jagged result is a plain tensor, so nothing but its rows may be split.
+            rows = [
+                axis for cut in layout.cuts if cut.rows or cut.has_fenceposts for axis in cut.axes
+            ]
+            layout = layout.nearest(rows or self._job.axes)
+            if (
+                not rows
+                and torch.is_tensor(x)
+                and x.dim()
+                and (batch := batches.get(str(x.shape[0])))
+            ):
+                # Users expect each rank to get the results for its own rows.
+                layout = layout.with_cuts([batch, *layout.without(batch.axes).cuts[1:]])
+            is_complex = isinstance(x, torch.Tensor) and x.is_complex()
+            wanted.append(_for_ir(layout.with_cuts(layout.cuts[:-1]), x) if is_complex else layout)
+        for at, required in enumerate(self._required):
+            # The names of jagged cuts may differ from one plan to the next.
+            wanted[at] = wanted[at] if required.is_jagged and wanted[at].is_jagged else required
+        wanted += map(self._gradient_layout, self.differentiated)
+        return wanted + [_for_ir(self._layouts[x], x.fake) for x in self.written.changed]
+
+    @functools.cached_property
+    def is_plain(self) -> list[bool]:
+        """For each of `tensors`, whether it is jagged, or holds the lengths of one that is."""
+        cuts = {
+            x.cuts[0].axes for x in self.results[: len(self.tensors)] if x.cuts and x.cuts[0].rows
+        }
+        return [
+            layout.is_jagged
+            or (
+                x.dim() == 1
+                and x.dtype in (torch.int32, torch.int64)
+                and layout.cuts[0].axes in cuts
+            )
+            for x, layout in zip(self.tensors, self.results, strict=False)
+        ]
+
+    def _is_tangent(self, op: Op) -> bool:
+        traced: Any = self.written.imported.host_ops.get(op.attributes.get("serrate.host_op", -1))
+        return traced is not None and traced.op is WITH_TANGENT
+
+    def _is_direct(self, position: int) -> bool:
+        """Whether the result is not resharded after its tangent has been made like it."""
+        value = self.description.body.terminator.operands[position]
+        for op in reversed(self.description.body.ops):
+            if value in op.results:
+                if op.name != "tensor.cast":
+                    return self._is_tangent(op)
+                value = op.operands[0]
+        return False
+
+    def digest(self) -> str:
+        """Equal on ranks that will run the same program."""
+        digest = hashlib.sha256(_LOCATIONS.sub("", str(self.written.imported.text)).encode())
+        digest.update(
+            repr([_describe(x) for x in self.written.imported.host_ops.values()]).encode()
+        )
+        for x in self.written.arguments:
+            if x and isinstance(x.source, torch.Tensor) and x.source.is_cpu:
+                digest.update(x.source.detach().flatten().contiguous().view(torch.uint8).numpy())
+        digest.update(repr(self._job.options).encode())
+        return digest.hexdigest()[:16]
+
+    @property
+    def passes(self) -> Passes:
+        if self._passes is None:
+            imported, job = self.written.imported, self._job
+            ops = [part for op in self.description.body.ops for part in self._split_tangent(op)]
+            signature = Signature(imported.host_ops, *imported.torch_types)
+            self._passes = build_passes(
+                self.description, ops, self.gradients, signature, job.groups, job.device
+            )
+        return self._passes
+
+    def _split_tangent(self, op: Op) -> list[Op]:
+        if not self._is_tangent(op):
+            return [op]
+        traced: Any = self.written.imported.host_ops[op["serrate.host_op"]]
+        attributes = {"position": traced.args[1], "dtype": traced.results[1].dtype}
+        sizes = op.operands[1 + traced.results[0].rank :]
+        return [
+            Op("tensor.cast", op.operands[:1], op.results[:1], {}, op.source),
+            Op(TANGENT, sizes, op.results[1:], attributes, op.source._replace(phase="backward")),
+        ]
+
+
+def batch_axes(layouts: Mapping[Input, Layout]) -> tuple[Axis, ...]:
+    """Those that split the leading dimension of an argument."""
+    leading = (layout.cuts[0] for x, layout in layouts.items() if x.is_argument and layout.cuts)
+    return tuple(sorted({axis for cut in leading for axis in cut.axes}))
+
+
+def cuts_of_batches(layouts: Mapping[Input, Layout]) -> dict[str, Cut]:
+    """By its size, the cut of each dense argument's leading dimension that is split."""
+    dense = (
+        (x, y.cuts[0]) for x, y in layouts.items() if x.is_argument and y.cuts and not y.is_jagged
+    )
+    return {str(x.fake.shape[0]): cut for x, cut in dense if cut.axes}
+
+
+def _describe(traced: Any) -> Any:
+    kwargs = {name: x for name, x in traced.kwargs.items() if not isinstance(x, torch.device)}
+    return str(traced.op), traced.args, kwargs
+
+
+def _for_ir(layout: Layout, fake: torch.Tensor) -> Layout:
+    """A complex tensor has a further dimension there."""
+    return (
+        layout.with_cuts([*layout.cuts, *Layout.replicated(1).cuts])
+        if fake.is_complex()
+        else layout
+    )

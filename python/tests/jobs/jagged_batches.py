@@ -1,0 +1,153 @@
+"""Each rank has its own values and lengths, on two ranks."""
+
+import dataclasses
+
+import fbgemm_gpu  # noqa: F401
+import pytest
+import torch
+import torch.distributed as dist
+import torchrec
+from job import assert_close, assert_same_gradients, case, line, main, pair, traces
+from torch import nn
+from torch.distributed.tensor import DTensor, Shard
+from torch.nn import functional
+
+import serrate
+
+fbgemm = torch.ops.fbgemm
+WIDTH, LONGEST = 16, 6
+
+
+class HstuLayer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.uvqk = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH)
+        self.output = nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, values, lengths):
+        return self.attend(values, fbgemm.asynchronous_complete_cumsum(lengths))
+
+    def attend(self, values, offsets):
+        u, *vqk = functional.silu(self.uvqk(self.norm(values))).chunk(4, dim=-1)
+        padded = (fbgemm.jagged_to_padded_dense(x, [offsets], [LONGEST]) for x in vqk)
+        v, q, k = (x.unflatten(-1, (2, -1)) for x in padded)
+        weights = functional.silu(torch.einsum("bnhd,bmhd->bhnm", q, k)).tril() / LONGEST
+        attended = torch.einsum("bhnm,bmhd->bnhd", weights, v).flatten(2)
+        attended, _ = fbgemm.dense_to_jagged(attended, [offsets], values.size(0))
+        return values + self.output(u * functional.layer_norm(attended, [WIDTH]))
+
+
+class ByOffsets(HstuLayer):
+    def forward(self, values, offsets):
+        return self.attend(values, offsets)
+
+
+def batch(is_first_empty=False):
+    """All values and lengths, this rank's slice of the values, and its lengths."""
+    lengths = torch.randint(1, LONGEST + 1, (6,))
+    lengths[:3] *= not is_first_empty
+    values, border = torch.randn(int(lengths.sum()), WIDTH), int(lengths[:3].sum())
+    rank = dist.get_rank()
+    return values, lengths, slice(border, None) if rank else slice(border), lengths.chunk(2)[rank]
+
+
+@case
+def hstu_trains():
+    model, eager = pair(HstuLayer(), batch()[:2], line(), {"lengths": "S(0)", "*.weight": "S(0)"})
+    optimizers, before = (
+        [torch.optim.SGD(x.parameters(), 1e-3, 0.9) for x in (model, eager)],
+        traces(model),
+    )
+    for step in range(20):
+        values, lengths, part, own = batch(is_first_empty=step == 7)
+        ours, theirs = model(values[part], own), eager(values, lengths)
+        assert type(ours) is torch.Tensor
+        assert_close(ours, theirs[part], 1e-4)
+        for y, optimizer in zip((ours, theirs), optimizers, strict=True):
+            y.square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    assert_close(model.state_dict(), eager.state_dict(), 1e-4)
+    assert traces(model) == before
+
+    for message, wrong in [("negative length", -own), ("gives its rows", own + 1)]:
+        with pytest.raises(serrate.Error, match=f"on rank 1: .*{message}"):
+            model(values[part], wrong if dist.get_rank() else own)
+    model.compile(backend="aot_eager")
+    assert_close(model(values[part], own), eager(values, lengths)[part], 1e-4)
+
+
+@case
+def offsets_and_gradients_of_values():
+    values, lengths, part, own = batch()
+    offsets = fbgemm.asynchronous_complete_cumsum
+    model, eager = pair(ByOffsets(), (values, offsets(lengths)), line(), {"offsets": [Shard(0)]})
+    ours, theirs = values[part].clone().requires_grad_(), values.requires_grad_()
+    model(ours, offsets(own)).square().sum().backward()
+    eager(theirs, offsets(lengths)).square().sum().backward()
+    assert_close(ours.grad, theirs.grad[part], 1e-4)
+    assert_same_gradients(model, eager, 1e-4)
+
+
+@case
+def lengths_that_the_model_computes():
+    class Shorten(nn.Linear):
+        def forward(self, values, lengths):
+            offsets = fbgemm.asynchronous_complete_cumsum(lengths)
+            padded = fbgemm.jagged_to_padded_dense(super().forward(values), [offsets], [LONGEST])
+            kept = lengths.clamp(max=2)
+            shorter, _ = fbgemm.dense_to_jagged(padded, [fbgemm.asynchronous_complete_cumsum(kept)])
+            return shorter, kept, padded.sum(1)
+
+    values, lengths, part, own = batch()
+    model, eager = pair(Shorten(WIDTH, 3), (values, lengths), line(), {"lengths": "S(0)"})
+    (shorter, kept, pooled), expected = model(values[part], own), eager(values, lengths)
+    assert isinstance(pooled, DTensor)
+    assert_close((shorter, kept, pooled), (*eager(values[part], own)[:2], expected[2]))
+    shorter.square().sum().backward(), expected[0].square().sum().backward()
+    assert_same_gradients(model, eager)
+
+
+@case
+def keyed_jagged_tensors():
+    @dataclasses.dataclass
+    class Batch:
+        features: torchrec.KeyedJaggedTensor
+
+    class Ranker(nn.Module):
+        def __init__(self):
+            super().__init__()
+            tables = [torchrec.EmbeddingBagConfig(11, 4, key, feature_names=[key]) for key in "ab"]
+            self.bags, self.head = torchrec.EmbeddingBagCollection(tables), nn.Linear(8, 1)
+
+        def forward(self, batch):
+            return (
+                self.head(self.bags(batch.features).values())
+                + batch.features["b"].lengths()[:, None]
+            )
+
+    def keyed(ids, lengths):
+        is_present = torch.arange(3) < lengths[..., None]
+        return Batch(
+            torchrec.KeyedJaggedTensor(["a", "b"], ids[is_present], lengths=lengths.flatten())
+        )
+
+    def draw():
+        return torch.randint(11, (2, 6, 3)), torch.randint(1, 4, (2, 6))
+
+    placements = {"batch.features": [Shard(0)], "*.weight": [Shard(0)]}
+    model, eager = pair(Ranker(), (keyed(*draw()),), line(), placements)
+    before = traces(model)
+    for _ in range(4):
+        drawn = draw()
+        ours, theirs = (
+            model(keyed(*(x.chunk(2, 1)[dist.get_rank()] for x in drawn))),
+            eager(keyed(*drawn)),
+        )
+        ours.sum().backward(), theirs.sum().backward()
+        assert_close(ours, theirs)
+        assert_same_gradients(model, eager)
+    assert traces(model) == before
+
+
+main()

@@ -1,0 +1,378 @@
+"""Training on two ranks, against eager PyTorch on the whole batch."""
+
+import copy
+import gc
+import sys
+
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed.checkpoint as checkpoint
+from job import (
+    assert_close,
+    assert_same_gradients,
+    case,
+    line,
+    llama,
+    main,
+    mine,
+    pair,
+    traces,
+    train_llama,
+    whole,
+)
+from torch import nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
+from torch.multiprocessing.reductions import StorageWeakRef
+
+import serrate
+
+FSDP = {"input_ids": [Shard(0)], "*.weight": [Shard(0)]}
+ROWS = {"input": [Shard(0)], "*.weight": [Shard(0)]}
+IDS = torch.zeros(4, 24, dtype=torch.int64)
+
+
+def mlp(*middle):
+    return nn.Sequential(nn.Linear(6, 9), *middle, nn.GELU(), nn.Linear(9, 5))
+
+
+def compare_step(model, eager, x, mesh, loss=lambda y: y.square().mean(), tolerance=2e-5):
+    ours, theirs = loss(model(mine(x, mesh))), loss(eager(x))
+    ours.backward(), theirs.backward()
+    assert_close(ours, theirs, tolerance)
+    assert_same_gradients(model, eager, tolerance)
+
+
+@case
+def llama_with_fsdp():
+    mesh = line()
+    model, eager = pair(llama(tie_word_embeddings=True), (IDS,), mesh, FSDP, kwargs={"labels": IDS})
+    assert model.lm_head.weight is model.model.embed_tokens.weight
+    assert [name for name, _ in model.named_parameters()] == list(dict(eager.named_parameters()))
+    assert all(x.placements == (Shard(0),) for x in model.parameters())
+    assert "reduce_scatter" in str(model.plan())
+    train_llama(model, eager, lambda ids: mine(ids, mesh))
+    assert traces(model) == 1
+    assert "model_layers_1_mlp_down_proj" in model.graphs()[0].code
+    with torch.no_grad():
+        assert_close(model.eval()(mine(IDS, mesh)).logits, eager.eval()(IDS).logits, 1e-4)
+
+
+@case
+def llama_with_tensor_parallelism():
+    columns = {f"*.{name}_proj.weight": [Shard(0)] for name in ("q", "k", "v", "gate", "up")}
+    model, eager = pair(llama(), (IDS,), line(), columns, kwargs={"labels": IDS})
+    assert model.model.layers[0].mlp.down_proj.weight.placements == (Shard(1),)
+    train_llama(model, eager, lambda ids: ids)
+
+
+@case
+def resuming_from_four_ranks():
+    """four_ranks.py has saved these, with other placements."""
+    mesh = line()
+    with torch.device("meta"):
+        model = mlp()
+    model = serrate.parallelize(model, (torch.ones(4, 6),), mesh, {**ROWS, "*.weight": [Shard(1)]})
+    with pytest.raises(serrate.Error, match="to_empty"):
+        model(torch.ones(2, 6))
+    assert model[0].weight.to_local().shape == (9, 3)
+    model.to_empty(device="cpu")
+    models = [model, mlp()]
+    optimizers = [torch.optim.AdamW(x.parameters()) for x in models]
+    for each, optimizer in zip(models, optimizers, strict=True):
+        state = dict(zip(("model", "optimizer"), get_state_dict(each, optimizer), strict=True))
+        checkpoint.load(state, checkpoint_id=f"{sys.argv[1]}/checkpoint")
+        set_state_dict(
+            each, optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"]
+        )
+    compare_step(*models, torch.arange(48.0).view(8, 6).sin(), mesh)
+    for each, optimizer in zip(models, optimizers, strict=True):
+        optimizer.step()
+        assert_close(each.state_dict(), torch.load(f"{sys.argv[1]}/next.pt"))
+
+
+@case
+def uneven_and_changing_batches():
+    mesh = line()
+    model, eager = pair(mlp(nn.LayerNorm(9)), (torch.ones(4, 6),), mesh, ROWS)
+    for rows in (4, 7, 12, 3, 1):
+        compare_step(model, eager, torch.randn(rows, 6), mesh)
+    # The example, any size above 1, and 1.
+    assert traces(model) == 3
+
+
+@case
+def dtensors_and_histories():
+    mesh = line()
+    model, eager = pair(mlp(), (torch.ones(4, 6),), mesh, ROWS)
+    x = torch.randn(4, 6, requires_grad=True)
+    eager(2 * x).sum().backward()
+    for placement in (Shard(0), Shard(1), Replicate()):
+        given = distribute_tensor(x.detach(), mesh, [placement]).requires_grad_()
+        y = model(2 * given)
+        assert y.placements == (Shard(0),)
+        y.full_tensor().sum().backward()
+        assert_close(given.grad, x.grad)
+    given = mine(x.detach(), mesh).requires_grad_()
+    model(2 * given).sum().backward()
+    assert_close(given.grad, mine(x.grad, mesh))
+
+
+@case
+def losses_from_any_results():
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body, self.a, self.b, self.unused = (nn.Linear(6, 6) for _ in range(4))
+
+        def forward(self, input):
+            hidden = self.body(input).tanh()
+            self.penalty = hidden.abs().mean()
+            # The gradient of the root is infinite where its tangent is zero.
+            return {"a": self.a(hidden), "b": (0 * self.b(hidden)).sqrt(), "top": hidden.argmax(1)}
+
+    mesh, x = line(), torch.randn(4, 6)
+    model, eager = pair(Heads(), (x,), mesh, ROWS)
+    for loss in (
+        lambda m, y: y["a"].sum(),
+        lambda m, y: m.penalty,
+        lambda m, y: m.penalty + y["a"].mean(),
+    ):
+        results = model(mine(x, mesh)), eager(x)
+        assert_close(*results)
+        for each, result in zip((model, eager), results, strict=True):
+            each.zero_grad()
+            loss(each, result).backward()
+        assert_same_gradients(model, eager)
+        assert model.b.weight.grad is None
+
+
+@case
+def accumulating_reduces_once():
+    mesh = line()
+    model, eager = pair(mlp(), (torch.ones(64, 6),), mesh, ROWS)
+    for _ in range(2):
+        with model.no_sync():
+            model(torch.ones(32, 6)).sum().backward()
+        model.zero_grad(), eager.zero_grad()
+        for _ in range(2):
+            with model.no_sync():
+                model(mine(x := torch.randn(64, 6), mesh)).sum().backward()
+            eager(x).sum().backward()
+            assert not [c for c in model.plan().collectives if "reduce" in c.kind]
+            assert all(y.grad.placements[0].is_partial() for y in model.parameters())
+        compare_step(model, eager, torch.randn(64, 6), mesh)
+        assert all(y.grad.placements == y.placements for y in model.parameters())
+    compare_step(model, eager, torch.randn(64, 6), mesh)
+
+
+@case
+def buffers_hooks_and_frozen_weights():
+    mesh, model, calls = line(), mlp(nn.BatchNorm1d(9)), []
+    eager = copy.deepcopy(model)
+    for each in (model, eager):
+        each[0].weight.register_hook(lambda gradient: 2 * gradient)
+        each[0].weight.register_post_accumulate_grad_hook(lambda _: calls.append(1))
+        each[2].register_forward_hook(lambda module, x, y: y + 1)
+    serrate.parallelize(model, (torch.ones(4, 6),), mesh, ROWS)
+    for is_training, is_frozen in ((True, False), (True, True), (False, False)):
+        for each in (model, eager):
+            each.train(is_training)[3].requires_grad_(not is_frozen)
+        compare_step(model, eager, torch.randn(4, 6), mesh)
+        assert_close(model.state_dict(), eager.state_dict())
+    assert len(calls) == 6
+
+
+@case
+def autocast_keeps_master_weights():
+    mesh = line()
+    model, eager = pair(mlp(), (torch.ones(4, 6),), mesh, ROWS)
+    x = torch.randn(4, 6)
+    with torch.autocast("cpu"):
+        ours, theirs = model(mine(x, mesh)), eager(x)
+    assert ours.dtype == torch.bfloat16
+    ours.float().sum().backward(), theirs.float().sum().backward()
+    assert_close(ours, theirs, 2e-3)
+    assert_same_gradients(model, eager, 1e-2)
+
+
+@case
+def dropout_and_checkpoints():
+    class Blocks(nn.Module):
+        def __init__(self, reentrant):
+            super().__init__()
+            self.blocks = nn.ModuleList(
+                nn.Sequential(nn.Linear(6, 64), nn.Tanh(), nn.Dropout(), nn.Linear(64, 6))
+                for _ in range(3)
+            )
+            self.reentrant = reentrant
+
+        def forward(self, input):
+            for block in self.blocks:
+                is_plain = self.reentrant is None or not input.requires_grad
+                input = (
+                    block(input)
+                    if is_plain
+                    else torch.utils.checkpoint.checkpoint(
+                        block, input, use_reentrant=self.reentrant
+                    )
+                )
+            return input
+
+    mesh, x, seen, saved = line(), torch.randn(40, 6), [], []
+    for reentrant, placements in (
+        (None, ROWS),
+        (False, ROWS),
+        (True, ROWS),
+        (None, {"*.weight": "R"}),
+    ):
+        torch.manual_seed(1)
+        model = serrate.parallelize(Blocks(reentrant), (x,), mesh, placements)
+        # Only the first rank's generator counts.
+        torch.manual_seed(dist.get_rank())
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda y, sizes=sizes: sizes.append(y.nbytes) or y, lambda y: y
+        ):
+            y = model(mine(x, mesh) if "input" in placements else x)
+        y.square().sum().backward()
+        seen.append(whole([y, *(z.grad for z in model.parameters())]))
+        saved.append(sum(sizes))
+        assert_close(seen[-1], seen[0], 1e-4)
+    assert max(saved[1:3]) < 0.75 * saved[0], saved
+    assert not torch.equal(whole(model(x)), seen[0][0])
+
+
+@case
+def compiling_both_passes():
+    mesh, graphs = line(), []
+    model, eager = pair(mlp(), (torch.ones(4, 6),), mesh, ROWS)
+    model.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    for rows in (4, 5, 9):
+        compare_step(model, eager, torch.randn(rows, 6), mesh)
+    assert len(graphs) >= 4
+    compare_step(
+        torch.compile(model, backend="eager"),
+        torch.compile(eager, backend="eager"),
+        torch.randn(4, 6),
+        mesh,
+    )
+
+
+@case
+def arguments_without_keys():
+    class Weighted(nn.Linear):
+        def forward(self, input, target, weights):
+            return (super().forward(input) - target).square().mean() * weights.sum()
+
+    mesh, x, target, weights = line(), torch.randn(4, 6), torch.randn(4, 3), torch.rand(4)
+    for cut in (lambda y: mine(y, mesh), lambda y: y):
+        model, eager = pair(Weighted(6, 3), (x, target, weights), mesh, {"input": [Shard(0)]})
+        assert_close(model(mine(x, mesh), cut(target), weights), eager(x, target, weights))
+    model = serrate.parallelize(Weighted(6, 3), (x, target, weights), mesh, {"input": [Shard(0)]})
+    with pytest.raises(serrate.Error, match="weights could be a shard, or the whole"):
+        model(x + dist.get_rank(), target + dist.get_rank(), weights)
+
+
+@case
+def all_ranks_get_the_first_ones_weights():
+    mesh = line()
+    torch.manual_seed(dist.get_rank())
+    model = serrate.parallelize(mlp(), (torch.ones(4, 6),), mesh, ROWS)
+    torch.manual_seed(0)
+    assert_close(model.state_dict(), mlp().state_dict())
+
+
+@case
+def nothing_keeps_the_whole_weights_or_a_batch():
+    mesh, model, x = line(), mlp(), torch.ones(6, 6)
+    memory = [StorageWeakRef(y.untyped_storage()) for y in (model[0].weight, x)]
+    serrate.parallelize(model, (torch.ones(4, 6),), mesh, ROWS)(x).sum().backward()
+    del x
+    gc.collect()
+    assert [y.expired() for y in memory] == [True, True]
+
+
+@case
+def ranks_that_differ_all_fail():
+    mesh, rank, x = line(), dist.get_rank(), torch.ones(4, 6)
+
+    class Scaled(nn.Linear):
+        def forward(self, input):
+            return super().forward(input) * self.scale
+
+    scaled = Scaled(6, 2)
+    scaled.scale = rank + 2
+    for message, model, example, placements in [
+        (r"rank 0 has weight of torch.float32\[2, 6\]", nn.Linear(6, 2 + rank), x, ROWS),
+        ("different models, placements or examples", mlp(), x, {"*.weight": [Shard(rank)]}),
+        (r"rank 1 input of torch.float32\[5, 6\]", mlp(), torch.ones(4 + rank, 6), ROWS),
+        ("on rank 1: 'nothing' matches no", mlp(), x, {"nothing" if rank else "input": "R"}),
+        ("models compute different things", scaled, x, ROWS),
+    ]:
+        with pytest.raises(serrate.Error, match=message):
+            serrate.parallelize(model, (example,), mesh, placements)
+        assert not any(isinstance(y, DTensor) for y in model.parameters())
+
+    scaled.scale = 2
+    torch.manual_seed(0)
+    scaled.reset_parameters()
+    model, eager = pair(scaled, (x,), mesh, ROWS)
+    for message, batch in [
+        ("dimension 1 of input must be equal on ranks 0 and 1", torch.ones(2, 6 + rank)),
+        ("is 1 on rank 0, but must be 2", torch.ones(1 + 2 * rank, 6)),
+        ("calls differ.*float64", x.double() if rank else x),
+        ("on rank 1: input has 3 dimensions", x[None] if rank else x),
+        ("can't trace the model", torch.ones(2, 7)),
+    ]:
+        with pytest.raises(serrate.Error, match=message):
+            model(batch)
+    model.scale = 2 + rank
+    with pytest.raises(serrate.Error, match="models compute different things"):
+        model(x)
+    model.scale = 2
+    y = model(x)
+    with pytest.raises(serrate.Error, match="out of step"):
+        model(x) if rank else y.sum().backward()
+    compare_step(model, eager, torch.randn(4, 6), mesh)
+
+    model = serrate.parallelize(mlp(), (x,), mesh, {"*.weight": [Shard(0)]})
+    with pytest.raises(serrate.Error, match="input is replicated along 'data'"):
+        model(x + rank)
+    model = serrate.parallelize(nn.Embedding(5, 4), (IDS,), mesh, ROWS)
+    with pytest.raises(serrate.Error, match="out of range"):
+        model(IDS + 5 * rank)
+    assert model(IDS).shape == (8, 24, 4)
+
+
+@case
+def what_would_train_nothing_is_refused():
+    mesh, x, model = line(), torch.ones(4, 6), mlp()
+    optimizer = torch.optim.SGD(model.parameters())
+    y = serrate.parallelize(model, (x,), mesh, ROWS)(x)
+    with pytest.raises(serrate.Error, match="second derivatives"):
+        torch.autograd.grad(y.sum(), model[0].weight, create_graph=True)
+    with pytest.raises(serrate.Error, match="make the optimizer afterwards"):
+        optimizer.step()
+    with pytest.raises(serrate.Error, match="a DTensor already"):
+        serrate.parallelize(model, (x,), mesh, ROWS)
+    model = mlp()
+    weights = [model[0].weight]
+    model[1].register_forward_hook(lambda module, x, y: y * weights[0].sum())
+    with pytest.raises(serrate.Error, match=r"holds 0\.weight outside its parameters"):
+        serrate.parallelize(model, (x,), mesh, ROWS)
+
+
+@case
+def a_programs_graph_uses_the_jobs_ranks():
+    model, x = mlp(), torch.randn(65, 6)
+    placements = {"input": "S(0)", "*.weight": "S(0)", "*.bias": "R"}
+    program = serrate.from_torch(model, (x,), mesh := line(), placements)
+    shards = [y if y.dim() == 1 else mine(y, mesh) for y in (x, *model.parameters())]
+    with torch.no_grad():
+        (result,) = program.to_torch()(*shards, 65)
+        assert_close(result, mine(model(x), mesh))
+
+
+main()
