@@ -43,6 +43,11 @@ programs=("${@:2}")
 # The second folder, where there is one, has JAX's arrays for the larger programs too.
 ((${#programs[@]})) || programs=("$root"/test/Corpus/Inputs/*.mlir "$shared"/corpus/small/*.mlir)
 "$python" "$root/tools/gpu/compile_corpus.py" "$serrate" "$staging/corpus" "${programs[@]}"
+# Exporting graphs takes a Python with Serrate's package and PyTorch.
+mkdir "$staging/graphs"
+cp "$root"/tools/gpu/{run_graphs,threaded_ranks}.py "$staging/graphs"
+[[ -z ${SERRATE_PYTHON-} ]] ||
+  "$SERRATE_PYTHON" "$root/tools/gpu/export_graphs.py" "$staging/graphs" "${programs[@]}"
 cp -RL "$googletest" "$staging/googletest"
 rm -rf "$staging"/googletest/{googlemock,googletest/{test,samples}}
 cp "$root/tools/gpu/run.sh" "$staging/run.sh"
@@ -51,6 +56,6 @@ touch "$staging/.serrate-gpu-bundle"
 
 # The folder itself stays, since it may be the caller's working directory.
 mkdir -p "$bundle"
-rm -rf "$bundle"/{serrate,googletest,benchmark,corpus,build,results}
+rm -rf "$bundle"/{serrate,googletest,benchmark,corpus,graphs,build,results}
 cp -R "$staging/." "$bundle"
 echo "wrote $bundle ($(du -sh "$bundle" | cut -f1)): copy it to a machine with a GPU and run ./run.sh"

@@ -8,10 +8,11 @@ usage() {
   cat <<'EOF'
 Usage: run.sh [OPTION...] [STEP...]
 
-Steps, which run in the order given; by default the first three:
+Steps, which run in the order given; by default the first four:
   kernels        Test the cumsum and padding kernels
   benchmark      Time them against PyTorch and CUB
   corpus         Check and time each compiled program on one GPU
+  graphs         Check each program's PyTorch graphs on one GPU, with the ranks as threads
   all-kernels    Test every jagged kernel, also on tensors of 6 GiB
   runtime        Test collectives, matrix products and launches
   all-gpus       The corpus on every visible GPU, which uses NCCL
@@ -53,14 +54,14 @@ while (($#)); do
       ;;
     --build-only) builds_only=true ;;
     --stand-in) stands_in=true ;;
-    kernels | benchmark | corpus | all-kernels | runtime | all-gpus) steps+=("$1") ;;
+    kernels | benchmark | corpus | graphs | all-kernels | runtime | all-gpus) steps+=("$1") ;;
     memcheck | racecheck | synccheck | initcheck) steps+=("$1") ;;
     -h | --help) usage && exit ;;
     *) die "'$1' is neither an option nor a step; --help lists them" ;;
   esac
   shift
 done
-((${#steps[@]})) || steps=(kernels benchmark corpus)
+((${#steps[@]})) || steps=(kernels benchmark corpus graphs)
 
 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 command -v cmake >/dev/null || die "cmake was not found"
@@ -146,6 +147,7 @@ build_step() {
   local targets
   case $1 in
     kernels | all-kernels) targets=("$kernel_tests") ;;
+    graphs) return 0 ;;
     benchmark) targets=(serrate_runtime CubScan) ;;
     corpus | all-gpus) targets=(serrate-gpu-corpus) ;;
     runtime) targets=("$runtime_tests") ;;
@@ -207,6 +209,15 @@ run_step() {
     runtime) run_tests tests.log "$bin/$runtime_tests" ;;
     corpus) run_corpus corpus.md "$program_seconds" $repeats env "${one_gpu[@]}" ;;
     all-gpus) run_corpus corpus.md "$program_seconds" $repeats env "${all_gpus[@]}" ;;
+    graphs)
+      local status=0
+      echo "=== $step" >>errors.log
+      run_until "$step_end" env "${one_gpu[@]}" python3 -u "$bundle/graphs/run_graphs.py" cuda \
+        "$bundle/graphs" >>corpus.md 2>>errors.log || status=1
+      outcome="$(grep -c '| its graphs match |' corpus.md || true) programs match (corpus.md)"
+      ((status == 0)) || outcome+="; $problem (errors.log)"
+      return $status
+      ;;
     benchmark)
       local status=0
       echo "=== $step" >>errors.log
@@ -236,7 +247,7 @@ if ! configure; then
 fi
 failures=0 steps_left=${#steps[@]}
 for step in "${steps[@]}"; do
-  if $stands_in && [[ $step == benchmark || $step == *check ]]; then
+  if $stands_in && [[ $step == benchmark || $step == graphs || $step == *check ]]; then
     note "skipped  $step: it needs a real GPU"
   elif ! build_step "$step"; then
     note "FAILED   $step: not built: $problem (build.log)"

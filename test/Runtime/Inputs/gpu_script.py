@@ -13,6 +13,8 @@ from pathlib import Path
 SCRIPT = sys.argv.pop(1)
 PASSING_TEST = 'echo "[       OK ] Kernels.Any/Gpu (1 ms)"'
 MATCHING_PROGRAM = 'echo "matches | 4 | 56 | 1.0 | 0.5" > "$3"'
+PYTHON = """case "$*" in -c*) echo "$HOME/site/nvidia";;
+  *run_graphs*) echo "| a | its graphs match |";; *) echo "| pad wide | 1.0 |";; esac"""
 # Only SIGKILL ends it, and it leaves a child behind. Unless it is killed it outlasts `wait_for`.
 HANG = 'trap "" TERM; sleep 200 & echo $! > "$HOME/child"; wait'
 
@@ -39,7 +41,7 @@ class Script(unittest.TestCase):
         self.fake("nvcc", "echo 'Cuda compilation tools, release 13.0'")
         self.fake("nvidia-smi", "echo '9.0, Some GPU, 580.1'")
         self.fake("compute-sanitizer", 'shift 4; exec "$@"')
-        self.fake("python3", '[ $1 = -c ] && echo "$HOME/site/nvidia" || echo "| pad wide | 1.0 |"')
+        self.fake("python3", PYTHON)
         self.fake("GpuKernelTests", PASSING_TEST)
         self.fake("GpuTests", PASSING_TEST)
         self.fake("serrate-gpu-corpus", MATCHING_PROGRAM)
@@ -94,6 +96,7 @@ class Script(unittest.TestCase):
                 "passed   kernels: 1 tests passed, 0 failed, 0 skipped (tests.log)",
                 "passed   benchmark: 1 rows (benchmark.md)",
                 "passed   corpus: 3 programs match, 0 failed, 0 not run (corpus.md)",
+                "passed   graphs: 1 programs match (corpus.md)",
             ],
         )
         self.assertLess(int(re.search(r"within (\d+) s", self.read("summary.txt"))[1]), 8 * 60 - 10)
@@ -130,15 +133,15 @@ class Script(unittest.TestCase):
 
     def test_a_step_that_hangs_leaves_time_for_the_others(self):
         self.fake("GpuKernelTests", f"{PASSING_TEST}; sleep 200")
-        self.assertEqual(self.check("--seconds", "12"), 1)
+        self.assertEqual(self.check("--seconds", "16"), 1)
         kernels, *others = self.outcomes()
         self.assertRegex(kernels, "FAILED   kernels: 1 tests passed.* limit of [1-4] s")
-        self.assertEqual([line.split()[0] for line in others], ["passed", "passed"])
+        self.assertEqual([line.split()[0] for line in others], ["passed"] * 3)
 
     def test_the_deadline_covers_the_build(self):
         self.fake("cmake", '[ "$1" != --build ] || sleep 200')
         self.assertEqual(self.check("--seconds", "4"), 1)
-        first, *_, last = self.outcomes()
+        first, *_, last, _ = self.outcomes()
         self.assertIn("kernels: not built: stopped at its limit", first)
         self.assertIn("corpus: not built: no time was left", last)
 
@@ -163,7 +166,7 @@ class Script(unittest.TestCase):
         self.fake("cmake", 'case "$*" in *CubScan*) exit 2;; esac')
         self.fake("GpuKernelTests", 'echo "[  PASSED  ] 0 tests."')
         self.assertEqual(self.check(), 1)
-        self.assertEqual([line[:6] for line in self.outcomes()], ["FAILED", "FAILED", "passed"])
+        self.assertEqual([line[:6] for line in self.outcomes()], ["FAILED"] * 2 + ["passed"] * 2)
 
     def test_building_only(self):
         self.assertEqual(self.check("--build-only", "runtime"), 0)
