@@ -93,6 +93,7 @@ def test_a_llama_on_512_ranks():
     assert [x.shape for x in gradients] == [x.shape for x in weights]
     assert watch.count > 100 and not watch.on_host
     assert "all_gather_into_tensor" in forward.code and "reduce_scatter_tensor" in backward.code
+    assert "efficient_attention_backward" in backward.code
 
 
 def test_halves_are_multiplied_into_f32_without_a_copy():

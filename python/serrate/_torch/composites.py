@@ -3,7 +3,8 @@
 PyTorch's switches for that choice are global to the process, so other threads would see them.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch._decomp import decompositions
 
 
 def _attention(
+    fused: Callable[..., Any] | None,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -31,6 +33,10 @@ def _attention(
     with torch._C._DisableAutocast():
         if mask is not None and mask.dtype == torch.bool:
             mask = torch.where(mask, 0.0, query.new_full((), -torch.inf))
+        if fused and not dropout_p:
+            result = fused(query, key, value, mask, is_causal, **options)
+            if result is not None:
+                return result
         written_out = torch.ops.aten._scaled_dot_product_attention_math
         return written_out(query, key, value, mask, dropout_p, is_causal, **options)[0]
 
@@ -57,8 +63,8 @@ def _lstm(*args: Any) -> Any:
     return output, *(torch.stack(states) for states in zip(*last, strict=True))
 
 
-def plain_form(op: Any, args: Sequence[Any], needs_gradient: bool = True) -> Any:
-    """The same function in ops that can be imported."""
+def plain_form(op: Any, args: Sequence[Any], needs_gradient: bool = True, fused: Any = None) -> Any:
+    """The same function in ops that can be imported. `fused` may take attention, or give None."""
     # The name of an ATen op ends in that of its overload.
     name = getattr(op, "__name__", "").partition(".")[0]
     if (
@@ -68,4 +74,5 @@ def plain_form(op: Any, args: Sequence[Any], needs_gradient: bool = True) -> Any
         return op
     if name == "lstm":
         return _lstm
-    return _attention if needs_gradient and not (args and args[0].is_nested) else op
+    is_plain = needs_gradient and not (args and args[0].is_nested)
+    return functools.partial(_attention, fused) if is_plain else op

@@ -42,6 +42,8 @@ class Example:
     # For each of the arguments' tensors, its dynamic dimensions.
     dynamic: Sequence[Sequence[int]]
     whole_of: WholeOf | None = None
+    # Traces attention as a fused kernel, where there is one.
+    attention: Callable[..., Any] | None = None
     # Runs after the model, with the recording and all that the model has returned or stored.
     epilogue: Callable[["Recording", Any], None] | None = None
 
@@ -86,11 +88,12 @@ class Recording:
 
     def call(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Calls one of PyTorch's functions on fakes."""
+        function = plain_form(op, args, fused=self._example.attention)
         if not torch.is_inference_mode_enabled():
-            return plain_form(op, args)(*args, **kwargs)
+            return function(*args, **kwargs)
         # Without autograd's keys, autocast would not reach the parts of a composite op.
         with torch.inference_mode(False), torch.no_grad():
-            return plain_form(op, args)(*args, **kwargs)
+            return function(*args, **kwargs)
 
     def replace_data(self, fake: torch.Tensor, new: torch.Tensor) -> None:
         """`fake.data = new`, after which the two share their memory."""

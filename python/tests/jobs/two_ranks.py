@@ -68,6 +68,35 @@ def llama_with_tensor_parallelism():
 
 
 @case
+def attention_stores_no_scores():
+    class Attention(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.project, self.bias = nn.Linear(6, 48), nn.Parameter(torch.randn(7))
+
+        def forward(self, input, kind):
+            q, k, v = self.project(input).unflatten(2, (3, 4, 4)).permute(2, 0, 3, 1, 4)
+            # The first query has no key at all.
+            masks = {"masked": torch.ones(7, 7).tril(-1).bool(), "learned": self.bias[None]}
+            k, v = (k[:, :2], v[:, :2]) if kind == "grouped" else (k, v)
+            return nn.functional.scaled_dot_product_attention(
+                q, k, v, masks.get(kind), is_causal=kind == "causal", scale=0.3, enable_gqa=True
+            )
+
+    mesh = line()
+    for kind, rows in (("causal", 4), ("masked", 3), ("grouped", 1), ("learned", 2)):
+        x = torch.randn(rows, 7, 6)
+        model, eager = pair(Attention(), (x, kind), mesh, {"input": [Shard(0)]})
+        for batch in (x, torch.randn(rows + 2, 7, 6)):
+            ours, theirs = model(mine(batch, mesh), kind), eager(batch, kind)
+            ours.square().sum().backward(), theirs.square().sum().backward()
+            assert_close(ours, theirs)
+            assert_same_gradients(model, eager, 1e-4)
+        code = model.graphs()[1].print_readable(print_output=False)
+        assert ("flash_attention_for_cpu_backward" in code) == (kind != "learned")
+
+
+@case
 def resuming_from_four_ranks():
     """four_ranks.py has saved these, with other placements."""
     mesh = line()

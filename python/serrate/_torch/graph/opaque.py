@@ -9,6 +9,7 @@ import torch
 from torch.fx import Node
 
 from ..opaque.running import Layout, TorchOp, fill
+from .attention import KERNELS
 from .control import branch, inline
 from .description import Op, Untranslatable
 from .emitter import Emitter, aten
@@ -48,6 +49,11 @@ def _as_traced(x: Field, traced: Layout, is_written: bool) -> Node:
 
 def _call(t: Translator, op: Op, traced: TorchOp, shapes: Sequence[Sequence[Size]]) -> list[Field]:
     emit, operands, count = t.emit, t.read(op.operands), len(traced.operands)
+    if kernel := KERNELS.get(traced.op):
+        fused = zip(
+            kernel(operands[:count], *traced.args[-2:]), traced.results, shapes, strict=True
+        )
+        return [Field.of(emit, tensor, result.dtype, shape) for tensor, result, shape in fused]
     tensors = [
         _as_traced(operands[at], x, at in traced.written) for at, x in enumerate(traced.operands)
     ]

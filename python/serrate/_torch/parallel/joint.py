@@ -26,7 +26,7 @@ from ..recording import Recording
 from ..state.replay import find_traced
 from ..structure import Call
 from ..trace import Branch, Input, Step, Trace, leaves
-from ..twins import Twin, WholeOf, is_real, untraced
+from ..twins import Twin, is_real, untraced
 from ..watched import WatchedCapture
 
 aten = torch.ops.aten
@@ -65,14 +65,15 @@ class Pruned:
 
 class Joint:
     def __init__(
-        self, call: Call, names: Names, choices: Sequence[Dynamic], whole_of: WholeOf
+        self, call: Call, names: Names, choices: Sequence[Dynamic], **details: Any
     ) -> None:
+        """`details` are those of an `Example`."""
         self.capture = WatchedCapture()
         # The results that have a gradient.
         self.differentiable: list[torch.Tensor] = []
         self._gradients: dict[Twin, torch.Tensor] = {}
         _, self.trace = record(
-            self.capture, call, names, choices, whole_of=whole_of, epilogue=self._go_back
+            self.capture, call, names, choices, epilogue=self._go_back, **details
         )
         _refuse_other_changes(self.trace)
         self.steps = list(

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 
 from ..._errors import Error
 from ..capture import tracing
+from ..graph.attention import attend
 from ..graph.cuts import Cut
 from ..guard import ties
 from ..names import Names
@@ -20,7 +21,7 @@ from ..trace import Input, Mismatch
 from ..twins import CALLERS_FAKE_MODES, untraced
 from .batches import Shape
 from .joint import Joint
-from .layouts import Layout, shard_of
+from .layouts import Layout, read_layout, shard_of
 from .variant import Job, Use, Variant, batch_axes, cuts_of_batches
 from .weights import REPLACED
 
@@ -45,6 +46,16 @@ def _whole_of(device: torch.device, shapes: Mapping[int, Shape], x: torch.Tensor
     if isinstance(x, torch._subclasses.FakeTensor | DTensor) or id(x) in shapes:
         x = torch.empty(shapes.get(id(x), x.shape), dtype=x.dtype, device="meta")
     return x, device
+
+
+def _find_attention(job: Job, call: Call, layouts: Mapping[str, Layout]) -> Any:
+    """A fused kernel needs whole sequences, so where those may be split it is written out."""
+    for name, x in zip(call.flat.names, call.flat.leaves, strict=True):
+        key = job.placements.attribute([name], x.dim())
+        layout = read_layout(key, job.mesh, x.dim()) if key else layouts.get(name)
+        if layout and any(cut.axes for cut in layout.cuts[1:]):
+            return None
+    return functools.partial(attend, job.device.type)
 
 
 @contextlib.contextmanager
@@ -84,7 +95,13 @@ class Traced:
             _without_saved_tensor_hooks(),
         ):
             whole_of = functools.partial(_whole_of, device, wholes)
-            self.joint = Joint(call, Names.of(model, call.named), choices, whole_of)
+            self.joint = Joint(
+                call,
+                Names.of(model, call.named),
+                choices,
+                whole_of=whole_of,
+                attention=_find_attention(job, call, layouts),
+            )
         trace = self.joint.trace
         self._sources = [x for x in trace.inputs if isinstance(x.source, int)]
         self.positions: list[int] = [x.source for x in self._sources]
