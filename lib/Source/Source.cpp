@@ -49,6 +49,9 @@ static LogicalResult adviseOnForeignOp(Diagnostic &diagnostic) {
         << (name.starts_with("sdy.")
                 ? "print the module with --mlir-print-op-generic"
                 : getReplacementAdvice(name));
+  if (name.starts_with("sdy.") || name.starts_with("stablehlo."))
+    diagnostic.attachNote() << "for StableHLO, as JAX writes it, use Python's "
+                               "serrate.from_stablehlo";
   return failure();
 }
 
