@@ -30,6 +30,8 @@ mlir::LogicalResult toy::GroupNormOp::describeRule(serrate::Rule &rule) {
   serrate::TensorRule tensor{serrate::DimRule(RowFactor), grouped};
   rule.operands = {tensor};
   rule.results = {tensor};
+  // `buildLocalForm` sees to this attribute.
+  rule.attributes.push_back({getGroupsAttrName(), {}});
   return mlir::success();
 }
 
