@@ -182,6 +182,44 @@ def test_loops_and_branches_compile():
         assert run(x, torch.tensor(3, dtype=torch.int32))[0].tolist() == [3, 8, 15]
 
 
+def assert_as_native(text, *tensors):
+    program = serrate.from_mlir(text)
+    expected = run_natively(program, tensors)
+    torch.testing.assert_close(program.to_torch()(*tensors), tuple(expected), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("bits", [8, 32, 64])
+def test_integers_at_their_limits(bits):
+    edges = [0.0, -0.9, 127.5, 128, -129, 255.9, 256, 2**31, 2**32, 2**63, -(2**63), 2**64, 1e30]
+    x = torch.tensor([*edges, torch.nan, torch.inf, -torch.inf])
+    text = f"""!f = tensor<16xf32>
+      !i = tensor<16xi{bits}>
+      func.func @main(%x: !f, %n: !i) -> (!i, !i, !i, !i, !i, tensor<16xi1>) {{
+        %s = arith.fptosi %x : !f to !i
+        %u = arith.fptoui %x : !f to !i
+        %0:2 = arith.mulsi_extended %s, %n : !i
+        %1:2 = arith.mului_extended %u, %n : !i
+        %2:2 = arith.addui_extended %u, %n : !i, tensor<16xi1>
+        return %s, %u, %0#1, %1#1, %2#0, %2#1 : !i, !i, !i, !i, !i, tensor<16xi1>
+      }}"""
+    dtype = getattr(torch, f"int{bits}")
+    assert_as_native(text, x, torch.randint(-(2**63), 2**63 - 1, (16,)).to(dtype))
+
+
+def test_upstreams_gather_and_scatter():
+    text = """!x = tensor<4x3x5xf32>
+      !at = tensor<2x2xi32>
+      !slices = tensor<2x1x3x1xf32>
+      func.func @main(%x: !x, %at: !at) -> (tensor<2x3xf32>, !x) {
+        %rows = tensor.gather %x[%at] gather_dims([0, 2]) : (!x, !at) -> tensor<2x3xf32>
+        %slices = tensor.gather %x[%at] gather_dims([0, 2]) : (!x, !at) -> !slices
+        %new = arith.negf %slices : !slices
+        %y = tensor.scatter %new into %x[%at] scatter_dims([0, 2]) unique : (!slices, !x, !at) -> !x
+        return %rows, %y : tensor<2x3xf32>, !x
+      }"""
+    assert_as_native(text, torch.randn(4, 3, 5), torch.tensor([[3, 0], [1, 4]]).int())
+
+
 def test_a_lifted_constant_is_held_as_shards():
     program = serrate.from_mlir(ROOT / "examples" / "constant_weight.mlir", lift_constants=1)
     (port,) = (x for x in program.plan().arguments[:1])

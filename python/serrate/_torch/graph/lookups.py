@@ -144,6 +144,42 @@ def _scatter(t: Translator, op: Op) -> Field:
     return combine(op["combiner"], table, replace(table, data=sums, dims=order))
 
 
+def _locate_slices(
+    t: Translator, table: Field, indices: Field, indexed: Sequence[int], rank: int
+) -> tuple[list[Position], list[Size]]:
+    """For upstream's gather and scatter: the positions in the table, and the slices' shape."""
+    batch = range(len(indices.shape) - 1)
+    shape, dims = list(indices.shape[:-1]), {}
+    keeps_ones = rank == len(batch) + len(table.shape)
+    for dim, size in enumerate(table.shape):
+        dims[dim] = len(shape)
+        shape += [size] if dim not in indexed else [1] * keeps_ones
+    found = {
+        dim: look_up(indices, [*batch, t.number(at)], shape).to(torch.int64)
+        for at, dim in enumerate(indexed)
+    }
+    return [found.get(dim, at) for dim, at in dims.items()], shape
+
+
+@translates("tensor.gather")
+def _gather_slices(t: Translator, op: Op) -> Field:
+    (table, indices), rank = t.read(op.operands), len(t.result_type(op).shape or ())
+    return look_up(table, *_locate_slices(t, table, indices, op["gather_dims"], rank))
+
+
+@translates("tensor.scatter")
+def _scatter_slices(t: Translator, op: Op) -> Field:
+    updates, table, indices = t.read(op.operands)
+    positions, shape = _locate_slices(t, table, indices, op["scatter_dims"], len(updates.shape))
+    places = [
+        x.minimum(size - 1).maximum(0) if isinstance(x, Field) else Field.iota(t.emit, shape, x)
+        for x, size in zip(positions, table.shape, strict=True)
+    ]
+    spread = [x.over(shape).dense() for x in places]
+    tensor = t.emit(aten.index_put.default, table.dense(), spread, updates.dense())
+    return Field.of(t.emit, tensor, table.dtype, table.shape)
+
+
 @translates("tensor.extract")
 def _extract(t: Translator, op: Op) -> Field:
     table, *indices = t.read(op.operands)

@@ -105,9 +105,24 @@ def _unsigned_to_float(x: Field, dtype: torch.dtype) -> Field:
     return (x < 0).choose(half.to(dtype) * 2, x.to(dtype))
 
 
+def _float_to_signed(x: Field, dtype: torch.dtype) -> Field:
+    """It saturates, and NaN gives 0, as on the other back ends. JAX relies on that."""
+    if dtype == torch.bool:
+        return x <= -1
+    x, highest = x.to(torch.promote_types(x.dtype, torch.float32)), torch.iinfo(dtype).max
+    converted = _is_nan(x).choose(0.0, x).maximum(-highest - 1.0).to(dtype)
+    return (x >= highest + 1.0).choose(highest, converted)
+
+
 def _float_to_unsigned(x: Field, dtype: torch.dtype) -> Field:
     x = x.to(torch.float64)
-    return _truncate((x >= 2.0**63).choose(x - 2.0**64, x).to(torch.int64), dtype)
+    if dtype == torch.bool:
+        return x >= 1
+    # The upper half of the range has the bits of negative numbers.
+    count = 2.0 ** bits_in(dtype)
+    x = pointwise(aten.trunc.default, x)
+    signed = (x >= count / 2).choose(x - count, x.maximum(0.0))
+    return (x >= count).choose(-1, _float_to_signed(signed, dtype))
 
 
 def _count_ones(x: Field) -> Field:
@@ -219,7 +234,7 @@ _CASTS: dict[str, Callable[[Field, torch.dtype], Field]] = {
     "arith.trunci": _truncate,
     "arith.index_cast": lambda x, dtype: _truncate(_extend_signed(x, torch.int64), dtype),
     "arith.uitofp": _unsigned_to_float,
-    "arith.fptosi": Field.to,
+    "arith.fptosi": _float_to_signed,
     "arith.fptoui": _float_to_unsigned,
 }
 _COMPARISONS: dict[str, Callable[[Field, Field], Field]] = {
@@ -241,6 +256,32 @@ def apply_elementwise(name: str, *operands: Field) -> Any:
 @translates(" ".join(ELEMENTWISE))
 def _elementwise(t: Translator, op: Op) -> Any:
     return apply_elementwise(op.name, *t.read(op.operands))
+
+
+@translates("arith.addui_extended")
+def _add_with_carry(t: Translator, op: Op) -> list[Field]:
+    a, b = t.read(op.operands)
+    total = apply_elementwise("arith.addi", a, b)
+    return [total, _on_unsigned(operator.lt)(total, a)]
+
+
+@translates("arith.mului_extended arith.mulsi_extended")
+def _multiply_in_full(t: Translator, op: Op) -> list[Field]:
+    """The low and the high half of the product, from products of halves that can't overflow."""
+    a, b = t.read(op.operands)
+    if a.dtype == torch.bool:
+        return [a & b, a & False]
+    bits = bits_in(a.dtype) // 2
+
+    def halves(x: Field) -> tuple[Field, Field]:
+        return x & (2**bits - 1), _shift_right_unsigned(x, x.like(bits))
+
+    (a_low, a_high), (b_low, b_high) = halves(a), halves(b)
+    middle, carry = halves(a_high * b_low + halves(a_low * b_low)[1])
+    high = a_high * b_high + carry + halves(a_low * b_high + middle)[1]
+    if op.name == "arith.mulsi_extended":
+        high = high - (a < 0).choose(b, 0) - (b < 0).choose(a, 0)
+    return [a * b, high]
 
 
 @translates(" ".join(_CASTS))
