@@ -78,6 +78,24 @@ def hstu_trains():
 
 
 @case
+def results_stay_jagged_with_few_tokens():
+    """Gathering so few would be cheaper than gathering the weights."""
+    example = torch.ones(4, WIDTH), torch.tensor([1, 1, 2, 0])
+    model, eager = pair(HstuLayer(), example, line(), {"lengths": "S(0)", "*.weight": "S(0)"})
+    for count in (3, 1, 0):
+        values, lengths = torch.randn(count, WIDTH), torch.tensor([0, 0, count, 0])
+        part = slice(count * dist.get_rank())
+        ours, theirs = (
+            model(values[part], lengths.chunk(2)[dist.get_rank()]),
+            eager(values, lengths),
+        )
+        assert type(ours) is torch.Tensor
+        ours.square().sum().backward(), theirs.square().sum().backward()
+        assert_close(ours, theirs[part], 1e-4)
+        assert_same_gradients(model, eager, 1e-4)
+
+
+@case
 def offsets_and_gradients_of_values():
     values, lengths, part, own = batch()
     offsets = fbgemm.asynchronous_complete_cumsum
@@ -127,13 +145,14 @@ def keyed_jagged_tensors():
             )
 
     def keyed(ids, lengths):
+        """The model ignores the last key."""
         is_present = torch.arange(3) < lengths[..., None]
         return Batch(
-            torchrec.KeyedJaggedTensor(["a", "b"], ids[is_present], lengths=lengths.flatten())
+            torchrec.KeyedJaggedTensor(["a", "b", "c"], ids[is_present], lengths=lengths.flatten())
         )
 
     def draw():
-        return torch.randint(11, (2, 6, 3)), torch.randint(1, 4, (2, 6))
+        return torch.randint(11, (3, 6, 3)), torch.randint(1, 4, (3, 6))
 
     placements = {"batch.features": [Shard(0)], "*.weight": [Shard(0)]}
     model, eager = pair(Ranker(), (keyed(*draw()),), line(), placements)

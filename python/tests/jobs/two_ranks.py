@@ -129,6 +129,7 @@ def uneven_and_changing_batches():
         compare_step(model, eager, torch.randn(rows, 6), mesh)
     # The example, any size above 1, and 1.
     assert traces(model) == 3
+    compare_step(model, eager, torch.ones(0, 6), mesh, loss=torch.sum)
 
 
 @case
@@ -194,6 +195,28 @@ def accumulating_reduces_once():
         compare_step(model, eager, torch.randn(64, 6), mesh)
         assert all(y.grad.placements == y.placements for y in model.parameters())
     compare_step(model, eager, torch.randn(64, 6), mesh)
+
+
+@case
+def copies_accumulate_apart():
+    mesh, x = line(), torch.randn(4, 6)
+    model, eager = pair(mlp(), (x,), mesh, ROWS)
+    other = copy.deepcopy(model)
+    with model.no_sync():
+        model(mine(x, mesh)).sum().backward()
+        compare_step(other, copy.deepcopy(eager), x, mesh)
+    loss = model(mine(x, mesh)).sum()
+    other(mine(x, mesh))
+    loss.backward(), (2 * eager(x)).sum().backward()
+    assert all(y.grad.placements == y.placements for z in (model, other) for y in z.parameters())
+    assert_same_gradients(model, eager)
+
+
+@case
+def recurrent_layers():
+    mesh, x = line(), torch.randn(4, 2, 6)
+    model, eager = pair(nn.GRU(6, 4, batch_first=True), (x,), mesh, {"input": "S(0)"})
+    compare_step(model, eager, x, mesh, loss=lambda y: y[0].sum())
 
 
 @case
@@ -305,12 +328,29 @@ def arguments_without_keys():
 
 
 @case
+def labels_are_cut_like_a_sequence():
+    class Shifted(nn.Linear):
+        def forward(self, input, labels):
+            return (super().forward(input).flatten() - labels.roll(1, 1).flatten()).square().sum()
+
+    mesh, x, labels = line(), torch.randn(3, 4, 6), torch.randn(3, 4)
+    model, eager = pair(Shifted(6, 1), (x, labels), mesh, {"input": [Shard(1)]})
+    assert_close(model(*(y.chunk(2, 1)[dist.get_rank()] for y in (x, labels))), eager(x, labels))
+
+
+@case
 def all_ranks_get_the_first_ones_weights():
     mesh = line()
     torch.manual_seed(dist.get_rank())
     model = serrate.parallelize(mlp(), (torch.ones(4, 6),), mesh, ROWS)
     torch.manual_seed(0)
     assert_close(model.state_dict(), mlp().state_dict())
+
+    model = serrate.parallelize(mlp().to("meta"), (torch.ones(4, 6),), mesh, {"input": "S(0)"})
+    for x in model.to_empty(device="cpu").parameters():
+        nn.init.constant_(x, 1 + dist.get_rank())
+    model(torch.ones(2, 6))
+    assert all(x.to_local().eq(1).all() for x in model.parameters())
 
 
 @case

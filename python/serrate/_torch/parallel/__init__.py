@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import types
+import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch.distributed.device_mesh import DeviceMesh
 
+from ..._errors import Error
 from ..._mesh import to_mesh
 from ..._plan import Plan
 from ..capture import is_tracing
@@ -67,7 +69,7 @@ def parallelize(
             described, "the ranks were given different models, placements or examples"
         )
     runner, own, kind = Runner(job, team, call), vars(model).pop("forward", None), type(model)
-    model.__class__ = _parallel_class(kind, own, runner)
+    model.__class__ = _parallel_class(model, own, runner)
     try:
         runner.start(model, call)
     except BaseException:
@@ -95,13 +97,17 @@ def _describe(
     return " ".join([f"{name} of {x.dtype}{shape}", *notes])
 
 
-def _parallel_class(kind: Any, own_forward: Any, runner: Runner) -> type:
+def _parallel_class(first: torch.nn.Module, own_forward: Any, runner: Runner) -> type:
     """The runner is only in closures, where a trace of the model does not come upon it."""
+    kind: Any = type(first)
+    owner = weakref.ref(first)
 
     def original(model: Any) -> Callable[..., Any]:
+        if own_forward and model is not owner():
+            raise Error("this is a copy of a model whose forward was replaced; copy it beforehand")
         return own_forward or types.MethodType(kind.forward, model)
 
-    parameters = Parameters.of(original(object()))
+    parameters = Parameters.of(original(first))
 
     @torch.compiler.disable
     def run(model: Any, args: Any, kwargs: Any) -> Any:
@@ -130,16 +136,17 @@ def _parallel_class(kind: Any, own_forward: Any, runner: Runner) -> type:
 
         def set_requires_gradient_sync(self, requires_gradient_sync: bool) -> None:
             """While it is off, each rank only adds its own terms to the gradients."""
-            runner.reduces_gradients = requires_gradient_sync
+            runner.accumulation(self).reduces = requires_gradient_sync
 
         @contextlib.contextmanager
         def no_sync(self) -> Iterator[None]:
             """Turns that off for the forward and backward passes inside."""
-            before, runner.reduces_gradients = runner.reduces_gradients, False
+            accumulation = runner.accumulation(self)
+            before, accumulation.reduces = accumulation.reduces, False
             try:
                 yield
             finally:
-                runner.reduces_gradients = before
+                accumulation.reduces = before
 
     # Hugging Face and checkpoints go by the name of the class.
     Parallel.__name__, Parallel.__qualname__ = kind.__name__, kind.__qualname__

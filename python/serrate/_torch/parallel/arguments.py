@@ -46,12 +46,23 @@ class Arguments:
         # Those that have no key, and whose layouts no call has yet confirmed.
         self._guessed: set[str] = set()
 
-    def adopt(self, found: Mapping[str, Layout]) -> None:
-        """The layouts of the example's plan."""
+    def adopt(self, found: Mapping[str, Layout], lengths_of: Mapping[str, str]) -> None:
+        """The layouts of the example's plan, and for some values the name of their lengths."""
         for name in self._first_shapes.keys() - self.layouts.keys():
             layout = self.layouts[name] = found[name]
             if layout.axes and not (name in self._keyed or layout.is_jagged or layout.names_rows):
                 self._guessed.add(name)
+        for name, holder in lengths_of.items():
+            if not self.layouts[name].axes and name not in self._keyed:
+                self._cut_by_rows(name, holder)
+
+    def _cut_by_rows(self, name: str, holder: str) -> None:
+        """The plan does not show this of values that the model ignores."""
+        values, lengths = self.layouts[name], self.layouts[holder]
+        if len(values.cuts) == len(lengths.cuts) == 1 and lengths.axes:
+            rows = lengths.names_rows if isinstance(lengths.names_rows, str) else holder
+            self.layouts[holder] = lengths._replace(names_rows=rows, holds_lengths=True)
+            self.layouts[name] = values.with_cuts([lengths.cuts[0]._replace(rows=rows)])
 
     def dynamic_dims(self, name: str, shape: Shape) -> list[int]:
         """A size is fixed until it first changes, unless it counts tokens."""
@@ -61,6 +72,19 @@ class Arguments:
         if name in self.layouts:
             varying.update(dim for dim, cut in enumerate(self.layouts[name].cuts) if cut.rows)
         return [dim for dim, size in enumerate(shape) if dim in varying and size > 1]
+
+    def with_more_tokens(self, names: Sequence[str], shapes: Sequence[Shape]) -> list[Shape]:
+        """If the batch is jagged, these have at least 2 rows and 2 tokens."""
+        layouts = [self.layouts[name] for name in names]
+        if not any(x.is_jagged for x in layouts):
+            return list(shapes)
+        return [
+            tuple(
+                max(size, 2 + cut.has_fenceposts) if cut.axes else size
+                for size, cut in zip(shape, layout.cuts, strict=True)
+            )
+            for shape, layout in zip(shapes, layouts, strict=True)
+        ]
 
     def check(self, tensors: Tensors) -> None:
         """All that this rank can tell by itself."""

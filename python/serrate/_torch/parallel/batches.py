@@ -13,6 +13,7 @@ from .team import all_gather
 from .variant import Job
 
 Shape = tuple[int, ...]
+_NOT_SPLIT = "; no key splits it, and no jagged op ties it to lengths or offsets that have one"
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,6 +33,7 @@ def join_shapes(
                 raise Error(
                     f"dimension {dim} of {name} must be equal on ranks {ranks[first]} and "
                     f"{ranks[device]}, but is {sizes[first]} and {size}"
+                    + ("" if layout.axes else _NOT_SPLIT)
                 )
         for device in () if cut.rows else group_members(cut.axes, 0):
             if sizes[device] != (expected := cut.range_of(whole[-1], device).length):
@@ -77,10 +79,8 @@ def check_rows(
         names = layouts[name].names_rows or ()
         if isinstance(names, str):
             holders[names] = name, shard_of(x)
-        else:
-            holders.update(
-                (key, (name, row)) for key, row in zip(names, shard_of(x), strict=False)
-            ) if names else None
+        elif names:
+            holders.update((key, (name, row)) for key, row in zip(names, shard_of(x), strict=False))
     for name, x in tensors.items():
         for size, cut in zip(x.shape, layouts[name].cuts, strict=True):
             if cut.rows is None or cut.rows not in holders:

@@ -13,11 +13,14 @@ from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import Error
 from ..structure import Flat
 
 _MODULE = "torchrec.sparse.jagged_tensor"
+# The lengths of each key.
+_LENGTHS = WeakIdKeyDictionary()
 
 
 @functools.cache
@@ -48,6 +51,7 @@ def _class_by_key() -> Any:
             counts, parts = whole.length_per_key(), {}
             parts["values"] = whole.values().split(counts)
             parts["lengths"] = whole.lengths().view(len(counts), whole.stride()).unbind()
+            _LENGTHS.update((x, None) for x in parts["lengths"])
             if whole.weights_or_none() is not None:
                 parts["weights"] = whole.weights().split(counts)
             by_key = {
@@ -97,6 +101,17 @@ def split_by_key(arguments: Any) -> Any:
         if all(x is y for x, y in zip(old, new, strict=True))
         else structure.unflatten(new)
     )
+
+
+def find_lengths(flat: Flat) -> dict[str, str]:
+    """For the name of each key's values and weights, that of its lengths."""
+    owners = (
+        name.removesuffix(".lengths")
+        for name, x in zip(flat.names, flat.leaves, strict=True)
+        if x in _LENGTHS
+    )
+    pairs = ((f"{x}.{part}", f"{x}.lengths") for x in owners for part in ("values", "weights"))
+    return {name: lengths for name, lengths in pairs if name in flat.names}
 
 
 def spread_keys(placements: Mapping[str, Any], flat: Flat) -> Mapping[str, Any]:

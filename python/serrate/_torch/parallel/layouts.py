@@ -75,8 +75,8 @@ class Layout(NamedTuple):
             [Cut(tuple(x for x in cut.axes if x not in axes)) for cut in self.cuts]
         )
 
-    def spell(self, mesh: Mesh, names_cuts: bool = True) -> str:
-        """Without the names of its jagged cuts, it leaves those dimensions to propagation."""
+    def spell(self, mesh: Mesh, named: Collection[str | None] | None = None) -> str:
+        """If there are `named` jagged cuts, it leaves any other to propagation."""
 
         def listed(axes: Sequence[Axis]) -> str:
             return "{" + ", ".join(quote(mesh.axis_names[axis.mesh_axis]) for axis in axes) + "}"
@@ -85,7 +85,7 @@ class Layout(NamedTuple):
             rows = f" by {quote(cut.rows)}" if cut.rows else ""
             return (
                 "?"
-                if rows and not names_cuts
+                if rows and named is not None and cut.rows not in named
                 else listed(cut.axes) + rows + " fenceposts" * cut.has_fenceposts
             )
 

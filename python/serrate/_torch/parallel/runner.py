@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.distributed.tensor import DTensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import Error
 from ..structure import Call
 from ..trace import Mismatch
 from . import weights
+from .accumulation import Accumulation
 from .arguments import Arguments, Tensors, describe, only_plain
 from .batches import Shape, check_replicas
+from .keyed import find_lengths
 from .layouts import Layout
 from .running import Run
 from .team import Team
@@ -39,6 +42,10 @@ def _tensors_of(call: Call) -> Tensors:
     return dict(zip(call.flat.names, call.flat.leaves, strict=True))
 
 
+def _describe_sync(is_on: bool) -> str:
+    return f"gradient sync {'on' if is_on else 'off'}"
+
+
 class Runner:
     # The variant that was used last.
     last: Variant
@@ -49,7 +56,9 @@ class Runner:
         # By their numbers, which are the same on all ranks.
         self._traces: dict[int, Traced] = {}
         self.trace_count = 0
-        self.reduces_gradients, self._has_local_gradients = True, False
+        # `copy.deepcopy` gives further models, which share the traces.
+        self._accumulations, self._called = WeakIdKeyDictionary(), WeakIdKeyDictionary()
+        self._was_meta = False
         self.compile_options: Mapping[str, Any] | None = None
         self._compiled: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
@@ -61,22 +70,22 @@ class Runner:
             found = {name: layout for x, layout in traced.layouts.items() for name in x.names}
             layouts = weights.find_layouts(job, model, found)
         traced.forget_tensors()
-        self._arguments.adopt(found)
+        self._arguments.adopt(found, find_lengths(example.flat))
         weights.distribute(job, model, layouts)
         traced.expect_weights(model)
+        self._was_meta = any(x.is_meta for x in (*model.parameters(), *model.buffers()))
         if any(layout.is_jagged for layout in self._arguments.layouts.values()):
             # Only now is it known which sizes are counts of tokens.
             self._traces.clear()
             self._trace(model, example, shapes, is_example=True).forget_tensors()
 
     def _trace(self, model: Any, call: Call, shapes: Sequence[Shape], is_example: bool) -> Traced:
-        dynamic = list(map(self._arguments.dynamic_dims, call.flat.names, shapes))
-        layouts, is_first = self._arguments.layouts, not self.trace_count
-
         def trace() -> tuple[Traced, str]:
-            traced = Traced(self.job, model, call, shapes, dynamic, layouts, is_first)
+            larger = None if is_example else self._with_more_tokens(model, call, shapes)
+            traced = self._record(model, call, shapes)
             traced.joint.capture.forget_example(is_for_this_call=not is_example)
-            self.last = traced.compile(self._next_use(traced))
+            traced.find_jagged_tensors(larger)
+            self.last = traced.compile(self._next_use(model, traced))
             return traced, f"the digest {self.last.digest()}"
 
         traced, digests = self._team.agree("a new trace", trace)
@@ -85,12 +94,30 @@ class Runner:
         self._traces = dict([(self.trace_count, traced), *self._traces.items()][:_MAX_TRACES])
         return traced
 
-    @property
-    def _stays_local(self) -> bool:
-        return self._has_local_gradients or not self.reduces_gradients
+    def _record(self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape]) -> Traced:
+        dynamic = list(map(self._arguments.dynamic_dims, call.flat.names, shapes))
+        layouts, is_first = self._arguments.layouts, not self.trace_count
+        return Traced(self.job, model, call, shapes, dynamic, layouts, is_first)
 
-    def _next_use(self, traced: Traced) -> Use:
-        return Use(traced.used, bool(traced.used) and self._stays_local)
+    def _with_more_tokens(
+        self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape]
+    ) -> Traced | None:
+        """A trace fixes a size of 0 or 1, and so no longer shows which results are jagged."""
+        grown = self._arguments.with_more_tokens(call.flat.names, shapes)
+        if grown == list(shapes):
+            return None
+        try:
+            return self._record(model, call, grown)
+        except Error:
+            return None
+
+    def accumulation(self, model: torch.nn.Module) -> Accumulation:
+        if model not in self._accumulations:
+            self._accumulations[model] = Accumulation(model)
+        return self._accumulations[model]
+
+    def _next_use(self, model: torch.nn.Module, traced: Traced) -> Use:
+        return Use(traced.used, bool(traced.used) and self.accumulation(model).stays_local)
 
     def _variant(self, traced: Traced, use: Use, results: Sequence[Layout] = ()) -> Variant:
         """Its first results lie as `results`."""
@@ -100,11 +127,13 @@ class Runner:
         return traced.variants[use]
 
     def __call__(self, model: torch.nn.Module, make_call: Callable[[], Call]) -> Any:
-        own, messages = self._team.agree("a forward pass", lambda: self._propose(make_call()))
+        own, messages = self._team.agree(
+            "a forward pass", lambda: self._propose(model, make_call())
+        )
         (call, matches, reasons), proposals = own, [_Proposal(*x) for x in messages]
         tensors = _tensors_of(call)
         if len({x.digest for x in proposals}) > 1:
-            described = self._team.tell("the arguments", self._describe(tensors))
+            described = self._team.tell("the arguments", self._describe(model, tensors))
             self._team.require_equal(described, "the ranks' calls differ")
         by_name = zip(*(map(tuple, x.shapes) for x in proposals), strict=True)
         shards = dict(zip(tensors, by_name, strict=True))
@@ -114,7 +143,9 @@ class Runner:
         agreed = set(matches).intersection(*(x.traces for x in proposals))
         for number, traced in self._traces.items():
             if number in agreed:
-                if not isinstance(run := self._prepare(traced, shapes, proposals[0].seed), str):
+                if not isinstance(
+                    run := self._prepare(model, traced, shapes, proposals[0].seed), str
+                ):
                     return self._run(model, run, call, matches[number])
                 reasons.insert(0, run)
         if self.trace_count == _MAX_TRACES:
@@ -122,7 +153,7 @@ class Runner:
             warnings.warn(f"the model keeps being traced anew, now because {cause}", stacklevel=2)
         return self._trace_and_run(model, call, shapes)
 
-    def _propose(self, call: Call) -> tuple[Any, _Proposal]:
+    def _propose(self, model: torch.nn.Module, call: Call) -> tuple[Any, _Proposal]:
         tensors, matches, reasons = _tensors_of(call), {}, []
         self._arguments.check(tensors)
         for number, traced in self._traces.items():
@@ -130,13 +161,13 @@ class Runner:
                 matches[number] = traced.match(call)
             except Mismatch as mismatch:
                 reasons.append(mismatch)
-        digest = zlib.crc32("".join(self._describe(tensors)).encode())
+        digest = zlib.crc32("".join(self._describe(model, tensors)).encode())
         seed = next(filter(None, (self._traces[number].draw_seed() for number in matches)), 0)
         shapes = [x.shape for x in tensors.values()]
         return (call, matches, reasons), _Proposal(digest, shapes, list(matches), seed)
 
-    def _describe(self, tensors: Tensors) -> list[str]:
-        return [*describe(tensors), f"gradient sync {'off' if self._stays_local else 'on'}"]
+    def _describe(self, model: torch.nn.Module, tensors: Tensors) -> list[str]:
+        return [*describe(tensors), _describe_sync(not self.accumulation(model).stays_local)]
 
     def _trace_and_run(self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape]) -> Any:
         traced = self._trace(model, call, shapes, is_example=False)
@@ -151,22 +182,27 @@ class Runner:
                 traced.forget_tensors()
 
         found, seeds = self._team.agree("a forward pass", match)
-        if isinstance(run := self._prepare(traced, shapes, seeds[0]), str):
+        if isinstance(run := self._prepare(model, traced, shapes, seeds[0]), str):
             raise Error(f"the model can't take this call: {run}")
         return self._run(model, run, call, found)
 
-    def _prepare(self, traced: Traced, shapes: Sequence[Shape], seed: int) -> Run | str:
+    def _prepare(
+        self, model: torch.nn.Module, traced: Traced, shapes: Sequence[Shape], seed: int
+    ) -> Run | str:
         """The run, or else why the trace is not for these shapes."""
         if isinstance(reason := next(iter(traced.variants.values())).solve(shapes), str):
             return reason
-        variant = self._variant(traced, self._next_use(traced))
+        variant = self._variant(traced, self._next_use(model, traced))
         if isinstance(symbols := variant.solve(shapes), str):
             return symbols
-        return Run(self, traced, variant, shapes, symbols, seed)
+        return Run(self, self.accumulation(model), traced, variant, shapes, symbols, seed)
 
     def _run(self, model: torch.nn.Module, run: Run, call: Call, match: _Match) -> Any:
         (given, finish), job, names = match, self.job, call.flat.names
-        self.last, self._model, tensors = run.variant, weakref.ref(model), list(given)
+        self.last, tensors = run.variant, list(given)
+        if self._was_meta and model not in self._called:
+            self._called[model] = True
+            weights.equalize_replicas(job, model)
         for at in run.traced.positions:
             if not isinstance(x := given[at], DTensor):
                 tensors[at] = x.to(job.device)
@@ -182,7 +218,7 @@ class Runner:
         return finish(run.call(tensors))
 
     def begin_backward(self, run: Run, results: frozenset[int]) -> Variant:
-        sync = f"gradient sync {'on' if self.reduces_gradients else 'off'}"
+        sync = _describe_sync(run.accumulation.reduces)
         told = self._team.tell("a backward pass", [f"a loss from results {sorted(results)}", sync])
         self._team.require_equal(told, "the ranks' backward passes differ")
         variant = run.variant
@@ -193,16 +229,8 @@ class Runner:
             if isinstance(problem := variant.solve(run.shapes), str):
                 raise Error(f"the backward pass can't take this call: {problem}")
             run.traced.used, self.last = results, variant
-        self._has_local_gradients |= variant.use.is_local
-        if self._has_local_gradients and self.reduces_gradients:
-            torch.autograd.Variable._execution_engine.queue_callback(self._reduce_gradients)
+        run.accumulation.begin_backward(variant.use.is_local)
         return variant
-
-    def _reduce_gradients(self) -> None:
-        self._has_local_gradients = False
-        for x in model.parameters() if (model := self._model()) else ():
-            if isinstance(x.grad, DTensor) and x.grad.placements != x.placements:
-                x.grad = x.grad.redistribute(placements=x.placements)
 
     def compiled(self, graph: Any) -> Callable[[list[Any]], Any]:
         if self.compile_options is None:

@@ -12,6 +12,7 @@ from torch.distributed.tensor import DTensor
 from ..._errors import Error
 from ..ir.sizes import is_static, plain
 from ..trace import Given
+from .accumulation import Accumulation
 from .batches import Shape
 from .joint import Joint
 from .layouts import Layout, shard_of, to_dtensor
@@ -36,6 +37,7 @@ def _evaluate(expression: Any, values: tuple[Any, ...]) -> Any:
 @dataclass
 class Run:
     owner: Owner
+    accumulation: Accumulation
     traced: Any
     variant: Variant
     # The whole shapes of the arguments' tensors.

@@ -22,7 +22,7 @@ from ..twins import CALLERS_FAKE_MODES, untraced
 from .batches import Shape
 from .joint import Joint
 from .layouts import Layout, read_layout, shard_of
-from .variant import Job, Use, Variant, batch_axes, cuts_of_batches
+from .variant import Job, Use, Variant, batch_axes
 from .weights import REPLACED
 
 
@@ -56,6 +56,19 @@ def _find_attention(job: Job, call: Call, layouts: Mapping[str, Layout]) -> Any:
         if layout and any(cut.axes for cut in layout.cuts[1:]):
             return None
     return functools.partial(attend, job.device.type)
+
+
+def _cut_like(x: Input, layout: Layout, given: Mapping[Input, Layout]) -> Layout:
+    """Also along each dimension that is as long as the same one of a given argument.
+
+    Propagation has no reason to split what each device can just slice, but the user has.
+    """
+    for other, known in given.items():
+        for dim, cut in enumerate(() if known.is_jagged else known.cuts[: len(layout.cuts)]):
+            is_free = not layout.cuts[dim].axes and set(cut.axes).isdisjoint(layout.axes)
+            if is_free and str(x.fake.shape[dim]) == str(other.fake.shape[dim]):
+                layout = layout.with_cuts([*layout.cuts[:dim], cut, *layout.cuts[dim + 1 :]])
+    return layout
 
 
 @contextlib.contextmanager
@@ -117,6 +130,7 @@ class Traced:
         self._answers = [summary_of_answer(trace.given[at], x) for at, x in trace.questions]
         self._constants: dict[Input, torch.Tensor] = {}
         self._gathered: list[Input] = []
+        self._jagged_results: dict[int, Layout] = {}
         self.variants: dict[Use, Variant] = {}
         self.used = self.joint.likely_used()
 
@@ -181,11 +195,11 @@ class Traced:
             return int(torch.randint(1, 2**63 - 1, (), device="cpu"))
 
     def compile(self, use: Use, results: Sequence[Layout] = ()) -> Variant:
+        required = self._jagged_results | dict(enumerate(results))
         make = functools.partial(
-            Variant, self._job, self.joint, use, self.layouts, self._choose, results
+            Variant, self._job, self.joint, use, self.layouts, self._choose, required
         )
         with tracing(), untraced():
-            self._find_jagged_arguments()
             variant = make(self._gathered)
             if not self.variants and (weights := self._weights_split_like_the_batch(variant)):
                 # Propagation decides op by op, and may end up sending activations to and fro.
@@ -197,20 +211,30 @@ class Traced:
         self.variants[use] = variant
         return variant
 
-    def _find_jagged_arguments(self) -> None:
-        """Which values lie by which rows must not depend on costs, so no weight is split here."""
+    def find_jagged_tensors(self, larger: "Traced | None") -> None:
+        """Which arguments and results lie by rows. A `larger` trace decides for the results."""
         inputs, keys = self.joint.trace.inputs, self._job.placements
         free = [x for x in inputs if x.is_argument and x not in self.layouts]
         keyed = {str(x.fake.shape) for x in free if keys.attribute(x.names, x.fake.dim())}
-        if not keyed or all(str(x.fake.shape) in keyed for x in free):
+        may_be_jagged = bool(keyed) and any(str(x.fake.shape) not in keyed for x in free)
+        if not may_be_jagged and not any(x.is_jagged for x in self.layouts.values()):
             return
-        layouts = self.layouts | {
-            x: Layout.replicated(x.fake.dim()) for x in inputs if not x.is_argument
-        }
-        Variant(self._job, self.joint, Use(frozenset()), layouts, self._choose, (), ())
+        variant, layouts = (larger or self)._with_whole_weights()
         self.layouts.update(
             (x, layouts[x]) for x in free if layouts[x].is_jagged or layouts[x].names_rows
         )
+        results = [x for x in self.joint.trace.outputs if isinstance(x, torch.Tensor)]
+        if [x.dim() for x in results] == [x.dim() for x in variant.tensors]:
+            plain = (at for at, is_plain in enumerate(variant.is_plain) if is_plain)
+            self._jagged_results = {at: variant.results[at] for at in plain}
+
+    def _with_whole_weights(self) -> tuple[Variant, dict[Input, Layout]]:
+        """What the user passes and gets must not depend on what the weights make cheapest."""
+        weights = (x for x in self.joint.trace.inputs if not x.is_argument)
+        layouts = self.layouts | {x: Layout.replicated(x.fake.dim()) for x in weights}
+        with tracing(), untraced():
+            use = Use(frozenset())
+            return Variant(self._job, self.joint, use, layouts, self._choose, {}, ()), layouts
 
     def _weights_split_like_the_batch(self, variant: Variant) -> list[Input]:
         axes, left = (
@@ -232,7 +256,6 @@ class Traced:
             if x.is_argument and (x in keyed or x in self.layouts)
         }
         batch_axes = {axis for layout in given.values() for axis in layout.axes}
-        batches = cuts_of_batches(given)
         for x, layout in found.items():
             layout = layout.with_cuts(layout.cuts[: x.fake.dim()])
             if layout.names_rows and not layout.holds_lengths and layout.cuts[-1].axes:
@@ -242,14 +265,11 @@ class Traced:
             if x in keyed:
                 layout.check_fits_dtensor(
                     x.names[0],
-                    [int(str(n)) if isinstance(n, int) else 0 for n in x.fake.shape],
+                    [n if isinstance(n, int) else 0 for n in x.fake.shape],
                     job.mesh.axis_sizes,
                 )
             elif x.is_argument:
-                layout = layout.nearest(batch_axes)
-                if not layout.axes and x.fake.dim() and str(x.fake.shape[0]) in batches:
-                    # Propagation has no reason to split what each device can just slice.
-                    layout = layout.with_cuts([batches[str(x.fake.shape[0])], *layout.cuts[1:]])
+                layout = _cut_like(x, layout.nearest(batch_axes), given)
             else:
                 cuts = [Cut(cut.axes if not cut.rows else ()) for cut in layout.cuts]
                 layout = Layout(

@@ -67,12 +67,12 @@ class Variant:
         use: Use,
         layouts: dict[Input, Layout],
         choose: Chooser,
-        results: Sequence[Layout],
+        results: Mapping[int, Layout],
         gathered: Collection[Input],
     ) -> None:
         """Adds to `layouts` those that it has had chosen.
 
-        The first results must lie as `results`. The `gathered` weights are used as under FSDP.
+        The `results` must lie so, by position. The `gathered` weights are used as under FSDP.
         """
         self._gathered = gathered
         self._job, self._joint, self.use, self._layouts = job, joint, use, layouts
@@ -88,7 +88,7 @@ class Variant:
         # The results of the forward pass: tensors, and the numbers that only the data can tell.
         self.tensors, self.numbers = tensors, list(from_data)
         self._outputs = [*tensors, *from_data.values()]
-        self._required, self._pinned = results, dict(enumerate(results))
+        self._required, self._pinned = results, dict(results)
         for _ in range(_MAX_ROUNDS):
             if self._compile(choose):
                 break
@@ -110,9 +110,8 @@ class Variant:
         job, joint, mesh = self._job, self._joint, self._job.mesh
         positions = {id(x): at for at, x in enumerate(self.tensors)}
         used = {at: positions[id(joint.differentiable[at])] for at in self.use.results}
-        spelled = {
-            at: x.spell(mesh, names_cuts=at >= len(self._outputs)) for at, x in self._pinned.items()
-        }
+        named = {cut.rows for x in self._layouts.values() for cut in x.cuts}
+        spelled = {at: x.spell(mesh, named) for at, x in self._pinned.items()}
         pruned = joint.prune(used, {at: spelled[x] for at, x in used.items() if x in spelled})
         self.differentiated = [source for source, _ in pruned.gradients]
         outputs = [
@@ -149,9 +148,9 @@ class Variant:
         for at, (layout, wanted) in enumerate(
             zip(self.results, self._wanted_results(), strict=True)
         ):
-            if layout.sharding != wanted.sharding or (
-                at in used.values() and not self._is_direct(at)
-            ):
+            # An empty result is made anew, and no number of its tangent is read.
+            has_tangent = at in used.values() and 0 not in shape_of(self.tensors[at])
+            if layout.sharding != wanted.sharding or (has_tangent and not self._is_direct(at)):
                 self._pinned[at], is_settled = wanted, False
         return is_settled
 
@@ -188,7 +187,7 @@ class Variant:
                 layout = layout.with_cuts([batch, *layout.without(batch.axes).cuts[1:]])
             is_complex = isinstance(x, torch.Tensor) and x.is_complex()
             wanted.append(_for_ir(layout.with_cuts(layout.cuts[:-1]), x) if is_complex else layout)
-        for at, required in enumerate(self._required):
+        for at, required in self._required.items():
             # The names of jagged cuts may differ from one plan to the next.
             wanted[at] = wanted[at] if required.is_jagged and wanted[at].is_jagged else required
         wanted += map(self._gradient_layout, self.differentiated)

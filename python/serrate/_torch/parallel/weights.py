@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -32,6 +33,12 @@ def _replace(model: torch.nn.Module, make: Callable[[str, Any], torch.Tensor]) -
         new = make(name, getattr(module, key))
         for _, module, key in tied:
             setattr(module, key, new)
+    for module in model.modules():
+        if isinstance(module, torch.nn.RNNBase):
+            # It would else renew these in its next forward pass, which no trace can repeat.
+            module._flat_weight_refs = [
+                None if x is None else weakref.ref(x) for x in module._flat_weights
+            ]
 
 
 def _like(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
@@ -99,16 +106,33 @@ def distribute(job: Job, model: torch.nn.Module, layouts: Mapping[int, Layout]) 
     def cut(_: str, x: torch.Tensor) -> torch.Tensor:
         shard, layout = shard_of(x).detach(), layouts[id(x)]
         if not shard.is_meta:
-            shard = shard.to(job.device).contiguous()
-            dist.broadcast(shard.view(-1).view(torch.uint8), job.groups.ranks[0], group)
+            shard = _broadcast(shard.to(job.device), job.groups.ranks[0], group)
         if not isinstance(x, DTensor) and not layout.axes:
-            return x if shard.is_meta or shard.data_ptr() == x.data_ptr() else shard
+            return x if shard.device == x.device and x.is_contiguous() else shard
         for dim, each in enumerate(layout.cuts):
             shard = shard.narrow(dim, *each.range_of(x.shape[dim], job.groups.device))
         shard = shard.clone(memory_format=torch.contiguous_format)
         return _like(x, to_dtensor(shard, job.device_mesh, layout, x.shape))
 
     _replace(model, cut)
+
+
+def equalize_replicas(job: Job, model: torch.nn.Module) -> None:
+    """Each rank has initialized its own, with random numbers that may differ from the others'."""
+    for x in (*model.parameters(), *model.buffers()):
+        shard, split = shard_of(x).detach(), Layout.of_tensor(x, job.mesh).axes
+        axes = [axis for axis in job.axes if axis.size > 1 and axis not in split]
+        if axes and shard.numel() and not shard.is_meta:
+            first = job.groups.ranks[job.groups.members(axes)[0]]
+            shard.copy_(_broadcast(shard, first, job.groups.process_group(axes)))
+
+
+def _broadcast(x: torch.Tensor, rank: int, group: Any) -> torch.Tensor:
+    """In place, if it is contiguous."""
+    x = x.contiguous()
+    if not isinstance(x, torch._subclasses.FakeTensor):
+        dist.broadcast(x.view(-1).view(torch.uint8), rank, group)
+    return x
 
 
 @functools.cache
