@@ -213,6 +213,41 @@ def copies_accumulate_apart():
 
 
 @case
+def a_layer_that_is_added_later():
+    mesh, x = line(), torch.randn(4, 6)
+    model, eager = pair(mlp(), (x,), mesh, ROWS)
+    eager.append(copy.deepcopy(model.append(nn.Linear(5, 2))[3]))
+    model[3].bias.data += dist.get_rank()
+    with pytest.raises(serrate.Error, match=r"3\.bias is replicated along 'data'"):
+        model(mine(x, mesh))
+    model[3].load_state_dict(eager[3].state_dict())
+    with model.no_sync():
+        compare_step(model, eager, x, mesh)
+    compare_step(model, eager, x, mesh)
+
+
+@case
+def a_checkpoint_around_a_new_trace():
+    mesh, x, seen = line(), torch.randn(6, 6), []
+    model = serrate.parallelize(mlp(nn.Dropout()), (torch.ones(4, 6),), mesh, ROWS)
+    for call in (lambda y: torch.utils.checkpoint.checkpoint(model, y, use_reentrant=False), model):
+        torch.manual_seed(1)
+        seen.append(torch.autograd.grad(call(x).square().sum(), model[0].weight))
+    assert_close(seen[0], whole(seen[1]))
+
+
+@case
+def complex_results():
+    class Turned(nn.Linear):
+        def forward(self, input):
+            return torch.fft.fft(super().forward(input))
+
+    mesh, x = line(), torch.randn(4, 6)
+    model, eager = pair(Turned(6, 4), (x,), mesh, ROWS)
+    compare_step(model, eager, x, mesh, loss=lambda y: whole(y).abs().sum())
+
+
+@case
 def recurrent_layers():
     mesh, x = line(), torch.randn(4, 2, 6)
     model, eager = pair(nn.GRU(6, 4, batch_first=True), (x,), mesh, {"input": "S(0)"})

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.distributed.tensor import DTensor
 
 from ..._errors import Error
 from ..capture import Dynamic, record
@@ -84,6 +85,12 @@ class Joint:
         order = {x: at for at, x in enumerate(self.trace.inputs)}
         self.gradients.sort(key=lambda pair: order[pair[0]])
         self._gradients = {}
+        for source, _ in (x for x in self.gradients if x[1].layout != torch.strided):
+            raise Error(f"the gradient of {source.names[0]} is sparse; leave out sparse=True")
+        # Only these can hold a gradient whose sum is pending.
+        self.dtensors = {
+            x for x, _ in self.gradients if isinstance(self.trace.given[x.source], DTensor)
+        }
 
     def _go_back(self, recording: Recording, handed_on: Any) -> None:
         twins = recording.twins

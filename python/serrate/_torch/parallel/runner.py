@@ -130,7 +130,7 @@ class Runner:
         own, messages = self._team.agree(
             "a forward pass", lambda: self._propose(model, make_call())
         )
-        (call, matches, reasons), proposals = own, [_Proposal(*x) for x in messages]
+        (call, matches, reasons, seed), proposals = own, [_Proposal(*x) for x in messages]
         tensors = _tensors_of(call)
         if len({x.digest for x in proposals}) > 1:
             described = self._team.tell("the arguments", self._describe(model, tensors))
@@ -151,7 +151,7 @@ class Runner:
         if self.trace_count == _MAX_TRACES:
             cause = reasons[0] if reasons else "another rank's state has changed"
             warnings.warn(f"the model keeps being traced anew, now because {cause}", stacklevel=2)
-        return self._trace_and_run(model, call, shapes)
+        return self._trace_and_run(model, call, shapes, seed)
 
     def _propose(self, model: torch.nn.Module, call: Call) -> tuple[Any, _Proposal]:
         tensors, matches, reasons = _tensors_of(call), {}, []
@@ -164,17 +164,20 @@ class Runner:
         digest = zlib.crc32("".join(self._describe(model, tensors)).encode())
         seed = next(filter(None, (self._traces[number].draw_seed() for number in matches)), 0)
         shapes = [x.shape for x in tensors.values()]
-        return (call, matches, reasons), _Proposal(digest, shapes, list(matches), seed)
+        return (call, matches, reasons, seed), _Proposal(digest, shapes, list(matches), seed)
 
     def _describe(self, model: torch.nn.Module, tensors: Tensors) -> list[str]:
         return [*describe(tensors), _describe_sync(not self.accumulation(model).stays_local)]
 
-    def _trace_and_run(self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape]) -> Any:
+    def _trace_and_run(
+        self, model: torch.nn.Module, call: Call, shapes: Sequence[Shape], seed: int
+    ) -> Any:
+        """A seed that has been drawn is kept, since a checkpoint's second run draws just one."""
         traced = self._trace(model, call, shapes, is_example=False)
 
         def match() -> tuple[_Match, int]:
             try:
-                return traced.match(call), traced.draw_seed()
+                return traced.match(call), seed or traced.draw_seed()
             except Mismatch as mismatch:
                 raise Error(f"the model has changed while it was traced: {mismatch}") from None
             finally:
@@ -211,6 +214,7 @@ class Runner:
                 tensors[at] = x if x.placements == wanted else x.redistribute(placements=wanted)
         plain = only_plain(dict(zip(names, tensors, strict=False)))
         check_replicas(job, plain, self._arguments.layouts)
+        run.traced.check_plain_weights(run.variant, tensors)
         for x in run.variant.written.changed:
             if not isinstance(x.source, int) or tensors[x.source] is not given[x.source]:
                 name = x.names[0] if x.names else "a tensor"

@@ -160,8 +160,9 @@ class _Node(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise Error("a parallelized model has no second derivatives; leave out create_graph")
         used = frozenset(at for at, x in enumerate(gradients) if x is not None)
-        variant = run.owner.begin_backward(run, used)
+        # A checkpoint calls the model again here, which must still save what it did before.
         inputs, count = list(ctx.saved_tensors), len(ctx.positions)
+        variant = run.owner.begin_backward(run, used)
         ctx.maybe_clear_saved_tensors()
         if variant is run.variant:
             inputs = [ctx.numbers.get(at, x) for at, x in enumerate(inputs[count:])]

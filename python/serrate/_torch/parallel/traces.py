@@ -19,7 +19,7 @@ from ..questions import summary_of_answer
 from ..structure import Call
 from ..trace import Input, Mismatch
 from ..twins import CALLERS_FAKE_MODES, untraced
-from .batches import Shape
+from .batches import Shape, check_replicas
 from .joint import Joint
 from .layouts import Layout, read_layout, shard_of
 from .variant import Job, Use, Variant, batch_axes
@@ -96,7 +96,10 @@ class Traced:
         """`layouts` are the arguments'. The first trace finds those and the parameters'."""
         self._job, self._is_first = job, is_first
         self._names, self._modes = call.flat.names, _modes(job.device)
-        wholes = dict(zip(map(id, call.flat.leaves), shapes, strict=True))
+        wholes: dict[int, Shape] = {}
+        for name, x, shape in zip(self._names, call.flat.leaves, shapes, strict=True):
+            if wholes.setdefault(id(x), shape) != shape:
+                raise Error(f"{name} is the same tensor as an argument that is split differently")
         # Autograd needs the driver even for a fake tensor, and a dry run may have none.
         device = job.device if torch.accelerator.is_available() else torch.device("cpu")
         choices = [dynamic, [[] for _ in dynamic]] if any(dynamic) else [dynamic]
@@ -129,6 +132,7 @@ class Traced:
         ]
         self._answers = [summary_of_answer(trace.given[at], x) for at, x in trace.questions]
         self._constants: dict[Input, torch.Tensor] = {}
+        self._has_run = False
         self._gathered: list[Input] = []
         self._jagged_results: dict[int, Layout] = {}
         self.variants: dict[Use, Variant] = {}
@@ -186,6 +190,18 @@ class Traced:
         if any(shard_of(given[at]).is_meta for at in self.positions):
             raise Error("the model is on the meta device; call to_empty, and load or initialize it")
         return given, finish
+
+    def check_plain_weights(self, variant: Variant, tensors: Sequence[Any]) -> None:
+        """Once. Nothing has made attributes equal on all ranks, nor layers added later."""
+        if self._has_run:
+            return
+        plain = {}
+        for x in self._sources:
+            is_read = x in variant.written.arguments and x not in variant.written.changed
+            if is_read and not x.is_argument and not isinstance(tensors[x.source], DTensor):
+                plain[x.names[0] if x.names else f"tensor {x.source}"] = tensors[x.source]
+        check_replicas(self._job, plain, {x: Layout.replicated(y.dim()) for x, y in plain.items()})
+        self._has_run = True
 
     def draw_seed(self) -> int:
         """0 without random numbers, which leaves PyTorch's generator alone."""

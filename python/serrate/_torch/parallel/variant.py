@@ -164,7 +164,7 @@ class Variant:
 
     def _gradient_layout(self, source: Input) -> Layout:
         layout = _for_ir(self._layouts[source], source.fake)
-        if not self.use.is_local or source.is_argument:
+        if not self.use.is_local or source.is_argument or source not in self._joint.dtensors:
             return layout
         axes = batch_axes(self._layouts)
         return layout.with_cuts(layout.without(axes).cuts, partial=axes)
@@ -177,16 +177,13 @@ class Variant:
                 axis for cut in layout.cuts if cut.rows or cut.has_fenceposts for axis in cut.axes
             ]
             layout = layout.nearest(rows or self._job.axes)
-            if (
-                not rows
-                and torch.is_tensor(x)
-                and x.dim()
-                and (batch := batches.get(str(x.shape[0])))
-            ):
+            if torch.is_tensor(x) and x.is_complex():
+                # Only opaque ops take it, so no sharding can be put on it and on its tangent.
+                layout = _for_ir(layout.with_cuts(layout.cuts[:-1]), x)
+            elif layout.cuts and not rows and (batch := batches.get(str(x.shape[0]))):
                 # Users expect each rank to get the results for its own rows.
                 layout = layout.with_cuts([batch, *layout.without(batch.axes).cuts[1:]])
-            is_complex = isinstance(x, torch.Tensor) and x.is_complex()
-            wanted.append(_for_ir(layout.with_cuts(layout.cuts[:-1]), x) if is_complex else layout)
+            wanted.append(layout)
         for at, required in self._required.items():
             # The names of jagged cuts may differ from one plan to the next.
             wanted[at] = wanted[at] if required.is_jagged and wanted[at].is_jagged else required
