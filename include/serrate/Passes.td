@@ -28,9 +28,9 @@ def NormalizePass : Serrate_Stage<"serrate-normalize"> {
     `--serrate-convert-notations`, `--serrate-generalize`,
     `--serrate-raise-gathers`, `--serrate-detach-inits`, `--serrate-raise-scans`,
     `--serrate-unflatten` with `--serrate-join-reshapes`,
-    `--serrate-raise-scatters`, `--serrate-decompose` and
-    `--serrate-fuse-padding`, in that order. They leave an op that has a
-    `serrate.rule` as it is.
+    `--serrate-raise-scatters`, `--serrate-decompose`,
+    `--serrate-remove-padding` and `--serrate-fuse-padding`, in that order. They
+    leave an op that has a `serrate.rule` as it is.
   }];
 }
 
@@ -214,6 +214,14 @@ def DecomposePass : Serrate_Rewrite<"serrate-decompose"> {
   let description = [{
     It expands each op with `AggregatedOpInterface` that is not a structured op.
     A softmax of f16 is computed in f32.
+  }];
+}
+
+def RemovePaddingPass : Serrate_Rewrite<"serrate-remove-padding"> {
+  let summary = "Skips the work on padding that no result depends on";
+  let description = [{
+    [Padding](padding.md) says when it applies. It needs a target whose
+    `hardware` is `host`, without `keep_padding`.
   }];
 }
 

@@ -8,6 +8,8 @@ serrate_add_library(SerrateAnalysis
     JaggedCuts.cpp
     Lifetimes.cpp
     LinalgBody.cpp
+    PaddedElement.cpp
+    Padding.cpp
     PerDevice.cpp
     Selection.cpp
     SizeAnalysis.cpp

@@ -6,6 +6,7 @@
 #include "IR/HostOp.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CastInterfaces.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
@@ -312,6 +313,10 @@ PerDevice SizeAnalysis::integerResult(Operation *op) {
                        return layout::indexInGroup(axes, device);
                      });
   }
+
+  if (isa<arith::MinSIOp>(op) && op->hasAttr(boundedAttrName))
+    if (PerDevice bound = number(op->getOperand(1)))
+      return arena.asEstimate(bound);
 
   AffineMap map;
   if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))

@@ -187,6 +187,8 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
   if ((attr.getName() == reasonAttrName || attr.getName() == localOfAttrName) &&
       isa<StringAttr>(attr.getValue()))
     return success();
+  if (attr.getName() == boundedAttrName && isa<UnitAttr>(attr.getValue()))
+    return success();
   if (attr.getName() == targetAttrName)
     return verifyTarget(op, attr.getValue(), emitError);
   if (attr.getName() == strategyAttrName) {

@@ -26,6 +26,7 @@ inline constexpr SharedOption sharedOptions[] = {
     {"hardware", "NAME", "h100 (the default), a100, host or a JSON file"},
     {"lift-constants", "BYTES",
      "Hold only shards of split constants of this size or more"},
+    {"keep-padding", "", "Compute even the padding that no result needs"},
 };
 
 /// A field of a module's target, or null.

@@ -55,7 +55,9 @@ namespace {
 struct SpmdOptions : PassPipelineOptions<SpmdOptions> {
   SpmdOptions() {
     for (const SharedOption &each : sharedOptions)
-      shared.emplace_back(*this, each.flag, llvm::cl::desc(each.help));
+      shared.emplace_back(*this, each.flag, llvm::cl::desc(each.help),
+                          each.valueName.empty() ? llvm::cl::ValueOptional
+                                                 : llvm::cl::ValueRequired);
   }
 
   std::deque<Option<std::string>> shared;

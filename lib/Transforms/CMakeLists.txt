@@ -21,7 +21,10 @@ serrate_add_library(SerrateTransforms
     RaiseScans.cpp
     RaiseScatters.cpp
     RemoveLeftovers.cpp
+    RemovePadding.cpp
     RewritePass.cpp
+    RowLoop.cpp
     ShardySyntax.cpp
+    TokenForm.cpp
     Unflatten.cpp
   LINK SerrateCost)

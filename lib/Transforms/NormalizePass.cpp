@@ -28,6 +28,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
         createUnflattenPass, // It joins reshapes too.
         createRaiseScattersPass,
         createDecomposePass,
+        createRemovePaddingPass,
         createFusePaddingPass,
     });
   }

@@ -29,7 +29,9 @@ def test_llama_70b_has_the_plan_of_megatron_and_fsdp(monkeypatch):
     assert plan.peak_bytes < 4 * 2**30
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/pytorch.md", "docs/torchrun.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/padding.md", "docs/pytorch.md", "docs/torchrun.md"]
+)
 def test_page(name):
     page = str(ROOT / name)
     outcome = doctest.testfile(page, module_relative=False, optionflags=doctest.ELLIPSIS)

@@ -27,7 +27,15 @@ public:
   }
 
 private:
-  std::deque<llvm::cl::opt<std::string>> flags;
+  /// Help would otherwise show a switch as taking a `<string>`.
+  struct Parser : llvm::cl::parser<std::string> {
+    explicit Parser(llvm::cl::Option &flag) : parser(flag), flag(flag) {}
+    llvm::StringRef getValueName() const override { return flag.ValueStr; }
+
+    llvm::cl::Option &flag;
+  };
+
+  std::deque<llvm::cl::opt<std::string, false, Parser>> flags;
 };
 
 } // namespace serrate::cli

@@ -1,0 +1,169 @@
+//===- PaddedElement.cpp - What a body computes past a row's end ----------===//
+
+#include "Analysis/PaddedElement.h"
+
+#include "IR/Builders.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+static bool isZeroConstant(Attribute value) {
+  return value && (matchPattern(value, m_Zero()) ||
+                   matchPattern(value, m_AnyZeroFloat()));
+}
+
+static bool isMinusInfinity(Attribute value) {
+  return value && matchPattern(value, m_NegInfFloat());
+}
+
+bool areSameConstant(Attribute a, Attribute b) {
+  return a == b || (isZeroConstant(a) && isZeroConstant(b));
+}
+
+static PaddedElement foldConstants(Operation *op, ArrayRef<PaddedElement> in) {
+  auto constants = llvm::map_to_vector(
+      in, [](const PaddedElement &each) { return each.constant; });
+  // These would tell the sign of a zero, which is not known.
+  bool readsSign =
+      isa<arith::DivFOp>(op)
+          ? isZeroConstant(constants[1])
+          : isa<math::RsqrtOp, math::PowFOp, math::FPowIOp, math::CopySignOp,
+                math::Atan2Op, arith::BitcastOp>(op) &&
+                llvm::any_of(constants, isZeroConstant);
+  if (readsSign)
+    return {};
+  // A folder may change its op.
+  OwningOpRef<Operation *> copy = op->clone();
+  SmallVector<OpFoldResult> results;
+  if (failed(copy->fold(constants, results)) || results.size() != 1)
+    return {};
+  if (auto value = dyn_cast<Value>(results[0])) {
+    auto same = llvm::find(op->getOperands(), value);
+    return same == op->operand_end() ? PaddedElement()
+                                     : in[same - op->operand_begin()];
+  }
+  auto constant = cast<Attribute>(results[0]);
+  return PaddedElement::of(isa<IntegerAttr, FloatAttr>(constant) ? constant
+                                                                 : nullptr);
+}
+
+/// Past a row's end, a position is at least the row's length.
+static PaddedElement compareWithLength(arith::CmpIOp op,
+                                       ArrayRef<PaddedElement> in,
+                                       PaddedDims loops) {
+  using enum arith::CmpIPredicate;
+  bool isPositionFirst = in[0].kind == PaddedElement::Position;
+  PaddedElement position = in[!isPositionFirst], length = in[isPositionFirst];
+  if (position.kind != PaddedElement::Position || position.dim != loops.width ||
+      length.kind != PaddedElement::Length || length.dim != loops.row)
+    return {};
+  bool isInside = op.getPredicate() == (isPositionFirst ? slt : sgt);
+  if (!isInside && op.getPredicate() != (isPositionFirst ? sge : sle))
+    return {};
+  return PaddedElement::of(BoolAttr::get(op.getContext(), !isInside));
+}
+
+/// Whether the op leaves the accumulator among its operands as it is.
+static bool keepsAccumulator(Operation *op, ArrayRef<PaddedElement> in) {
+  auto isCarried = [&](size_t at) {
+    return at < in.size() && in[at].kind == PaddedElement::Accumulator;
+  };
+  if (isa<math::FmaOp>(op))
+    return isCarried(2) &&
+           (isZeroConstant(in[0].constant) || isZeroConstant(in[1].constant));
+  if (isa<arith::SubFOp, arith::SubIOp>(op))
+    return isCarried(0) && isZeroConstant(in[1].constant);
+  std::optional<Combiner> combiner = getCombiner(op);
+  return combiner && (isCarried(0) || isCarried(1)) &&
+         areSameConstant(in[isCarried(0)].constant,
+                         getIdentity(*combiner, op->getResult(0).getType()));
+}
+
+/// The result, if one constant operand decides it.
+static PaddedElement absorb(Operation *op, ArrayRef<PaddedElement> in) {
+  for (auto [at, each] : llvm::enumerate(in)) {
+    Attribute constant = each.constant;
+    if (!constant)
+      continue;
+    if (isa<arith::MulFOp, arith::MulIOp, arith::AndIOp>(op)
+            ? isZeroConstant(constant)
+            : isa<arith::OrIOp>(op) &&
+                  cast<IntegerAttr>(constant).getValue().isAllOnes())
+      return each;
+    if (isa<arith::DivFOp>(op) ? at == 0 && isZeroConstant(constant)
+                               : isMinusInfinity(constant) &&
+                                     (isa<arith::AddFOp>(op) ||
+                                      (isa<arith::SubFOp>(op) && at == 0)))
+      return {PaddedElement::Constant, 0, constant, /*needsAnEntry=*/true};
+  }
+  return {};
+}
+
+static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
+                                  std::optional<PaddedDims> loops) {
+  using enum PaddedElement::Kind;
+  if (op->getNumResults() != 1 || op->getNumRegions() != 0 ||
+      !op->getResult(0).getType().isSignlessIntOrIndexOrFloat())
+    return {};
+  if (auto index = dyn_cast<linalg::IndexOp>(op))
+    return {.kind = Position, .dim = static_cast<unsigned>(index.getDim())};
+  if (llvm::all_of(in, [](auto each) { return each.kind == Constant; }))
+    return foldConstants(op, in);
+  if (isa<arith::SelectOp>(op)) {
+    if (in[0].constant)
+      return in[isZeroConstant(in[0].constant) ? 2 : 1];
+    bool areSame = in[1].kind == in[2].kind && in[1].dim == in[2].dim &&
+                   areSameConstant(in[1].constant, in[2].constant);
+    return areSame ? in[1] : PaddedElement();
+  }
+  if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op)) {
+    Type type = op->getResult(0).getType();
+    unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+    // No tensor is so wide that its positions wrap, but a length is any number.
+    bool fits = in[0].kind == Position ? bits >= 32 : bits == 64;
+    return in[0].kind >= Position && fits ? in[0] : PaddedElement();
+  }
+  if (isa<arith::SubIOp>(op) && in[0].kind == End && in[1].kind == Begin &&
+      in[0].dim == in[1].dim)
+    return {.kind = Length, .dim = in[0].dim};
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op); comparison && loops)
+    return compareWithLength(comparison, in, *loops);
+  return keepsAccumulator(op, in) ? PaddedElement{.kind = Accumulator}
+                                  : absorb(op, in);
+}
+
+PaddedElement evaluateBody(linalg::LinalgOp op,
+                           ArrayRef<PaddedElement> operands,
+                           std::optional<PaddedDims> loops) {
+  Block &body = *op.getBlock();
+  DenseMap<Value, PaddedElement> known;
+  for (auto [argument, element] : llvm::zip(body.getArguments(), operands))
+    known[argument] = element;
+  auto read = [&](Value value) {
+    Attribute constant;
+    if (value.getType().isSignlessIntOrIndexOrFloat() &&
+        matchPattern(value, m_Constant(&constant)) &&
+        isa<IntegerAttr, FloatAttr>(constant))
+      return PaddedElement::of(constant);
+    return known.lookup(value);
+  };
+  bool needsAnEntry = false;
+  for (Operation &step : body.without_terminator()) {
+    PaddedElement result = evaluateStep(
+        &step, llvm::map_to_vector(step.getOperands(), read), loops);
+    needsAnEntry |= result.needsAnEntry;
+    if (result.kind != PaddedElement::Unknown)
+      known[step.getResult(0)] = result;
+  }
+  PaddedElement result = read(body.back().getOperand(0));
+  result.needsAnEntry = needsAnEntry;
+  return result;
+}
+
+} // namespace serrate

@@ -1,0 +1,118 @@
+//===- Padding.h - Which positions an op need not visit ---------*- C++ -*-===//
+//
+// Two sweeps over a function's body decide that, for one set of row lengths.
+//
+//   %p = serrate.jagged_to_padded %values, %offsets ...    0 past the length
+//   %h = linalg.generic ... ins(%p, %weight)               0 there too
+//   %g = linalg.generic ... ins(%h, %bias)                 unknown, but unread
+//   %r = serrate.padded_to_jagged %g, %offsets ...         reads none of it
+//
+// Forward: which constant lies in a tensor's padding. Backward: whose padding
+// nothing reads. An op can be *cut* to the true lengths if its result's padding
+// is one or the other, or if it only adds nothing to a reduction there.
+//
+// Each statement is about two named dimensions of one tensor, and follows from
+// the ops' maps. Sizes that happen to be equal mean nothing.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SERRATE_LIB_ANALYSIS_PADDING_H
+#define SERRATE_LIB_ANALYSIS_PADDING_H
+
+#include "Analysis/JaggedCuts.h"
+#include "Analysis/PaddedElement.h"
+#include "Analysis/SizeAnalysis.h"
+
+#include <set>
+
+namespace serrate {
+
+/// What says where each row ends.
+struct RowEnds {
+  /// All that a function has: offsets, lengths, and arguments that may be
+  /// masks.
+  static std::vector<RowEnds> findAll(mlir::func::FuncOp function);
+
+  bool operator==(const RowEnds &) const = default;
+
+  RowSource source;
+  /// If set, the root is a matrix, and a row ends after its last other entry.
+  mlir::Attribute masked;
+};
+
+/// For an op that only moves elements: where each dimension of the operand
+/// goes, if it does so whole. Otherwise none.
+using DimTargets = llvm::SmallVector<std::optional<unsigned>>;
+
+/// The loop that each dimension of the operand runs along, if any.
+DimTargets getLoops(mlir::linalg::LinalgOp op, mlir::OpOperand &operand);
+std::optional<unsigned> findDim(const DimTargets &targets, unsigned target);
+
+class PaddingAnalysis {
+public:
+  using DimsList = llvm::SmallVector<PaddedDims, 2>;
+
+  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends);
+
+  /// For a linalg op, the loops that may stop at the true lengths. All have the
+  /// same `row`.
+  DimsList getCuts(mlir::Operation *op) const { return cuts.lookup(op); }
+  bool hasCuts() const { return !cuts.empty(); }
+
+  /// Null if it is not known.
+  mlir::Attribute getConstant(mlir::Value tensor, PaddedDims dims) const;
+  bool isUnread(mlir::Value tensor, PaddedDims dims) const {
+    return llvm::is_contained(unread.lookup(tensor), dims);
+  }
+
+  /// Empty unless the op only moves the operand's elements.
+  DimTargets followDims(mlir::OpOperand &operand);
+
+  /// Whether a dimension is as large as the padded ones.
+  bool hasPaddedWidth(mlir::Value tensor, unsigned dim);
+
+  /// A dimension that has the padded width, if there are cuts.
+  std::pair<mlir::Value, unsigned> width;
+  /// An empty row must then be computed in full, as if it had no padding.
+  bool needsAnEntry = false;
+  /// The ops that read some padding which all other ops leave alone.
+  llvm::SetVector<mlir::Operation *> readers;
+
+private:
+  struct IsEarlier {
+    bool operator()(mlir::Operation *a, mlir::Operation *b) const {
+      return a->isBeforeInBlock(b);
+    }
+  };
+
+  void visitForward(mlir::Operation *op);
+  void findConstants(mlir::linalg::LinalgOp op);
+  void moveConstants(mlir::Operation *op);
+  void visitBackward(mlir::Operation *op);
+  void visitUsers(mlir::Value value);
+  void visitSources(mlir::Operation *op);
+  void addConstant(mlir::Value tensor, PaddedDims dims, mlir::Attribute value);
+  void addCut(mlir::linalg::LinalgOp op, PaddedDims loops);
+
+  /// What every entry is, such as its own position. `dim` is the tensor's.
+  PaddedElement findMeaning(mlir::Value tensor, unsigned depth = 0);
+  PaddedElement findMeaning(mlir::linalg::LinalgOp op, mlir::OpOperand &operand,
+                            unsigned depth);
+  DimsList findSkipped(mlir::OpOperand &use);
+  bool hasTheseRows(mlir::ValueRange offsets) const;
+  bool isSameSize(mlir::OpFoldResult size, mlir::Value tensor, unsigned dim);
+
+  mlir::Block &body;
+  RowEnds ends;
+  SizeAnalysis sizes;
+  std::set<mlir::Operation *, IsEarlier> forward, backward;
+  llvm::DenseMap<mlir::Value,
+                 llvm::SmallVector<std::pair<PaddedDims, mlir::Attribute>, 2>>
+      constants;
+  llvm::DenseMap<mlir::Value, DimsList> unread;
+  llvm::DenseMap<mlir::Operation *, DimsList> cuts;
+};
+
+} // namespace serrate
+
+#endif // SERRATE_LIB_ANALYSIS_PADDING_H

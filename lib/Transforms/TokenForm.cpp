@@ -1,0 +1,325 @@
+//===- TokenForm.cpp - Padded ops on the entries of all rows --------------===//
+//
+// A tensor's tokens have one dimension for its rows and its width together, and
+// then its other dimensions that are larger than 1.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Analysis/Contraction.h"
+#include "Analysis/LinalgBody.h"
+#include "Transforms/Unpadder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using linalg::LinalgOp;
+
+namespace serrate {
+
+static std::optional<SegmentKind> getSegmentKind(LinalgOp op) {
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  std::optional<Combiner> combiner = matchCombiner(op);
+  // Each token's term is rounded to this type before the terms are added.
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() < 32)
+    return std::nullopt;
+  if (combiner == Combiner::Sum)
+    return SegmentKind::Sum;
+  if (combiner == Combiner::Max || combiner == Combiner::Min)
+    return combiner == Combiner::Max ? SegmentKind::Max : SegmentKind::Min;
+  return std::nullopt;
+}
+
+bool hasTokenForm(LinalgOp op, PaddedDims cut) {
+  if (op.hasIndexSemantics() ||
+      (!findDim(getLoops(op, *op.getDpsInitOperand(0)), cut.width) &&
+       !getSegmentKind(op)))
+    return false;
+  // Each token gets a copy of what its row has. That must be no larger than
+  // what it has itself, as it would be for a product with the row's matrix.
+  size_t ofRow = 0, ofToken = 0;
+  for (OpOperand &operand : op->getOpOperands())
+    if (DimTargets loops = getLoops(op, operand); findDim(loops, cut.row)) {
+      size_t rank = loops.size() - findUnitDims(operand.get()).size();
+      size_t &most = findDim(loops, cut.width) ? ofToken : ofRow;
+      most = std::max(most, rank);
+    }
+  return ofRow < ofToken;
+}
+
+namespace {
+
+class TokenBuilder {
+public:
+  TokenBuilder(Unpadder &unpadder, OpEmitter &emit)
+      : unpadder(unpadder), emit(emit) {
+    auto type = cast<RankedTensorType>(unpadder.lengths.getType());
+    int64_t posts = type.getDimSize(0) + !type.isDynamicDim(0);
+    offsets = emit.create<CumsumOp>(type.clone(posts), CumsumKind::Complete,
+                                    unpadder.lengths, Value(), ValueRange());
+    rows = emit.sizesOf(unpadder.lengths)[0];
+    auto [padded, dim] = unpadder.analysis.width;
+    width = unpadder.getSize(emit, padded, dim);
+    total = boundSize(emit,
+                      emit.create<tensor::ExtractOp>(offsets, emit.value(rows)),
+                      emit.multiply(rows, width));
+  }
+
+  void build(Operation *op) {
+    Value result = op->getResult(0);
+    RowLayout layout = unpadder.layouts.lookup(result);
+    auto loops = dyn_cast<LinalgOp>(op);
+    Value built = loops ? buildLoops(loops) : buildMove(op, layout);
+    if (!layout.widths.empty()) {
+      known.emplace_back(result, layout, built);
+      index[result].push_back(known.size() - 1);
+      built = pad(built, result, layout);
+    }
+    unpadder.replacements[result] =
+        emit.addUnitDims(built, findUnitDims(result));
+  }
+
+private:
+  /// Its dimensions in its tokens, after the first.
+  static SmallVector<unsigned> getOtherDims(Value tensor,
+                                            const RowLayout &layout) {
+    SmallVector<unsigned> dims;
+    for (auto [dim, size] :
+         llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape()))
+      if (size != 1 && dim != layout.row &&
+          !llvm::is_contained(layout.widths, dim))
+        dims.push_back(dim);
+    return dims;
+  }
+
+  SmallVector<OpFoldResult> getSizes(SmallVector<OpFoldResult> leading,
+                                     Value tensor, ArrayRef<unsigned> dims) {
+    for (unsigned dim : dims)
+      leading.push_back(unpadder.getSize(emit, tensor, dim));
+    return leading;
+  }
+
+  Value reorder(Value input, ArrayRef<OpFoldResult> sizes,
+                ArrayRef<unsigned> targets) {
+    AffineMap map = AffineMap::getMultiDimMapWithTargets(
+        sizes.size(), targets, emit.builder.getContext());
+    if (map.isIdentity())
+      return input;
+    return emit.map(sizes, getElementTypeOrSelf(input), input, map,
+                    [](OpEmitter &, ValueRange entry) { return entry[0]; });
+  }
+
+  /// A tensor that lacks the rows or the width is the same all along them.
+  Value getTokens(Value tensor, const RowLayout &layout) {
+    for (size_t at : index.lookup(tensor))
+      if (std::get<RowLayout>(known[at]) == layout)
+        return std::get<2>(known[at]);
+    SmallVector<unsigned> others = getOtherDims(tensor, layout), targets;
+    if (TypedAttr splat = getSplatValue(tensor))
+      return emit.fill(getSizes({total}, tensor, others),
+                       emit.create<arith::ConstantOp>(splat));
+    auto type = cast<RankedTensorType>(tensor.getType());
+    for (unsigned dim : llvm::seq<unsigned>(type.getRank()))
+      if (const unsigned *at = llvm::find(others, dim); at != others.end())
+        targets.push_back(2 + (at - others.begin()));
+      else if (type.getDimSize(dim) != 1)
+        targets.push_back(dim == layout.row ? 0 : 1);
+    Value padded = reorder(emit.dropUnitDims(tensor, findUnitDims(tensor)),
+                           getSizes({rows, width}, tensor, others), targets);
+    type = cast<RankedTensorType>(padded.getType());
+    SmallVector<int64_t> shape(type.getShape().drop_front());
+    shape[0] = ShapedType::kDynamic;
+    Value tokens = emit.create<PaddedToJaggedOp>(type.clone(shape), padded,
+                                                 offsets, total, IntegerAttr());
+    known.emplace_back(tensor, layout, tokens);
+    index[tensor].push_back(known.size() - 1);
+    return tokens;
+  }
+
+  Value pad(Value tokens, Value like, const RowLayout &layout) {
+    auto type = cast<RankedTensorType>(tokens.getType());
+    auto [staticWidths, widths] = decomposeMixedValues(width);
+    SmallVector<int64_t> shape(type.getShape());
+    shape[0] = staticWidths[0];
+    shape.insert(shape.begin(),
+                 cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0));
+    Value padded = emit.create<JaggedToPaddedOp>(
+        type.clone(shape), tokens, offsets, widths, staticWidths,
+        emit.create<arith::ConstantOp>(unpadder.getFiller(like)));
+    SmallVector<unsigned> order{layout.row.value_or(0), layout.widths[0]};
+    llvm::append_range(order, getOtherDims(like, layout));
+    SmallVector<unsigned> dims = getOtherDims(like, {});
+    return reorder(padded, getSizes({}, like, dims),
+                   llvm::map_to_vector(order, [&](unsigned dim) -> unsigned {
+                     return llvm::find(dims, dim) - dims.begin();
+                   }));
+  }
+
+  /// The loop over the rows becomes that over the tokens.
+  Value buildLoops(LinalgOp op) {
+    PaddedDims cut = unpadder.analysis.getCuts(op)[0];
+    SmallVector<Value> operands;
+    SmallVector<SmallVector<unsigned>> dims;
+    OpOperand &init = *op.getDpsInitOperand(0);
+    RowLayout written = unpadder.getLayout(init);
+    bool reducesRows = written.row && written.widths.empty();
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      SmallVector<unsigned> &own = dims.emplace_back();
+      if (!isa<TensorType>(value.getType())) {
+        operands.push_back(value);
+        continue;
+      }
+      RowLayout layout = unpadder.getLayout(operand);
+      SmallVector<unsigned> others = getOtherDims(value, layout);
+      if (layout != RowLayout())
+        own.push_back(cut.row);
+      DimTargets loops = getLoops(op, operand);
+      for (unsigned dim : others)
+        own.push_back(loops[dim].value_or(0));
+      Type element = getElementTypeOrSelf(value);
+      if (layout == RowLayout())
+        value = emit.dropUnitDims(value, findUnitDims(value));
+      else if (&operand == &init && reducesRows)
+        value = emit.fill(
+            getSizes({total}, value, others),
+            emit.identity(matchCombiner(op).value_or(Combiner::Sum), element));
+      else if (&operand == &init && !op.payloadUsesValueFromOperand(&init))
+        value = emit.empty(getSizes({total}, value, others), element);
+      else
+        value = getTokens(value, layout);
+      operands.push_back(value);
+    }
+    SmallVector<unsigned> loops{cut.row};
+    for (auto [loop, size] : llvm::enumerate(op.getStaticLoopRanges()))
+      if (size != 1 && loop != cut.row && loop != cut.width)
+        loops.push_back(loop);
+    Value built = rebuildOnLoops(emit, op, operands, dims, loops);
+    return reducesRows ? reduceRows(op, built, written) : built;
+  }
+
+  Value reduceRows(LinalgOp op, Value terms, const RowLayout &layout) {
+    auto type = cast<RankedTensorType>(terms.getType());
+    SmallVector<int64_t> shape(type.getShape());
+    shape[0] = cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0);
+    Value totals = emit.create<SegmentReduceOp>(
+        type.clone(shape), getSegmentKind(op).value_or(SegmentKind::Sum), terms,
+        offsets, Value(), IntegerAttr());
+    Value init = op.getDpsInits()[0];
+    SmallVector<unsigned> dims = getOtherDims(init, {});
+    unsigned row = llvm::find(dims, layout.row) - dims.begin();
+    SmallVector<unsigned> targets{row};
+    for (unsigned dim : llvm::seq<unsigned>(dims.size()))
+      if (dim != row)
+        targets.push_back(dim);
+    return emit.map(getSizes({}, init, dims), type.getElementType(),
+                    {emit.dropUnitDims(init, findUnitDims(init)), totals},
+                    {emit.builder.getMultiDimIdentityMap(dims.size()),
+                     AffineMap::getMultiDimMapWithTargets(dims.size(), targets,
+                                                          op.getContext())},
+                    [&](OpEmitter &at, ValueRange in) {
+                      return at.combine(
+                          matchCombiner(op).value_or(Combiner::Sum), in[0],
+                          in[1]);
+                    });
+  }
+
+  /// The tokens with each of the tensor's other dimensions, of size 1 too.
+  static SmallVector<int64_t> findUnitsInTokens(Value tensor,
+                                                const RowLayout &layout) {
+    return llvm::map_to_vector(findUnitDims(tensor), [&](int64_t dim) {
+      return dim + 1 - (layout.row < dim) - (layout.widths[0] < dim);
+    });
+  }
+
+  Value buildMove(Operation *op, const RowLayout &layout) {
+    Value source = op->getOperand(0), result = op->getResult(0);
+    RowLayout before = unpadder.layouts.lookup(source);
+    if (isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
+      return reshape(op, getTokens(source, before), before, layout);
+    auto withUnits = [&](Value tensor) {
+      return emit.addUnitDims(getTokens(tensor, layout),
+                              findUnitsInTokens(tensor, layout));
+    };
+    auto inTokens = [&](OpFoldResult first, ArrayRef<OpFoldResult> all) {
+      SmallVector<OpFoldResult> list{first};
+      for (auto [dim, each] : llvm::enumerate(all))
+        if (dim != layout.row && dim != layout.widths[0])
+          list.push_back(each);
+      return list;
+    };
+    Value moved = withUnits(source);
+    if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
+      moved =
+          emit.slice(moved, inTokens(emit.index(0), slice.getMixedOffsets()),
+                     inTokens(total, slice.getMixedSizes()),
+                     inTokens(emit.index(1), slice.getMixedStrides()));
+    } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
+      uint64_t dim = concat.getDim();
+      moved = emit.create<tensor::ConcatOp>(
+          dim + 1 - (layout.row < dim) - (layout.widths[0] < dim),
+          llvm::map_to_vector(concat.getInputs(), withUnits));
+    }
+    SmallVector<int64_t> shape{ShapedType::kDynamic};
+    for (auto [dim, size] :
+         llvm::enumerate(cast<ShapedType>(result.getType()).getShape()))
+      if (dim != layout.row && dim != layout.widths[0])
+        shape.push_back(size);
+    moved = emit.cast(moved, cast<ShapedType>(moved.getType()).clone(shape));
+    return emit.dropUnitDims(moved, findUnitsInTokens(result, layout));
+  }
+
+  Value reshape(Operation *op, Value tokens, const RowLayout &before,
+                const RowLayout &after) {
+    auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
+    Value result = op->getResult(0);
+    SmallVector<unsigned> parts = expand
+                                      ? getOtherDims(result, after)
+                                      : getOtherDims(op->getOperand(0), before);
+    SmallVector<ReassociationIndices> groups{{0}};
+    for (const ReassociationIndices &old :
+         expand ? expand.getReassociationIndices()
+                : cast<tensor::CollapseShapeOp>(op).getReassociationIndices()) {
+      ReassociationIndices group;
+      for (int64_t dim : old)
+        if (const unsigned *at = llvm::find(parts, dim); at != parts.end())
+          group.push_back(1 + (at - parts.begin()));
+      if (!group.empty())
+        groups.push_back(group);
+    }
+    if (groups.size() == parts.size() + 1)
+      return tokens;
+    if (!expand)
+      return emit.create<tensor::CollapseShapeOp>(tokens, groups);
+    SmallVector<int64_t> shape{ShapedType::kDynamic};
+    for (unsigned dim : parts)
+      shape.push_back(expand.getResultType().getDimSize(dim));
+    return emit.create<tensor::ExpandShapeOp>(
+        expand.getResultType().clone(shape), tokens, groups,
+        getSizes({total}, result, parts));
+  }
+
+  Unpadder &unpadder;
+  OpEmitter &emit;
+  Value offsets, total;
+  OpFoldResult rows, width;
+  SmallVector<std::tuple<Value, RowLayout, Value>, 0> known;
+  DenseMap<Value, SmallVector<size_t, 1>> index;
+};
+
+} // namespace
+
+void buildOnTokens(Unpadder &unpadder, ArrayRef<Operation *> ops) {
+  if (ops.empty())
+    return;
+  OpBuilder builder(ops[0]);
+  OpEmitter emit(builder, ops[0]->getLoc());
+  TokenBuilder tokens(unpadder, emit);
+  for (Operation *op : ops) {
+    builder.setInsertionPoint(op);
+    emit.loc = op->getLoc();
+    tokens.build(op);
+  }
+}
+
+} // namespace serrate
