@@ -469,6 +469,22 @@ def what_would_train_nothing_is_refused():
 
 
 @case
+def sparse_gradients_are_refused():
+    model = nn.Embedding(5, 4, sparse=True)
+    with pytest.raises(serrate.Error, match="the gradient of weight is sparse"):
+        serrate.parallelize(model, (IDS,), line(), {"input": [Shard(0)]})
+
+
+@case
+def one_tensor_is_not_split_in_two_ways():
+    model, x = nn.Bilinear(6, 6, 2), torch.ones(4, 6)
+    placements = {"input1": [Shard(0)], "input2": [Shard(1)]}
+    serrate.parallelize(model, (x, x.clone()), line(), placements)
+    with pytest.raises(serrate.Error, match="the same tensor as an argument"):
+        model(x, x)
+
+
+@case
 def a_programs_graph_uses_the_jobs_ranks():
     model, x = mlp(), torch.randn(65, 6)
     placements = {"input": "S(0)", "*.weight": "S(0)", "*.bias": "R"}
