@@ -83,6 +83,15 @@ SmallVector<int64_t> findUnitDims(Value tensor) {
   return dims;
 }
 
+SmallVector<unsigned> findLargeDims(Value tensor) {
+  SmallVector<unsigned> dims;
+  if (auto type = dyn_cast<ShapedType>(tensor.getType()))
+    for (unsigned dim : llvm::seq<unsigned>(type.getRank()))
+      if (type.getDimSize(dim) != 1)
+        dims.push_back(dim);
+  return dims;
+}
+
 Value boundSize(OpEmitter &emit, Value size, OpFoldResult bound) {
   auto least = emit.create<arith::MinSIOp>(
       emit.convert(size, emit.builder.getIndexType()), emit.value(bound));
@@ -278,15 +287,11 @@ private:
           !analysis.getConstant(result, dims))
         return;
     }
-    auto countLarge = [](Value tensor) {
-      return cast<ShapedType>(tensor.getType()).getRank() -
-             std::ssize(findUnitDims(tensor));
-    };
-    bool movesOnlyUnits = !isa<tensor::ConcatOp>(op) &&
-                          countLarge(source) == countLarge(result) &&
-                          llvm::count_if(targets, [](auto to) {
-                            return to.has_value();
-                          }) == countLarge(source);
+    auto rank = std::ssize(findLargeDims(source));
+    bool movesOnlyUnits =
+        !isa<tensor::ConcatOp>(op) &&
+        rank == std::ssize(findLargeDims(result)) &&
+        llvm::count_if(targets, [](auto to) { return to.has_value(); }) == rank;
     if (looped.contains(source.getDefiningOp())) {
       if (movesOnlyUnits) {
         add(op, after);

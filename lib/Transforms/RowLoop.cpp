@@ -25,15 +25,6 @@ namespace {
 
 using TensorDim = std::pair<Value, unsigned>;
 
-SmallVector<unsigned> findLargeDims(Value tensor) {
-  SmallVector<unsigned> dims;
-  if (auto type = dyn_cast<ShapedType>(tensor.getType()))
-    for (unsigned dim : llvm::seq<unsigned>(type.getRank()))
-      if (type.getDimSize(dim) != 1)
-        dims.push_back(dim);
-  return dims;
-}
-
 /// One function, and its call.
 class RowLoop {
 public:

@@ -40,7 +40,7 @@ bool hasTokenForm(LinalgOp op, PaddedDims cut) {
   size_t ofRow = 0, ofToken = 0;
   for (OpOperand &operand : op->getOpOperands())
     if (DimTargets loops = getLoops(op, operand); findDim(loops, cut.row)) {
-      size_t rank = loops.size() - findUnitDims(operand.get()).size();
+      size_t rank = findLargeDims(operand.get()).size();
       size_t &most = findDim(loops, cut.width) ? ofToken : ofRow;
       most = std::max(most, rank);
     }
@@ -83,13 +83,9 @@ private:
   /// Its dimensions in its tokens, after the first.
   static SmallVector<unsigned> getOtherDims(Value tensor,
                                             const RowLayout &layout) {
-    SmallVector<unsigned> dims;
-    for (auto [dim, size] :
-         llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape()))
-      if (size != 1 && dim != layout.row &&
-          !llvm::is_contained(layout.widths, dim))
-        dims.push_back(dim);
-    return dims;
+    return llvm::filter_to_vector(findLargeDims(tensor), [&](unsigned dim) {
+      return dim != layout.row && !llvm::is_contained(layout.widths, dim);
+    });
   }
 
   SmallVector<OpFoldResult> getSizes(SmallVector<OpFoldResult> leading,
@@ -148,7 +144,7 @@ private:
         emit.create<arith::ConstantOp>(unpadder.getFiller(like)));
     SmallVector<unsigned> order{layout.row.value_or(0), layout.widths[0]};
     llvm::append_range(order, getOtherDims(like, layout));
-    SmallVector<unsigned> dims = getOtherDims(like, {});
+    SmallVector<unsigned> dims = findLargeDims(like);
     return reorder(padded, getSizes({}, like, dims),
                    llvm::map_to_vector(order, [&](unsigned dim) -> unsigned {
                      return llvm::find(dims, dim) - dims.begin();
@@ -206,7 +202,7 @@ private:
         type.clone(shape), getSegmentKind(op).value_or(SegmentKind::Sum), terms,
         offsets, Value(), IntegerAttr());
     Value init = op.getDpsInits()[0];
-    SmallVector<unsigned> dims = getOtherDims(init, {});
+    SmallVector<unsigned> dims = findLargeDims(init);
     unsigned row = llvm::find(dims, layout.row) - dims.begin();
     SmallVector<unsigned> targets{row};
     for (unsigned dim : llvm::seq<unsigned>(dims.size()))

@@ -50,7 +50,9 @@ struct Unpadder {
   llvm::MapVector<mlir::Value, mlir::Value> replacements;
 };
 
+/// The dimensions of size 1, and all others. A scalar has none of the latter.
 llvm::SmallVector<int64_t> findUnitDims(mlir::Value tensor);
+llvm::SmallVector<unsigned> findLargeDims(mlir::Value tensor);
 
 /// A size that is data, as an index that plans can estimate.
 mlir::Value boundSize(OpEmitter &emit, mlir::Value size,
