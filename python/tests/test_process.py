@@ -11,9 +11,13 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
+
+# NumPy loads `np.testing` on first use. A child that is forked during an import hangs on its lock.
+from numpy.testing import assert_array_equal
 
 import serrate
 from serrate._imported import Imported
@@ -50,7 +54,7 @@ EYE = np.eye(256, dtype=np.float32)
 
 
 def check_powers(program):
-    np.testing.assert_array_equal(program(np.int64(3), EYE, 2 * EYE), 8 * EYE)
+    assert_array_equal(program(np.int64(3), EYE, 2 * EYE), 8 * EYE)
 
 
 def calling_back(action):
@@ -83,12 +87,13 @@ def interrupt(call, send=lambda: os.kill(os.getpid(), signal.SIGINT), after=0.1)
     timer.join()
 
 
-def keep_calling(call):
-    def repeat():
-        while True:
-            call()
+def repeat(call):
+    while True:
+        call()
 
-    threading.Thread(target=repeat, daemon=True).start()
+
+def keep_calling(call):
+    threading.Thread(target=repeat, args=(call,), daemon=True).start()
 
 
 def in_child(action):
@@ -99,8 +104,10 @@ def in_child(action):
             action()
             os._exit(0)
         finally:
+            traceback.print_exc()
             os._exit(1)
-    assert os.waitpid(child, 0)[1] == 0
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status == 0, f"the child ended with {status}"
 
 
 @case
@@ -142,24 +149,19 @@ def interrupted_single_product():
       %y = linalg.matmul ins(%x, %x : tensor<?x?xf32>, tensor<?x?xf32>)
                          outs(%zeros : tensor<?x?xf32>) -> tensor<?x?xf32>
       return %y : tensor<?x?xf32> }""")
-    np.testing.assert_array_equal(program(2 * EYE), 4 * EYE)
+    assert_array_equal(program(2 * EYE), 4 * EYE)
     interrupt(lambda: program(np.zeros((24_000, 24_000), np.float32)), after=0.3)
     # A product of this size is computed in tiles.
     x = np.random.default_rng(0).integers(-2, 3, (2100, 2100)).astype(np.float32)
-    np.testing.assert_array_equal(program(x)[::97], x[::97] @ x)
+    assert_array_equal(program(x)[::97], x[::97] @ x)
 
 
 @case
 def interrupted_at_any_moment():
     """Also while it compiles, and while it takes and releases its lock."""
     program = powers()
-
-    def call_for_ever():
-        while True:
-            program(np.int64(0), EYE, EYE)
-
     for trial in range(100):
-        interrupt(call_for_ever, after=0.002 + trial * 1e-5)
+        interrupt(lambda: repeat(lambda: program(np.int64(0), EYE, EYE)), after=2e-3 + trial * 1e-5)
     check_powers(program)
 
 
@@ -169,7 +171,7 @@ def interrupted_while_waiting_for_a_turn():
     check_powers(program)
     keep_calling(lambda: program(FOR_EVER, EYE, EYE))
     time.sleep(0.2)
-    interrupt(lambda: check_powers(program))
+    interrupt(lambda: repeat(lambda: check_powers(program)))
     assert program.plan().arguments
 
 
@@ -177,7 +179,13 @@ def interrupted_while_waiting_for_a_turn():
 def called_from_inside_its_own_call():
     program = powers()
     check_powers(program)
-    signal.signal(signal.SIGALRM, lambda *_: check_powers(program))
+
+    def call_again(*_):
+        check_powers(program)
+        # That succeeds only if the signal has come before the long call.
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+
+    signal.signal(signal.SIGALRM, call_again)
     signal.setitimer(signal.ITIMER_REAL, 0.2)
     with pytest.raises(serrate.Error, match="from inside its own call"):
         program(FOR_EVER, EYE, EYE)
@@ -200,7 +208,7 @@ def interrupted_inside_an_opaque_op():
     with pytest.raises(KeyboardInterrupt):
         program(EYE)
     assert events == ["begun", "ended"]
-    np.testing.assert_array_equal(program(EYE), EYE)
+    assert_array_equal(program(EYE), EYE)
 
 
 @case
@@ -208,7 +216,7 @@ def programs_inside_an_opaque_op():
     inner = powers()
     actions = [lambda: check_powers(inner)]
     outer = calling_back(lambda: actions[-1]())
-    np.testing.assert_array_equal(outer(EYE), EYE)
+    assert_array_equal(outer(EYE), EYE)
 
     actions.append(lambda: inner(FOR_EVER, EYE, EYE))
     interrupt(lambda: outer(EYE))
@@ -218,7 +226,7 @@ def programs_inside_an_opaque_op():
             outer(EYE)
 
     actions.append(lambda: (check_powers(inner), outer.plan(), gc.collect()))
-    np.testing.assert_array_equal(outer(EYE), EYE)
+    assert_array_equal(outer(EYE), EYE)
 
 
 @case
@@ -266,7 +274,9 @@ def dropped_with_the_collector_off():
         assert count_threads() >= before + 1
         del program
     # The kernel lists a thread for a moment after it has been joined.
-    time.sleep(0.1)
+    deadline = time.monotonic() + 10
+    while count_threads() > before and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert count_threads() <= before and kept[0].arguments
 
 
