@@ -263,7 +263,8 @@ def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Any) -> Tensor:
     "prims::clone prims::view_of prims::device_put"
 )
 def convert(call: Call, x: Tensor, *_: Any) -> Tensor:
-    return cast(x, call.dtype)
+    # `vmap` converts a Python number that meets a tensor of another type.
+    return cast(call.tensor(x), call.dtype)
 
 
 @translates("copy fill prims::copy_to prims::fill")
