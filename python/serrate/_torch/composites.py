@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decompositions
 
+from .attention.parts import as_autocast
+
 
 def _attention(
     fused: Callable[..., Any] | None,
@@ -22,12 +24,7 @@ def _attention(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
-    operands: list[Any] = [query, key, value, attn_mask]
-    device = query.device.type
-    if device != "meta" and torch.is_autocast_enabled(device):
-        lower = torch.get_autocast_dtype(device)
-        operands = [x.to(lower) if _is_autocast(x) else x for x in operands]
-    query, key, value, mask = operands
+    query, key, value, mask = as_autocast([query, key, value, attn_mask])
     if not query.dtype == key.dtype == value.dtype:
         raise RuntimeError("the query, key and value of attention must have the same dtype")
     with torch._C._DisableAutocast():
@@ -39,10 +36,6 @@ def _attention(
                 return result
         written_out = torch.ops.aten._scaled_dot_product_attention_math
         return written_out(query, key, value, mask, dropout_p, is_causal, **options)[0]
-
-
-def _is_autocast(x: Any) -> bool:
-    return x is not None and x.is_floating_point() and x.dtype != torch.float64
 
 
 def _lstm(*args: Any) -> Any:

@@ -10,12 +10,14 @@ import torch
 from torch.fx.node import map_arg
 
 from .._errors import Error
+from .attention.blocks import is_marking_blocks, mark_blocks
 from .composites import plain_form
 from .ir.builder import Location
 from .recording import Example, Recording
 from .trace import is_model_code
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+_FUNCTION = re.compile(r'", line \d+, in (\w+)')
 # Those of `torch.func`, and forward-mode gradients.
 _TRANSFORMS = ("_increment_nesting", "_enter_dual_level")
 _ENTERS = (*_TRANSFORMS, "_enter_autocast", "_enter_inference_mode", "_tensors_hooks_disable")
@@ -79,6 +81,8 @@ class GraphRecording(Recording):
             return module.get_submodule(node.target)(*args, **kwargs)
         if node.target is torch.ops.higher_order.cond:
             return self.cond(*args)
+        if node.target is operator.setitem and is_marking_blocks(_functions_around(node)):
+            return mark_blocks(*args)
         # No gradient leaves a graph, so only the forward pass of these two matters.
         if _name_of(node) == "tag_activation_checkpoint":
             return args[0](*args[1:])
@@ -98,6 +102,10 @@ class GraphRecording(Recording):
 
 def _name_of(node: torch.fx.Node) -> str:
     return str(getattr(node.target, "__name__", ""))
+
+
+def _functions_around(node: torch.fx.Node) -> list[str]:
+    return _FUNCTION.findall(node.meta.get("stack_trace") or "")
 
 
 def _leave_modes(rest: Iterable[torch.fx.Node], values: Mapping[torch.fx.Node, Any]) -> None:

@@ -1,8 +1,10 @@
 """Hands each of PyTorch's functions the twins of the real tensors that it is given."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from types import (
     BuiltinFunctionType,
+    FrameType,
     MethodDescriptorType,
     MethodWrapperType,
     WrapperDescriptorType,
@@ -13,6 +15,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
+from .attention import find_written_out
+from .attention.blocks import is_marking_blocks, mark_blocks
 from .questions import question_in
 from .trace import is_model_code
 from .twins import is_real
@@ -63,6 +67,12 @@ class Substitution(TorchFunctionMode):
             return self._recording.gradients.grad(self._inside(op), *fakes, **options)
         elif op is torch.nn.functional.multi_head_attention_forward:
             return self._inside(op)(*fakes, **options)
+        elif written_out := find_written_out(op):
+            # A `score_mod` is the model's code, and may hold real tensors.
+            with self:
+                return written_out(*fakes, **options)
+        elif op is torch.Tensor.__setitem__ and is_marking_blocks(_running_functions()):
+            op = mark_blocks
         elif getattr(op, "__name__", "").partition(".")[0] in _READ_OFFSETS:
             self._recording.reads_offsets = True
         recorder = self._recording.recorder
@@ -95,3 +105,10 @@ class Substitution(TorchFunctionMode):
         if type(value) in (tuple, list):
             return type(value)([self._as_fake(item) for item in value])
         return self._twins.to_fake(value) if is_real(value) else value
+
+
+def _running_functions() -> Iterator[str]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame.f_code.co_name
+        frame = frame.f_back

@@ -8,10 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
+from torch.nn.attention.flex_attention import _validate_device, flex_attention
 from torch.optim.optimizer import _get_value
 
 from ..optimizers import Rates
@@ -30,6 +31,8 @@ _SEEDS = (inspect.unwrap(torch.manual_seed).__code__, inspect.unwrap(torch.seed)
 _GET_VALUE = _get_value.__code__
 _DDP = torch.nn.parallel.DistributedDataParallel.forward.__code__
 _BACKWARD = torch.autograd.backward.__code__
+_FLEX, _CHECK_OF_FLEX_DEVICE = flex_attention.__code__, _validate_device.__code__
+_ON_CPU = SimpleNamespace(device=torch.device("cpu"), requires_grad=False)
 # Objects in C that never change, and those whose changes mean nothing to a result.
 _HARMLESS = {"builtins", "re", "_thread", "decimal", "datetime", "_struct", "numpy", "torch"}
 
@@ -139,6 +142,14 @@ class Watcher:
         elif code is _GET_VALUE and isinstance(count := frame.f_locals["x"], torch.Tensor):
             # Eager takes Python's number here, and so raises Adam's betas to it in f64.
             frame.f_locals["x"] = count.double()
+        elif code is _CHECK_OF_FLEX_DEVICE:
+            # Eager has no backward pass on the CPU, and no kernel for meta. A trace needs neither.
+            frame.f_locals.update(dict.fromkeys(("query", "key", "value"), _ON_CPU))
+        elif code is torch.compile.__code__ and frame.f_back and frame.f_back.f_code is _FLEX:
+            # It would start Dynamo even within a trace, and hide `score_mod` from this watcher.
+            frame.f_locals["disable"] = True
+            # The files that it still looks for are no part of the model's state.
+            self._aside = frame
         elif code is _DDP:
             self._has_met_ddp = True
         elif code is _BACKWARD and self._has_met_ddp:
