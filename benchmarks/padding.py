@@ -7,13 +7,12 @@ sorted rows; the faster of those counts. All take turns, and each time is a medi
 
 import argparse
 import functools
-import statistics
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import fbgemm_gpu  # noqa: F401 (it registers torch.ops.fbgemm)
 import torch
+from timing import measure
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel
@@ -164,18 +163,6 @@ class MiniLm(nn.Module):
         return mean_of_rows(x, lengths)
 
 
-def measure(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds + 1):
-        for call, taken in zip(calls, times, strict=True):
-            # The threads of the one before spin for a while.
-            time.sleep(0.05)
-            start = time.perf_counter()
-            call()
-            taken.append(time.perf_counter() - start)
-    return [statistics.median(taken[1:]) for taken in times]
-
-
 def report(model: Any, rounds: int) -> str:
     torch.manual_seed(0)
     lengths = (torch.randn(ROWS) * 0.8 + 3.4).exp().long().clamp(1, WIDTH)
@@ -183,7 +170,7 @@ def report(model: Any, rounds: int) -> str:
     usual, wide, full = (model.arguments(*batch) for batch in batches)
     program, kept = (
         serrate.from_torch(
-            model, usual, serrate.Mesh(data=2), {"lengths": "S(0)"}, hardware="host", keep_padding=x
+            model, usual, serrate.Mesh(data=2), {"lengths": "S(0)"}, keep_padding=x
         )
         for x in (False, True)
     )

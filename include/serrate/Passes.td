@@ -93,7 +93,8 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
     type, and turns reshards into slices and collectives. It then runs
     `--serrate-remove-leftovers`, `--serrate-legalize-collectives` and
     `--serrate-combine-all-reduces`. It starts with `--serrate-lift-constants` if
-    the target has `lift_constants`.
+    the target has `lift_constants`. It ends with `--serrate-fuse-attention` if
+    the target's `ops` has `attention`, and else with `--serrate-expand-attention`.
 
     If other passes have dropped or spoiled shardings since propagation, it
     [propagates again](importing.md#passes-between-the-stages).
@@ -220,8 +221,8 @@ def DecomposePass : Serrate_Rewrite<"serrate-decompose"> {
 def RemovePaddingPass : Serrate_Rewrite<"serrate-remove-padding"> {
   let summary = "Skips the work on padding that no result depends on";
   let description = [{
-    [Padding](padding.md) says when it applies. It needs a target whose
-    `hardware` is `host`, without `keep_padding`.
+    [Padding](padding.md) says when it applies. It does nothing if the target
+    has `keep_padding`, `static_shapes` or `collectives`.
   }];
 }
 
@@ -238,6 +239,26 @@ def RemoveLeftoversPass : Serrate_Rewrite<"serrate-remove-leftovers"> {
     That includes collectives. One of each index constant stays, at the start of
     its function.
   }];
+}
+
+def FuseAttentionPass : Serrate_Rewrite<"serrate-fuse-attention"> {
+  let summary = "Makes one op of attention that is written out, and one of its gradient";
+  let description = [{
+    [Attention](attention.md) says what it finds. It changes no sharding, since
+    partitioning runs it on the program of one device.
+  }];
+}
+
+def ExpandAttentionPass : Serrate_Rewrite<"serrate-expand-attention"> {
+  let summary = "Writes `serrate.attention` out in simpler ops";
+  let description = [{
+    Jagged rows are padded to the longest. With `max-scores`, a loop takes as
+    many queries at a time as have at most that many scores.
+  }];
+  let options = [
+    Option<"maxScores", "max-scores", "int64_t", "0",
+           "The most scores to store at once, or 0 for all">,
+  ];
 }
 
 def LegalizeCollectivesPass : Serrate_Rewrite<"serrate-legalize-collectives"> {

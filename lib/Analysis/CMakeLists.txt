@@ -1,5 +1,6 @@
 serrate_add_library(SerrateAnalysis
   SOURCES
+    AttentionPlan.cpp
     Contraction.cpp
     Formula.cpp
     GemmPlan.cpp

@@ -2,6 +2,7 @@
 
 #include "Analysis/Contraction.h"
 
+#include "Analysis/AttentionPlan.h"
 #include "IR/DeclaredRule.h"
 #include "IR/DeviceForm.h"
 
@@ -253,7 +254,24 @@ static SmallVector<Volume, 1> countByRule(Operation *op) {
   return products;
 }
 
+/// A product for each pair of factors and for each value.
+static SmallVector<Volume, 1> countProducts(const Attention &attention) {
+  SmallVector<Volume, 1> products;
+  auto add = [&](const Lettered &operand, char letter) {
+    products.push_back(countLetters(attention, attention.batch + "qk"));
+    products.back().multiplyBy(
+        {operand.tensor, static_cast<unsigned>(operand.letters.find(letter))});
+  };
+  for (size_t at = 0; at < attention.factors.size(); at += 2)
+    add(attention.factors[at], 'd');
+  for (const Lettered &value : attention.values)
+    add(value, 'e');
+  return products;
+}
+
 bool isContraction(Operation *op) {
+  if (isa<AttentionOp>(op))
+    return true;
   if (auto structured = dyn_cast<LinalgOp>(op))
     return matchBody(structured).has_value();
   return !countByRule(op).empty();
@@ -280,6 +298,8 @@ static bool holdsContraction(Operation *outer) {
 }
 
 SmallVector<Volume, 1> countMultiplyAdds(Operation *op) {
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return countProducts(Attention(attention));
   if (auto structured = dyn_cast<LinalgOp>(op)) {
     if (!matchBody(structured))
       return {};

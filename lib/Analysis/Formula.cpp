@@ -2,6 +2,8 @@
 
 #include "Analysis/Formula.h"
 
+#include "serrate/IR/Ops.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -27,7 +29,8 @@ unsigned estimateInstructions(Operation *op) {
       return;
     if (isa<arith::DivFOp>(nested))
       count += division;
-    else if (isa_and_present<arith::ArithDialect, affine::AffineDialect>(
+    else if (isa<AcrossKeysOp>(nested) ||
+             isa_and_present<arith::ArithDialect, affine::AffineDialect>(
                  nested->getDialect()))
       count += 1;
     else

@@ -89,6 +89,9 @@ std::optional<Lifetimes::Path> Lifetimes::pathOf(OpOperand &use) const {
       return pathThrough(user);
     return Path{user, map};
   }
+  if (auto attention = dyn_cast<AttentionOp>(user);
+      attention && llvm::is_contained(attention.getReads(), use.get()))
+    return Path{&use, {}};
   if (OpTrait::hasElementwiseMappableTraits(user) ||
       isa<tensor::CastOp, tensor::BitcastOp, ConstrainOp, ReshardOp, RowsOp>(
           user))

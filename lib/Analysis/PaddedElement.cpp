@@ -26,6 +26,62 @@ bool areSameConstant(Attribute a, Attribute b) {
   return a == b || (isZeroConstant(a) && isZeroConstant(b));
 }
 
+/// Below this, exponentials vanish even beside scores in the thousands. It takes
+/// in -1e4, which BERT uses, as bf16 rounds it.
+constexpr double highestCeiling = -9000;
+
+std::optional<double> PaddedElement::getCeiling() const {
+  if (kind == Low)
+    return ceiling;
+  auto number = dyn_cast_if_present<FloatAttr>(constant);
+  if (!isFromMask || !number || !number.getValue().isFinite() ||
+      number.getValueAsDouble() > highestCeiling)
+    return std::nullopt;
+  return number.getValueAsDouble();
+}
+
+bool PaddedElement::isSameAs(const PaddedElement &other) const {
+  return kind == other.kind && dim == other.dim && ceiling == other.ceiling &&
+         areSameConstant(constant, other.constant);
+}
+
+bool isMaximum(std::optional<Combiner> combiner) {
+  return combiner == Combiner::Max || combiner == Combiner::MaxNum;
+}
+
+/// The result of an op that has a low operand, at position `at`.
+static PaddedElement followLow(Operation *op, ArrayRef<PaddedElement> in,
+                               size_t at, double ceiling) {
+  auto low = [](double bound) {
+    return bound <= highestCeiling
+               ? PaddedElement{.kind = PaddedElement::Low, .ceiling = bound}
+               : PaddedElement();
+  };
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return low(ceiling);
+  if (isa<math::ExpOp>(op))
+    return {PaddedElement::Constant, 0,
+            Builder(op).getZeroAttr(op->getResult(0).getType()),
+            /*needsAnEntry=*/true};
+  if (in.size() < 2 || (at != 0 && isa<arith::SubFOp, arith::DivFOp>(op)))
+    return {};
+  const PaddedElement &other = in[in.size() - 1 - (at == in.size() - 1)];
+  auto known = dyn_cast_if_present<FloatAttr>(other.constant);
+  std::optional<double> number =
+      known ? known.getValueAsDouble() : other.getCeiling();
+  if (isa<arith::AddFOp>(op) && !other.mayBeHuge)
+    return low(ceiling + std::max(number.value_or(0), 0.0));
+  if (isa<arith::SubFOp>(op) && !other.mayBeHuge && (known || !number))
+    return low(ceiling - std::min(number.value_or(0), 0.0));
+  if (isa<arith::MulFOp, arith::DivFOp>(op) && known && number > 0)
+    return low(isa<arith::MulFOp>(op) ? ceiling * *number : ceiling / *number);
+  if (!isa<arith::SelectOp>(op) && !isMaximum(getCombiner(op)))
+    return {};
+  if (other.kind == PaddedElement::Accumulator && !isa<arith::SelectOp>(op))
+    return {.kind = other.kind, .needsAnEntry = true, .ceiling = ceiling};
+  return number ? low(std::max(ceiling, *number)) : PaddedElement();
+}
+
 static PaddedElement foldConstants(Operation *op, ArrayRef<PaddedElement> in) {
   auto constants = llvm::map_to_vector(
       in, [](const PaddedElement &each) { return each.constant; });
@@ -66,7 +122,9 @@ static PaddedElement compareWithLength(arith::CmpIOp op,
   bool isInside = op.getPredicate() == (isPositionFirst ? slt : sgt);
   if (!isInside && op.getPredicate() != (isPositionFirst ? sge : sle))
     return {};
-  return PaddedElement::of(BoolAttr::get(op.getContext(), !isInside));
+  return {.kind = PaddedElement::Constant,
+          .constant = BoolAttr::get(op.getContext(), !isInside),
+          .isFromMask = true};
 }
 
 /// Whether the op leaves the accumulator among its operands as it is.
@@ -118,9 +176,8 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
   if (isa<arith::SelectOp>(op)) {
     if (in[0].constant)
       return in[isZeroConstant(in[0].constant) ? 2 : 1];
-    bool areSame = in[1].kind == in[2].kind && in[1].dim == in[2].dim &&
-                   areSameConstant(in[1].constant, in[2].constant);
-    return areSame ? in[1] : PaddedElement();
+    if (in[1].isSameAs(in[2]))
+      return in[1];
   }
   if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op)) {
     Type type = op->getResult(0).getType();
@@ -134,35 +191,55 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
     return {.kind = Length, .dim = in[0].dim};
   if (auto comparison = dyn_cast<arith::CmpIOp>(op); comparison && loops)
     return compareWithLength(comparison, in, *loops);
-  return keepsAccumulator(op, in) ? PaddedElement{.kind = Accumulator}
-                                  : absorb(op, in);
+  if (keepsAccumulator(op, in))
+    return {.kind = Accumulator};
+  if (PaddedElement decided = absorb(op, in); decided.constant)
+    return decided;
+  for (auto [at, each] : llvm::enumerate(in))
+    if (std::optional<double> ceiling = each.getCeiling())
+      return followLow(op, in, at, *ceiling);
+  return {};
+}
+
+PaddedElement KnownElements::get(Value value) const {
+  Attribute constant;
+  if (value.getType().isSignlessIntOrIndexOrFloat() &&
+      matchPattern(value, m_Constant(&constant)) &&
+      isa<IntegerAttr, FloatAttr>(constant))
+    return PaddedElement::of(constant);
+  return known.lookup(value);
+}
+
+void KnownElements::evaluate(Operation *step, std::optional<PaddedDims> loops) {
+  auto in = llvm::map_to_vector(step->getOperands(),
+                                [&](Value each) { return get(each); });
+  PaddedElement result = evaluateStep(step, in, loops);
+  needsAnEntry |= result.needsAnEntry;
+  for (const PaddedElement &each : in) {
+    result.isFromMask |= each.isFromMask;
+    if (result.kind == PaddedElement::Unknown)
+      result.mayBeHuge |= (each.mayBeHuge || each.getCeiling()) && !isa<math::ExpOp>(step);
+    else if (result.kind == each.kind && each.kind == PaddedElement::Accumulator &&
+             each.ceiling != 0)
+      result.ceiling = result.ceiling == 0 ? each.ceiling
+                                           : std::max(result.ceiling, each.ceiling);
+  }
+  for (Value each : step->getResults())
+    if (result.kind != PaddedElement::Unknown || isa<FloatType>(each.getType()))
+      known[each] = result;
 }
 
 PaddedElement evaluateBody(linalg::LinalgOp op,
                            ArrayRef<PaddedElement> operands,
                            std::optional<PaddedDims> loops) {
   Block &body = *op.getBlock();
-  DenseMap<Value, PaddedElement> known;
+  KnownElements known;
   for (auto [argument, element] : llvm::zip(body.getArguments(), operands))
-    known[argument] = element;
-  auto read = [&](Value value) {
-    Attribute constant;
-    if (value.getType().isSignlessIntOrIndexOrFloat() &&
-        matchPattern(value, m_Constant(&constant)) &&
-        isa<IntegerAttr, FloatAttr>(constant))
-      return PaddedElement::of(constant);
-    return known.lookup(value);
-  };
-  bool needsAnEntry = false;
-  for (Operation &step : body.without_terminator()) {
-    PaddedElement result = evaluateStep(
-        &step, llvm::map_to_vector(step.getOperands(), read), loops);
-    needsAnEntry |= result.needsAnEntry;
-    if (result.kind != PaddedElement::Unknown)
-      known[step.getResult(0)] = result;
-  }
-  PaddedElement result = read(body.back().getOperand(0));
-  result.needsAnEntry = needsAnEntry;
+    known.set(argument, element);
+  for (Operation &step : body.without_terminator())
+    known.evaluate(&step, loops);
+  PaddedElement result = known.get(body.back().getOperand(0));
+  result.needsAnEntry = known.needsAnEntry;
   return result;
 }
 

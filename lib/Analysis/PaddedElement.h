@@ -7,12 +7,15 @@
 //   %e = math.exp %s                                     is 0
 //   %t = arith.addf %total, %e                           is %total
 //
-// so the op need not visit that position.
+// so the op need not visit that position. With -1e9 in place of -inf, %s is
+// *low*. Its exponential is 0 too, but only if the row's peak is not low itself.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_ANALYSIS_PADDEDELEMENT_H
 #define SERRATE_LIB_ANALYSIS_PADDEDELEMENT_H
+
+#include "serrate/IR/Attributes.h"
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 
@@ -30,6 +33,8 @@ struct PaddedElement {
   enum Kind : uint8_t {
     Unknown,
     Constant,
+    /// About `ceiling`, or less: a mask's very low number, plus ordinary ones.
+    Low,
     /// A reduction's running value, as it was.
     Accumulator,
     /// The index along `dim`.
@@ -45,18 +50,48 @@ struct PaddedElement {
     return {.kind = value ? Constant : Unknown, .constant = value};
   }
 
+  /// The ceiling of what a mask has made low, be it a constant or not.
+  std::optional<double> getCeiling() const;
+
+  /// Whether it is worth noting about a tensor's padding.
+  bool isOfPadding() const { return kind == Constant || kind == Low; }
+  bool isSameAs(const PaddedElement &other) const;
+
   Kind kind = Unknown;
   unsigned dim = 0;
   mlir::Attribute constant;
   /// It takes some other number to be neither infinite nor a divisor of 0, as
   /// `-inf - peak` does. In a row that has nothing but padding, that is untrue.
   bool needsAnEntry = false;
+  /// Whether it holds only because the position is masked.
+  bool isFromMask = false;
+  /// Whether it is computed from something low, and so may cancel that.
+  bool mayBeHuge = false;
+  double ceiling = 0;
 };
+
+/// A maximum may pass over low terms. It must then turn out to be above this.
+inline double getLeastPeak(double ceiling) { return ceiling / 2; }
+bool isMaximum(std::optional<Combiner> combiner);
 
 /// The signs of zeros don't count, since `x * 0` is taken to be 0.
 bool areSameConstant(mlir::Attribute a, mlir::Attribute b);
 
-/// The first result. Without `loops` this holds at every position.
+/// What is known of the values of a scalar body.
+class KnownElements {
+public:
+  PaddedElement get(mlir::Value value) const;
+  void set(mlir::Value value, PaddedElement element) { known[value] = element; }
+  void evaluate(mlir::Operation *step, std::optional<PaddedDims> loops);
+
+  bool needsAnEntry = false;
+
+private:
+  llvm::DenseMap<mlir::Value, PaddedElement> known;
+};
+
+/// The first result. It is an `Accumulator` with a ceiling if a maximum has
+/// passed over a low term. Without `loops` this holds at every position.
 PaddedElement evaluateBody(mlir::linalg::LinalgOp op,
                            llvm::ArrayRef<PaddedElement> operands,
                            std::optional<PaddedDims> loops);

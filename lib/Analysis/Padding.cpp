@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using linalg::LinalgOp;
@@ -100,12 +101,12 @@ static LinalgOp asPlainLoops(Operation *op) {
   return loops;
 }
 
-PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends)
-    : body(function.front()), ends(ends), sizes(function) {
+PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, bool followsLow)
+    : body(function.front()), ends(ends), followsLow(followsLow), sizes(function) {
   Value root = ends.source.root;
   if (ends.masked) {
     width = {root, 1};
-    addConstant(root, {0, 1}, ends.masked);
+    addPadding(root, {0, 1}, {.kind = PaddedElement::Constant, .constant = ends.masked, .isFromMask = true});
   } else {
     visitUsers(root);
   }
@@ -115,11 +116,30 @@ PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends)
     visitBackward(backward.extract(std::prev(backward.end())).value());
 }
 
-Attribute PaddingAnalysis::getConstant(Value tensor, PaddedDims dims) const {
-  for (auto [where, constant] : constants.lookup(tensor))
+PaddedElement PaddingAnalysis::getPadding(Value tensor, PaddedDims dims) const {
+  for (auto [where, element] : paddings.lookup(tensor))
     if (where == dims)
-      return constant;
+      return element;
   return {};
+}
+
+Attribute PaddingAnalysis::getConstant(Value tensor, PaddedDims dims) const {
+  return getPadding(tensor, dims).constant;
+}
+
+void PaddingAnalysis::carryOver(Value old, Value fresh) {
+  paddings.try_emplace(fresh, paddings.lookup(old));
+  unread.try_emplace(fresh, unread.lookup(old));
+}
+
+PaddingAnalysis::DimsList PaddingAnalysis::getLowQueries(const Peak &peak) const {
+  DimsList found;
+  for (OpOperand &operand : peak.op->getOpOperands())
+    for (auto [dims, element] : paddings.lookup(operand.get()))
+      if (auto loops = toTargets(getLoops(peak.op, operand), dims);
+          loops && loops != peak.loops && element.getCeiling())
+        found.push_back(*loops);
+  return found;
 }
 
 bool PaddingAnalysis::hasTheseRows(ValueRange offsets) const {
@@ -143,8 +163,8 @@ bool PaddingAnalysis::isSameSize(OpFoldResult size, Value tensor,
 
 void PaddingAnalysis::visitUsers(Value value) {
   for (Operation *user : value.getUsers())
-    if (user->getBlock() == &body && user->getNumResults() == 1)
-      forward.insert(user);
+    if (Operation *op = body.findAncestorOpInBlock(*user))
+      forward.insert(op);
 }
 
 void PaddingAnalysis::visitSources(Operation *op) {
@@ -154,12 +174,16 @@ void PaddingAnalysis::visitSources(Operation *op) {
       backward.insert(source);
 }
 
-void PaddingAnalysis::addConstant(Value tensor, PaddedDims dims,
-                                  Attribute value) {
+void PaddingAnalysis::addPadding(Value tensor, PaddedDims dims,
+                                 PaddedElement element) {
   ArrayRef<int64_t> shape = getRankedShape(tensor);
   if (shape[dims.row] == 1 || shape[dims.width] == 1)
     return;
-  constants[tensor].emplace_back(dims, value);
+  element.needsAnEntry = false;
+  element.isFromMask &= followsLow;
+  paddings[tensor].emplace_back(dims, element);
+  if (element.getCeiling())
+    huge[tensor] = std::nullopt;
   visitUsers(tensor);
 }
 
@@ -265,13 +289,63 @@ PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
              : PaddedElement();
 }
 
+void PaddingAnalysis::followHuge(Operation *op) {
+  LinalgOp loops = asPlainLoops(op);
+  SmallVector<PaddedElement> in;
+  // For each operand that is huge, where the result has its rows.
+  SmallVector<std::optional<unsigned>> rows;
+  for (OpOperand &operand : op->getOpOperands()) {
+    auto found = huge.find(operand.get());
+    in.push_back({.mayBeHuge = found != huge.end()});
+    if (found == huge.end())
+      continue;
+    DimTargets targets = loops ? getLoops(loops, operand) : followDims(operand);
+    std::optional<unsigned> row = found->second;
+    row = row && !targets.empty() ? targets[*row] : std::nullopt;
+    rows.push_back(row && loops
+                       ? findDim(getLoops(loops, *loops.getDpsInitOperand(0)), *row)
+                       : row);
+  }
+  if (!op->getRegions().empty())
+    visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
+      if (huge.contains(use->get())) {
+        rows.emplace_back();
+        loops = {};
+      }
+    });
+  if (rows.empty() || (loops && !evaluateBody(loops, in, std::nullopt).mayBeHuge))
+    return;
+  for (Value result : op->getResults())
+    if (isa<FloatType>(getElementTypeOrSelf(result))) {
+      huge[result] = llvm::all_equal(rows) ? rows[0] : std::nullopt;
+      visitUsers(result);
+    }
+}
+
+/// A peak is checked in each row that has padding, but only where it is read.
+bool PaddingAnalysis::mayBeHuge(LinalgOp op, OpOperand &operand,
+                                PaddedDims loops) const {
+  auto found = huge.find(operand.get());
+  if (found == huge.end())
+    return false;
+  DimTargets own = getLoops(op, operand);
+  std::optional<unsigned> row = found->second;
+  return !row || own[*row] != loops.row || findDim(own, loops.width);
+}
+
 void PaddingAnalysis::visitForward(Operation *op) {
+  if (!huge.empty())
+    followHuge(op);
+  if (op->getNumResults() != 1)
+    return;
   Value result = op->getResult(0);
   if (auto pad = dyn_cast<JaggedToPaddedOp>(op)) {
     Attribute filler = findMeaning(pad.getPadding()).constant;
     if (filler && hasTheseRows(pad.getOffsets()) &&
-        !getRankedShape(result).empty() && hasPaddedWidth(result, 1))
-      addConstant(result, {0, 1}, filler);
+        !getRankedShape(result).empty() && hasPaddedWidth(result, 1)) {
+      addPadding(result, {0, 1}, PaddedElement::of(filler));
+      jaggedValues = jaggedValues ? jaggedValues : pad.getValues();
+    }
   } else if (isa<PaddedToJaggedOp>(op)) {
     visitSources(op);
   } else if (LinalgOp loops = asPlainLoops(op)) {
@@ -288,28 +362,27 @@ void PaddingAnalysis::visitForward(Operation *op) {
 void PaddingAnalysis::moveConstants(Operation *op) {
   SmallVector<PaddedDims> candidates;
   for (OpOperand &operand : op->getOpOperands())
-    for (auto [dims, constant] : constants.lookup(operand.get()))
+    for (auto [dims, element] : paddings.lookup(operand.get()))
       if (auto moved = toTargets(followDims(operand), dims);
           moved && !llvm::is_contained(candidates, *moved))
         candidates.push_back(*moved);
   for (PaddedDims dims : candidates) {
-    SmallVector<Attribute> parts;
+    SmallVector<PaddedElement> parts;
     if (auto pad = dyn_cast<tensor::PadOp>(op)) {
       Value filler = pad.getConstantPaddingValue();
-      parts.push_back(filler ? findMeaning(filler).constant : nullptr);
+      parts.push_back(filler ? findMeaning(filler) : PaddedElement());
     }
     for (OpOperand &operand : op->getOpOperands()) {
       if (!isa<TensorType>(operand.get().getType()))
         continue;
       auto own = fromTargets(followDims(operand), dims);
-      Attribute constant = own ? getConstant(operand.get(), *own) : nullptr;
-      parts.push_back(constant ? constant
-                               : findMeaning(operand.get()).constant);
+      PaddedElement part = own ? getPadding(operand.get(), *own) : PaddedElement();
+      parts.push_back(part.isOfPadding() ? part : findMeaning(operand.get()));
     }
-    if (parts[0] && llvm::all_of(parts, [&](Attribute part) {
-          return areSameConstant(part, parts[0]);
+    if (parts[0].isOfPadding() && llvm::all_of(parts, [&](PaddedElement part) {
+          return part.isSameAs(parts[0]);
         }))
-      addConstant(op->getResult(0), dims, parts[0]);
+      addPadding(op->getResult(0), dims, parts[0]);
   }
 }
 
@@ -318,7 +391,7 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
   llvm::SmallSetVector<std::pair<unsigned, unsigned>, 4> candidates;
   for (OpOperand &operand : op->getOpOperands()) {
     meanings.push_back(findMeaning(op, operand, 0));
-    for (auto [dims, constant] : constants.lookup(operand.get()))
+    for (auto [dims, element] : paddings.lookup(operand.get()))
       if (auto loops = toTargets(getLoops(op, operand), dims))
         candidates.insert({loops->row, loops->width});
   }
@@ -331,10 +404,13 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
   DimTargets written = getLoops(op, init);
   for (auto [row, loop] : candidates) {
     SmallVector<PaddedElement> in = meanings;
-    for (auto [operand, element] : llvm::zip_equal(op->getOpOperands(), in))
-      if (auto dims = fromTargets(getLoops(op, operand), {row, loop}))
-        if (Attribute constant = getConstant(operand.get(), *dims))
-          element = PaddedElement::of(constant);
+    for (auto [operand, element] : llvm::zip_equal(op->getOpOperands(), in)) {
+      auto dims = fromTargets(getLoops(op, operand), {row, loop});
+      if (dims && getPadding(operand.get(), *dims).isOfPadding())
+        element = getPadding(operand.get(), *dims);
+      else if (element.kind == PaddedElement::Unknown)
+        element.mayBeHuge = mayBeHuge(op, operand, {row, loop});
+    }
     PaddedElement initial = in.back();
     bool isReduction = llvm::count_if(written, [](auto each) {
                          return each.has_value();
@@ -343,9 +419,14 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
       in.back() = {.kind = PaddedElement::Accumulator};
     PaddedElement result = evaluateBody(op, in, PaddedDims{row, loop});
     // What the op gives even without padding says nothing about these loops.
-    if (result.kind != (isReduction ? PaddedElement::Accumulator
-                                    : PaddedElement::Constant) ||
-        (!isReduction && evaluateBody(op, meanings, std::nullopt).constant))
+    if (isReduction ? result.kind != PaddedElement::Accumulator
+                    : !result.isOfPadding() ||
+                          evaluateBody(op, meanings, std::nullopt).constant)
+      continue;
+    bool isPeak = isReduction && result.ceiling != 0;
+    if ((isPeak || result.kind == PaddedElement::Low) && !followsLow)
+      continue;
+    if (isPeak && (findDim(written, loop) || !findDim(written, row)))
       continue;
     Value tensor;
     unsigned dim = 0;
@@ -353,12 +434,18 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
         (!ends.masked && !hasPaddedWidth(tensor, dim)))
       continue;
     std::optional<PaddedDims> dims = fromTargets(written, {row, loop});
-    Attribute constant = (isReduction ? initial : result).constant;
-    if (dims && constant)
-      addConstant(op->getResult(0), *dims, constant);
-    if (!findDim(written, loop) || (dims && constant)) {
+    PaddedElement padding = isReduction ? initial : result;
+    if (dims && padding.isOfPadding()) {
+      addPadding(op->getResult(0), *dims, padding);
+      needsAnEntry |= result.needsAnEntry;
+    }
+    if (!findDim(written, loop) || (dims && padding.constant)) {
       needsAnEntry |= result.needsAnEntry;
       addCut(op, {row, loop});
+    }
+    if (isPeak) {
+      peaks.push_back({op, {row, loop}, getLeastPeak(result.ceiling)});
+      huge[op->getResult(0)] = findDim(written, row);
     }
   }
 }

@@ -11,6 +11,9 @@
 // nothing reads. An op can be *cut* to the true lengths if its result's padding
 // is one or the other, or if it only adds nothing to a reduction there.
 //
+// A mask like -1e9 makes padding *low*. A softmax may then skip it, provided
+// that its peak turns out not to be low too; see `Peak`.
+//
 // Each statement is about two named dimensions of one tensor, and follows from
 // the ops' maps. Sizes that happen to be equal mean nothing.
 //
@@ -52,7 +55,15 @@ class PaddingAnalysis {
 public:
   using DimsList = llvm::SmallVector<PaddedDims, 2>;
 
-  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends);
+  /// A maximum that skips low padding. Whoever relies on the analysis must
+  /// check, in each row that has padding, that it is above `least`.
+  struct Peak {
+    mlir::linalg::LinalgOp op;
+    PaddedDims loops;
+    double least;
+  };
+
+  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends, bool followsLow);
 
   /// For a linalg op, the loops that may stop at the true lengths. All have the
   /// same `row`.
@@ -64,6 +75,13 @@ public:
   bool isUnread(mlir::Value tensor, PaddedDims dims) const {
     return llvm::is_contained(unread.lookup(tensor), dims);
   }
+
+  DimsList getUnread(mlir::Value tensor) const { return unread.lookup(tensor); }
+  /// What is known of `old` holds for the tensor that takes its place.
+  void carryOver(mlir::Value old, mlir::Value fresh);
+
+  /// The peak's other loops that a mask makes low, as it may the queries.
+  DimsList getLowQueries(const Peak &peak) const;
 
   /// Empty unless the op only moves the operand's elements.
   DimTargets followDims(mlir::OpOperand &operand);
@@ -77,6 +95,9 @@ public:
   bool needsAnEntry = false;
   /// The ops that read some padding which all other ops leave alone.
   llvm::SetVector<mlir::Operation *> readers;
+  llvm::SmallVector<Peak, 0> peaks;
+  /// The values that were padded, if they were.
+  mlir::Value jaggedValues;
 
 private:
   struct IsEarlier {
@@ -91,7 +112,11 @@ private:
   void visitBackward(mlir::Operation *op);
   void visitUsers(mlir::Value value);
   void visitSources(mlir::Operation *op);
-  void addConstant(mlir::Value tensor, PaddedDims dims, mlir::Attribute value);
+  void followHuge(mlir::Operation *op);
+  bool mayBeHuge(mlir::linalg::LinalgOp op, mlir::OpOperand &operand,
+                 PaddedDims loops) const;
+  PaddedElement getPadding(mlir::Value tensor, PaddedDims dims) const;
+  void addPadding(mlir::Value tensor, PaddedDims dims, PaddedElement element);
   void addCut(mlir::linalg::LinalgOp op, PaddedDims loops);
 
   /// What every entry is, such as its own position. `dim` is the tensor's.
@@ -104,11 +129,15 @@ private:
 
   mlir::Block &body;
   RowEnds ends;
+  bool followsLow;
   SizeAnalysis sizes;
   std::set<mlir::Operation *, IsEarlier> forward, backward;
   llvm::DenseMap<mlir::Value,
-                 llvm::SmallVector<std::pair<PaddedDims, mlir::Attribute>, 2>>
-      constants;
+                 llvm::SmallVector<std::pair<PaddedDims, PaddedElement>, 1>>
+      paddings;
+  /// The tensors that come from low ones, and so might cancel them. One that has
+  /// a dimension here is a peak, with its rows along that.
+  llvm::DenseMap<mlir::Value, std::optional<unsigned>> huge;
   llvm::DenseMap<mlir::Value, DimsList> unread;
   llvm::DenseMap<mlir::Operation *, DimsList> cuts;
 };

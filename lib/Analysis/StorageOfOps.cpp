@@ -1,5 +1,6 @@
 //===- StorageOfOps.cpp - The buffers that each op needs ------------------===//
 
+#include "Analysis/AttentionPlan.h"
 #include "Analysis/Contraction.h"
 #include "Analysis/LinalgBody.h"
 #include "Analysis/StorageWalker.h"
@@ -231,23 +232,61 @@ void StorageWalker::visitAllReduce(AllReduceOp reduce) {
   events.push_back({MemoryEvent::Kind::Communicate, 0, reduce});
 }
 
+FormulaOutline StorageWalker::reread(OpOperand &use) {
+  Outline operand = get(use.get());
+  bool readsMemory = llvm::any_of(
+      operand.leaves, [](const auto &leaf) { return leaf.buffer != nullptr; });
+  if (operand.kind != Kind::Computed || (!readsMemory && operand.isCheap()))
+    return operand;
+  storage.copied.insert(&use);
+  return own(std::move(operand), use.get());
+}
+
+void StorageWalker::visitAttention(AttentionOp op) {
+  Attention attention(op);
+  AttentionPlan plan(attention);
+  Type product = attention.getProductType();
+  size_t firstRead = attention.factors.size() + attention.values.size();
+  Outlines held;
+  for (auto [at, each] : llvm::enumerate(attention.getOperands())) {
+    Type element = getElementTypeOrSelf(each.tensor);
+    bool isReread = !llvm::all_of(attention.batch + "qk",
+                                  [&](char letter) { return each.has(letter); });
+    held.push_back(at >= firstRead && isReread ? reread(op->getOpOperand(at))
+                                               : get(each.tensor));
+    if (at < firstRead && (held.back().kind != Kind::Memory || element != product))
+      held.back() = own(convert(std::move(held.back()), element, product),
+                        each.tensor, product);
+    traverse(held.back(), countElements(each.tensor));
+  }
+  if (attention.offsets)
+    held.push_back(contiguous(get(attention.offsets), attention.offsets));
+  for (auto [at, result] : llvm::enumerate(op.getResults())) {
+    SmallVector<size_t> layout = getResultLayout(attention, at);
+    ArrayRef<int64_t> shape = cast<ShapedType>(result.getType()).getShape();
+    Outline sums =
+        allocate(llvm::map_to_vector(layout, [&](size_t d) { return shape[d]; }),
+                 countElements(result), product);
+    traverse(sums, countElements(result));
+    sums = std::move(sums).view(shape, project(shape.size(), layout, op));
+    bind(result, convert(std::move(sums), product, getElementTypeOrSelf(result)));
+  }
+  auto scratch = llvm::map_to_vector(
+      plan.countScratchBytes(attention), [&](Volume bytes) { return allocate(bytes); });
+  traverse(Outline::map({}, {}, estimateInstructions(op)),
+           countLetters(attention, attention.batch + "qk"), /*startsKernel=*/true);
+}
+
 FormulaOutline StorageWalker::inLoopSpace(OpOperand &use, AffineMap map,
                                           ArrayRef<int64_t> loops) {
   if (!cast<LinalgOp>(use.getOwner()).payloadUsesValueFromOperand(&use))
     return Outline::splat(loops);
-  Outline operand = get(use.get());
   bool isReread = llvm::any_of(llvm::seq(loops.size()), [&](size_t loop) {
     return loops[loop] != 1 &&
            !llvm::is_contained(map.getResults(),
                                getAffineDimExpr(loop, map.getContext()));
   });
-  bool readsMemory = llvm::any_of(
-      operand.leaves, [](const auto &leaf) { return leaf.buffer != nullptr; });
-  if (isReread && operand.kind == Kind::Computed &&
-      (readsMemory || !operand.isCheap())) {
-    storage.copied.insert(&use);
-    operand = own(std::move(operand), use.get());
-  }
+  Outline operand = isReread ? reread(use) : get(use.get());
   if (llvm::all_of(map.getResults(), [&](AffineExpr index) {
         return isa<AffineDimExpr>(index) || linearize(index, loops.size());
       }))
@@ -375,6 +414,10 @@ bool StorageWalker::visitKnown(Operation *op) {
   if (auto structured = dyn_cast<LinalgOp>(op);
       structured && op->getNumResults() == structured.getNumDpsInits()) {
     visitStructured(structured);
+    return true;
+  }
+  if (auto attention = dyn_cast<AttentionOp>(op)) {
+    visitAttention(attention);
     return true;
   }
   if (auto reduce = dyn_cast<AllReduceOp>(op)) {

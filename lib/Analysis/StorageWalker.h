@@ -79,7 +79,10 @@ private:
   Outline visitGather(GatherOp gather);
   Outline visitScatter(ScatterOp scatter);
   void visitAllReduce(AllReduceOp reduce);
+  void visitAttention(AttentionOp op);
   void visitStructured(mlir::linalg::LinalgOp op);
+  /// An operand whose elements the op reads many times each.
+  Outline reread(mlir::OpOperand &use);
   Outline inLoopSpace(mlir::OpOperand &use, mlir::AffineMap map,
                       llvm::ArrayRef<int64_t> loops);
   void visitGemm(mlir::linalg::LinalgOp op, const GemmPlan &plan,

@@ -156,13 +156,14 @@ private:
     return visit(block, tally);
   }
 
+  static Tally::Bounds boundsOf(PerDevice size) {
+    return {size ? Count(size->largest) : std::nullopt, size};
+  }
+
   void recordSize(Value value, Tally &tally) {
     auto type = dyn_cast<TensorType>(value.getType());
     if (!type || type.hasStaticShape())
       return;
-    auto boundsOf = [](PerDevice size) {
-      return Tally::Bounds{size ? Count(size->largest) : std::nullopt, size};
-    };
     addBounds(tally.sizes, value, boundsOf(sizes.bytes(value)));
     for (auto [dim, size] : llvm::enumerate(sizes.get(value)))
       if (!type.hasRank() || type.isDynamicDim(dim))
@@ -196,7 +197,10 @@ private:
     }
 
     sizes.evaluate(op);
-    if (!isa<linalg::LinalgOp>(op))
+    if (auto attention = dyn_cast<AttentionOp>(op); attention && attention.getWidth())
+      addBounds(tally.extents, std::pair<Value, unsigned>(attention.getWidth(), 0),
+                boundsOf(sizes.number(attention.getWidth())));
+    if (!isa<linalg::LinalgOp, AttentionOp>(op))
       for (Region &region : op->getRegions())
         visitAnyOrder(region, tally);
   }

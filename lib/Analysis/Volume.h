@@ -16,7 +16,8 @@
 
 namespace serrate {
 
-/// The size of one dimension of a tensor.
+/// The size of one dimension of a tensor. An index stands for itself, as the
+/// width of an attention does for the length of a row.
 struct Extent {
   mlir::Value tensor;
   unsigned dim = 0;

@@ -3,6 +3,7 @@
 #include "Check/InputRoles.h"
 
 #include "IR/Stage.h"
+#include "IR/Attention.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -282,6 +283,12 @@ private:
         })
         .Case([&](SegmentReduceOp op) {
           addRows(op.getOffsets(), getSize(op.getValues()));
+        })
+        .Case([&](AttentionOp op) {
+          Attention attention(op);
+          for (const Lettered &each : attention.getOperands())
+            if (each.isTokens())
+              addRows(op.getOffsets(), getSize(each.tensor));
         })
         .Case([&](PositionsOp op) { addRows(op.getOffsets(), getRoom(op)); })
         .Case([&](CheckOffsetsOp op) {

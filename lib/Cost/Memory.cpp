@@ -67,15 +67,16 @@ public:
 private:
   double sizeOf(Extent extent) {
     // A tensor that the tally lacks is in code that never runs.
-    auto type = cast<TensorType>(extent.tensor.getType());
-    Tally::Bounds size = type.hasRank()
+    bool isRanked = !isa<UnrankedTensorType>(extent.tensor.getType());
+    Tally::Bounds size = isRanked
                              ? tally.extents.lookup({extent.tensor, extent.dim})
                              : tally.sizes.lookup(extent.tensor);
     Count count = device && size.exact ? size.exact->on(*device) : size.largest;
     isKnown &= count.has_value();
     auto number = static_cast<double>(count.value_or(0));
-    return type.hasRank() ? number
-                          : number / static_cast<double>(bytesPerElement(type));
+    return isRanked ? number
+                    : number / static_cast<double>(
+                                   bytesPerElement(extent.tensor.getType()));
   }
 
   double ofCallee(Operation *callee) {

@@ -4,6 +4,7 @@
 
 #include "Analysis/Contraction.h"
 #include "Cost/Memory.h"
+#include "IR/Attention.h"
 #include "Layout/Exchange.h"
 
 #include "llvm/Support/CheckedArithmetic.h"
@@ -126,12 +127,30 @@ static PerDevice payloadBytes(CollectiveOpInterface op, SizeAnalysis &sizes) {
   llvm_unreachable("unknown collective");
 }
 
-static PerDevice evaluate(const Volume &volume, SizeAnalysis &sizes) {
+/// An attention's rows are taken to be evenly filled.
+static PerDevice getExtent(Operation *op, Extent extent, SizeAnalysis &sizes) {
+  PerDevice size = sizes.get(extent.tensor)[extent.dim];
+  auto jagged = dyn_cast<AttentionOp>(op);
+  if (!jagged || extent.tensor != jagged.getWidth())
+    return size;
+  Attention attention(jagged);
+  Value tokens = attention.findDim(attention.isJagged('k') ? 'K' : 'Q').first;
+  static const char identity = 0;
+  return sizes.getArena().map(
+      {&identity}, {size, sizes.get(tokens)[0], sizes.get(attention.offsets)[0]},
+      {}, [](int64_t, ArrayRef<int64_t> numbers) {
+        int64_t rows = std::max<int64_t>(numbers[2] - 1, 1);
+        return std::min(numbers[0], (numbers[1] + rows - 1) / rows);
+      });
+}
+
+static PerDevice evaluate(Operation *op, const Volume &volume,
+                          SizeAnalysis &sizes) {
   Fact factors{volume.factor < 0x1p63 ? sizes.getArena().constant(
                                             static_cast<int64_t>(volume.factor))
                                       : nullptr};
-  for (auto [tensor, dim] : volume.extents)
-    factors.push_back(sizes.get(tensor)[dim]);
+  for (Extent extent : volume.extents)
+    factors.push_back(getExtent(op, extent, sizes));
   return sizes.getArena().product(factors);
 }
 
@@ -162,14 +181,14 @@ static void meterComputation(Operation *op, const CostModel &model,
     return number ? static_cast<double>(number->largest) : 0;
   };
   auto sizeOf = [&](Extent each) {
-    return largest(sizes.get(each.tensor)[each.dim]);
+    return largest(getExtent(op, each, sizes));
   };
   Workload work = storage.getWorkload(op, sizeOf);
   Computation computation{.bytes = work.bytes,
                           .elementwiseFlops = work.instructions,
                           .launches = work.kernels};
   for (const Volume &products : countMultiplyAdds(op)) {
-    PerDevice multiplyAdds = evaluate(products, sizes);
+    PerDevice multiplyAdds = evaluate(op, products, sizes);
     tally.addRuns(op, multiplyAdds, 1);
     computation.flops += 2 * largest(multiplyAdds);
     computation.element = getElementTypeOrSelf(op->getOperand(0));

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Export/Expander.h"
+#include "IR/Attention.h"
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -83,6 +84,10 @@ struct BufferModel
                           BufferizationState &state) const {
     if (isa<CollectiveOpInterface>(op))
       return bufferizeCollective(op, rewriter, options, state);
+    if (auto attention = dyn_cast<AttentionOp>(op)) {
+      expandAttention(rewriter, attention, /*maxScores=*/0);
+      return success();
+    }
     if (!isExpandable(op))
       return op->emitOpError() << "needs tensors of known rank, that hold "
                                   "floats or signless integers";
@@ -107,7 +112,7 @@ void registerBufferization(DialectRegistry &registry) {
                        PermuteOp, ExchangeOp, ShardRangeOp, CheckOffsetsOp,
                        TransposeOp, GatherOp, ScatterOp, ScanOp, CumsumOp,
                        JaggedToPaddedOp, PaddedToJaggedOp, SegmentReduceOp,
-                       PositionsOp, JaggedSelectOp, JaggedConcatOp>(*context);
+                       PositionsOp, JaggedSelectOp, JaggedConcatOp, AttentionOp>(*context);
   });
 }
 

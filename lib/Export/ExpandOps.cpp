@@ -1,6 +1,7 @@
 //===- ExpandOps.cpp - Dense ops and ranges in upstream's ops -------------===//
 
 #include "Export/Expander.h"
+#include "IR/Attention.h"
 #include "IR/Stage.h"
 #include "Transforms/RewritePass.h"
 
@@ -207,6 +208,11 @@ struct ExpandOpsPass : impl::ExpandOpsPassBase<ExpandOpsPass> {
   void runOnOperation() override {
     if (failed(requirePartitioned(getOperation())))
       return signalPassFailure();
+    // It may leave jagged ops.
+    getOperation().walk([](AttentionOp op) {
+      IRRewriter rewriter(op);
+      expandAttention(rewriter, op, /*maxScores=*/0);
+    });
     getOperation().walk([](Operation *op) {
       if (!isExpandable(op))
         return;

@@ -1,5 +1,8 @@
 serrate_add_library(SerrateIR
   SOURCES
+    Attention.cpp
+    AttentionExpansion.cpp
+    AttentionRows.cpp
     Attributes.cpp
     Builders.cpp
     ControlFlow.cpp

@@ -23,6 +23,32 @@ double readAxisCost(Attribute attr) {
   return real ? real.getValueAsDouble() : 0;
 }
 
+static constexpr std::array<StringRef, 1> optionalOps{"attention"};
+
+bool targetHasOp(Operation *module, StringRef name) {
+  auto list = getOption<ArrayAttr>(module, "ops");
+  return list && llvm::is_contained(list.getAsValueRange<StringAttr>(), name);
+}
+
+void allowAllOps(Operation *module) {
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));
+  if (!fields.get("ops"))
+    fields.set("ops", Builder(module).getStrArrayAttr(optionalOps));
+  module->setAttr(targetAttrName, fields.getDictionary(module->getContext()));
+}
+
+static LogicalResult verifyOps(Attribute attr, ErrorEmitter emitError) {
+  auto list = dyn_cast<ArrayAttr>(attr);
+  if (!list)
+    return emitError() << "'ops' must be an array of strings";
+  for (Attribute entry : list)
+    if (auto name = dyn_cast<StringAttr>(entry);
+        !name || !llvm::is_contained(optionalOps, name.getValue()))
+      return emitError() << "unknown op " << entry << "; a target may list "
+                         << llvm::join(optionalOps, ", ");
+  return success();
+}
+
 static LogicalResult verifyCollectives(Attribute attr, ErrorEmitter emitError) {
   auto list = dyn_cast<ArrayAttr>(attr);
   if (!list)
@@ -73,6 +99,9 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
     if (name == "collectives") {
       if (failed(verifyCollectives(field.getValue(), emitError)))
         return failure();
+    } else if (name == "ops") {
+      if (failed(verifyOps(field.getValue(), emitError)))
+        return failure();
     } else if (name == "axis_costs") {
       if (failed(
               verifyCosts(cast<ModuleOp>(module), field.getValue(), emitError)))
@@ -83,7 +112,7 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
         return emitError() << name << " must be a string";
     } else if (!isOption && name != "static_shapes" && name != "strict") {
       return emitError() << "unknown field " << name
-                         << "; there are collectives, axis_costs, "
+                         << "; there are collectives, ops, axis_costs, "
                          << llvm::join(options, ", ")
                          << ", static_shapes and strict";
     } else if (!isa<UnitAttr, BoolAttr>(field.getValue())) {

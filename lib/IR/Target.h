@@ -36,6 +36,12 @@ Attr getOption(mlir::Operation *module, llvm::StringRef field) {
   return fields ? fields.getAs<Attr>(field) : Attr();
 }
 
+/// Whether the module's target lists the op among its `ops`, by its short name.
+bool targetHasOp(mlir::Operation *module, llvm::StringRef name);
+/// Lists all such ops, as Serrate's own back ends can run them, unless the
+/// target has a list of its own.
+void allowAllOps(mlir::Operation *module);
+
 mlir::LogicalResult verifyTarget(mlir::Operation *module, mlir::Attribute attr,
                                  ErrorEmitter emitError);
 

@@ -18,6 +18,8 @@ serrate_add_library(SerrateLowering
     Cuda/Scatter.cpp
     Cuda/SinkScalars.cpp
     Jit.cpp
+    Ops/Attention.cpp
+    Ops/AttentionSweeps.cpp
     Ops/Contraction.cpp
     Ops/ControlFlow.cpp
     Ops/DeviceOps.cpp

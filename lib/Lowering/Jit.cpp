@@ -11,6 +11,7 @@
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -127,6 +128,13 @@ compile(mlir::ModuleOp lowered, const CodegenOptions &options) {
 
   LLVMContext context;
   context.setDiscardValueNames(true);
+  // LLVM would print why it has not vectorised a loop that asks for that.
+  struct WithoutRemarks : DiagnosticHandler {
+    bool handleDiagnostics(const DiagnosticInfo &info) override {
+      return isa<DiagnosticInfoOptimizationBase>(info);
+    }
+  };
+  context.setDiagnosticHandler(std::make_unique<WithoutRemarks>());
   std::unique_ptr<Module> module =
       mlir::translateModuleToLLVMIR(lowered, context, "serrate");
   if (!module)

@@ -1,5 +1,6 @@
 //===- Pass.cpp - --serrate-lower -----------------------------------------===//
 
+#include "IR/Attention.h"
 #include "Lowering/Core/Lowering.h"
 #include "Lowering/Jit.h"
 #include "Sharding/Halves.h"
@@ -9,6 +10,7 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -109,6 +111,13 @@ static void decomposeAggregates(func::FuncOp function) {
       std::ignore = linalg::lowerUnPack(rewriter, cast<linalg::UnPackOp>(op));
     }
   });
+}
+
+/// On a GPU, attention's products go to cuBLAS, a block of queries at a time.
+static void expandInBlocks(func::FuncOp function) {
+  constexpr int64_t maxScores = int64_t{1} << 26;
+  IRRewriter rewriter(function.getContext());
+  function.walk([&](AttentionOp op) { expandAttention(rewriter, op, maxScores); });
 }
 
 /// Turns `affine.for` and `affine.if` into those of `scf`.
@@ -239,7 +248,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
                      "only the CPU takes layouts and interruptions");
   module.getContext()
       ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
-                    arith::ArithDialect, linalg::LinalgDialect,
+                    arith::ArithDialect, cf::ControlFlowDialect, linalg::LinalgDialect,
                     math::MathDialect, scf::SCFDialect,
                     tensor::TensorDialect>();
   if (target == Target::Cuda)
@@ -253,6 +262,8 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
       return refuse(&op) << " at the top level of a module";
     if (failed(lowerAffineControlFlow(function)))
       return failure();
+    if (target == Target::Cuda)
+      expandInBlocks(function);
     decomposeAggregates(function);
     WalkResult checked = function->walk<WalkOrder::PreOrder>(
         [&](Operation *nested) { return WalkResult(checkOp(nested)); });
@@ -312,7 +323,7 @@ struct LowerPass : impl::SerrateLowerBase<LowerPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
-    registry.insert<scf::SCFDialect>();
+    registry.insert<cf::ControlFlowDialect, scf::SCFDialect>();
     if (target == Target::Cuda)
       registry.insert<gpu::GPUDialect, NVVM::NVVMDialect>();
   }

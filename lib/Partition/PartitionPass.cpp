@@ -177,14 +177,18 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
     for (const auto &[function, mesh] : partitioned)
       if (failed(requireRuleToHold(function)))
         return failure();
-    if (module->hasAttr(targetAttrName) &&
+    if ((getOption<Attribute>(module, "collectives") ||
+         getOption<Attribute>(module, "axis_costs")) &&
         failed(runSteps(
             {createLegalizeCollectivesPass, createRemoveLeftoversPass})))
       return failure();
     for (const auto &[function, mesh] : partitioned)
       if (failed(requireStaticShapes(function, mesh)))
         return failure();
-    return runSteps({createCombineAllReducesPass});
+    if (targetHasOp(module, "attention"))
+      return runSteps({createCombineAllReducesPass, createFuseAttentionPass});
+    return runSteps({createCombineAllReducesPass,
+                     [] { return createExpandAttentionPass(); }});
   }
 
   LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {

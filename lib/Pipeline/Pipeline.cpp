@@ -30,6 +30,7 @@ void registerDialects(DialectRegistry &registry) {
               math::MathDialect, scf::SCFDialect, tensor::TensorDialect>();
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   registerBufferization(registry);
+  registerAttentionRules(registry);
   registerBasicRules(registry);
   registerCollectiveRules(registry);
   registerIndexingRules(registry);
@@ -41,6 +42,9 @@ void registerDialects(DialectRegistry &registry) {
 
 void buildSpmdPipeline(OpPassManager &manager,
                        const SpmdPipelineOptions &options) {
+  // Tokens have dynamic sizes, and devices must share their counts.
+  if (options.staticShapes || !options.collectives.empty())
+    manager.addPass(createSetOptionsPass({{"keep-padding"}}));
   manager.addPass(createNormalizePass());
   manager.addPass(createInferShapesPass());
   manager.addPass(createPropagatePass(options));

@@ -1,5 +1,6 @@
 serrate_add_library(SerrateRules
   SOURCES
+    Attention.cpp
     Basic.cpp
     Collectives.cpp
     Indexing.cpp

@@ -123,6 +123,18 @@ LogicalResult buildLastOffset(tensor::ExtractOp op, DeviceForm &form) {
   return success();
 }
 
+void checkShardOfOffsets(DeviceForm &form, Location loc, Value offsets,
+                         OpFoldResult limit) {
+  if (form.getSharding(offsets).isReplicated())
+    return;
+  OpEmitter emit(form.getBuilder(), loc);
+  Value base = emit.create<tensor::ExtractOp>(
+      form.getPieceSums(offsets, false).before, ValueRange());
+  emit.create<CheckOffsetsOp>(form.getLocal(offsets), base,
+                              emit.value(form.getRange(offsets, 0).begin),
+                              limit ? emit.value(limit) : Value());
+}
+
 namespace {
 
 /// The two sides of padding, for an op whose offsets follow its first operand.
@@ -148,15 +160,8 @@ public:
       : form(DeviceForm::of(form)), emit(form.getBuilder(), op->getLoc()),
         isSplit(!form.getSplit(rowFactor).isWhole()) {}
 
-  /// A kernel would check only local offsets, and name local entries.
   void check(Value offsets, OpFoldResult limit) {
-    if (form.getSharding(offsets).isReplicated())
-      return;
-    Value base = emit.create<tensor::ExtractOp>(
-        form.getPieceSums(offsets, false).before, ValueRange());
-    emit.create<CheckOffsetsOp>(form.getLocal(offsets), base,
-                                emit.value(form.getRange(offsets, 0).begin),
-                                limit ? emit.value(limit) : Value());
+    checkShardOfOffsets(form, emit.loc, offsets, limit);
   }
 
   void checkAgainst(Value offsets, Value values) {

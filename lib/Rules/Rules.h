@@ -16,6 +16,7 @@ void registerBasicRules(mlir::DialectRegistry &registry);
 void registerCollectiveRules(mlir::DialectRegistry &registry);
 void registerIndexingRules(mlir::DialectRegistry &registry);
 void registerJaggedRules(mlir::DialectRegistry &registry);
+void registerAttentionRules(mlir::DialectRegistry &registry);
 
 /// The base of a rule for `Op`.
 template <typename Model, typename Op>
@@ -50,6 +51,11 @@ Shard locate(DeviceForm &form, OpEmitter &emit, mlir::Value original);
 /// its place, so that a padded convolution exchanges only its halo.
 mlir::Value fetch(DeviceForm &form, OpEmitter &emit, mlir::Value original,
                   llvm::ArrayRef<DimCut> cuts);
+
+/// A kernel would check only local offsets, and name local entries. `limit` is
+/// the global size of what they index, or null.
+void checkShardOfOffsets(DeviceForm &form, mlir::Location loc,
+                         mlir::Value offsets, mlir::OpFoldResult limit);
 
 /// The local sizes of an operand or result.
 llvm::SmallVector<mlir::OpFoldResult> getLocalSizes(LocalForm &form,

@@ -1,4 +1,7 @@
-//===- Gemm.cpp - Strided, batched matrix products over OpenBLAS ----------===//
+//===- Gemm.cpp - Strided, batched matrix products ------------------------===//
+//
+// OpenBLAS takes a processor that is newer than itself for one without AVX-512,
+// and then runs at half its speed. Cpu/Product.h multiplies matrices there.
 //
 // OpenBLAS runs on the calling thread alone. Its own threads serve one product
 // at a time, which suits neither several devices nor batches of small products.
@@ -9,6 +12,7 @@
 
 #include "Runtime/Context.h"
 #include "Runtime/Cpu/Machine.h"
+#include "Runtime/Cpu/Product.h"
 #include "Runtime/StridedCopy.h"
 
 #include <cblas.h>
@@ -137,39 +141,23 @@ private:
 
 BlasPermit::Permits BlasPermit::permits;
 
+using cpu::Matrix;
+
 template <typename T>
-struct Matrix {
-  T *data;
-  int64_t rows, columns;
-  int64_t rowStride, columnStride;
+bool suitsBlas(const Matrix<T> &matrix) {
+  return matrix.isRowMajor() || matrix.transposed().isRowMajor();
+}
 
-  Matrix transposed() const {
-    return {data, columns, rows, columnStride, rowStride};
-  }
-  Matrix sliceRows(int64_t begin, int64_t count) const {
-    return {data + begin * rowStride, std::min(count, rows - begin), columns,
-            rowStride, columnStride};
-  }
-  Matrix sliceColumns(int64_t begin, int64_t count) const {
-    return transposed().sliceRows(begin, count).transposed();
-  }
-
-  bool isRowMajor() const {
-    return (columns == 1 || columnStride == 1) &&
-           (rows == 1 || rowStride >= columns);
-  }
-  bool suitsBlas() const { return isRowMajor() || transposed().isRowMajor(); }
-
-  /// These two are for a matrix that suits BLAS.
-  CBLAS_TRANSPOSE getTransposition() const {
-    return isRowMajor() ? CblasNoTrans : CblasTrans;
-  }
-  int getLeadingDimension() const {
-    Matrix stored = isRowMajor() ? *this : transposed();
-    return static_cast<int>(stored.rows == 1 ? stored.columns
-                                             : stored.rowStride);
-  }
-};
+/// These two are for a matrix that suits BLAS.
+template <typename T>
+CBLAS_TRANSPOSE getTransposition(const Matrix<T> &matrix) {
+  return matrix.isRowMajor() ? CblasNoTrans : CblasTrans;
+}
+template <typename T>
+int getLeadingDimension(const Matrix<T> &matrix) {
+  Matrix<T> stored = matrix.isRowMajor() ? matrix : matrix.transposed();
+  return static_cast<int>(stored.rows == 1 ? stored.columns : stored.rowStride);
+}
 
 enum Operand { A, B, C };
 
@@ -228,9 +216,9 @@ void callBlasForVector(const Product<T> &product, bool accumulate) {
     return static_cast<int>(vector.rows == 1 ? 1 : vector.rowStride);
   };
   auto call = [&](auto function) {
-    function(CblasRowMajor, a.getTransposition(), static_cast<int>(stored.rows),
+    function(CblasRowMajor, getTransposition(a), static_cast<int>(stored.rows),
              static_cast<int>(stored.columns), 1, a.data,
-             a.getLeadingDimension(), b.data, step(b), 1, c.data, step(c));
+             getLeadingDimension(a), b.data, step(b), 1, c.data, step(c));
   };
   if constexpr (std::is_same_v<T, float>)
     call(cblas_sgemv);
@@ -238,8 +226,24 @@ void callBlasForVector(const Product<T> &product, bool accumulate) {
     call(cblas_dgemv);
 }
 
+bool blasHasAvx512() {
+  std::string_view core = openblas_get_corename();
+  return core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
+}
+
+/// The thread's own, or empty if there is no memory for it.
+std::span<std::byte> getPackingRoom() {
+  struct alignas(cpu::kLineBytes) Room {
+    std::byte bytes[cpu::kLargeProductRoom];
+  };
+  thread_local std::unique_ptr<Room> room;
+  if (!room)
+    room.reset(new (std::nothrow) Room);
+  return room ? std::span<std::byte>(room->bytes) : std::span<std::byte>();
+}
+
 template <typename T>
-void callBlas(Product<T> product, bool accumulate) {
+void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
   // Unlike gemm, gemv may add all terms in one chain, whose error grows faster.
   constexpr int64_t longestChain = 1 << 14;
   if (std::min(product.c.rows, product.c.columns) == 1 &&
@@ -249,12 +253,15 @@ void callBlas(Product<T> product, bool accumulate) {
   if (!product.c.isRowMajor())
     product = product.transposed();
   auto [a, b, c] = product;
+  if (isa == cpu::IsaKind::Avx512 && !blasHasAvx512())
+    if (std::span<std::byte> room = getPackingRoom(); !room.empty())
+      return cpu::multiply(isa, a, b, c, accumulate, room);
   auto call = [&](auto function) {
-    function(CblasRowMajor, a.getTransposition(), b.getTransposition(),
+    function(CblasRowMajor, getTransposition(a), getTransposition(b),
              static_cast<int>(c.rows), static_cast<int>(c.columns),
-             static_cast<int>(a.columns), 1, a.data, a.getLeadingDimension(),
-             b.data, b.getLeadingDimension(), accumulate ? 1 : 0, c.data,
-             c.getLeadingDimension());
+             static_cast<int>(a.columns), 1, a.data, getLeadingDimension(a),
+             b.data, getLeadingDimension(b), accumulate ? 1 : 0, c.data,
+             getLeadingDimension(c));
   };
   if constexpr (std::is_same_v<T, float>)
     call(cblas_sgemm);
@@ -266,7 +273,7 @@ void callBlas(Product<T> product, bool accumulate) {
 /// BLAS can't be interrupted, so a long product is cut into shorter ones too.
 template <typename T>
 void multiplyInTiles(const Product<T> &product, bool accumulate, int64_t limit,
-                     const std::atomic<bool> &isInterrupted) {
+                     cpu::IsaKind isa, const std::atomic<bool> &isInterrupted) {
   auto [a, b, c] = product;
   // A cube of this edge takes a few tenths of a second, at BLAS's full speed.
   constexpr int64_t edge = 2048;
@@ -282,10 +289,10 @@ void multiplyInTiles(const Product<T> &product, bool accumulate, int64_t limit,
   for (int64_t i = 0; i < c.rows; i += rows)
     for (int64_t j = 0; j < c.columns; j += columns)
       for (int64_t l = 0; l < a.columns && !isInterrupted; l += depth)
-        callBlas(product.sliceRows(i, rows)
+        multiplyTile(product.sliceRows(i, rows)
                      .sliceColumns(j, columns)
                      .sliceDepth(l, depth),
-                 accumulate || l > 0);
+                 accumulate || l > 0, isa);
 }
 
 /// A whole call, whose batch dimensions have those that are summed over last.
@@ -357,7 +364,7 @@ private:
   template <typename Element>
   bool pack(Matrix<Element> &matrix, Operand operand,
             std::vector<CopyDimension> &loops) {
-    if (matrix.suitsBlas())
+    if (suitsBlas(matrix))
       return true;
     loops = {{matrix.rows, matrix.columns, matrix.rowStride},
              {matrix.columns, 1, matrix.columnStride}};
@@ -384,6 +391,7 @@ private:
     // Threads share the rows of all results, so make those the longer side.
     bool splitsColumns = first.c.columns > first.c.rows;
     int64_t rows = splitsColumns ? first.c.columns : first.c.rows;
+    cpu::IsaKind isa = cpu::Machine::of(context).isa;
     auto work = [&](int64_t begin, int64_t end) {
       BlasPermit permit;
       for (int64_t result = begin / rows; result * rows < end; ++result) {
@@ -394,7 +402,7 @@ private:
                              : part.sliceRows(row, count);
         for (int64_t term = 0; term < terms; ++term)
           multiplyInTiles(part.at(getSummed(), term), accumulate || term > 0,
-                          blasLimit, context.isInterrupted);
+                          blasLimit, isa, context.isInterrupted);
       }
     };
     // Less work than this does not pay for waking a thread.

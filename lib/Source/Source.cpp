@@ -4,6 +4,7 @@
 
 #include "IR/ForeignAnnotations.h"
 #include "IR/Locations.h"
+#include "IR/Target.h"
 #include "Source/Progress.h"
 #include "Support/Files.h"
 #include "Support/Nesting.h"
@@ -181,8 +182,10 @@ LogicalResult serrate::runStages(ModuleOp module, size_t count) {
   for (; next < count; ++next) {
     Progress::setStage(stages[next].activity);
     PassManager manager(module.getContext());
-    if (stages[next].name == "partitioned")
+    if (stages[next].name == "partitioned") {
+      allowAllOps(module);
       manager.addPass(createLiftConstantsPass());
+    }
     manager.addPass(stages[next].create());
     if (failed(manager.run(module)))
       return failure();

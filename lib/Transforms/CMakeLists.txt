@@ -6,6 +6,8 @@ serrate_add_library(SerrateTransforms
     Decompose.cpp
     DetachInits.cpp
     DropUnusedGlobals.cpp
+    ExpandAttention.cpp
+    FuseAttention.cpp
     FusePadding.cpp
     Generalize.cpp
     ImportAnnotations.cpp
@@ -17,14 +19,18 @@ serrate_add_library(SerrateTransforms
     NormalizePass.cpp
     Outliner.cpp
     PrintRules.cpp
+    RaiseAttention.cpp
     RaiseGathers.cpp
     RaiseScans.cpp
     RaiseScatters.cpp
     RemoveLeftovers.cpp
     RemovePadding.cpp
     RewritePass.cpp
+    RowLengths.cpp
     RowLoop.cpp
     ShardySyntax.cpp
+    TokenAttention.cpp
     TokenForm.cpp
     Unflatten.cpp
+    WrittenAttention.cpp
   LINK SerrateCost)

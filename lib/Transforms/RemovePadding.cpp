@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Contraction.h"
-#include "Cost/Hardware.h"
 #include "IR/DeclaredRule.h"
 #include "IR/Stage.h"
 #include "IR/Target.h"
@@ -55,6 +54,15 @@ OpFoldResult Unpadder::getSize(OpEmitter &emit, Value tensor,
   if (!layouts.contains(tensor) ||
       !cast<ShapedType>(tensor.getType()).isDynamicDim(dim))
     return tensor::getMixedSize(emit.builder, emit.loc, tensor, dim);
+  if (auto fused = dyn_cast<AttentionOp>(op)) {
+    Attention attention(fused);
+    unsigned index = cast<OpResult>(tensor).getResultNumber();
+    char letter = attention.results[index].letters[dim];
+    auto [source, along] = attention.findDim(letter);
+    return letter != 'e' ? getSize(emit, source, along)
+                         : getSize(emit, attention.values[index].tensor,
+                                   attention.values[index].letters.find('e'));
+  }
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     return expand.getMixedOutputShape()[dim];
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
@@ -136,45 +144,6 @@ Value rebuildOnLoops(OpEmitter &emit, LinalgOp op, ValueRange operands,
       .getResult(0);
 }
 
-/// Each row's length, within the width.
-static Value buildLengths(OpEmitter &emit, const Unpadder &unpadder,
-                          const RowEnds &ends) {
-  Value root = ends.source.root;
-  Type word = emit.builder.getI64Type();
-  OpFoldResult rows = emit.sizesOf(root)[0];
-  SmallVector<Value> inputs{root};
-  if (ends.masked) {
-    inputs[0] = emit.reduce(
-        root, 1, Combiner::Max, word, [&](OpEmitter &at, ValueRange entry) {
-          Value isMasked = at.create<arith::CmpIOp>(
-              arith::CmpIPredicate::eq, entry[0],
-              at.create<arith::ConstantOp>(cast<TypedAttr>(ends.masked)));
-          OpFoldResult past =
-              at.add(at.create<linalg::IndexOp>(1).getResult(), at.index(1));
-          return at.create<arith::SelectOp>(isMasked,
-                                            at.identity(Combiner::Sum, word),
-                                            at.convert(at.value(past), word));
-        });
-  } else if (!ends.source.isLengths) {
-    rows = emit.subtract(rows, emit.index(1));
-    inputs = {emit.slice(root, emit.index(1), rows),
-              emit.slice(root, emit.index(0), rows)};
-  }
-  auto [padded, dim] = unpadder.analysis.width;
-  Value width =
-      emit.convert(emit.value(unpadder.getSize(emit, padded, dim)), word);
-  return emit.map(rows, word, inputs, {}, [&](OpEmitter &at, ValueRange in) {
-    Value length = at.convert(
-        inputs.size() == 1 ? in[0] : at.create<arith::SubIOp>(in[0], in[1]),
-        word);
-    Value zero = at.identity(Combiner::Sum, word);
-    return at.create<arith::SelectOp>(
-        at.create<arith::CmpIOp>(arith::CmpIPredicate::sgt, length, zero),
-        at.combine(Combiner::Min, length, width),
-        unpadder.analysis.needsAnEntry ? width : zero);
-  });
-}
-
 namespace {
 
 /// Decides which ops are rebuilt, and in which form.
@@ -183,7 +152,9 @@ public:
   FormChooser(Unpadder &unpadder, Block &body)
       : unpadder(unpadder), analysis(unpadder.analysis) {
     for (Operation &op : body)
-      if (analysis.getCuts(&op).empty())
+      if (unpadder.attentions.contains(&op))
+        addAttention(cast<AttentionOp>(op));
+      else if (analysis.getCuts(&op).empty())
         addMove(&op);
       else
         addCutOp(cast<LinalgOp>(op));
@@ -263,6 +234,16 @@ private:
       followsLoop.insert(op);
   }
 
+  void addAttention(AttentionOp op) {
+    AttentionCut cut = unpadder.attentions.lookup(op);
+    ops.push_back(op);
+    for (const Lettered &result : Attention(op).results) {
+      unpadder.layouts[result.tensor] = cut.getLayout(result);
+      if (llvm::any_of(cut.widths, [&](char letter) { return result.has(letter); }))
+        spoiled.insert(result.tensor);
+    }
+  }
+
   /// A reshape or a slice takes the form of its operand, to spare two copies.
   void addMove(Operation *op) {
     for (OpOperand &operand : op->getOpOperands())
@@ -339,9 +320,20 @@ static bool splitsWidth(func::FuncOp function, PaddingAnalysis &analysis) {
   });
 }
 
+/// Whether a peak's check would fail on padded queries that have no key.
+static bool readsLowQueries(const PaddingAnalysis &analysis) {
+  return llvm::any_of(analysis.peaks, [&](const PaddingAnalysis::Peak &peak) {
+    return llvm::any_of(analysis.getLowQueries(peak), [&](PaddedDims loops) {
+      return !llvm::is_contained(analysis.getCuts(peak.op), loops);
+    });
+  });
+}
+
 static bool removePadding(func::FuncOp function, const RowEnds &ends,
-                          SymbolTable &symbols) {
-  PaddingAnalysis analysis(function, ends);
+                          SymbolTable &symbols, bool followsLow) {
+  PaddingAnalysis analysis(function, ends, followsLow);
+  if (readsLowQueries(analysis))
+    return removePadding(function, ends, symbols, /*followsLow=*/false);
   if (!analysis.hasCuts() && analysis.readers.empty())
     return false;
   Block &body = function.front();
@@ -351,26 +343,29 @@ static bool removePadding(func::FuncOp function, const RowEnds &ends,
           << "padding is computed, because "
           << (isa<func::ReturnOp>(reader) ? "it is returned"
                                           : "this op reads it");
-  Unpadder unpadder(analysis);
-  FormChooser forms(unpadder, body);
   // Without a product to save, the copies would cost more than the padding.
-  if (splitsWidth(function, analysis) ||
-      llvm::none_of(unpadder.layouts, [](const auto &entry) {
-        return isContraction(entry.first.getDefiningOp());
+  if (splitsWidth(function, analysis) || llvm::none_of(body, [&](Operation &op) {
+        return !analysis.getCuts(&op).empty() && isContraction(&op);
       }))
     return false;
 
-  SmallVector<Operation *> onTokens = forms.getOps(/*isLooped=*/false);
-  SmallVector<Operation *> looped = forms.getOps(/*isLooped=*/true);
+  Unpadder unpadder(analysis);
   OpBuilder builder(&body, body.begin());
   OpEmitter emit(builder, ends.source.root.getLoc());
+  unpadder.lengths = buildLengths(emit, unpadder, ends);
+  for (const PaddingAnalysis::Peak &peak : analysis.peaks)
+    checkPeak(unpadder, peak);
+  raisePaddedAttention(unpadder, body);
+  FormChooser forms(unpadder, body);
+  SmallVector<Operation *> onTokens = forms.getOps(/*isLooped=*/false);
+  SmallVector<Operation *> looped = forms.getOps(/*isLooped=*/true);
+  builder.setInsertionPointToStart(&body);
   for (Operation *op : llvm::concat<Operation *>(onTokens, looped))
     for (Operation *user : llvm::to_vector(op->getUsers()))
       if (auto size = dyn_cast<tensor::DimOp>(user);
           size && size.getConstantIndex())
         size.replaceAllUsesWith(emit.value(unpadder.getSize(
             emit, size.getSource(), *size.getConstantIndex())));
-  unpadder.lengths = buildLengths(emit, unpadder, ends);
   buildRowLoops(unpadder, looped, symbols);
   buildOnTokens(unpadder, onTokens);
   for (auto [old, fresh] : unpadder.replacements) {
@@ -390,21 +385,26 @@ namespace {
 struct RemovePaddingPass : impl::RemovePaddingPassBase<RemovePaddingPass> {
   LogicalResult rewrite() override {
     ModuleOp module = getOperation();
-    // On a GPU, a row loop would launch each of its ops once for every row.
-    auto hardware = getOption<StringAttr>(module, "hardware");
-    if (!hardware || hardware != hostHardwareName ||
-        getOption<UnitAttr>(module, "keep_padding"))
-      return success();
+    // Tokens have dynamic sizes, and devices must share their counts.
+    for (StringRef field : {"keep_padding", "static_shapes", "collectives"})
+      if (getOption<Attribute>(module, field))
+        return success();
     SymbolTable symbols(module);
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
       if (function.getBody().hasOneBlock() && !function->hasAttr(ruleAttrName))
-        for (const RowEnds &ends : RowEnds::findAll(function))
-          // A rewrite may erase what names the later rows.
-          if (removePadding(function, ends, symbols)) {
-            noteChanges(1);
-            break;
-          }
+        visit(function, symbols);
     return success();
+  }
+
+  void visit(func::FuncOp function, SymbolTable &symbols) {
+    std::vector<RowEnds> all = RowEnds::findAll(function), present = all;
+    for (const RowEnds &ends : all)
+      // A rewrite may erase what names the later rows.
+      if (llvm::is_contained(present, ends) &&
+          removePadding(function, ends, symbols, /*followsLow=*/true)) {
+        noteChanges(1);
+        present = RowEnds::findAll(function);
+      }
   }
 };
 

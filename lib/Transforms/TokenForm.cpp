@@ -60,16 +60,35 @@ public:
     rows = emit.sizesOf(unpadder.lengths)[0];
     auto [padded, dim] = unpadder.analysis.width;
     width = unpadder.getSize(emit, padded, dim);
+    OpFoldResult most = emit.multiply(rows, width);
+    if (Value values = unpadder.analysis.jaggedValues;
+        values && !unpadder.analysis.needsAnEntry)
+      most = emit.builder.createOrFold<arith::MinSIOp>(
+          emit.loc, emit.value(most), emit.value(unpadder.getSize(emit, values, 0)));
     total = boundSize(emit,
-                      emit.create<tensor::ExtractOp>(offsets, emit.value(rows)),
-                      emit.multiply(rows, width));
+                      emit.create<tensor::ExtractOp>(offsets, emit.value(rows)), most);
   }
 
   void build(Operation *op) {
     Value result = op->getResult(0);
+    if (auto loops = dyn_cast<LinalgOp>(op))
+      return replace(result, buildLoops(loops));
+    auto attention = dyn_cast<AttentionOp>(op);
+    if (!attention)
+      return replace(result, buildMove(op, unpadder.layouts.lookup(result)));
+    AttentionOp built = buildOnOffsets(
+        emit, unpadder, attention, offsets, emit.value(width),
+        [&](Value tensor, const RowLayout &layout) { return getTokens(tensor, layout); });
+    for (auto [old, fresh] : llvm::zip_equal(op->getResults(), built.getResults()))
+      if (unpadder.layouts.lookup(old).widths.empty())
+        unpadder.replacements[old] = fresh;
+      else
+        replace(old, fresh);
+  }
+
+private:
+  void replace(Value result, Value built) {
     RowLayout layout = unpadder.layouts.lookup(result);
-    auto loops = dyn_cast<LinalgOp>(op);
-    Value built = loops ? buildLoops(loops) : buildMove(op, layout);
     if (!layout.widths.empty()) {
       known.emplace_back(result, layout, built);
       index[result].push_back(known.size() - 1);
@@ -79,7 +98,6 @@ public:
         emit.addUnitDims(built, findUnitDims(result));
   }
 
-private:
   /// Its dimensions in its tokens, after the first.
   static SmallVector<unsigned> getOtherDims(Value tensor,
                                             const RowLayout &layout) {

@@ -5,9 +5,10 @@
 //
 //   [rows, width, 64] x [64, 256]    becomes    [tokens, 64] x [64, 256]
 //
-// With two, as in attention, it goes into a *row loop*: a function that takes
-// the rows one by one, each at its own length, and stores only what leaves it.
-// Its rule lets it be split by rows.
+// Attention works on tokens too, as one op that takes the rows' offsets. Any
+// other op with two padded dimensions goes into a *row loop*: a function that
+// takes the rows one by one, each at its own length, and stores only what leaves
+// it. Its rule lets it be split by rows.
 //
 // Neither form has the dimensions of size 1. New ops read the old values, which
 // are replaced at the end, so the order of building does not matter.
@@ -18,6 +19,7 @@
 #define SERRATE_LIB_TRANSFORMS_UNPADDER_H
 
 #include "Analysis/Padding.h"
+#include "IR/Attention.h"
 #include "Transforms/RewritePass.h"
 
 namespace serrate {
@@ -28,6 +30,15 @@ struct RowLayout {
 
   std::optional<unsigned> row;
   llvm::SmallVector<unsigned, 2> widths;
+};
+
+/// The letters of an attention whose positions are cut, and that of the rows.
+struct AttentionCut {
+  /// That of an operand or a result, which has no widths unless it has tokens.
+  RowLayout getLayout(const Lettered &tensor) const;
+
+  char row = 0;
+  std::string widths;
 };
 
 /// What the two forms share.
@@ -48,6 +59,10 @@ struct Unpadder {
   /// For each result that is rebuilt.
   llvm::DenseMap<mlir::Value, RowLayout> layouts;
   llvm::MapVector<mlir::Value, mlir::Value> replacements;
+  llvm::DenseMap<mlir::Operation *, AttentionCut> attentions;
+  /// Ops that are out of the function. They live on, so that no new op gets an
+  /// address of which the analysis knows something.
+  mlir::Block retired;
 };
 
 /// The dimensions of size 1, and all others. A scalar has none of the latter.
@@ -64,6 +79,19 @@ mlir::Value rebuildOnLoops(OpEmitter &emit, mlir::linalg::LinalgOp op,
                            mlir::ValueRange operands,
                            llvm::ArrayRef<llvm::SmallVector<unsigned>> dims,
                            llvm::ArrayRef<unsigned> loops);
+
+/// Each row's length, within the width.
+mlir::Value buildLengths(OpEmitter &emit, const Unpadder &unpadder, const RowEnds &ends);
+/// Makes the program fail if a row with padding has a low peak.
+void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak);
+
+/// Makes one op of each attention that can be cut, still on padded tensors.
+void raisePaddedAttention(Unpadder &unpadder, mlir::Block &body);
+/// The op on tokens. `getTokens` gives those of an operand.
+AttentionOp buildOnOffsets(
+    OpEmitter &emit, const Unpadder &unpadder, AttentionOp op, mlir::Value offsets,
+    mlir::Value width,
+    llvm::function_ref<mlir::Value(mlir::Value, const RowLayout &)> getTokens);
 
 bool hasTokenForm(mlir::linalg::LinalgOp op, PaddedDims cut);
 /// Both take ops in their order.

@@ -213,7 +213,7 @@ private:
     json::Object described = describe(op->getAttrDictionary());
     auto each = [&](const auto &item) { return describe(item); };
     TypeSwitch<Operation *>(op)
-        .Case<AllReduceOp, ReduceScatterOp, ScatterOp, ScanOp>([&](auto user) {
+        .Case<AllReduceOp, ReduceScatterOp, ScatterOp, ScanOp, AcrossKeysOp>([&](auto user) {
           described["combiner"] = stringifyEnum(user.getCombiner());
         })
         .Case<CumsumOp, SegmentReduceOp>([&](auto user) {

@@ -10,6 +10,7 @@ from typing import Any, Self
 from serrate import _native
 from serrate._devices import Devices, interruptibly
 from serrate._dlpack import to_argument
+from serrate._errors import Error
 from serrate._host import HostCalls
 from serrate._imported import Imported
 from serrate._locks import Lock
@@ -18,6 +19,8 @@ from serrate._ranks import warn_of_private_copies
 from serrate._run import LastRun, Run
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
+# How a program fails if a mask has made a result depend on the padding that it has skipped.
+_NEEDS_PADDING, _KEEP_PADDING = "use --keep-padding", b"keep-padding="
 # In order, each by the name of its pass and by what the module then is.
 _STAGES = (
     ("import", "imported"),
@@ -112,6 +115,9 @@ class Program:
         )
         self._devices = Devices(self._compiler.start_session)
         self._last_run = LastRun()
+        self._start_padded = functools.cache(
+            lambda: Devices(_Compiler(imported, [*options, _KEEP_PADDING]).start_session)
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._warn_of_private_copies()
@@ -120,7 +126,12 @@ class Program:
         if self._check_shapes:
             self._check_shapes(tuple(tuple(argument.shape) for argument in arguments))
         host = HostCalls(self._host_ops) if self._host_ops else None
-        results, self._last_run.write_json = self._devices.run(arguments, host)
+        try:
+            results, self._last_run.write_json = self._devices.run(arguments, host)
+        except Error as error:
+            if not str(error).rstrip().endswith(_NEEDS_PADDING):
+                raise
+            results, self._last_run.write_json = self._start_padded().run(arguments, host)
         return self._outputs(results)
 
     @property

@@ -137,7 +137,7 @@ def compare(seed):
     """Whether any padding was removed."""
     model = RandomModel(seed)
     example = model.draw_arguments(model.rows)
-    options = {"dynamic_shapes": model.dynamic_shapes, "hardware": "host"}
+    options = {"dynamic_shapes": model.dynamic_shapes}
     program = serrate.from_torch(model.__call__, example, model.mesh, model.placements, **options)
     kept = serrate.from_torch(
         model.__call__, example, model.mesh, model.placements, keep_padding=True, **options

@@ -34,6 +34,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.global_type` | argument, result | After partitioning, the type on one device |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
     | `serrate.value` | argument | The [constant](importing.md#constants) that it was lifted from, whole |
+    | `serrate.bounded` | `arith.minsi` | Its second operand is a bound, which plans take for the result. [Padding](padding.md) writes it on a count of tokens |
     | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
   }];
   let dependentDialects = [

@@ -190,6 +190,13 @@ SERRATE_EXPORT SerrateStatus serrate_cpu_gemm(SerrateContext *context,
                                               const void *a, const void *b,
                                               void *c, int32_t accumulate);
 
+/// One small product of serrate_cpu_gemm, on the calling thread, which may be
+/// any. `descriptor` ends after c's strides, of which that for j must be 1.
+SERRATE_EXPORT void serrate_cpu_tile_product(SerrateElementType type,
+                                             const int64_t *descriptor,
+                                             const void *a, const void *b,
+                                             void *c, int32_t accumulate);
+
 /// Adds to the count below. A gemm does that itself, so this is for the
 /// contractions that a program computes in another way.
 SERRATE_EXPORT void serrate_count_multiply_adds(SerrateContext *context,

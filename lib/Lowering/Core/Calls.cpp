@@ -80,6 +80,12 @@ void Emitter::returnUnless(Value condition, Value status) {
   exitUnless(condition, [&] { return status; });
 }
 
+void Emitter::returnIf(Value condition) {
+  llvm::SaveAndRestore unchanged(frame.canFail);
+  leaveUnless(make<LLVM::ICmpOp>(Predicate::eq, condition, zero(i1)),
+              [&] { make<LLVM::ReturnOp>(zero(i32)); });
+}
+
 void Emitter::checkStatus(Value status) {
   returnUnless(make<LLVM::ICmpOp>(Predicate::eq, status, zero(i32)), status);
 }
@@ -92,12 +98,11 @@ void Emitter::stopIfInterrupted() {
   auto flag = make<LLVM::LoadOp>(byte, interruptFlag, /*alignment=*/1,
                                  /*isVolatile=*/true);
   flag.setOrdering(LLVM::AtomicOrdering::monotonic);
-  Value goesOn = make<LLVM::ICmpOp>(Predicate::eq, flag, zero(byte));
   if (!frame.isKernel)
-    return require(goesOn, "the call was interrupted");
+    return require(make<LLVM::ICmpOp>(Predicate::eq, flag, zero(byte)),
+                   "the call was interrupted");
   frame.canStop = true;
-  llvm::SaveAndRestore unchanged(frame.canFail);
-  leaveUnless(goesOn, [&] { make<LLVM::ReturnOp>(zero(i32)); });
+  returnIf(make<LLVM::ICmpOp>(Predicate::ne, flag, zero(byte)));
 }
 
 LLVM::LLVMFuncOp Emitter::external(StringRef name,

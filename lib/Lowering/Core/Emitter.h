@@ -98,6 +98,8 @@ public:
                llvm::ArrayRef<Index> numbers = {});
   /// Returns `status`, with the location, unless `condition` holds.
   void returnUnless(mlir::Value condition, mlir::Value status);
+  /// Ends a kernel early, but not as a failure.
+  void returnIf(mlir::Value condition);
   void checkStatus(mlir::Value status);
   /// Whether the code watches for an interruption; see CallOptions.
   bool isInterruptible = false;

@@ -335,9 +335,10 @@ bool Lowering::lowerScalarOp(Operation *op) {
   return true;
 }
 
-/// The runtime counts the products that are handed to gemm by itself.
+/// The runtime counts the products that are handed to gemm by itself, and an
+/// attention those that it does not skip.
 void Lowering::countProducts(Operation *op) {
-  if (failed || storage.getGemmPlan(op))
+  if (failed || storage.getGemmPlan(op) || isa<AttentionOp>(op))
     return;
   for (const Volume &products : countMultiplyAdds(op)) {
     Index count = static_cast<int64_t>(std::min(products.factor, 0x1p62));
@@ -353,7 +354,7 @@ void Lowering::lowerOp(Operation *op) {
   bool isKnown = failed || lowerScalarOp(op) || lowerLinalgOp(*this, op) ||
                  lowerTensorOp(*this, op) || lowerControlFlow(*this, op) ||
                  lowerIndexedOp(*this, op) || lowerJaggedOp(*this, op) ||
-                 lowerDeviceOp(*this, op);
+                 lowerAttention(*this, op) || lowerDeviceOp(*this, op);
   if (!isKnown)
     fail(op);
   if (failed)

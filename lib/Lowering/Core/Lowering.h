@@ -70,6 +70,9 @@ public:
   using Body = std::function<Values(llvm::ArrayRef<mlir::Value>)>;
   Body bodyOf(mlir::Operation *op, Precision precision = Precision::Declared);
 
+  /// An arith or math op, on one element of each operand.
+  Values emitScalar(mlir::Operation *op, llvm::ArrayRef<mlir::Value> operands);
+
   /// Reports an error. What is emitted from then on is thrown away.
   mlir::InFlightDiagnostic fail(mlir::Operation *op);
   bool hasFailed() const { return failed; }
@@ -105,7 +108,6 @@ private:
   void countProducts(mlir::Operation *op);
   bool lowerScalarOp(mlir::Operation *op);
   void lowerElementwise(mlir::Operation *op);
-  Values emitScalar(mlir::Operation *op, llvm::ArrayRef<mlir::Value> operands);
   void bindPlaceholder(mlir::Value source);
   void settle(mlir::Value source);
 
@@ -124,6 +126,7 @@ bool lowerTensorOp(Lowering &lowering, mlir::Operation *op);
 bool lowerLinalgOp(Lowering &lowering, mlir::Operation *op);
 bool lowerIndexedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerJaggedOp(Lowering &lowering, mlir::Operation *op);
+bool lowerAttention(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 
 /// This device's position among those that differ along `axes`.

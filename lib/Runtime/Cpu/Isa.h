@@ -17,7 +17,7 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
-#define SERRATE_AVX2 __attribute__((target("avx2,bmi2,f16c")))
+#define SERRATE_AVX2 __attribute__((target("avx2,bmi2,f16c,fma")))
 #define SERRATE_AVX512                                                         \
   __attribute__((target("avx2,bmi2,f16c,avx512f,avx512bw,avx512dq,avx512vl")))
 #endif
@@ -33,6 +33,14 @@ constexpr int64_t kLineBytes = 64;
 struct Baseline {
   static constexpr int64_t kBytes = 16;
   using Words = uint64_t __attribute__((vector_size(16)));
+
+  /// The first `bytes` of a vector. Its rest must be zero, or is not stored.
+  static void loadPart(void *vector, const void *from, int64_t bytes) {
+    std::memcpy(vector, from, bytes);
+  }
+  static void storePart(void *to, const void *vector, int64_t bytes) {
+    std::memcpy(to, vector, bytes);
+  }
 
 #ifdef __x86_64__
   static void streamLine(void *to, const void *from) {
@@ -70,6 +78,16 @@ struct Avx512 : Baseline {
   static constexpr int64_t kBytes = 64;
   using Words = uint64_t __attribute__((vector_size(64)));
 
+  SERRATE_AVX512 static void loadPart(void *vector, const void *from,
+                                      int64_t bytes) {
+    _mm512_storeu_si512(
+        vector, _mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, bytes), from));
+  }
+  SERRATE_AVX512 static void storePart(void *to, const void *vector,
+                                       int64_t bytes) {
+    _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, bytes),
+                            _mm512_loadu_si512(vector));
+  }
   SERRATE_AVX512 static void streamLine(void *to, const void *from) {
     _mm512_stream_si512(static_cast<__m512i *>(to), _mm512_loadu_si512(from));
   }
@@ -83,7 +101,8 @@ struct Avx512 : Baseline {
 /// The widest instruction set that this processor has.
 inline IsaKind detectIsa() {
 #ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2"))
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2") ||
+      !__builtin_cpu_supports("fma"))
     return IsaKind::Baseline;
   bool hasAvx512 =
       __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

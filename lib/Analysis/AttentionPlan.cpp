@@ -1,0 +1,211 @@
+//===- AttentionPlan.cpp - How the CPU runs an attention ------------------===//
+
+#include "Analysis/AttentionPlan.h"
+
+#include "Analysis/PaddedElement.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+using Hides = KeyMask::Hides;
+
+Volume countLetters(const Attention &attention, StringRef letters) {
+  Volume volume;
+  auto multiply = [&](char letter) {
+    auto [tensor, dim] = attention.findDim(letter);
+    volume.multiplyBy({tensor, dim});
+  };
+  char inTokens = 0;
+  for (char letter : letters)
+    if ((letter == 'q' || letter == 'k') && attention.isJagged(letter) &&
+        letters.contains('b'))
+      inTokens = letter;
+  for (char letter : letters)
+    if (letter == inTokens)
+      multiply(llvm::toUpper(letter));
+    else if ((letter == 'q' || letter == 'k') && attention.isJagged(letter))
+      volume.extents.push_back({attention.width});
+    else if (letter != 'b' || !attention.offsets)
+      multiply(letter);
+    else if (!inTokens)
+      volume.multiplyBy({attention.offsets, 0});
+  return volume;
+}
+
+SmallVector<size_t> getResultLayout(const Attention &attention, size_t result) {
+  StringRef letters = attention.results[result].letters;
+  auto layout = llvm::to_vector(llvm::seq(letters.size()));
+  if (size_t columns = letters.find('e'); columns != StringRef::npos)
+    std::rotate(layout.begin() + columns, layout.begin() + columns + 1, layout.end());
+  return layout;
+}
+
+/// The ops that compute the values, in order, but none that `isKnown` accepts.
+static SmallVector<Operation *> findSteps(Block &body, ValueRange values,
+                                          function_ref<bool(Value)> isKnown) {
+  DenseSet<Operation *> needed;
+  auto need = [&](ValueRange some) {
+    for (Value value : some)
+      if (!isKnown(value))
+        needed.insert(value.getDefiningOp());
+  };
+  need(values);
+  SmallVector<Operation *> steps;
+  for (Operation &step : llvm::reverse(body))
+    if (needed.contains(&step)) {
+      steps.push_back(&step);
+      need(step.getOperands());
+    }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+void AttentionPlan::scheduleSweeps(const Attention &attention) {
+  // How many sweeps must be over before a value is known.
+  DenseMap<Value, size_t> levels;
+  sweeps.resize(1);
+  for (Operation &step : attention.body.without_terminator()) {
+    size_t level = 0;
+    for (Value operand : step.getOperands())
+      level = std::max(level, levels.lookup(operand));
+    if (auto across = dyn_cast<AcrossKeysOp>(step)) {
+      sweeps.resize(std::max(sweeps.size(), level + 2));
+      sweeps[level++].reductions.push_back(across);
+    } else if (!attention.varying.contains(step.getResult(0))) {
+      sweeps[level].before.push_back(&step);
+    }
+    for (Value result : step.getResults())
+      levels[result] = level;
+  }
+  DenseSet<Value> earlier;
+  for (Sweep &sweep : sweeps) {
+    SmallVector<Value> wanted = llvm::map_to_vector(
+        sweep.reductions, [](AcrossKeysOp op) -> Value { return op.getTerm(); });
+    if (&sweep == &sweeps.back())
+      wanted = attention.getWeights();
+    sweep.steps = findSteps(attention.body, wanted, [&](Value value) {
+      if (earlier.contains(value))
+        kept.insert(value);
+      return earlier.contains(value) || !attention.varying.contains(value);
+    });
+    for (Operation *step : sweep.steps)
+      earlier.insert_range(step->getResults());
+  }
+}
+
+static bool isHiding(const KeyMask &mask, const PaddedElement &element) {
+  auto number = dyn_cast_if_present<FloatAttr>(element.constant);
+  if (mask.hides == Hides::IfLow)
+    return number && number.getValueAsDouble() <= KeyMask::low;
+  Builder builder(mask.value.getContext());
+  return element.constant &&
+         areSameConstant(element.constant,
+                         mask.hides == Hides::IfTrue
+                             ? builder.getBoolAttr(true)
+                             : builder.getZeroAttr(mask.value.getType()));
+}
+
+void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
+  Builder builder(attention.op);
+  PaddedElement assumed{.kind = PaddedElement::Low, .ceiling = KeyMask::low};
+  if (mask.hides != Hides::IfLow)
+    assumed = PaddedElement::of(mask.hides == Hides::IfTrue
+                                    ? builder.getBoolAttr(true)
+                                    : builder.getZeroAttr(mask.value.getType()));
+  assumed.isFromMask = true;
+  KnownElements known;
+  known.set(mask.value, assumed);
+  SmallVector<std::pair<Value, double>> peaks;
+  for (Operation &step : attention.body.without_terminator()) {
+    auto across = dyn_cast<AcrossKeysOp>(step);
+    if (!across) {
+      if (mask.value.getDefiningOp() != &step)
+        known.evaluate(&step, std::nullopt);
+      continue;
+    }
+    PaddedElement term = known.get(across.getTerm());
+    if (std::optional<double> ceiling = term.getCeiling();
+        ceiling && isMaximum(across.getCombiner()))
+      peaks.emplace_back(across, getLeastPeak(*ceiling));
+    else if (!areSameConstant(term.constant,
+                              getIdentity(across.getCombiner(), across.getType())))
+      return;
+  }
+  for (auto [at, weight] : llvm::enumerate(attention.getWeights()))
+    if (!attention.isOfQuery(at) &&
+        !areSameConstant(known.get(weight).constant,
+                         builder.getZeroAttr(weight.getType())))
+      return;
+  // A later value that hides all that this one does is enough.
+  if (llvm::any_of(masks, [&](const KeyMask &later) {
+        return isHiding(later, known.get(later.value));
+      }))
+    return;
+  masks.push_back(mask);
+  needsAKey |= known.needsAnEntry;
+  for (auto [peak, least] : peaks) {
+    double &bound = leastPeaks.try_emplace(peak, least).first->second;
+    bound = std::max(bound, least);
+  }
+}
+
+AttentionPlan::AttentionPlan(const Attention &attention)
+    : strips(std::max(attention.factors.size() / 2, attention.results.size())) {
+  scheduleSweeps(attention);
+  SmallVector<Value> candidates(attention.body.getArguments());
+  for (Operation &step : attention.body)
+    llvm::append_range(candidates, step.getResults());
+  for (Value value : llvm::reverse(candidates)) {
+    if (!attention.skips || !attention.varying.contains(value) ||
+        attention.scored.contains(value))
+      continue;
+    bool isFloat = isa<FloatType>(value.getType());
+    if (isFloat || value.getType().isInteger(1)) {
+      tryMask(attention, {value, Hides::IfZero});
+      tryMask(attention, {value, isFloat ? Hides::IfLow : Hides::IfTrue});
+    }
+  }
+
+  SmallVector<Value> used = llvm::map_to_vector(
+      masks, [](const KeyMask &mask) { return mask.value; });
+  maskSteps = findSteps(attention.body, used, [](Value) { return false; });
+  for (Operation *step : maskSteps)
+    llvm::append_range(used, step->getOperands());
+  auto entries = attention.body.getArguments().take_back(attention.reads.size());
+  for (char letter : attention.batch)
+    if ((letter == 'b' && attention.offsets) ||
+        llvm::any_of(llvm::zip(attention.reads, entries), [&](auto read) {
+          return std::get<0>(read).has(letter) &&
+                 llvm::is_contained(used, std::get<1>(read));
+        }))
+      maskBatch += letter;
+}
+
+int64_t AttentionPlan::getBlockHeight(const Attention &attention) {
+  Volume queries = countLetters(attention, "q");
+  return queries.extents.empty()
+             ? static_cast<int64_t>(
+                   std::clamp<double>(queries.factor, 1, blockQueries))
+             : blockQueries;
+}
+
+SmallVector<Volume>
+AttentionPlan::countScratchBytes(const Attention &attention) const {
+  int64_t perKey = std::ssize(kept) * 8 +
+                   static_cast<int64_t>(strips) * getBlockHeight(attention) *
+                       bytesPerElement(attention.getProductType());
+  SmallVector<Volume> bytes{
+      countLetters(attention, "k") * Volume{static_cast<double>(perKey)},
+      Volume{static_cast<double>(perKey * 2 * vectorLanes)}};
+  if (masks.empty())
+    return bytes;
+  // The first and the last key of each block.
+  Volume ranges = countLetters(attention, maskBatch) * Volume{16};
+  bytes.push_back(ranges);
+  bytes.push_back(ranges * countLetters(attention, "q") *
+                  Volume{1.0 / blockQueries});
+  return bytes;
+}
+
+} // namespace serrate

@@ -1,0 +1,435 @@
+//===- Attention.cpp - Attention on the CPU, a block at a time ------------===//
+//
+// Analysis/AttentionPlan.h says how. Threads claim *tasks* one after another. A
+// task is a position along the letters that all results have, so no two write
+// to one place, and no result depends on which thread takes which.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering/Cuda/Grid.h"
+#include "Lowering/Ops/AttentionSweeps.h"
+
+using namespace mlir;
+
+namespace serrate::lowering {
+namespace {
+
+struct Operand {
+  Lettered spelled;
+  Tensor tensor;
+};
+
+/// A coordinate for each letter. Those of `q` and `k` are the first of a range.
+using Position = llvm::SmallDenseMap<char, Index, 8>;
+
+class AttentionLowering {
+public:
+  AttentionLowering(Lowering &lowering, AttentionOp op)
+      : lowering(lowering), emitter(lowering.emitter), attention(op), plan(attention),
+        element(attention.getProductType()),
+        height(AttentionPlan::getBlockHeight(attention)) {}
+
+  void run() {
+    takeOperands();
+    if (attention.offsets)
+      checkOffsets();
+    allocateResults();
+    if (!plan.masks.empty())
+      findRanges();
+    runTasks();
+    for (const Operand &result : results)
+      lowering.bind(result.spelled.tensor,
+                    convert(emitter, result.tensor,
+                            getElementTypeOrSelf(result.spelled.tensor)));
+  }
+
+private:
+  /// One thread's strips, and its rows of kept values.
+  struct Scratch {
+    SmallVector<Tensor, 0> strips, kept;
+  };
+
+  /// The first dimension with a letter gives its size, which others must have.
+  Operand take(const Lettered &spelled, Tensor tensor) {
+    for (auto [dim, letter] : llvm::enumerate(spelled.letters))
+      if (letter != '_')
+        lowering.expectSize(
+            tensor, dim,
+            sizes.try_emplace(letter == 'K' ? 'Q' : letter, tensor.sizes[dim])
+                .first->second,
+            "the operand '" + spelled.letters + "'");
+    return {spelled, std::move(tensor)};
+  }
+
+  Operand takeMatrix(const Lettered &spelled) {
+    Tensor tensor = convert(emitter, lowering.tensor(spelled.tensor), element);
+    return take(spelled, tensor.isMemory() ? tensor : own(emitter, std::move(tensor)));
+  }
+
+  void takeOperands() {
+    if (attention.offsets) {
+      offsets = contiguous(emitter, lowering.tensor(attention.offsets));
+      emitter.require(emitter.compare(Predicate::slt, 0, offsets.sizes[0]),
+                      "offsets must have at least one entry");
+      sizes['b'] = offsets.sizes[0] - 1;
+      Index width = lowering.index(attention.width);
+      emitter.require(emitter.compare(Predicate::sle, 0, width),
+                      "a width is negative: {}", width);
+      for (char letter : {'q', 'k'})
+        if (attention.isJagged(letter))
+          sizes[letter] = width;
+    }
+    for (const Lettered &factor : attention.factors) {
+      if (factors.size() % 2 == 0)
+        sizes.erase('d');
+      factors.push_back(takeMatrix(factor));
+    }
+    for (const Lettered &value : attention.values) {
+      sizes.erase('e');
+      values.push_back(takeMatrix(value));
+    }
+    for (auto [use, spelled] :
+         llvm::zip_equal(AttentionOp(attention.op).getReadsMutable(), attention.reads)) {
+      Tensor tensor = lowering.tensor(spelled.tensor);
+      reads.push_back(take(spelled, lowering.storage.isCopied(use)
+                                        ? own(emitter, std::move(tensor))
+                                        : tensor));
+    }
+  }
+
+  Index getOffset(const Index &row) {
+    return Index::of(
+        emitter.resize(read(emitter, offsets, row)[0], emitter.i64, true));
+  }
+
+  void checkOffsets() {
+    emitter.callRuntime("serrate_cpu_check_offsets",
+                        {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
+                         emitter.value(elementBytes(offsets.element)),
+                         emitter.value(0), emitter.value(sizes['Q']),
+                         emitter.value(0)});
+    Index width = lowering.index(attention.width);
+    emitter.kernel([&] {
+      emitter.loop(sizes['b'], [&](const Index &row) {
+        Index length = getOffset(row + 1) - getOffset(row);
+        emitter.require(emitter.compare(Predicate::sle, length, width),
+                        "a row has {} entries, but the attention's width is {}",
+                        {length, width});
+      });
+    });
+  }
+
+  /// Whether one product writes each of the result's entries.
+  bool isWrittenOnce(size_t at) const {
+    const Lettered &result = attention.results[at];
+    return at < values.size() && result.has('q') && !attention.offsets &&
+           llvm::all_of(attention.batch,
+                        [&](char letter) { return result.has(letter); });
+  }
+
+  void allocateResults() {
+    for (auto [at, spelled] : llvm::enumerate(attention.results)) {
+      SmallVector<size_t> layout = getResultLayout(attention, at);
+      Indices stored;
+      for (size_t dim : layout) {
+        char letter = spelled.letters[dim];
+        stored.push_back(letter == '_'   ? Index(1)
+                         : letter == 'e' ? getSize(values[at], 'e')
+                                         : sizes[letter == 'K' ? 'Q' : letter]);
+      }
+      Tensor sums = allocate(emitter, element, stored);
+      if (!isWrittenOnce(at))
+        assign(emitter, sums,
+               Tensor::splat(element, sums.sizes, emitter.zero(element)));
+      SmallVector<size_t> inverse(layout.size());
+      for (auto [place, dim] : llvm::enumerate(layout))
+        inverse[dim] = place;
+      results.push_back({spelled, sums.pick(inverse)});
+    }
+  }
+
+  static Index getSize(const Operand &operand, char letter) {
+    return operand.tensor.sizes[operand.spelled.letters.find(letter)];
+  }
+
+  /// The operand from `position` on, with a dimension for each of the `free`
+  /// letters. Its sizes mean nothing.
+  static Tensor view(const Operand &operand, const Position &position,
+                     StringRef free) {
+    SmallVector<Access> coordinates;
+    for (char spelled : operand.spelled.letters) {
+      char letter = llvm::toLower(spelled);
+      Access &along = coordinates.emplace_back(
+          Access{position.lookup(letter), Indices(free.size())});
+      if (letter != spelled)
+        along.offset = along.offset + position.lookup('Q');
+      if (size_t dim = free.find(letter); dim != StringRef::npos)
+        along.strides[dim] = 1;
+    }
+    return operand.tensor.view(Indices(free.size()), coordinates);
+  }
+
+  /// Notes where the row's tokens start, and gives its queries and keys.
+  std::pair<Index, Index> enterRow(Position &position) {
+    Index length;
+    if (attention.offsets) {
+      Index begin = position['Q'] = getOffset(position.lookup('b'));
+      length = emitter.atom(getOffset(position.lookup('b') + 1) - begin);
+    }
+    return {attention.isJagged('q') ? length : sizes['q'],
+            attention.isJagged('k') ? length : sizes['k']};
+  }
+
+  /// Runs `body` for each query of a block, with that query's reads.
+  Values forEachQuery(
+      const Position &position, const Index &count, ValueRange carried,
+      function_ref<Values(const Index &, AttentionSweeps &, ValueRange)> body) {
+    return emitter.loop(count, carried, [&](const Index &query, ValueRange state) {
+      Position here = position;
+      here['q'] = here['q'] + query;
+      auto rows = llvm::map_to_vector<0>(
+          reads, [&](const Operand &each) { return view(each, here, "k"); });
+      AttentionSweeps sweeps(lowering, attention, plan, rows);
+      return body(query, sweeps, state);
+    });
+  }
+
+  Indices getSizes(StringRef letters) {
+    return llvm::map_to_vector<0>(letters, [&](char letter) {
+      return letter == 'q' ? divideUp(emitter, sizes['q'], height) : sizes[letter];
+    });
+  }
+
+  /// Heads mostly share their masks, so these are read once, beforehand.
+  void findRanges() {
+    std::string letters = plan.maskBatch + 'q';
+    Indices shape = getSizes(letters);
+    shape.push_back(2);
+    ranges = {{{}, letters + 'e'}, allocate(emitter, emitter.i64, shape)};
+    shape.pop_back();
+    forEachInParallel(
+        emitter, shape, llvm::to_vector(llvm::seq(shape.size())),
+        product(shape) * sizes['k'] * height, [&](ArrayRef<Index> coordinates) {
+          Position position;
+          for (auto [letter, coordinate] : llvm::zip_equal(letters, coordinates))
+            position[letter] = coordinate;
+          Tensor range = view(ranges, position, "e");
+          Index first = position['q'] = coordinates.back() * height;
+          auto [queries, keys] = enterRow(position);
+          Values ends = forEachQuery(
+              position, smaller(emitter, height, queries - first),
+              {emitter.value(keys), emitter.value(0)},
+              [&](const Index &, AttentionSweeps &sweeps, ValueRange known) {
+                auto [begin, end] = sweeps.findVisibleKeys(keys);
+                if (plan.needsAKey) {
+                  Value isBlind = emitter.compare(Predicate::eq, end, 0);
+                  begin = choose(isBlind, 0, begin);
+                  end = choose(isBlind, keys, end);
+                }
+                return Values{
+                    emitter.value(smaller(emitter, begin, Index::of(known[0]))),
+                    emitter.value(larger(emitter, end, Index::of(known[1])))};
+              });
+          write(emitter, emitter.intrinsic("smin", ends), range, Index(0));
+          write(emitter, ends[1], range, Index(1));
+        });
+  }
+
+  Index choose(Value condition, const Index &ifTrue, const Index &ifFalse) {
+    Value first = emitter.value(ifTrue);
+    return Index::of(emitter.select(condition, first, emitter.value(ifFalse)));
+  }
+
+  Index addAtomically(const Tensor &counters, int64_t at, const Index &amount) {
+    return Index::of(emitter.make<LLVM::AtomicRMWOp>(
+        LLVM::AtomicBinOp::add,
+        emitter.address(addressOf(emitter, counters), emitter.i64, at),
+        emitter.value(amount), LLVM::AtomicOrdering::monotonic));
+  }
+
+  /// The multiply-adds for each score, in its products and in its sums.
+  std::pair<Index, Index> countDepths() const {
+    std::pair<Index, Index> depths;
+    for (size_t at = 0; at < factors.size(); at += 2)
+      depths.first = depths.first + getSize(factors[at], 'd');
+    for (const Operand &value : values)
+      depths.second = depths.second + getSize(value, 'e');
+    return depths;
+  }
+
+  void runTasks() {
+    std::string owned, summed;
+    for (char letter : attention.batch + 'q')
+      (attention.isInAllResults(letter) ? owned : summed) += letter;
+    Indices ownedSizes = getSizes(owned), summedSizes = getSizes(summed);
+    Index tasks = emitter.atom(product(ownedSizes));
+    // Fewer scores than this do not pay for waking a thread.
+    constexpr int64_t scoresPerThread = 8 << 10, bytesPerThread = 1 << 20;
+    Index scores = product(getSizes(attention.batch)) * sizes['q'] * sizes['k'];
+    Index threads = smaller(
+        emitter, smaller(emitter, tasks, divideUp(emitter, scores + 1, scoresPerThread)),
+        Index::of(emitter.callExternal("serrate_thread_count", emitter.i64,
+                                       emitter.context)));
+    constexpr int64_t lanes = AttentionPlan::vectorLanes;
+    Index pitch = (divideUp(emitter, sizes['k'], lanes) + 1) * lanes;
+    Scratch all;
+    for (size_t at = 0; at < plan.strips; ++at)
+      all.strips.push_back(allocate(emitter, element, {threads, height, pitch}));
+    for (Value value : plan.kept)
+      all.kept.push_back(
+          allocate(emitter, AttentionSweeps::getKeptType(value), {threads, pitch}));
+    // The next task, and the multiply-adds so far.
+    Tensor counters = Tensor::wrap(emitter, emitter.i64, {2}, emitter.slots(2),
+                                   Ownership::Borrowed, Place::Host);
+    for (int64_t at : {0, 1})
+      write(emitter, emitter.value(0), counters, Index(at));
+
+    auto work = [&](const Index &thread, const Index &) {
+      Scratch own;
+      for (const Tensor &strip : all.strips)
+        own.strips.push_back(strip.slice(0, thread, 1).pick({1, 2}));
+      for (const Tensor &row : all.kept)
+        own.kept.push_back(row.slice(0, thread, 1).pick({1}));
+      // No thread takes more turns than this, even if it gets all tasks.
+      emitter.loop(tasks, [&](const Index &) {
+        Index task = addAtomically(counters, 0, 1);
+        emitter.returnIf(emitter.compare(Predicate::sle, tasks, task));
+        Position position;
+        for (auto [letter, coordinate] :
+             llvm::zip_equal(owned, delinearize(emitter, task, ownedSizes)))
+          position[letter] = coordinate;
+        forEach(emitter, summedSizes, [&](ArrayRef<Index> coordinates) {
+          for (auto [letter, coordinate] : llvm::zip_equal(summed, coordinates))
+            position[letter] = coordinate;
+          runBlock(position, own, counters);
+        });
+      });
+    };
+    emitter.parallelKernel(threads, threads * bytesPerThread, work);
+    emitter.callExternal("serrate_count_multiply_adds", {},
+                         {emitter.context, read(emitter, counters, Index(1))[0]});
+  }
+
+  /// c = a b, or c + a b, for views with two dimensions.
+  void multiply(const Tensor &a, const Tensor &b, const Tensor &c, Indices shape,
+                bool accumulates) {
+    for (const Tensor *each : {&a, &b, &c})
+      shape.append(each->strides());
+    emitter.callExternal("serrate_cpu_tile_product", {},
+                         {emitter.integer(emitter.i32, floatTypeCode(element)),
+                          emitter.array(shape), addressOf(emitter, a),
+                          addressOf(emitter, b), addressOf(emitter, c),
+                          emitter.integer(emitter.i32, accumulates)});
+  }
+
+  /// `position` has the number of the block for `q`.
+  void runBlock(Position position, const Scratch &scratch, const Tensor &counters) {
+    Tensor range = plan.masks.empty() ? Tensor() : view(ranges, position, "e");
+    Index first = position['q'] = position['q'] * height;
+    auto [queries, keys] = enterRow(position);
+    emitter.when(emitter.compare(Predicate::slt, first, queries), [&] {
+      emitter.stopIfInterrupted();
+      Index rows = smaller(emitter, height, queries - first), columns = keys;
+      if (range.element) {
+        Index begin = Index::of(read(emitter, range, Index(0))[0]);
+        position['k'] = begin;
+        columns = emitter.atom(Index::of(read(emitter, range, Index(1))[0]) - begin);
+      }
+      auto [depth, width] = countDepths();
+      auto weighAndCount = [&] {
+        addAtomically(counters, 1, rows * columns * depth);
+        return weigh(position, rows, columns, scratch);
+      };
+      if (plan.leastPeaks.empty()) {
+        weighAndCount();
+      } else {
+        // If a peak is low, a second trip takes all keys.
+        Values state = emitter.loop(
+            2, {emitter.value(position['k']), emitter.value(columns),
+                emitter.zero(emitter.i1)},
+            [&](const Index &, ValueRange in) {
+              position['k'] = Index::of(in[0]);
+              columns = Index::of(in[1]);
+              Value isDone = emitter.branch(
+                  in[2], [&] { return Values{in[2]}; },
+                  [&] {
+                    Value areHigh = weighAndCount();
+                    return Values{emitter.either(
+                        areHigh, emitter.compare(Predicate::eq, columns, keys))};
+                  })[0];
+              return Values{emitter.value(choose(isDone, position['k'], 0)),
+                            emitter.value(choose(isDone, columns, keys)), isDone};
+            });
+        position['k'] = Index::of(state[0]);
+        columns = Index::of(state[1]);
+      }
+      addAtomically(counters, 1, rows * columns * width);
+      for (size_t at = 0; at < results.size(); ++at)
+        addUp(at, position, rows, columns, scratch.strips[at]);
+    });
+  }
+
+  /// Fills the strips with weights. Returns whether all peaks are high.
+  Value weigh(const Position &position, const Index &rows, const Index &columns,
+              const Scratch &scratch) {
+    for (size_t at = 0; at < factors.size(); at += 2)
+      multiply(view(factors[at], position, "qd"),
+               view(factors[at + 1], position, "dk"), scratch.strips[at / 2],
+               {rows, columns, getSize(factors[at], 'd')}, /*accumulates=*/false);
+    return forEachQuery(
+        position, rows, emitter.integer(emitter.i1, 1),
+        [&](const Index &query, AttentionSweeps &sweeps, ValueRange areHigh) {
+          auto own = llvm::map_to_vector<0>(scratch.strips, [&](const Tensor &strip) {
+            return strip.slice(0, query, 1).pick({1});
+          });
+          return Values{
+              emitter.both(areHigh[0], sweeps.run(columns, own, scratch.kept))};
+        })[0];
+  }
+
+  void addUp(size_t at, const Position &position, const Index &rows,
+             const Index &columns, const Tensor &weights) {
+    const Operand &result = results[at];
+    if (at >= values.size()) {
+      Tensor sums = view(result, position, "qk");
+      forEach(emitter, {rows, attention.isOfQuery(at) ? 1 : columns},
+              [&](ArrayRef<Index> place) {
+                Values terms = read(emitter, {sums, weights}, place);
+                write(emitter, emitter.make<LLVM::FAddOp>(terms[0], terms[1]), sums,
+                      place);
+              });
+    } else if (Index width = getSize(values[at], 'e'); result.spelled.has('q')) {
+      multiply(weights, view(values[at], position, "ke"),
+               view(result, position, "qe"), {rows, width, columns},
+               !isWrittenOnce(at));
+    } else {
+      multiply(weights.pick({1, 0}), view(values[at], position, "qe"),
+               view(result, position, "ke"), {columns, width, rows},
+               /*accumulates=*/true);
+    }
+  }
+
+  Lowering &lowering;
+  Emitter &emitter;
+  Attention attention;
+  AttentionPlan plan;
+  Type element;
+  int64_t height;
+  /// By letter. That of all tokens is `Q`'s.
+  llvm::SmallDenseMap<char, Index, 8> sizes;
+  SmallVector<Operand, 0> factors, values, reads, results;
+  Tensor offsets;
+  /// For each block, its first key and the one after its last.
+  Operand ranges;
+};
+
+} // namespace
+
+bool lowerAttention(Lowering &lowering, Operation *op) {
+  auto attention = dyn_cast<AttentionOp>(op);
+  if (attention)
+    AttentionLowering(lowering, attention).run();
+  return attention != nullptr;
+}
+
+} // namespace serrate::lowering

@@ -1,0 +1,256 @@
+//===- Product.cpp - One matrix product on one thread ---------------------===//
+//
+// b is packed into *panels* that are a few vectors wide. A *patch* of c, a few
+// rows of a panel's width, stays in registers while each entry of a is spread
+// over a vector and multiplied with a row of the panel. So a needs no packing,
+// and a product of attention's tiles costs little more than its arithmetic.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Cpu/Product.h"
+
+#include <utility>
+
+#define SERRATE_UNROLL _Pragma("GCC unroll 16")
+
+namespace serrate::runtime::cpu {
+namespace {
+
+template <typename Isa, typename T>
+struct Multiplier {
+  static constexpr int64_t kLanes = Isa::kBytes / sizeof(T);
+  /// AVX-512 has 32 registers, and the others are taken to have 16.
+  static constexpr int64_t kVectors = Isa::kBytes == 64 ? 4 : 2;
+  static constexpr int64_t kPanel = kVectors * kLanes;
+  /// A multiple of the rows of every patch.
+  static constexpr int64_t kBand = 24;
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias.
+  typedef T Vector __attribute__((vector_size(Isa::kBytes)));
+
+  /// `count` may be 0 or more than a vector holds. The other lanes are zero.
+  SERRATE_ALWAYS_INLINE static void load(Vector &to, const T *from,
+                                         int64_t count) {
+    Vector loaded{};
+    if (count >= kLanes)
+      std::memcpy(&loaded, from, sizeof loaded);
+    else if (count > 0)
+      Isa::loadPart(&loaded, from, count * sizeof(T));
+    to = loaded;
+  }
+  SERRATE_ALWAYS_INLINE static void store(T *to, const Vector &from,
+                                          int64_t count) {
+    Vector stored = from;
+    if (count >= kLanes)
+      std::memcpy(to, &stored, sizeof stored);
+    else
+      Isa::storePart(to, &stored, count * sizeof(T));
+  }
+
+  /// Interleaving the rows of two halves, once for each bit of a lane's number,
+  /// transposes a square.
+  template <int... Lane>
+  SERRATE_ALWAYS_INLINE static void
+  transpose(Vector (&square)[kLanes], std::integer_sequence<int, Lane...>) {
+    SERRATE_UNROLL
+    for (int round = 1; round < kLanes; round *= 2) {
+      Vector next[kLanes];
+      SERRATE_UNROLL
+      for (int row = 0; row < kLanes / 2; ++row) {
+        Vector upper = square[row], lower = square[row + kLanes / 2];
+        next[2 * row] = __builtin_shufflevector(
+            upper, lower, (Lane / 2 + Lane % 2 * kLanes)...);
+        next[2 * row + 1] = __builtin_shufflevector(
+            upper, lower, (kLanes / 2 + Lane / 2 + Lane % 2 * kLanes)...);
+      }
+      SERRATE_UNROLL
+      for (int row = 0; row < kLanes; ++row)
+        square[row] = next[row];
+    }
+  }
+
+  /// Copies b, with zeros up to whole vectors, into rows that are `pitch` apart.
+  SERRATE_ALWAYS_INLINE static void pack(const Matrix<const T> &b, T *to,
+                                         int64_t pitch) {
+    if (b.columnStride == 1 || b.columns == 1) {
+      for (int64_t l = 0; l < b.rows; ++l)
+        for (int64_t j = 0; j < b.columns; j += kLanes) {
+          Vector entries;
+          load(entries, b.data + l * b.rowStride + j, b.columns - j);
+          store(to + l * pitch + j, entries, kLanes);
+        }
+    } else if (b.rowStride == 1) {
+      for (int64_t j = 0; j < b.columns; j += kLanes)
+        for (int64_t l = 0; l < b.rows; l += kLanes)
+          packSquare(b.sliceColumns(j, kLanes).sliceRows(l, kLanes),
+                     to + l * pitch + j, pitch);
+    } else {
+      for (int64_t l = 0; l < b.rows; ++l)
+        for (int64_t j = 0; j < pitch; ++j)
+          to[l * pitch + j] =
+              j < b.columns ? b.data[l * b.rowStride + j * b.columnStride] : 0;
+    }
+  }
+
+  SERRATE_ALWAYS_INLINE static void packSquare(const Matrix<const T> &b, T *to,
+                                               int64_t pitch) {
+    Vector square[kLanes];
+    SERRATE_UNROLL
+    for (int64_t j = 0; j < kLanes; ++j)
+      load(square[j], b.data + lesser(j, b.columns - 1) * b.columnStride,
+           j < b.columns ? b.rows : 0);
+    transpose(square, std::make_integer_sequence<int, kLanes>());
+    SERRATE_UNROLL
+    for (int64_t l = 0; l < kLanes; ++l)
+      if (l < b.rows)
+        store(to + l * pitch, square[l], kLanes);
+  }
+
+  /// A patch that has fewer rows repeats its last, and does not store that.
+  template <int64_t Rows, int64_t Vectors>
+  SERRATE_ALWAYS_INLINE static void
+  multiplyPatch(const Matrix<const T> &a, const T *panel, const Matrix<T> &c,
+                bool accumulate) {
+    const T *rows[Rows];
+    Vector sums[Rows][Vectors];
+    SERRATE_UNROLL
+    for (int64_t i = 0; i < Rows; ++i) {
+      int64_t row = lesser(i, a.rows - 1);
+      rows[i] = a.data + row * a.rowStride;
+      SERRATE_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) {
+        sums[i][v] = Vector{};
+        __builtin_prefetch(c.data + row * c.rowStride + v * kLanes, 1);
+      }
+    }
+    for (int64_t l = 0; l < a.columns; ++l) {
+      Vector factors[Vectors];
+      SERRATE_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v)
+        load(factors[v], panel + (l * Vectors + v) * kLanes, kLanes);
+      SERRATE_UNROLL
+      for (int64_t i = 0; i < Rows; ++i) {
+        T entry = rows[i][l * a.columnStride];
+        SERRATE_UNROLL
+        for (int64_t v = 0; v < Vectors; ++v)
+          sums[i][v] += entry * factors[v];
+      }
+    }
+    SERRATE_UNROLL
+    for (int64_t i = 0; i < Rows; ++i) {
+      SERRATE_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) {
+        if (i >= a.rows)
+          continue;
+        T *to = c.data + i * c.rowStride + v * kLanes;
+        int64_t count = v + 1 < Vectors ? kLanes : c.columns - v * kLanes;
+        Vector before{};
+        if (accumulate)
+          load(before, to, count);
+        store(to, before + sums[i][v], count);
+      }
+    }
+  }
+
+  /// For c of one panel's width or less.
+  template <int64_t Vectors = kVectors>
+  SERRATE_ALWAYS_INLINE static void
+  multiplyPanel(const Matrix<const T> &a, const T *panel, const Matrix<T> &c,
+                bool accumulate) {
+    if constexpr (Vectors > 1)
+      if (c.columns <= (Vectors - 1) * kLanes)
+        return multiplyPanel<Vectors - 1>(a, panel, c, accumulate);
+    constexpr int64_t rows = Vectors == kVectors ? 6 : 8;
+    for (int64_t i = 0; i < c.rows; i += rows)
+      multiplyPatch<rows, Vectors>(a.sliceRows(i, rows), panel,
+                                   c.sliceRows(i, rows), accumulate);
+  }
+
+  /// For as much of b as fits into `panels`.
+  SERRATE_ALWAYS_INLINE static void
+  multiplyBlock(const Matrix<const T> &a, const Matrix<const T> &b,
+                const Matrix<T> &c, bool accumulate, T *panels, T *band) {
+    for (int64_t j = 0; j < b.columns; j += kPanel) {
+      Matrix<const T> panel = b.sliceColumns(j, kPanel);
+      pack(panel, panels + j * b.rows, divideUp(panel.columns, kLanes) * kLanes);
+    }
+    for (int64_t i = 0; i < c.rows; i += kBand) {
+      Matrix<const T> rows = a.sliceRows(i, kBand);
+      // Entries that lie far apart would evict each other from the cache.
+      if (band && a.rowStride == 1 && a.columnStride != 1 &&
+          c.columns > kPanel) {
+        pack(rows.transposed(), band, kBandPitch);
+        rows = {band, rows.rows, rows.columns, 1, kBandPitch};
+      }
+      for (int64_t j = 0; j < c.columns; j += kPanel)
+        multiplyPanel(rows, panels + j * b.rows,
+                      c.sliceRows(i, kBand).sliceColumns(j, kPanel), accumulate);
+    }
+  }
+
+  static constexpr int64_t kBandPitch = (kBand + kLanes - 1) / kLanes * kLanes;
+
+  SERRATE_ALWAYS_INLINE static void
+  run(const Matrix<const T> &a, const Matrix<const T> &b, const Matrix<T> &c,
+      bool accumulate, std::span<std::byte> room) {
+    T *panels = reinterpret_cast<T *>(room.data()), *band = nullptr;
+    auto space = static_cast<int64_t>(room.size() / sizeof(T));
+    int64_t deepest = lesser<int64_t>(space / kPanel, 1536 / sizeof(T));
+    int64_t depth = divideUp(a.columns, divideUp(a.columns, deepest));
+    if (room.size() > kSmallProductRoom) {
+      space -= depth * kBandPitch;
+      band = panels + space;
+    }
+    int64_t blocks = divideUp(c.columns, space / (depth * kPanel) * kPanel);
+    int64_t width = divideUp(c.columns, blocks * kPanel) * kPanel;
+    for (int64_t j = 0; j < c.columns; j += width)
+      for (int64_t l = 0; l < a.columns; l += depth)
+        multiplyBlock(a.sliceColumns(l, depth),
+                      b.sliceColumns(j, width).sliceRows(l, depth),
+                      c.sliceColumns(j, width), accumulate || l > 0, panels,
+                      band);
+  }
+};
+
+} // namespace
+
+template <typename T>
+void multiply(IsaKind isa, Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
+              bool accumulate, std::span<std::byte> room) {
+  if (c.rows == 0 || c.columns == 0)
+    return;
+  if (a.columns == 0) {
+    for (int64_t i = 0; !accumulate && i < c.rows; ++i)
+      std::fill_n(c.data + i * c.rowStride, c.columns, 0);
+    return;
+  }
+  withIsa(isa, [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
+    Multiplier<Isa, T>::run(a, b, c, accumulate, room);
+  });
+}
+
+template void multiply(IsaKind, Matrix<const float>, Matrix<const float>,
+                       Matrix<float>, bool, std::span<std::byte>);
+template void multiply(IsaKind, Matrix<const double>, Matrix<const double>,
+                       Matrix<double>, bool, std::span<std::byte>);
+
+template <typename T>
+static void multiplyTile(const int64_t *descriptor, const void *a, const void *b,
+                         void *c, bool accumulate) {
+  int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
+  alignas(kLineBytes) std::byte room[kSmallProductRoom];
+  multiply<T>(detectIsa(),
+              {static_cast<const T *>(a), m, k, descriptor[3], descriptor[4]},
+              {static_cast<const T *>(b), k, n, descriptor[5], descriptor[6]},
+              {static_cast<T *>(c), m, n, descriptor[7], 1}, accumulate, room);
+}
+
+} // namespace serrate::runtime::cpu
+
+void serrate_cpu_tile_product(SerrateElementType type, const int64_t *descriptor,
+                              const void *a, const void *b, void *c,
+                              int32_t accumulate) {
+  using serrate::runtime::cpu::multiplyTile;
+  (type == SERRATE_F64 ? multiplyTile<double>
+                       : multiplyTile<float>)(descriptor, a, b, c,
+                                              accumulate != 0);
+}

@@ -1,0 +1,61 @@
+//===- FuseAttention.cpp - Attention that stores no scores ----------------===//
+//
+// This runs on the program of one device. Where the keys or the depth are split,
+// a collective lies between the ops, and they stay as they are.
+//
+//===----------------------------------------------------------------------===//
+
+#include "IR/Stage.h"
+#include "IR/Target.h"
+#include "Transforms/RewritePass.h"
+#include "Transforms/WrittenAttention.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+#define GEN_PASS_DEF_FUSEATTENTIONPASS
+#include "serrate/Passes.h.inc"
+
+namespace {
+
+struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
+  LogicalResult rewrite() override {
+    bool skips = !getOption<UnitAttr>(getOperation(), "keep_padding");
+    // The old ops are erased at the end, so that the list of them stays valid.
+    DenseSet<Operation *> taken;
+    llvm::MapVector<Operation *, SetVector<Operation *>> unused;
+    for (Operation *seed : findAll(isNameOf<linalg::LinalgOp>)) {
+      auto written = taken.contains(seed) ? nullptr : WrittenAttention::find(seed);
+      auto function = seed->getParentOfType<func::FuncOp>();
+      if (!written || !function || !written->isWorthFusing())
+        continue;
+      auto raised = written->raise(skips);
+      for (auto &[op, replaced] : raised) {
+        inheritAttributes(replaced[0].getDefiningOp(), op.getResult(0));
+        for (auto [old, result] : llvm::zip_equal(replaced, op.getResults())) {
+          old.replaceAllUsesWith(result);
+          taken.insert(old.getDefiningOp());
+          unused[function].insert(old.getDefiningOp());
+        }
+      }
+      for (const auto &term : written->getTerms()) {
+        if (!term->needsScores)
+          continue;
+        taken.insert(term->of.tensor.getDefiningOp());
+        for (Operation *user : term->of.tensor.getUsers())
+          if (user->use_empty())
+            unused[function].insert(user);
+      }
+    }
+    for (const SetVector<Operation *> &ops : llvm::make_second_range(unused)) {
+      noteChanges(ops.size());
+      if (failed(eraseDeadOps(ops.getArrayRef())))
+        return failure();
+    }
+    return success();
+  }
+};
+
+} // namespace
+} // namespace serrate
