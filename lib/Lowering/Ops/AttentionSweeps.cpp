@@ -136,27 +136,40 @@ void AttentionSweeps::compute(ArrayRef<Operation *> steps, Known &known,
   }
 }
 
-/// Rows may be as short as a few vectors. So the last keys are a vector with a
-/// mask, and a position of 64 bits does not halve the lanes.
+/// Rows may be as short as a few vectors, so the last keys are a vector with a
+/// mask. The others have a loop of their own, since masks are slow with AVX2.
 Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
                                    Emitter::LoopBody body) {
-  Block *last = nullptr;
-  Values results =
-      emitter.stride(0, keys, 1, carried, [&](const Index &key, ValueRange state) {
-        Values next = body(key, state);
-        last = emitter.builder.getInsertionBlock();
-        return next;
-      });
+  constexpr int64_t lanes = AttentionPlan::vectorLanes;
   OpBuilder &builder = emitter.builder;
-  auto vectorize = LLVM::LoopVectorizeAttr::get(
-      builder.getContext(), /*disable=*/builder.getBoolAttr(false),
-      /*predicateEnable=*/builder.getBoolAttr(true), /*scalableEnable=*/{},
-      builder.getI32IntegerAttr(AttentionPlan::vectorLanes), {}, {}, {});
-  cast<LLVM::BrOp>(last->back())
-      .setLoopAnnotationAttr(LLVM::LoopAnnotationAttr::get(
-          builder.getContext(), {}, vectorize, {}, {}, {}, {}, {}, {}, {}, {}, {},
-          {}, {}, {}, {}));
-  return results;
+  auto loop = [&](const Index &first, Value count, ValueRange initial, bool isMasked) {
+    Block *last = nullptr;
+    Values results = emitter.stride(0, Index::of(count), 1, initial,
+                                    [&](const Index &key, ValueRange state) {
+                                      Values next = body(first + key, state);
+                                      last = builder.getInsertionBlock();
+                                      return next;
+                                    });
+    // With the lanes given, a position of 64 bits does not halve them.
+    auto vectorize = LLVM::LoopVectorizeAttr::get(
+        builder.getContext(), /*disable=*/builder.getBoolAttr(false),
+        /*predicateEnable=*/builder.getBoolAttr(isMasked), /*scalableEnable=*/{},
+        builder.getI32IntegerAttr(lanes), {}, {}, {});
+    auto interleave =
+        LLVM::LoopInterleaveAttr::get(builder.getContext(), builder.getI32IntegerAttr(1));
+    cast<LLVM::BrOp>(last->back())
+        .setLoopAnnotationAttr(LLVM::LoopAnnotationAttr::get(
+            builder.getContext(), {}, vectorize, interleave, {}, {}, {}, {}, {}, {}, {},
+            {}, {}, {}, {}, {}));
+    return results;
+  };
+  auto keepBits = [&](int64_t bits) {
+    Value all = emitter.value(keys);
+    return emitter.make<LLVM::AndOp>(all, emitter.value(bits));
+  };
+  Value whole = keepBits(-lanes);
+  Values state = loop(0, whole, carried, /*isMasked=*/false);
+  return loop(Index::of(whole), keepBits(lanes - 1), state, /*isMasked=*/true);
 }
 
 std::pair<Index, Index> AttentionSweeps::findVisibleKeys(const Index &keys) {
