@@ -121,7 +121,7 @@ void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
     auto across = dyn_cast<AcrossKeysOp>(step);
     if (!across) {
       if (mask.value.getDefiningOp() != &step)
-        known.evaluate(&step, std::nullopt);
+        known.evaluate(&step);
       continue;
     }
     PaddedElement term = known.get(across.getTerm());
@@ -188,6 +188,28 @@ int64_t AttentionPlan::getBlockHeight(const Attention &attention) {
              ? static_cast<int64_t>(
                    std::clamp<double>(queries.factor, 1, blockQueries))
              : blockQueries;
+}
+
+bool AttentionPlan::isCausal(const Attention &attention) const {
+  enum Loop : uint8_t { Query, Key };
+  KnownElements known;
+  for (auto [read, entry] : llvm::zip(
+           attention.reads, attention.body.getArguments().take_back(attention.reads.size())))
+    if (auto source = read.tensor.getDefiningOp<linalg::LinalgOp>();
+        source && (read.letters == "q" || read.letters == "k") && source.getNumLoops() == 1 &&
+        evaluateBody(source, {}).kind == PaddedElement::Position)
+      known.set(entry, {.kind = PaddedElement::Position, .dim = read.has('k') ? Key : Query});
+  for (Operation *step : maskSteps)
+    known.evaluate(step, {.order = std::pair(Key, Query)});
+  return llvm::any_of(
+      masks, [&](const KeyMask &mask) { return isHiding(mask, known.get(mask.value)); });
+}
+
+int64_t AttentionPlan::countCausalScores(int64_t queries, int64_t keys) {
+  // The whole blocks that end before the keys do. The others take all that is left.
+  int64_t blocks = std::min(queries, keys) / blockQueries;
+  return blocks * (blocks + 1) / 2 * blockQueries * blockQueries +
+         (queries - blocks * blockQueries) * std::min(queries, keys);
 }
 
 SmallVector<Volume>

@@ -48,6 +48,10 @@ struct AttentionPlan {
 
   /// The rows of a strip.
   static int64_t getBlockHeight(const Attention &attention);
+  /// Whether a mask hides each key that comes after its query.
+  bool isCausal(const Attention &attention) const;
+  /// The scores that are then computed, in one row and head.
+  static int64_t countCausalScores(int64_t queries, int64_t keys);
   /// What one thread holds, and what all share.
   llvm::SmallVector<Volume> countScratchBytes(const Attention &attention) const;
 

@@ -127,6 +127,36 @@ static PaddedElement compareWithLength(arith::CmpIOp op,
           .isFromMask = true};
 }
 
+static PaddedElement subtractPositions(ArrayRef<PaddedElement> in, PaddedPlace place) {
+  if (in[0].kind != PaddedElement::Position || in[1].kind != PaddedElement::Position)
+    return {};
+  return {.kind = place.order == std::pair(in[0].dim, in[1].dim)   ? PaddedElement::Ahead
+                  : place.order == std::pair(in[1].dim, in[0].dim) ? PaddedElement::Behind
+                                                                   : PaddedElement::Unknown};
+}
+
+/// For two positions, or for their difference and a number.
+static PaddedElement compareInOrder(arith::CmpIOp op, ArrayRef<PaddedElement> in,
+                                    PaddedPlace place) {
+  using enum arith::CmpIPredicate;
+  auto number = dyn_cast_if_present<IntegerAttr>(in[1].constant);
+  PaddedElement::Kind kind = (number ? in[0] : subtractPositions(in, place)).kind;
+  if ((kind != PaddedElement::Ahead && kind != PaddedElement::Behind) ||
+      !llvm::is_contained({slt, sle, sgt, sge}, op.getPredicate()))
+    return {};
+  auto holdsAt = [&](int64_t distance) {
+    return arith::applyCmpPredicate(
+        op.getPredicate(),
+        APInt(64, kind == PaddedElement::Ahead ? distance : -distance, /*isSigned=*/true),
+        number ? number.getValue().sextOrTrunc(64) : APInt(64, 0));
+  };
+  if (holdsAt(1) != holdsAt(llvm::maxIntN(64)))
+    return {};
+  return {.kind = PaddedElement::Constant,
+          .constant = BoolAttr::get(op.getContext(), holdsAt(1)),
+          .isFromMask = true};
+}
+
 /// Whether the op leaves the accumulator among its operands as it is.
 static bool keepsAccumulator(Operation *op, ArrayRef<PaddedElement> in) {
   auto isCarried = [&](size_t at) {
@@ -163,8 +193,7 @@ static PaddedElement absorb(Operation *op, ArrayRef<PaddedElement> in) {
   return {};
 }
 
-static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
-                                  std::optional<PaddedDims> loops) {
+static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in, PaddedPlace place) {
   using enum PaddedElement::Kind;
   if (op->getNumResults() != 1 || op->getNumRegions() != 0 ||
       !op->getResult(0).getType().isSignlessIntOrIndexOrFloat())
@@ -189,8 +218,16 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
   if (isa<arith::SubIOp>(op) && in[0].kind == End && in[1].kind == Begin &&
       in[0].dim == in[1].dim)
     return {.kind = Length, .dim = in[0].dim};
-  if (auto comparison = dyn_cast<arith::CmpIOp>(op); comparison && loops)
-    return compareWithLength(comparison, in, *loops);
+  if (isa<arith::SubIOp>(op) && in[1].kind == Position)
+    return subtractPositions(in, place);
+  if (isa<arith::AddIOp>(op) && in[0].kind == Position && isZeroConstant(in[1].constant))
+    return in[0];
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op)) {
+    PaddedElement ordered = compareInOrder(comparison, in, place);
+    return ordered.constant || !place.loops
+               ? ordered
+               : compareWithLength(comparison, in, *place.loops);
+  }
   if (keepsAccumulator(op, in))
     return {.kind = Accumulator};
   if (PaddedElement decided = absorb(op, in); decided.constant)
@@ -210,10 +247,10 @@ PaddedElement KnownElements::get(Value value) const {
   return known.lookup(value);
 }
 
-void KnownElements::evaluate(Operation *step, std::optional<PaddedDims> loops) {
+void KnownElements::evaluate(Operation *step, PaddedPlace place) {
   auto in = llvm::map_to_vector(step->getOperands(),
                                 [&](Value each) { return get(each); });
-  PaddedElement result = evaluateStep(step, in, loops);
+  PaddedElement result = evaluateStep(step, in, place);
   needsAnEntry |= result.needsAnEntry;
   for (const PaddedElement &each : in) {
     result.isFromMask |= each.isFromMask;
@@ -231,13 +268,13 @@ void KnownElements::evaluate(Operation *step, std::optional<PaddedDims> loops) {
 
 PaddedElement evaluateBody(linalg::LinalgOp op,
                            ArrayRef<PaddedElement> operands,
-                           std::optional<PaddedDims> loops) {
+                           PaddedPlace place) {
   Block &body = *op.getBlock();
   KnownElements known;
   for (auto [argument, element] : llvm::zip(body.getArguments(), operands))
     known.set(argument, element);
   for (Operation &step : body.without_terminator())
-    known.evaluate(&step, loops);
+    known.evaluate(&step, place);
   PaddedElement result = known.get(body.back().getOperand(0));
   result.needsAnEntry = known.needsAnEntry;
   return result;

@@ -24,9 +24,13 @@ namespace serrate {
 /// Two dimensions of a tensor, or two loops of an op. Its padding is where the
 /// index along `width` is at least the length of the row along `row`.
 struct PaddedDims {
-  bool operator==(const PaddedDims &) const = default;
+  bool operator==(const PaddedDims &other) const {
+    return row == other.row && width == other.width;
+  }
 
   unsigned row, width;
+  /// In a statement about them: the first assumption that it rests on, if any.
+  unsigned assumption = std::numeric_limits<unsigned>::max();
 };
 
 struct PaddedElement {
@@ -37,6 +41,9 @@ struct PaddedElement {
     Low,
     /// A reduction's running value, as it was.
     Accumulator,
+    /// A key's position minus that of a query before it, and the opposite.
+    Ahead,
+    Behind,
     /// The index along `dim`.
     Position,
     /// These are of the row along `dim`.
@@ -77,12 +84,19 @@ bool isMaximum(std::optional<Combiner> combiner);
 /// The signs of zeros don't count, since `x * 0` is taken to be 0.
 bool areSameConstant(mlir::Attribute a, mlir::Attribute b);
 
+/// Where a body is evaluated. With neither, that is anywhere.
+struct PaddedPlace {
+  std::optional<PaddedDims> loops;
+  /// The first loop's position is greater than the second's.
+  std::optional<std::pair<unsigned, unsigned>> order;
+};
+
 /// What is known of the values of a scalar body.
 class KnownElements {
 public:
   PaddedElement get(mlir::Value value) const;
   void set(mlir::Value value, PaddedElement element) { known[value] = element; }
-  void evaluate(mlir::Operation *step, std::optional<PaddedDims> loops);
+  void evaluate(mlir::Operation *step, PaddedPlace place = {});
 
   bool needsAnEntry = false;
 
@@ -91,10 +105,10 @@ private:
 };
 
 /// The first result. It is an `Accumulator` with a ceiling if a maximum has
-/// passed over a low term. Without `loops` this holds at every position.
+/// passed over a low term.
 PaddedElement evaluateBody(mlir::linalg::LinalgOp op,
                            llvm::ArrayRef<PaddedElement> operands,
-                           std::optional<PaddedDims> loops);
+                           PaddedPlace place = {});
 
 } // namespace serrate
 

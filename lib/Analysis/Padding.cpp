@@ -68,14 +68,14 @@ static std::optional<PaddedDims> toTargets(const DimTargets &targets,
                                            PaddedDims dims) {
   if (targets.empty() || !targets[dims.row] || !targets[dims.width])
     return std::nullopt;
-  return PaddedDims{*targets[dims.row], *targets[dims.width]};
+  return PaddedDims{*targets[dims.row], *targets[dims.width], dims.assumption};
 }
 
 static std::optional<PaddedDims> fromTargets(const DimTargets &targets,
                                              PaddedDims dims) {
   std::optional<unsigned> row = findDim(targets, dims.row);
   std::optional<unsigned> width = findDim(targets, dims.width);
-  return row && width ? std::optional(PaddedDims{*row, *width}) : std::nullopt;
+  return row && width ? std::optional(PaddedDims{*row, *width, dims.assumption}) : std::nullopt;
 }
 
 /// One result, and operands that run along loops or have a size of 1.
@@ -101,8 +101,56 @@ static LinalgOp asPlainLoops(Operation *op) {
   return loops;
 }
 
-PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, bool followsLow)
-    : body(function.front()), ends(ends), followsLow(followsLow), sizes(function) {
+/// Whether the op is elementwise on floats that come from a product, as scores do.
+static bool worksOnProducts(Operation *op, unsigned depth = 0) {
+  LinalgOp loops = asPlainLoops(op);
+  if (depth == maxMeaningDepth ||
+      !(loops ? loops.isAllParallelLoops()
+              : isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op)) ||
+      getRankedShape(op->getResult(0)).size() < 3 ||
+      !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
+    return false;
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    return source && (isContraction(source) || worksOnProducts(source, depth + 1));
+  });
+}
+
+std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(func::FuncOp function, RowEnds ends) {
+  auto analyse = [&](bool assumes) {
+    std::unique_ptr<PaddingAnalysis> found(
+        new PaddingAnalysis(function, ends, {.assumes = assumes}));
+    if (found->readsLowQueries())
+      found.reset(new PaddingAnalysis(function, ends, {.followsLow = false, .assumes = assumes}));
+    return found;
+  };
+  std::unique_ptr<PaddingAnalysis> plain = analyse(/*assumes=*/false);
+  if (!plain->hasCuts())
+    return plain;
+  std::unique_ptr<PaddingAnalysis> bold = analyse(/*assumes=*/true);
+  return bold->doAssumptionsHold() ? std::move(bold) : std::move(plain);
+}
+
+/// Whether a peak's check would fail on padded queries that have no key.
+bool PaddingAnalysis::readsLowQueries() const {
+  return llvm::any_of(peaks, [&](const Peak &peak) {
+    return llvm::any_of(getLowQueries(peak), [&](PaddedDims loops) {
+      return !llvm::is_contained(getCuts(peak.op), loops);
+    });
+  });
+}
+
+/// Each may rest only on later ones, so that no two prove each other.
+bool PaddingAnalysis::doAssumptionsHold() const {
+  return llvm::all_of(assumptions, [&](const auto &assumed) {
+    return llvm::any_of(getUnread(assumed.first), [&](PaddedDims dims) {
+      return dims == assumed.second && dims.assumption > assumed.second.assumption;
+    });
+  });
+}
+
+PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, Options options)
+    : body(function.front()), ends(ends), options(options), sizes(function) {
   Value root = ends.source.root;
   if (ends.masked) {
     width = {root, 1};
@@ -110,21 +158,24 @@ PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, bool follo
   } else {
     visitUsers(root);
   }
+  for (Operation &op : body)
+    if (options.assumes && worksOnProducts(&op))
+      forward.insert(&op);
   while (!forward.empty())
     visitForward(forward.extract(forward.begin()).value());
   while (!backward.empty())
     visitBackward(backward.extract(std::prev(backward.end())).value());
 }
 
-PaddedElement PaddingAnalysis::getPadding(Value tensor, PaddedDims dims) const {
-  for (auto [where, element] : paddings.lookup(tensor))
-    if (where == dims)
-      return element;
-  return {};
+std::pair<PaddedDims, PaddedElement> PaddingAnalysis::getPadding(Value tensor, PaddedDims dims) const {
+  for (const auto &known : paddings.lookup(tensor))
+    if (known.first == dims)
+      return known;
+  return {{dims.row, dims.width}, {}};
 }
 
 Attribute PaddingAnalysis::getConstant(Value tensor, PaddedDims dims) const {
-  return getPadding(tensor, dims).constant;
+  return getPadding(tensor, dims).second.constant;
 }
 
 void PaddingAnalysis::carryOver(Value old, Value fresh) {
@@ -180,7 +231,7 @@ void PaddingAnalysis::addPadding(Value tensor, PaddedDims dims,
   if (shape[dims.row] == 1 || shape[dims.width] == 1)
     return;
   element.needsAnEntry = false;
-  element.isFromMask &= followsLow;
+  element.isFromMask &= options.followsLow;
   paddings[tensor].emplace_back(dims, element);
   if (element.getCeiling())
     huge[tensor] = std::nullopt;
@@ -252,7 +303,7 @@ PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
     return PaddedElement::of(isa<IntegerAttr, FloatAttr>(splat) ? splat
                                                                 : nullptr);
   Type element = getElementTypeOrSelf(tensor);
-  if (ends.masked || !element.isSignlessIntOrIndex() || element.isInteger(1))
+  if (!element.isSignlessIntOrIndex() || element.isInteger(1))
     return {};
   if (ends.source.isLengths && skipIdentities(tensor) == ends.source.root)
     return {.kind = Length};
@@ -276,7 +327,7 @@ PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
     SmallVector<PaddedElement> in;
     for (OpOperand *input : loops.getDpsInputOperands())
       in.push_back(findMeaning(loops, *input, depth + 1));
-    meaning = evaluateBody(loops, in, std::nullopt);
+    meaning = evaluateBody(loops, in);
     dim = findDim(getLoops(loops, *loops.getDpsInitOperand(0)), meaning.dim);
   } else if (isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp,
                  tensor::ExtractSliceOp>(op)) {
@@ -313,7 +364,7 @@ void PaddingAnalysis::followHuge(Operation *op) {
         loops = {};
       }
     });
-  if (rows.empty() || (loops && !evaluateBody(loops, in, std::nullopt).mayBeHuge))
+  if (rows.empty() || (loops && !evaluateBody(loops, in).mayBeHuge))
     return;
   for (Value result : op->getResults())
     if (isa<FloatType>(getElementTypeOrSelf(result))) {
@@ -339,12 +390,14 @@ void PaddingAnalysis::visitForward(Operation *op) {
   if (op->getNumResults() != 1)
     return;
   Value result = op->getResult(0);
+  if (isa<JaggedToPaddedOp, PaddedToJaggedOp>(op) && hasTheseRows(op->getOperand(1)))
+    offsetType = getElementTypeOrSelf(op->getOperand(1));
   if (auto pad = dyn_cast<JaggedToPaddedOp>(op)) {
     Attribute filler = findMeaning(pad.getPadding()).constant;
     if (filler && hasTheseRows(pad.getOffsets()) &&
         !getRankedShape(result).empty() && hasPaddedWidth(result, 1)) {
       addPadding(result, {0, 1}, PaddedElement::of(filler));
-      jaggedValues = jaggedValues ? jaggedValues : pad.getValues();
+      firstPadding = firstPadding ? firstPadding : pad;
     }
   } else if (isa<PaddedToJaggedOp>(op)) {
     visitSources(op);
@@ -376,7 +429,8 @@ void PaddingAnalysis::moveConstants(Operation *op) {
       if (!isa<TensorType>(operand.get().getType()))
         continue;
       auto own = fromTargets(followDims(operand), dims);
-      PaddedElement part = own ? getPadding(operand.get(), *own) : PaddedElement();
+      auto [where, part] = own ? getPadding(operand.get(), *own) : std::pair(dims, PaddedElement());
+      dims.assumption = std::min(dims.assumption, where.assumption);
       parts.push_back(part.isOfPadding() ? part : findMeaning(operand.get()));
     }
     if (parts[0].isOfPadding() && llvm::all_of(parts, [&](PaddedElement part) {
@@ -400,54 +454,108 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
       if (meaning.kind > PaddedElement::Position && loop != meaning.dim)
         candidates.insert({meaning.dim, loop});
 
-  OpOperand &init = *op.getDpsInitOperand(0);
-  DimTargets written = getLoops(op, init);
-  for (auto [row, loop] : candidates) {
-    SmallVector<PaddedElement> in = meanings;
-    for (auto [operand, element] : llvm::zip_equal(op->getOpOperands(), in)) {
-      auto dims = fromTargets(getLoops(op, operand), {row, loop});
-      if (dims && getPadding(operand.get(), *dims).isOfPadding())
-        element = getPadding(operand.get(), *dims);
-      else if (element.kind == PaddedElement::Unknown)
-        element.mayBeHuge = mayBeHuge(op, operand, {row, loop});
-    }
-    PaddedElement initial = in.back();
-    bool isReduction = llvm::count_if(written, [](auto each) {
-                         return each.has_value();
-                       }) < op.getNumLoops();
-    if (isReduction)
-      in.back() = {.kind = PaddedElement::Accumulator};
-    PaddedElement result = evaluateBody(op, in, PaddedDims{row, loop});
-    // What the op gives even without padding says nothing about these loops.
-    if (isReduction ? result.kind != PaddedElement::Accumulator
-                    : !result.isOfPadding() ||
-                          evaluateBody(op, meanings, std::nullopt).constant)
-      continue;
-    bool isPeak = isReduction && result.ceiling != 0;
-    if ((isPeak || result.kind == PaddedElement::Low) && !followsLow)
-      continue;
-    if (isPeak && (findDim(written, loop) || !findDim(written, row)))
-      continue;
-    Value tensor;
-    unsigned dim = 0;
-    if (failed(op.mapIterationSpaceDimToOperandDim(loop, tensor, dim)) ||
-        (!ends.masked && !hasPaddedWidth(tensor, dim)))
-      continue;
-    std::optional<PaddedDims> dims = fromTargets(written, {row, loop});
-    PaddedElement padding = isReduction ? initial : result;
-    if (dims && padding.isOfPadding()) {
-      addPadding(op->getResult(0), *dims, padding);
-      needsAnEntry |= result.needsAnEntry;
-    }
-    if (!findDim(written, loop) || (dims && padding.constant)) {
-      needsAnEntry |= result.needsAnEntry;
-      addCut(op, {row, loop});
-    }
-    if (isPeak) {
-      peaks.push_back({op, {row, loop}, getLeastPeak(result.ceiling)});
-      huge[op->getResult(0)] = findDim(written, row);
-    }
+  for (auto [row, loop] : candidates)
+    findPadding(op, meanings, {row, loop}, /*query=*/std::nullopt);
+  if (options.assumes && worksOnProducts(op))
+    assumeCausalMask(op, meanings);
+}
+
+/// With a `query`, the op is taken to be within the row along that loop.
+bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
+                                  PaddedDims loops, std::optional<unsigned> query) {
+  SmallVector<PaddedElement> in(meanings);
+  PaddedPlace place{loops};
+  if (query)
+    place.order = {loops.width, *query};
+  for (auto [operand, element] : llvm::zip_equal(op->getOpOperands(), in)) {
+    DimTargets own = getLoops(op, operand);
+    if (auto dims = fromTargets(own, loops))
+      if (auto [where, known] = getPadding(operand.get(), *dims); known.isOfPadding()) {
+        element = known;
+        loops.assumption = std::min(loops.assumption, where.assumption);
+      }
+    if (query && element.kind == PaddedElement::Unknown)
+      element = findBeyond(operand.get(), own, loops.width, *query);
+    if (element.kind == PaddedElement::Unknown)
+      element.mayBeHuge = mayBeHuge(op, operand, loops);
   }
+  DimTargets written = getLoops(op, *op.getDpsInitOperand(0));
+  PaddedElement initial = in.back();
+  bool isReduction = llvm::count_if(written, [](auto each) {
+                       return each.has_value();
+                     }) < op.getNumLoops();
+  if (isReduction)
+    in.back() = {.kind = PaddedElement::Accumulator};
+  PaddedElement result = evaluateBody(op, in, place);
+  // What the op gives even without padding says nothing about these loops.
+  if (isReduction ? result.kind != PaddedElement::Accumulator
+                  : !result.isOfPadding() || evaluateBody(op, meanings).constant)
+    return false;
+  bool isPeak = isReduction && result.ceiling != 0;
+  bool keepsWidth = findDim(written, loops.width).has_value();
+  if (((isPeak || result.kind == PaddedElement::Low) && !options.followsLow) ||
+      (isPeak && (keepsWidth || !findDim(written, loops.row))))
+    return false;
+  Value tensor;
+  unsigned dim = 0;
+  if (failed(op.mapIterationSpaceDimToOperandDim(loops.width, tensor, dim)) ||
+      ((!ends.masked || query) && !hasPaddedWidth(tensor, dim)))
+    return false;
+  std::optional<PaddedDims> dims = fromTargets(written, loops);
+  PaddedElement padding = isReduction ? initial : result;
+  bool isKnown = dims && padding.isOfPadding();
+  if (isKnown)
+    addPadding(op->getResult(0), *dims, padding);
+  needsAnEntry |= result.needsAnEntry && (isKnown || !keepsWidth);
+  if (!keepsWidth || (isKnown && padding.constant))
+    addCut(op, loops);
+  if (isPeak) {
+    peaks.push_back({op, loops, getLeastPeak(result.ceiling)});
+    huge[op->getResult(0)] = findDim(written, loops.row);
+  }
+  return true;
+}
+
+PaddedElement PaddingAnalysis::findBeyond(Value tensor, const DimTargets &targets,
+                                          unsigned later, unsigned earlier, unsigned depth) {
+  std::optional<PaddedDims> dims = fromTargets(targets, {later, earlier});
+  Operation *op = tensor.getDefiningOp();
+  if (!dims || !op || op->getNumOperands() == 0 || depth == maxMeaningDepth ||
+      worksOnProducts(op))
+    return {};
+  LinalgOp loops = asPlainLoops(op);
+  if (isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
+    return findBeyond(op->getOperand(0), followDims(op->getOpOperand(0)), dims->row,
+                      dims->width, depth + 1);
+  if (!loops || !loops.isAllParallelLoops() ||
+      !(dims = toTargets(getLoops(loops, *loops.getDpsInitOperand(0)), *dims)))
+    return {};
+  SmallVector<PaddedElement> in;
+  for (OpOperand *input : loops.getDpsInputOperands()) {
+    PaddedElement &element = in.emplace_back(findMeaning(loops, *input, 0));
+    if (element.kind == PaddedElement::Unknown)
+      element = findBeyond(input->get(), getLoops(loops, *input), dims->row, dims->width,
+                           depth + 1);
+  }
+  PaddedElement result = evaluateBody(loops, in, {.order = std::pair(dims->row, dims->width)});
+  return result.kind < PaddedElement::Position ? result : PaddedElement();
+}
+
+/// It guesses that the rows come first. If they don't, the assumption fails.
+void PaddingAnalysis::assumeCausalMask(LinalgOp op, ArrayRef<PaddedElement> meanings) {
+  Value scores = op->getResult(0);
+  DimTargets loops = getLoops(op, *op.getDpsInitOperand(0));
+  auto large = llvm::filter_to_vector(llvm::seq<unsigned>(loops.size()), [&](unsigned dim) {
+    return getRankedShape(scores)[dim] != 1;
+  });
+  auto number = static_cast<unsigned>(assumptions.size());
+  for (unsigned key : llvm::drop_begin(large, !large.empty()))
+    for (unsigned query : llvm::drop_begin(large))
+      if (key != query && !getPadding(scores, {large[0], key}).second.isOfPadding() &&
+          findPadding(op, meanings,
+                      {loops[large[0]].value_or(0), loops[key].value_or(0), number},
+                      loops[query]))
+        assumptions.push_back({scores, {large[0], query, number}});
 }
 
 /// Whether a rewrite could visit fewer positions, and would gain by that.
@@ -485,8 +593,13 @@ void PaddingAnalysis::addCut(LinalgOp op, PaddedDims loops) {
     return dims && !isUnread(result, *dims) ? getConstant(result, *dims)
                                             : nullptr;
   };
+  if (llvm::is_contained(others, loops)) {
+    unsigned &assumption = llvm::find(cuts[op], loops)->assumption;
+    assumption = std::max(assumption, loops.assumption);
+    return;
+  }
   for (PaddedDims other : others)
-    if (other == loops || other.row != loops.row ||
+    if (other.row != loops.row ||
         (getFiller(other) && getFiller(loops) &&
          !areSameConstant(getFiller(other), getFiller(loops))))
       return;
@@ -546,6 +659,8 @@ void PaddingAnalysis::visitBackward(Operation *op) {
         readers.insert(reader->first);
       continue;
     }
+    for (const DimsList &skipped : llvm::make_second_range(users))
+      dims.assumption = std::min(dims.assumption, llvm::find(skipped, dims)->assumption);
     unread[result].push_back(dims);
     if (!loops) {
       visitSources(op);

@@ -14,6 +14,9 @@
 // A mask like -1e9 makes padding *low*. A softmax may then skip it, provided
 // that its peak turns out not to be low too; see `Peak`.
 //
+// A causal mask hides padded keys only from the queries within the row. The
+// analysis can *assume* that no other query counts, and check that at the end.
+//
 // Each statement is about two named dimensions of one tensor, and follows from
 // the ops' maps. Sizes that happen to be equal mean nothing.
 //
@@ -25,6 +28,7 @@
 #include "Analysis/JaggedCuts.h"
 #include "Analysis/PaddedElement.h"
 #include "Analysis/SizeAnalysis.h"
+#include "serrate/IR/Ops.h"
 
 #include <set>
 
@@ -63,7 +67,8 @@ public:
     double least;
   };
 
-  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends, bool followsLow);
+  /// With all that turns out to hold of low and of causal masks.
+  static std::unique_ptr<PaddingAnalysis> run(mlir::func::FuncOp function, RowEnds ends);
 
   /// For a linalg op, the loops that may stop at the true lengths. All have the
   /// same `row`.
@@ -96,10 +101,20 @@ public:
   /// The ops that read some padding which all other ops leave alone.
   llvm::SetVector<mlir::Operation *> readers;
   llvm::SmallVector<Peak, 0> peaks;
-  /// The values that were padded, if they were.
-  mlir::Value jaggedValues;
+  /// The first op that pads these rows, if any does.
+  JaggedToPaddedOp firstPadding;
+  /// That of the program's own offsets, if it has any.
+  mlir::Type offsetType;
 
 private:
+  struct Options {
+    bool followsLow = true, assumes = false;
+  };
+
+  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends, Options options);
+  bool readsLowQueries() const;
+  bool doAssumptionsHold() const;
+
   struct IsEarlier {
     bool operator()(mlir::Operation *a, mlir::Operation *b) const {
       return a->isBeforeInBlock(b);
@@ -108,6 +123,12 @@ private:
 
   void visitForward(mlir::Operation *op);
   void findConstants(mlir::linalg::LinalgOp op);
+  bool findPadding(mlir::linalg::LinalgOp op, llvm::ArrayRef<PaddedElement> meanings,
+                   PaddedDims loops, std::optional<unsigned> query);
+  void assumeCausalMask(mlir::linalg::LinalgOp op, llvm::ArrayRef<PaddedElement> meanings);
+  /// The entries whose position along `later` is greater than along `earlier`.
+  PaddedElement findBeyond(mlir::Value tensor, const DimTargets &targets, unsigned later,
+                           unsigned earlier, unsigned depth = 0);
   void moveConstants(mlir::Operation *op);
   void visitBackward(mlir::Operation *op);
   void visitUsers(mlir::Value value);
@@ -115,7 +136,7 @@ private:
   void followHuge(mlir::Operation *op);
   bool mayBeHuge(mlir::linalg::LinalgOp op, mlir::OpOperand &operand,
                  PaddedDims loops) const;
-  PaddedElement getPadding(mlir::Value tensor, PaddedDims dims) const;
+  std::pair<PaddedDims, PaddedElement> getPadding(mlir::Value tensor, PaddedDims dims) const;
   void addPadding(mlir::Value tensor, PaddedDims dims, PaddedElement element);
   void addCut(mlir::linalg::LinalgOp op, PaddedDims loops);
 
@@ -129,7 +150,7 @@ private:
 
   mlir::Block &body;
   RowEnds ends;
-  bool followsLow;
+  Options options;
   SizeAnalysis sizes;
   std::set<mlir::Operation *, IsEarlier> forward, backward;
   llvm::DenseMap<mlir::Value,
@@ -138,6 +159,8 @@ private:
   /// The tensors that come from low ones, and so might cancel them. One that has
   /// a dimension here is a peak, with its rows along that.
   llvm::DenseMap<mlir::Value, std::optional<unsigned>> huge;
+  /// For each assumption, the scores whose padded queries must stay unread.
+  llvm::SmallVector<std::pair<mlir::Value, PaddedDims>, 0> assumptions;
   llvm::DenseMap<mlir::Value, DimsList> unread;
   llvm::DenseMap<mlir::Operation *, DimsList> cuts;
 };

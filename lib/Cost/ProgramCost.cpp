@@ -2,9 +2,9 @@
 
 #include "Cost/ProgramCost.h"
 
+#include "Analysis/AttentionPlan.h"
 #include "Analysis/Contraction.h"
 #include "Cost/Memory.h"
-#include "IR/Attention.h"
 #include "Layout/Exchange.h"
 
 #include "llvm/Support/CheckedArithmetic.h"
@@ -151,7 +151,24 @@ static PerDevice evaluate(Operation *op, const Volume &volume,
                                       : nullptr};
   for (Extent extent : volume.extents)
     factors.push_back(getExtent(op, extent, sizes));
-  return sizes.getArena().product(factors);
+  PerDevice all = sizes.getArena().product(factors);
+  auto fused = dyn_cast<AttentionOp>(op);
+  if (!fused || fused.getOffsets())
+    return all;
+  Attention attention(fused);
+  if (!AttentionPlan(attention).isCausal(attention))
+    return all;
+  auto sizeOf = [&](char letter) {
+    auto [tensor, dim] = attention.findDim(letter);
+    return sizes.get(tensor)[dim];
+  };
+  static const char identity = 0;
+  return sizes.getArena().map({&identity}, {all, sizeOf('q'), sizeOf('k')}, {},
+                              [](int64_t, ArrayRef<int64_t> n) {
+                                return n[0] == 0 ? 0
+                                                 : n[0] / n[1] / n[2] *
+                                                       AttentionPlan::countCausalScores(n[1], n[2]);
+                              });
 }
 
 /// Each call of the host's BLAS rearranges its operands and its result, which

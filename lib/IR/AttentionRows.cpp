@@ -8,7 +8,6 @@
 #include "IR/Stage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -87,10 +86,6 @@ private:
                              [](OpEmitter &, ValueRange in) { return in[0]; });
     most = emit.convert(emit.create<tensor::ExtractOp>(most, ValueRange()),
                         emit.builder.getIndexType());
-    emit.create<cf::AssertOp>(
-        emit.create<arith::CmpIOp>(arith::CmpIPredicate::sle, most,
-                                   attention.width),
-        "a row is longer than the attention's width");
     auto bounded = emit.create<arith::MinSIOp>(
         emit.create<arith::MaxSIOp>(most, emit.value(emit.index(0))),
         attention.width);

@@ -10,7 +10,6 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Transforms/Transforms.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -248,7 +247,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
                      "only the CPU takes layouts and interruptions");
   module.getContext()
       ->loadDialect<LLVM::LLVMDialect, affine::AffineDialect,
-                    arith::ArithDialect, cf::ControlFlowDialect, linalg::LinalgDialect,
+                    arith::ArithDialect, linalg::LinalgDialect,
                     math::MathDialect, scf::SCFDialect,
                     tensor::TensorDialect>();
   if (target == Target::Cuda)
@@ -323,7 +322,7 @@ struct LowerPass : impl::SerrateLowerBase<LowerPass> {
 
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
-    registry.insert<cf::ControlFlowDialect, scf::SCFDialect>();
+    registry.insert<scf::SCFDialect>();
     if (target == Target::Cuda)
       registry.insert<gpu::GPUDialect, NVVM::NVVMDialect>();
   }

@@ -31,6 +31,8 @@ struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
       if (!written || !function || !written->isWorthFusing())
         continue;
       auto raised = written->raise(skips);
+      if (raised.empty())
+        continue;
       for (auto &[op, replaced] : raised) {
         inheritAttributes(replaced[0].getDefiningOp(), op.getResult(0));
         for (auto [old, result] : llvm::zip_equal(replaced, op.getResults())) {

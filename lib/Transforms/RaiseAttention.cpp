@@ -13,10 +13,8 @@ using linalg::LinalgOp;
 namespace serrate {
 
 using Kind = ScoreTerm::Kind;
-using Terms = llvm::SetVector<const ScoreTerm *>;
 
-/// Each term comes after its inputs.
-static void collectTerms(const ScoreTerm *term, Terms &terms) {
+void collectTerms(const ScoreTerm *term, ScoreTerms &terms) {
   if (!term || terms.contains(term))
     return;
   for (const ScoreTerm *input : term->inputs)
@@ -95,7 +93,7 @@ public:
 
 private:
   bool isOfForwardPass(const ScoreExit &exit) const {
-    Terms own;
+    ScoreTerms own;
     collectTerms(exit.weight, own);
     return exit.result.has('q') && llvm::none_of(own, [&](const ScoreTerm *term) {
              return term->kind == Kind::Score && term != &seed;
@@ -113,7 +111,7 @@ private:
   /// Moves only ops that sum nothing. So no exit, of this attention or of
   /// another, comes to depend on itself.
   bool hoistInputs(const ScoreExit &exit) {
-    Terms own;
+    ScoreTerms own;
     collectTerms(exit.weight, own);
     SetVector<Value> needed;
     if (exit.value.tensor)
@@ -221,7 +219,7 @@ private:
   Operation *place;
   bool isForward;
   SmallVector<const ScoreExit *> exits;
-  Terms terms;
+  ScoreTerms terms;
   AttentionParts parts;
   Block *body = nullptr;
   DenseMap<const ScoreTerm *, Value> entries;
@@ -232,6 +230,13 @@ private:
 
 SmallVector<WrittenAttention::Raised, 2> WrittenAttention::raise(bool skips) {
   const ScoreTerm &first = getSeed();
+  std::vector<ExitGroup> groups;
+  for (const ScoreExit &exit : exits)
+    if (groups.empty() || !groups.back().tryToAdd(exit))
+      groups.emplace_back(first, exit);
+  // The forward pass and the gradient.
+  if (groups.size() > 2)
+    return {};
   for (const auto &term : getTerms()) {
     if (!term->needsScores)
       continue;
@@ -244,10 +249,6 @@ SmallVector<WrittenAttention::Raised, 2> WrittenAttention::raise(bool skips) {
             getSize(emit, first, term->of.letters[*size.getConstantIndex()])));
       }
   }
-  std::vector<ExitGroup> groups;
-  for (const ScoreExit &exit : exits)
-    if (groups.empty() || !groups.back().tryToAdd(exit))
-      groups.emplace_back(first, exit);
   return llvm::map_to_vector<2>(
       groups, [&](ExitGroup &group) { return group.build(skips); });
 }

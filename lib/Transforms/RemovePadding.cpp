@@ -51,7 +51,7 @@ OpFoldResult Unpadder::getSize(OpEmitter &emit, Value tensor,
   Operation *op = tensor.getDefiningOp();
   if (auto empty = dyn_cast_or_null<tensor::EmptyOp>(op))
     return empty.getMixedSizes()[dim];
-  if (!layouts.contains(tensor) ||
+  if (!layouts.contains(tensor) || isa<JaggedToPaddedOp>(op) ||
       !cast<ShapedType>(tensor.getType()).isDynamicDim(dim))
     return tensor::getMixedSize(emit.builder, emit.loc, tensor, dim);
   if (auto fused = dyn_cast<AttentionOp>(op)) {
@@ -154,6 +154,9 @@ public:
     for (Operation &op : body)
       if (unpadder.attentions.contains(&op))
         addAttention(cast<AttentionOp>(op));
+      else if (isa<JaggedToPaddedOp>(op) && analysis.getConstant(op.getResult(0), {0, 1}))
+        // Its tokens are its values, once `--serrate-fuse-padding` has run.
+        unpadder.layouts[op.getResult(0)] = {0, {1}};
       else if (analysis.getCuts(&op).empty())
         addMove(&op);
       else
@@ -320,20 +323,18 @@ static bool splitsWidth(func::FuncOp function, PaddingAnalysis &analysis) {
   });
 }
 
-/// Whether a peak's check would fail on padded queries that have no key.
-static bool readsLowQueries(const PaddingAnalysis &analysis) {
-  return llvm::any_of(analysis.peaks, [&](const PaddingAnalysis::Peak &peak) {
-    return llvm::any_of(analysis.getLowQueries(peak), [&](PaddedDims loops) {
-      return !llvm::is_contained(analysis.getCuts(peak.op), loops);
-    });
-  });
+/// Any other contraction takes no longer than a copy of its operands.
+static bool multipliesMatrices(LinalgOp op) {
+  auto loops = llvm::count_if(op.getStaticLoopRanges(), [](int64_t size) { return size != 1; });
+  return isContraction(op) && llvm::all_of(op.getDpsInputs(), [&](Value input) {
+           return std::ssize(findLargeDims(input)) < loops;
+         });
 }
 
 static bool removePadding(func::FuncOp function, const RowEnds &ends,
-                          SymbolTable &symbols, bool followsLow) {
-  PaddingAnalysis analysis(function, ends, followsLow);
-  if (readsLowQueries(analysis))
-    return removePadding(function, ends, symbols, /*followsLow=*/false);
+                          SymbolTable &symbols) {
+  std::unique_ptr<PaddingAnalysis> found = PaddingAnalysis::run(function, ends);
+  PaddingAnalysis &analysis = *found;
   if (!analysis.hasCuts() && analysis.readers.empty())
     return false;
   Block &body = function.front();
@@ -345,7 +346,7 @@ static bool removePadding(func::FuncOp function, const RowEnds &ends,
                                           : "this op reads it");
   // Without a product to save, the copies would cost more than the padding.
   if (splitsWidth(function, analysis) || llvm::none_of(body, [&](Operation &op) {
-        return !analysis.getCuts(&op).empty() && isContraction(&op);
+        return !analysis.getCuts(&op).empty() && multipliesMatrices(cast<LinalgOp>(op));
       }))
     return false;
 
@@ -401,7 +402,7 @@ struct RemovePaddingPass : impl::RemovePaddingPassBase<RemovePaddingPass> {
     for (const RowEnds &ends : all)
       // A rewrite may erase what names the later rows.
       if (llvm::is_contained(present, ends) &&
-          removePadding(function, ends, symbols, /*followsLow=*/true)) {
+          removePadding(function, ends, symbols)) {
         noteChanges(1);
         present = RowEnds::findAll(function);
       }

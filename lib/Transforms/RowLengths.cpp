@@ -59,7 +59,9 @@ Value buildLengths(OpEmitter &emit, const Unpadder &unpadder, const RowEnds &end
     return !analysis.getLowQueries(peak).empty();
   });
   Value width = getWidth(emit, unpadder);
-  return emit.map(rows, word, inputs, {}, [&](OpEmitter &at, ValueRange in) {
+  // `--serrate-fuse-padding` would have to convert offsets of two types.
+  Type element = analysis.offsetType ? analysis.offsetType : word;
+  return emit.map(rows, element, inputs, {}, [&](OpEmitter &at, ValueRange in) {
     Value length =
         at.convert(isOffsets ? at.create<arith::SubIOp>(in[0], in[1]) : in[0], word);
     Value zero = at.identity(Combiner::Sum, word);
@@ -71,8 +73,8 @@ Value buildLengths(OpEmitter &emit, const Unpadder &unpadder, const RowEnds &end
           Combiner::And, isCut,
           masksQueries ? at.create<arith::CmpIOp>(Predicate::sge, in[1], length)
                        : at.create<arith::CmpIOp>(Predicate::sgt, in[1], zero));
-    return at.create<arith::SelectOp>(isCut, at.combine(Combiner::Min, length, width),
-                                      analysis.needsAnEntry ? width : zero);
+    return at.convert(at.create<arith::SelectOp>(isCut, at.combine(Combiner::Min, length, width),
+                                      analysis.needsAnEntry ? width : zero), element);
   });
 }
 
@@ -91,9 +93,10 @@ void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak) {
   AffineMap all = builder.getMultiDimIdentityMap(sizes.size());
   emit.map(sizes, builder.getI1Type(), {peaks, unpadder.lengths},
            {all, all.getSliceMap(row, 1)}, [&](OpEmitter &at, ValueRange in) {
+             Value length = at.convert(in[1], width.getType());
              // A NaN passes, since it is the result either way.
              Value holds = at.combine(
-                 Combiner::Or, at.create<arith::CmpIOp>(Predicate::eq, in[1], width),
+                 Combiner::Or, at.create<arith::CmpIOp>(Predicate::eq, length, width),
                  at.create<arith::CmpFOp>(
                      arith::CmpFPredicate::UGT, in[0],
                      at.create<arith::ConstantOp>(
@@ -103,8 +106,8 @@ void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak) {
                    Combiner::Or, holds,
                    at.create<arith::CmpIOp>(
                        Predicate::sge,
-                       at.convert(at.create<linalg::IndexOp>(dim), in[1].getType()),
-                       in[1]));
+                       at.convert(at.create<linalg::IndexOp>(dim), length.getType()),
+                       length));
              at.create<cf::AssertOp>(
                  holds, "all keys of a query are masked, so its result depends on "
                         "the padding; use --keep-padding");

@@ -103,7 +103,10 @@ void raisePaddedAttention(Unpadder &unpadder, Block &body) {
         written ? findCut(analysis, *written) : std::nullopt;
     if (!cut)
       continue;
-    for (auto &[op, replaced] : written->raise(/*skips=*/true)) {
+    auto raised = written->raise(/*skips=*/true);
+    if (raised.empty())
+      continue;
+    for (auto &[op, replaced] : raised) {
       unpadder.attentions[op] = *cut;
       for (auto [old, result] : llvm::zip_equal(replaced, op.getResults())) {
         analysis.carryOver(old, result);
@@ -117,11 +120,10 @@ void raisePaddedAttention(Unpadder &unpadder, Block &body) {
   }
   if (taken.empty())
     return;
-  std::array wanted{unpadder.lengths, analysis.width.first, analysis.jaggedValues};
+  std::array<Operation *, 3> wanted{unpadder.lengths.getDefiningOp(),
+                                    analysis.width.first.getDefiningOp(), analysis.firstPadding};
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op) && llvm::none_of(op.getResults(), [&](Value each) {
-          return llvm::is_contained(wanted, each);
-        })) {
+    if (isOpTriviallyDead(&op) && !llvm::is_contained(wanted, &op)) {
       op.dropAllReferences();
       op.moveBefore(&unpadder.retired, unpadder.retired.end());
     }

@@ -51,20 +51,26 @@ namespace {
 
 class TokenBuilder {
 public:
-  TokenBuilder(Unpadder &unpadder, OpEmitter &emit)
+  TokenBuilder(Unpadder &unpadder, OpEmitter &emit, ArrayRef<Operation *> ops)
       : unpadder(unpadder), emit(emit) {
-    auto type = cast<RankedTensorType>(unpadder.lengths.getType());
-    int64_t posts = type.getDimSize(0) + !type.isDynamicDim(0);
-    offsets = emit.create<CumsumOp>(type.clone(posts), CumsumKind::Complete,
-                                    unpadder.lengths, Value(), ValueRange());
     rows = emit.sizesOf(unpadder.lengths)[0];
     auto [padded, dim] = unpadder.analysis.width;
     width = unpadder.getSize(emit, padded, dim);
     OpFoldResult most = emit.multiply(rows, width);
-    if (Value values = unpadder.analysis.jaggedValues;
-        values && !unpadder.analysis.needsAnEntry)
-      most = emit.builder.createOrFold<arith::MinSIOp>(
-          emit.loc, emit.value(most), emit.value(unpadder.getSize(emit, values, 0)));
+    if (JaggedToPaddedOp pad = unpadder.analysis.firstPadding;
+        pad && pad->isBeforeInBlock(ops[0]) && !unpadder.analysis.needsAnEntry) {
+      Value room = emit.value(unpadder.getSize(emit, pad.getValues(), 0));
+      if (llvm::all_of(ops, [&](Operation *op) { return ignoresSpareTokens(op); })) {
+        offsets = pad.getOffsets()[0];
+        total = room;
+        return;
+      }
+      most = emit.builder.createOrFold<arith::MinSIOp>(emit.loc, emit.value(most), room);
+    }
+    auto type = cast<RankedTensorType>(unpadder.lengths.getType());
+    int64_t posts = type.getDimSize(0) + !type.isDynamicDim(0);
+    offsets = emit.create<CumsumOp>(type.clone(posts), CumsumKind::Complete,
+                                    unpadder.lengths, Value(), ValueRange());
     total = boundSize(emit,
                       emit.create<tensor::ExtractOp>(offsets, emit.value(rows)), most);
   }
@@ -87,6 +93,13 @@ public:
   }
 
 private:
+  /// With the program's own offsets, some tokens may lie past the width or in no
+  /// row. They must neither make an op fail nor reach a sum over all rows.
+  bool ignoresSpareTokens(Operation *op) const {
+    return !isa<LinalgOp>(op) ||
+           (isSpeculatable(op) && unpadder.layouts.lookup(op->getResult(0)).row);
+  }
+
   void replace(Value result, Value built) {
     RowLayout layout = unpadder.layouts.lookup(result);
     if (!layout.widths.empty()) {
@@ -96,6 +109,10 @@ private:
     }
     unpadder.replacements[result] =
         emit.addUnitDims(built, findUnitDims(result));
+  }
+
+  int64_t countRows() const {
+    return cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0);
   }
 
   /// Its dimensions in its tokens, after the first.
@@ -155,8 +172,7 @@ private:
     auto [staticWidths, widths] = decomposeMixedValues(width);
     SmallVector<int64_t> shape(type.getShape());
     shape[0] = staticWidths[0];
-    shape.insert(shape.begin(),
-                 cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0));
+    shape.insert(shape.begin(), countRows());
     Value padded = emit.create<JaggedToPaddedOp>(
         type.clone(shape), tokens, offsets, widths, staticWidths,
         emit.create<arith::ConstantOp>(unpadder.getFiller(like)));
@@ -215,10 +231,10 @@ private:
   Value reduceRows(LinalgOp op, Value terms, const RowLayout &layout) {
     auto type = cast<RankedTensorType>(terms.getType());
     SmallVector<int64_t> shape(type.getShape());
-    shape[0] = cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0);
+    shape[0] = countRows();
     Value totals = emit.create<SegmentReduceOp>(
         type.clone(shape), getSegmentKind(op).value_or(SegmentKind::Sum), terms,
-        offsets, Value(), IntegerAttr());
+        offsets, emit.value(width), IntegerAttr());
     Value init = op.getDpsInits()[0];
     SmallVector<unsigned> dims = findLargeDims(init);
     unsigned row = llvm::find(dims, layout.row) - dims.begin();
@@ -328,7 +344,7 @@ void buildOnTokens(Unpadder &unpadder, ArrayRef<Operation *> ops) {
     return;
   OpBuilder builder(ops[0]);
   OpEmitter emit(builder, ops[0]->getLoc());
-  TokenBuilder tokens(unpadder, emit);
+  TokenBuilder tokens(unpadder, emit, ops);
   for (Operation *op : ops) {
     builder.setInsertionPoint(op);
     emit.loc = op->getLoc();

@@ -54,7 +54,7 @@ struct Unpadder {
                              unsigned dim) const;
 
   PaddingAnalysis &analysis;
-  /// Of i64, each within the width.
+  /// Each is within the width.
   mlir::Value lengths;
   /// For each result that is rebuilt.
   llvm::DenseMap<mlir::Value, RowLayout> layouts;

@@ -5,6 +5,7 @@
 #include "Analysis/Contraction.h"
 #include "Analysis/Formula.h"
 #include "Analysis/LinalgBody.h"
+#include "Analysis/PaddedElement.h"
 #include "IR/DeclaredRule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -462,11 +463,8 @@ bool WrittenAttention::isWorthFusing() const {
   auto sizeOf = [&](char letter) {
     return static_cast<uint64_t>(ranges[seedLoops.find(letter)]);
   };
-  bool hasSoftmax = false, hasMask = false, hasGradient = false;
+  bool hasMask = false, hasGradient = false;
   for (const auto &term : getTerms()) {
-    hasSoftmax |= term->kind == Kind::AcrossKeys &&
-                  llvm::is_contained({Combiner::Max, Combiner::MaxNum},
-                                     findCombiner(term->op));
     hasMask |= term->of.has('k') && !term->needsScores &&
                !isa<FloatType>(getElementTypeOrSelf(term->of.tensor));
     hasGradient |= term->kind == Kind::Score && term->op != op;
@@ -475,6 +473,15 @@ bool WrittenAttention::isWorthFusing() const {
   bool hasBatch = llvm::any_of(llvm::seq(op.getNumLoops()), [&](unsigned loop) {
     return llvm::all_of(maps, [&](auto map) { return map.isFunctionOfDim(loop); });
   });
+  // A classifier's gradient weighs the very matrix that has made its scores.
+  const ScoreExit &first = *llvm::find_if(exits, [](auto &exit) { return exit.value.tensor; });
+  ScoreTerms weights;
+  collectTerms(first.weight, weights);
+  bool hasSoftmax = first.result.has('q') &&
+                    (hasBatch || first.value.tensor != seedTerm->factors[1].tensor) &&
+                    llvm::any_of(weights, [](const ScoreTerm *term) {
+                      return term->kind == Kind::AcrossKeys && isMaximum(findCombiner(term->op));
+                    });
   int signs = int{hasMask} + int{hasBatch} + int{sizeOf('q') == sizeOf('k')};
   // A few queries are products with vectors, which pack nothing. A gradient
   // computes the scores again, which does not pay for short rows.

@@ -50,6 +50,10 @@ struct ScoreTerm {
   bool needsScores = false;
 };
 
+using ScoreTerms = llvm::SetVector<const ScoreTerm *>;
+/// Adds the term, after all that it is computed from.
+void collectTerms(const ScoreTerm *term, ScoreTerms &terms);
+
 /// A result of an attention.
 struct ScoreExit {
   Lettered result;
@@ -78,6 +82,7 @@ public:
     llvm::SmallVector<mlir::Value> replaced;
   };
   /// Builds the ops, but replaces only what asks for the sizes of scores.
+  /// Each op computes the scores anew, so it builds none if that takes too many.
   llvm::SmallVector<Raised, 2> raise(bool skips);
 
   const ScoreTerm &getSeed() const { return *seedTerm; }

@@ -95,8 +95,6 @@ def parallelize(
     Jagged values and their lengths are this rank's plain tensors.
     """
     _front_end("torch")
-    # A graph would run a row loop in Python, which costs more than the padding.
-    options.setdefault("keep_padding", True)
     return importlib.import_module("serrate._torch.parallel").parallelize(
         model, args, device_mesh, placements, kwargs, read_options(options)
     )

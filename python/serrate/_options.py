@@ -7,6 +7,8 @@ from typing import Any, TypedDict
 
 from serrate import _native
 
+KEEP_PADDING = b"keep-padding="
+
 
 class Options(TypedDict, total=False):
     """One field for each of `sharedOptions` in lib/IR/Target.h. None means the default."""

@@ -14,13 +14,14 @@ from serrate._errors import Error
 from serrate._host import HostCalls
 from serrate._imported import Imported
 from serrate._locks import Lock
+from serrate._options import KEEP_PADDING
 from serrate._plan import Plan
 from serrate._ranks import warn_of_private_copies
 from serrate._run import LastRun, Run
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
 # How a program fails if a mask has made a result depend on the padding that it has skipped.
-_NEEDS_PADDING, _KEEP_PADDING = "use --keep-padding", b"keep-padding="
+_NEEDS_PADDING = "use --keep-padding"
 # In order, each by the name of its pass and by what the module then is.
 _STAGES = (
     ("import", "imported"),
@@ -116,7 +117,7 @@ class Program:
         self._devices = Devices(self._compiler.start_session)
         self._last_run = LastRun()
         self._start_padded = functools.cache(
-            lambda: Devices(_Compiler(imported, [*options, _KEEP_PADDING]).start_session)
+            lambda: Devices(_Compiler(imported, [*options, KEEP_PADDING]).start_session)
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,13 +1,16 @@
 """Random padded models, with masks that are right or subtly wrong, against `keep_padding`.
 
-python padded_programs.py FIRST_SEED COUNT
+python padded_programs.py FIRST_SEED COUNT [BATCHES]
 """
 
+import collections
 import random
+import re
 import sys
 
 import fbgemm_gpu  # noqa: F401
 import torch
+from on_ranks import run_graphs
 from torch.nn import functional
 
 import serrate
@@ -20,7 +23,7 @@ class RandomModel:
     def __init__(self, seed):
         self.seed, draw = seed, random.Random(seed)
         torch.manual_seed(seed)
-        self.rows, self.width = draw.choice([2, 3, 4, 5, 7]), draw.choice([2, 4, 5, 7])
+        self.rows, self.width = draw.choice([2, 3, 4, 5, 7]), draw.choice([2, 4, 5, 7, 19, 99])
         self.source = draw.choice(["lengths", "offsets", "values", "mask", "bools", "inverse"])
         self.has_gradients = draw.random() < 0.5
         self.dynamic_shapes = draw.choice([None, {}])
@@ -34,7 +37,8 @@ class RandomModel:
         lengths = torch.randint(self.width + 2, (rows,))
         lengths[0] += 2
         x, weights = torch.randn(rows, self.width, SIZE), torch.randn(4, SIZE, SIZE) / 2
-        mask = (torch.arange(self.width) < lengths[:, None]) & (torch.rand(x.shape[:2]) < 0.8)
+        kept = torch.rand(x.shape[:2]) < 0.8 + torch.rand(rows, 1) * 0.4
+        mask = (torch.arange(self.width) < lengths[:, None]) & kept
         if self.source in ("values", "offsets"):
             x = torch.randn(int(lengths.sum()), SIZE)
         offsets = fbgemm.asynchronous_complete_cumsum(lengths)
@@ -69,24 +73,47 @@ class RandomModel:
             return x @ weights[draw.randrange(4)] + draw.choice([0, weights[0, 0]])
 
         def softmax(scores, keys):
-            low = draw.choice([-torch.inf] * 6 + [-1e9, -3])
+            lowest = torch.finfo(scores.dtype).min
+            low = draw.choice([-torch.inf] * 5 + [-1e9, -1e9, -1e4, lowest, -3])
             if draw.random() < 0.5:
                 scores = scores.masked_fill(~keys, low)
             elif draw.random() < 0.9:
-                scores = scores + torch.where(keys, 0, low)
-            return scores.softmax(-1) if low > -4 else torch.ops.aten._safe_softmax(scores, -1)
+                scores = scores + (~keys).double().masked_fill(~keys, low)
+            if draw.random() < 0.05:
+                scores = scores - scores.amin(-1, keepdim=True)
+            return torch._safe_softmax(scores, -1) if low == -torch.inf else scores.softmax(-1)
+
+        def pairs():
+            ahead, ones = positions - positions[:, None], torch.ones(self.width, self.width)
+            causal = [positions <= positions[:, None], ones.bool().tril(), ahead < 0]
+            others = [(ahead <= 0) & (ahead > -2), ahead <= 1, ahead >= 0, ahead.abs() < 2]
+            kind, keys = draw.random(), mask()[:, None, None]
+            if kind < 0.5:
+                return keys & keys.mT if kind < 0.15 else keys
+            order = draw.choice(causal * 2 + others)
+            return keys & order if kind < 0.7 else order
 
         def attend(x):
             q, k, v = (project(x).unflatten(2, (2, 2)).transpose(1, 2) for _ in range(3))
-            keys, scores = mask()[:, None, None], q @ k.mT
-            if draw.random() < 0.3:
-                keys = keys & (positions <= positions[:, None])
+            if draw.random() < 0.2:
+                k, v = k[:, :1], v[:, :1]
+            kind, keys, scores = draw.random(), pairs(), q @ k.mT
             if draw.random() < 0.3:
                 scores = scores + (positions - positions[:, None]) * weights[1, 0, 0]
-            chances = (
-                softmax(scores, keys) if draw.random() < 0.7 else functional.silu(scores) * keys
-            )
-            return x + (chances @ v).transpose(1, 2).flatten(2)
+            if draw.random() < 0.2:
+                scores = (scores / 3).tanh() * 3
+            if kind < 0.2:
+                done = functional.scaled_dot_product_attention(q, k, v, keys, enable_gqa=True)
+            else:
+                done = (softmax(scores, keys) if kind < 0.8 else functional.silu(scores) * keys) @ v
+            return x + done.transpose(1, 2).flatten(2)
+
+        def attend_linearly(x):
+            return project(x) @ ((project(x) * mask()[..., None]).mT @ x) / self.width
+
+        def attend_from_few(x):
+            scores = weights[3, :3] @ project(x).mT
+            return x * (softmax(scores, mask()[:, None]) @ x).mean(1, keepdim=True)
 
         def pool(x):
             chances = softmax((project(x) @ weights[2, 1]), mask())
@@ -102,6 +129,9 @@ class RandomModel:
 
         right = [
             *[project, attend] * 3,
+            attend,
+            attend_linearly,
+            attend_from_few,
             halves,
             torch.tanh,
             lambda x: functional.layer_norm(x, [SIZE]),
@@ -133,24 +163,41 @@ class RandomModel:
         return draw.choice(endings)(project(x))
 
 
-def compare(seed):
-    """Whether any padding was removed."""
+def count_ops(program):
+    return collections.Counter(re.findall(r"= ([a-z]+\.\w+)", program.mlir("normalize")))
+
+
+def compare(seed, batches=2):
+    """On how many batches it has run without its padding."""
     model = RandomModel(seed)
     example = model.draw_arguments(model.rows)
-    options = {"dynamic_shapes": model.dynamic_shapes}
-    program = serrate.from_torch(model.__call__, example, model.mesh, model.placements, **options)
-    kept = serrate.from_torch(
-        model.__call__, example, model.mesh, model.placements, keep_padding=True, **options
-    )
-    is_removed = "serrate.bounded" in program.mlir("normalize")
-    batches = [example] if model.dynamic_shapes == {} else [example, model.draw_arguments(6)]
-    for batch in batches if is_removed else ():
-        torch.testing.assert_close(
-            program(*batch), kept(*batch), msg=lambda text: f"{seed}: {text}"
+
+    def compile(**options):
+        given = example, model.mesh, model.placements
+        return serrate.from_torch(
+            model.__call__, *given, dynamic_shapes=model.dynamic_shapes, **options
         )
-    return is_removed
+
+    def check(ours, theirs):
+        torch.testing.assert_close(ours, theirs, equal_nan=True, msg=lambda x: f"{seed}: {x}")
+
+    program = compile()
+    kept = compile(keep_padding=True)
+    if count_ops(program) == count_ops(kept):
+        return 0
+    check(program(*example), expected := kept(*example))
+    if seed % 4 == 0 and "--keep-padding" not in program.mlir("normalize"):
+        check(run_graphs(program, *example), expected if model.has_gradients else [expected])
+    # The number of jagged values would differ.
+    if model.dynamic_shapes == {} and model.source in ("values", "offsets"):
+        return 1
+    for _ in range(batches - 1):
+        batch = model.draw_arguments(model.rows if model.dynamic_shapes == {} else 6)
+        check(program(*batch), kept(*batch))
+    return batches
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    print(f"{sum(map(compare, range(first, first + count)))} of {count} had padding removed")
+    first, count, *batches = map(int, sys.argv[1:])
+    runs = [compare(seed, *batches) for seed in range(first, first + count)]
+    print(f"{sum(map(bool, runs))} of {count} had padding removed, and ran {sum(runs)} times")

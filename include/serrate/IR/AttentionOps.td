@@ -31,8 +31,8 @@ def Serrate_AttentionOp : Serrate_Op<"attention", [
     gradient. Every result is summed over the letters that it lacks, but one with
     queries and no keys takes a value that is the same for all keys, once.
 
-    If `Q` or `K` is used, each row has only its own queries or keys, at most
-    `width` of them. `q` or `k` is then a position in the row, in a dimension of
+    If `Q` or `K` is used, each row has only its own queries or keys, and is cut
+    off at `width`. `q` or `k` is then a position in the row, in a dimension of
     that width. A result is zero outside the rows.
 
     With `skips`, a key's value need not be read where a mask makes its weight 0.

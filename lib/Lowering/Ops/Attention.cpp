@@ -14,7 +14,7 @@ using namespace mlir;
 namespace serrate::lowering {
 namespace {
 
-struct Operand {
+struct SpelledTensor {
   Lettered spelled;
   Tensor tensor;
 };
@@ -37,7 +37,7 @@ public:
     if (!plan.masks.empty())
       findRanges();
     runTasks();
-    for (const Operand &result : results)
+    for (const SpelledTensor &result : results)
       lowering.bind(result.spelled.tensor,
                     convert(emitter, result.tensor,
                             getElementTypeOrSelf(result.spelled.tensor)));
@@ -45,12 +45,12 @@ public:
 
 private:
   /// One thread's strips, and its rows of kept values.
-  struct Scratch {
+  struct Workspace {
     SmallVector<Tensor, 0> strips, kept;
   };
 
   /// The first dimension with a letter gives its size, which others must have.
-  Operand take(const Lettered &spelled, Tensor tensor) {
+  SpelledTensor take(const Lettered &spelled, Tensor tensor) {
     for (auto [dim, letter] : llvm::enumerate(spelled.letters))
       if (letter != '_')
         lowering.expectSize(
@@ -61,7 +61,7 @@ private:
     return {spelled, std::move(tensor)};
   }
 
-  Operand takeMatrix(const Lettered &spelled) {
+  SpelledTensor takeMatrix(const Lettered &spelled) {
     Tensor tensor = convert(emitter, lowering.tensor(spelled.tensor), element);
     return take(spelled, tensor.isMemory() ? tensor : own(emitter, std::move(tensor)));
   }
@@ -108,15 +108,6 @@ private:
                          emitter.value(elementBytes(offsets.element)),
                          emitter.value(0), emitter.value(sizes['Q']),
                          emitter.value(0)});
-    Index width = lowering.index(attention.width);
-    emitter.kernel([&] {
-      emitter.loop(sizes['b'], [&](const Index &row) {
-        Index length = getOffset(row + 1) - getOffset(row);
-        emitter.require(emitter.compare(Predicate::sle, length, width),
-                        "a row has {} entries, but the attention's width is {}",
-                        {length, width});
-      });
-    });
   }
 
   /// Whether one product writes each of the result's entries.
@@ -148,13 +139,13 @@ private:
     }
   }
 
-  static Index getSize(const Operand &operand, char letter) {
+  static Index getSize(const SpelledTensor &operand, char letter) {
     return operand.tensor.sizes[operand.spelled.letters.find(letter)];
   }
 
   /// The operand from `position` on, with a dimension for each of the `free`
   /// letters. Its sizes mean nothing.
-  static Tensor view(const Operand &operand, const Position &position,
+  static Tensor view(const SpelledTensor &operand, const Position &position,
                      StringRef free) {
     SmallVector<Access> coordinates;
     for (char spelled : operand.spelled.letters) {
@@ -174,7 +165,8 @@ private:
     Index length;
     if (attention.offsets) {
       Index begin = position['Q'] = getOffset(position.lookup('b'));
-      length = emitter.atom(getOffset(position.lookup('b') + 1) - begin);
+      length = smaller(emitter, getOffset(position.lookup('b') + 1) - begin,
+                       sizes[attention.isJagged('q') ? 'q' : 'k']);
     }
     return {attention.isJagged('q') ? length : sizes['q'],
             attention.isJagged('k') ? length : sizes['k']};
@@ -188,7 +180,7 @@ private:
       Position here = position;
       here['q'] = here['q'] + query;
       auto rows = llvm::map_to_vector<0>(
-          reads, [&](const Operand &each) { return view(each, here, "k"); });
+          reads, [&](const SpelledTensor &each) { return view(each, here, "k"); });
       AttentionSweeps sweeps(lowering, attention, plan, rows);
       return body(query, sweeps, state);
     });
@@ -252,7 +244,7 @@ private:
     std::pair<Index, Index> depths;
     for (size_t at = 0; at < factors.size(); at += 2)
       depths.first = depths.first + getSize(factors[at], 'd');
-    for (const Operand &value : values)
+    for (const SpelledTensor &value : values)
       depths.second = depths.second + getSize(value, 'e');
     return depths;
   }
@@ -272,7 +264,7 @@ private:
                                        emitter.context)));
     constexpr int64_t lanes = AttentionPlan::vectorLanes;
     Index pitch = (divideUp(emitter, sizes['k'], lanes) + 1) * lanes;
-    Scratch all;
+    Workspace all;
     for (size_t at = 0; at < plan.strips; ++at)
       all.strips.push_back(allocate(emitter, element, {threads, height, pitch}));
     for (Value value : plan.kept)
@@ -285,7 +277,7 @@ private:
       write(emitter, emitter.value(0), counters, Index(at));
 
     auto work = [&](const Index &thread, const Index &) {
-      Scratch own;
+      Workspace own;
       for (const Tensor &strip : all.strips)
         own.strips.push_back(strip.slice(0, thread, 1).pick({1, 2}));
       for (const Tensor &row : all.kept)
@@ -323,7 +315,7 @@ private:
   }
 
   /// `position` has the number of the block for `q`.
-  void runBlock(Position position, const Scratch &scratch, const Tensor &counters) {
+  void runBlock(Position position, const Workspace &scratch, const Tensor &counters) {
     Tensor range = plan.masks.empty() ? Tensor() : view(ranges, position, "e");
     Index first = position['q'] = position['q'] * height;
     auto [queries, keys] = enterRow(position);
@@ -371,7 +363,7 @@ private:
 
   /// Fills the strips with weights. Returns whether all peaks are high.
   Value weigh(const Position &position, const Index &rows, const Index &columns,
-              const Scratch &scratch) {
+              const Workspace &scratch) {
     for (size_t at = 0; at < factors.size(); at += 2)
       multiply(view(factors[at], position, "qd"),
                view(factors[at + 1], position, "dk"), scratch.strips[at / 2],
@@ -389,7 +381,7 @@ private:
 
   void addUp(size_t at, const Position &position, const Index &rows,
              const Index &columns, const Tensor &weights) {
-    const Operand &result = results[at];
+    const SpelledTensor &result = results[at];
     if (at >= values.size()) {
       Tensor sums = view(result, position, "qk");
       forEach(emitter, {rows, attention.isOfQuery(at) ? 1 : columns},
@@ -417,10 +409,10 @@ private:
   int64_t height;
   /// By letter. That of all tokens is `Q`'s.
   llvm::SmallDenseMap<char, Index, 8> sizes;
-  SmallVector<Operand, 0> factors, values, reads, results;
+  SmallVector<SpelledTensor, 0> factors, values, reads, results;
   Tensor offsets;
   /// For each block, its first key and the one after its last.
-  Operand ranges;
+  SpelledTensor ranges;
 };
 
 } // namespace

@@ -58,8 +58,14 @@ def _go_back(ctx: Any, gradient: Tensor, _: Any) -> tuple[Tensor | None, ...]:
 torch.library.register_autograd("serrate::attention", _go_back, setup_context=_save, lib=_LIBRARY)
 
 
+def has_kernel(device_type: str, size: int, dtype: torch.dtype) -> bool:
+    fits_cuda = device_type == "cuda" and size % _HEAD_PIECE == 0 and dtype.itemsize < 8
+    return device_type == "cpu" or fits_cuda
+
+
 def attend(
     device_type: str,
+    keeps_padding: bool,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -77,11 +83,13 @@ def attend(
     if enable_gqa and key.shape[1] != heads:
         key, value = (x.repeat_interleave(heads // x.shape[1], 1) for x in (key, value))
     fits = key.shape == value.shape == (rows, heads, key.shape[2], size) and key.numel() > 0
-    fits_cuda = device_type == "cuda" and size % _HEAD_PIECE == 0 and query.itemsize < 8
-    if not fits or not (device_type == "cpu" or fits_cuda):
+    if not fits or not has_kernel(device_type, size, query.dtype):
         return None
     if bias is not None:
         if bias.requires_grad or bias.dtype != query.dtype or is_causal:
+            return None
+        # The compiler must see a mask of each row's own, to find the padding.
+        if not keeps_padding and bias.dim() == 4 and bias.shape[0] != 1 and bias.stride(0) != 0:
             return None
         bias = bias.expand(*query.shape[:3], key.shape[2])
     return _FORWARD(query, key, value, bias, is_causal, scale)[0]
@@ -108,7 +116,7 @@ def _dense(x: Field) -> Node:
     return _by_rows(x.stored_along(range(len(x.shape))))
 
 
-def _forward(operands: Sequence[Field], is_causal: bool, scale: float | None) -> list[Node]:
+def run_forward(operands: Sequence[Field], is_causal: bool, scale: float | None) -> list[Node]:
     emit, tensors, biases = operands[0].emit, list(map(_dense, operands[:3])), operands[3:]
     if emit.device.type == "cpu":
         op, bias = (
@@ -124,7 +132,7 @@ def _forward(operands: Sequence[Field], is_causal: bool, scale: float | None) ->
     return [result, emit(aten.narrow.default, totals, 2, 0, operands[0].shape[2])]
 
 
-def _backward(operands: Sequence[Field], is_causal: bool, scale: float | None) -> list[Node]:
+def run_backward(operands: Sequence[Field], is_causal: bool, scale: float | None) -> list[Node]:
     emit, biases, totals = operands[0].emit, operands[3:-3], operands[-1]
     *tensors, gradient, result = map(_dense, [*operands[:3], *operands[-3:-1]])
     if emit.device.type == "cpu":
@@ -165,6 +173,6 @@ def _bias_for_cuda(biases: Sequence[Field]) -> Node | None:
 
 # Each takes the op's tensors and then its options.
 KERNELS: dict[Any, Callable[..., list[Node]]] = {
-    _FORWARD.default: _forward,
-    _BACKWARD.default: _backward,
+    _FORWARD.default: run_forward,
+    _BACKWARD.default: run_backward,
 }

@@ -39,6 +39,8 @@ _SIZED_BY_OFFSETS = ("padded_to_jagged", "positions", "jagged_select", "jagged_c
 
 def _message(op: Op) -> str | None:
     cause = op["msg"] if op.name == "cf.assert" else _MESSAGES.get(op.name)
+    if op.name == "serrate.attention" and op.segments()[3]:
+        cause = _BAD_OFFSETS
     return cause and f"{op.source}: {cause}"
 
 

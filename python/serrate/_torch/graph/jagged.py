@@ -22,20 +22,20 @@ def _entry(vector: Field, index: Field) -> Field:
     return look_up(vector, [index], index.shape).to(torch.int64)
 
 
-def _count_rows(offsets: Field) -> Size:
+def count_rows(offsets: Field) -> Size:
     return greater(offsets.shape[0] - 1, 0)
 
 
-def _check(t: Translator, op: Op, offsets: Field, limit: Size | Field | None) -> None:
-    offsets, rows = offsets.to(torch.int64), _count_rows(offsets)
+def check_offsets(t: Translator, op: Op, offsets: Field, limit: Size | Field | None) -> None:
+    offsets, rows = offsets.to(torch.int64), count_rows(offsets)
     t.require(op, (offsets >= 0) if limit is None else (offsets >= 0) & (offsets <= limit))
     t.require(op, offsets.narrow(0, 0, rows) <= offsets.narrow(0, 1, rows))
 
 
 def _check_levels(t: Translator, op: Op, levels: Sequence[Field], entries: Size) -> None:
     for offsets in reversed(levels):
-        _check(t, op, offsets, entries)
-        entries = _count_rows(offsets)
+        check_offsets(t, op, offsets, entries)
+        entries = count_rows(offsets)
 
 
 def _optional_size(t: Translator, op: Op, name: str, dynamic: Sequence[int]) -> Size | None:
@@ -45,7 +45,7 @@ def _optional_size(t: Translator, op: Op, name: str, dynamic: Sequence[int]) -> 
 def _total(t: Translator, op: Op, dynamic: Sequence[int], offsets: Field) -> Size:
     if (total := _optional_size(t, op, "total", dynamic)) is not None:
         return total
-    return greater(t.size(_entry(offsets, t.number(_count_rows(offsets)))), 0)
+    return greater(t.size(_entry(offsets, t.number(count_rows(offsets)))), 0)
 
 
 def _find_rows(offsets: Field, entries: Field) -> tuple[Field, Field, Field]:
@@ -55,10 +55,10 @@ def _find_rows(offsets: Field, entries: Field) -> tuple[Field, Field, Field]:
         emit(aten.contiguous.default, x) for x in (offsets.to(torch.int64).dense(), entries.tensor)
     )
     row = replace(entries, data=emit(aten.searchsorted.Tensor, posts, wanted, right=True)) - 1
-    return row, entries - _entry(offsets, row), is_within(row, _count_rows(offsets))
+    return row, entries - _entry(offsets, row), is_within(row, count_rows(offsets))
 
 
-def _bounds(offsets: Field, row: Field) -> tuple[Field, Field]:
+def bounds_of_rows(offsets: Field, row: Field) -> tuple[Field, Field]:
     """The first entry and the length of each row."""
     begin = _entry(offsets, row)
     return begin, _entry(offsets, row + 1) - begin
@@ -77,9 +77,9 @@ def _take(
 
 
 @translates("serrate.check_offsets")
-def _check_offsets(t: Translator, op: Op) -> None:
+def _check_shard(t: Translator, op: Op) -> None:
     offsets, base, _, *limit = t.read(op.operands)
-    _check(t, op, offsets.to(torch.int64) + base, limit[0] if limit else None)
+    check_offsets(t, op, offsets.to(torch.int64) + base, limit[0] if limit else None)
 
 
 @translates("serrate.cumsum")
@@ -105,10 +105,10 @@ def _pad(t: Translator, op: Op) -> Field:
     (values,), levels, _, (padding,) = map(t.read, op.segments())
     widths = t.shape(op["static_widths"], op.segments()[2])
     _check_levels(t, op, levels, values.shape[0])
-    shape = (_count_rows(levels[0]), *widths, *values.shape[1:])
+    shape = (count_rows(levels[0]), *widths, *values.shape[1:])
     entry, exists = Field.iota(t.emit, shape, 0), Field(t.emit, True, torch.bool)
     for level, offsets in enumerate(levels):
-        (begin, length), place = _bounds(offsets, entry), Field.iota(t.emit, shape, level + 1)
+        (begin, length), place = bounds_of_rows(offsets, entry), Field.iota(t.emit, shape, level + 1)
         entry, exists = begin + place, exists & (place < length)
     return _take(values, [entry], exists, shape, padding)
 
@@ -118,7 +118,7 @@ def _unpad(t: Translator, op: Op) -> Field:
     padded, levels = t[op.operands[0]], t.read(op.segments()[1])
     shape = (_total(t, op, op.segments()[2], levels[-1]), *padded.shape[len(levels) + 1 :])
     _check_levels(t, op, levels, shape[0])
-    t.require(op, t.number(padded.shape[0]).equals(_count_rows(levels[0])))
+    t.require(op, t.number(padded.shape[0]).equals(count_rows(levels[0])))
     source, exists = [Field.iota(t.emit, shape, 0)], Field(t.emit, True, torch.bool)
     for level in reversed(range(len(levels))):
         row, place, has_row = _find_rows(levels[level], source[0])
@@ -129,8 +129,8 @@ def _unpad(t: Translator, op: Op) -> Field:
 @translates("serrate.segment_reduce")
 def _reduce_rows(t: Translator, op: Op) -> Field:
     values, offsets = t.read(op.operands[:2])
-    _check(t, op, offsets, values.shape[0])
-    rows, width = _count_rows(offsets), _optional_size(t, op, "width", op.operands[2:])
+    check_offsets(t, op, offsets, values.shape[0])
+    rows, width = count_rows(offsets), _optional_size(t, op, "width", op.operands[2:])
     row, place, exists = _find_rows(offsets, Field.iota(t.emit, values.shape, 0))
     exists = exists if width is None else exists & (place < width)
 
@@ -139,7 +139,7 @@ def _reduce_rows(t: Translator, op: Op) -> Field:
 
     if op["kind"] != "mean":
         return combined(op["kind"], values)
-    count = _bounds(offsets, Field.iota(t.emit, (rows, *values.shape[1:]), 0))[1]
+    count = bounds_of_rows(offsets, Field.iota(t.emit, (rows, *values.shape[1:]), 0))[1]
     count = (count if width is None else count.minimum(width)).maximum(1)
     if values.dtype.is_floating_point:
         wide = torch.promote_types(values.dtype, torch.float32)
@@ -158,7 +158,7 @@ def _reduce_rows(t: Translator, op: Op) -> Field:
 def _positions(t: Translator, op: Op) -> Field:
     offsets = t[op.operands[0]]
     total = _total(t, op, op.operands[1:], offsets)
-    _check(t, op, offsets, total)
+    check_offsets(t, op, offsets, total)
     _, place, exists = _find_rows(offsets, Field.iota(t.emit, [total], 0))
     return exists.choose(place, 0).to(t.result_type(op).dtype)
 
@@ -167,22 +167,22 @@ def _positions(t: Translator, op: Op) -> Field:
 def _select(t: Translator, op: Op) -> Field:
     (values,), (offsets,), (into,), rows, starts = map(t.read, op.segments()[:5])
     shape = (_total(t, op, op.segments()[6], into), *values.shape[1:])
-    _check(t, op, offsets, values.shape[0])
-    _check(t, op, into, shape[0])
+    check_offsets(t, op, offsets, values.shape[0])
+    check_offsets(t, op, into, shape[0])
     for count in [
-        rows[0].shape[0] if rows else _count_rows(offsets),
+        rows[0].shape[0] if rows else count_rows(offsets),
         *(x.shape[0] for x in starts),
     ]:
-        t.require(op, t.number(count).equals(_count_rows(into)))
+        t.require(op, t.number(count).equals(count_rows(into)))
     row, place, exists = _find_rows(into, Field.iota(t.emit, shape, 0))
     if (width := _optional_size(t, op, "width", op.segments()[5])) is not None:
         exists = exists & (place < width)
     if starts:
         place = place + _entry(starts[0], row)
     if rows:
-        t.require(op, is_within(rows[0].to(torch.int64), _count_rows(offsets)))
+        t.require(op, is_within(rows[0].to(torch.int64), count_rows(offsets)))
         row = _entry(rows[0], row)
-    begin, length = _bounds(offsets, row)
+    begin, length = bounds_of_rows(offsets, row)
     return _take(values, [begin + place], exists & (place >= 0) & (place < length), shape, 0)
 
 
@@ -192,12 +192,12 @@ def _concat(t: Translator, op: Op) -> Field:
     shape = (_total(t, op, op.operands[5:], into), *first.shape[1:])
     posts, joined = Field.iota(t.emit, into.shape, 0), t.number(0)
     for values, offsets in ((first, first_offsets), (second, second_offsets)):
-        _check(t, op, offsets, values.shape[0])
+        check_offsets(t, op, offsets, values.shape[0])
         t.require(op, t.number(offsets.shape[0]).equals(into.shape[0]))
         joined = joined + _entry(offsets, posts) - _entry(offsets, t.number(0))
-    _check(t, op, into, shape[0])
+    check_offsets(t, op, into, shape[0])
     t.require(op, into.to(torch.int64).equals(joined))
     row, place, exists = _find_rows(into, Field.iota(t.emit, shape, 0))
-    begin, length = _bounds(first_offsets, row)
+    begin, length = bounds_of_rows(first_offsets, row)
     later = _take(second, [_entry(second_offsets, row) + place - length], exists, shape, 0)
     return _take(first, [begin + place], exists & (place < length), shape, later)

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 
 from ..._errors import Error
 from ..capture import tracing
+from ..._options import KEEP_PADDING
 from ..graph.attention import attend
 from ..graph.cuts import Cut
 from ..guard import ties
@@ -55,7 +56,7 @@ def _find_attention(job: Job, call: Call, layouts: Mapping[str, Layout]) -> Any:
         layout = read_layout(key, job.mesh, x.dim()) if key else layouts.get(name)
         if layout and any(cut.axes for cut in layout.cuts[1:]):
             return None
-    return functools.partial(attend, job.device.type)
+    return functools.partial(attend, job.device.type, KEEP_PADDING in job.options)
 
 
 def _cut_like(x: Input, layout: Layout, given: Mapping[Input, Layout]) -> Layout:
