@@ -196,9 +196,9 @@ bool AttentionPlan::isCausal(const Attention &attention) const {
   for (auto [read, entry] : llvm::zip(
            attention.reads, attention.body.getArguments().take_back(attention.reads.size())))
     if (auto source = read.tensor.getDefiningOp<linalg::LinalgOp>();
-        source && (read.letters == "q" || read.letters == "k") && source.getNumLoops() == 1 &&
-        evaluateBody(source, {}).kind == PaddedElement::Position)
-      known.set(entry, {.kind = PaddedElement::Position, .dim = read.has('k') ? Key : Query});
+        source && (read.letters == "q" || read.letters == "k") && source.getNumLoops() == 1)
+      if (PaddedElement each = evaluateBody(source, {}); each.kind == PaddedElement::Position)
+        known.set(entry, each.along(read.has('k') ? Key : Query));
   for (Operation *step : maskSteps)
     known.evaluate(step, {.order = std::pair(Key, Query)});
   return llvm::any_of(

@@ -41,7 +41,7 @@ std::optional<double> PaddedElement::getCeiling() const {
 }
 
 bool PaddedElement::isSameAs(const PaddedElement &other) const {
-  return kind == other.kind && dim == other.dim && ceiling == other.ceiling &&
+  return kind == other.kind && dim == other.dim && ceiling == other.ceiling && shift == other.shift &&
          areSameConstant(constant, other.constant);
 }
 
@@ -119,20 +119,39 @@ static PaddedElement compareWithLength(arith::CmpIOp op,
   if (position.kind != PaddedElement::Position || position.dim != loops.width ||
       length.kind != PaddedElement::Length || length.dim != loops.row)
     return {};
-  bool isInside = op.getPredicate() == (isPositionFirst ? slt : sgt);
-  if (!isInside && op.getPredicate() != (isPositionFirst ? sge : sle))
+  arith::CmpIPredicate predicate = op.getPredicate();
+  // Whether it is true of an equal pair, as of one whose position is less.
+  bool takesEqual = isPositionFirst ? predicate == sle || predicate == sgt
+                                    : predicate == sge || predicate == slt;
+  if (!llvm::is_contained({slt, sle, sgt, sge}, predicate) ||
+      position.shift - length.shift < takesEqual)
     return {};
+  bool isInside = isPositionFirst == (predicate == slt || predicate == sle);
   return {.kind = PaddedElement::Constant,
           .constant = BoolAttr::get(op.getContext(), !isInside),
           .isFromMask = true};
 }
 
 static PaddedElement subtractPositions(ArrayRef<PaddedElement> in, PaddedPlace place) {
-  if (in[0].kind != PaddedElement::Position || in[1].kind != PaddedElement::Position)
+  if (in[0].kind != PaddedElement::Position || in[1].kind != PaddedElement::Position ||
+      in[0].shift != in[1].shift)
     return {};
   return {.kind = place.order == std::pair(in[0].dim, in[1].dim)   ? PaddedElement::Ahead
                   : place.order == std::pair(in[1].dim, in[0].dim) ? PaddedElement::Behind
                                                                    : PaddedElement::Unknown};
+}
+
+/// A small number, added to a position or a length or taken from it.
+static PaddedElement addNumber(Operation *op, ArrayRef<PaddedElement> in) {
+  constexpr int64_t small = 1 << 20;
+  bool isSwapped = isa<arith::AddIOp>(op) && in[0].constant;
+  PaddedElement sum = in[isSwapped];
+  auto number = dyn_cast_if_present<IntegerAttr>(in[!isSwapped].constant);
+  if (!number || !number.getValue().isSignedIntN(llvm::Log2_64(small)) ||
+      (sum.kind != PaddedElement::Position && sum.kind != PaddedElement::Length))
+    return {};
+  sum.shift += number.getValue().getSExtValue() * (isa<arith::AddIOp>(op) ? 1 : -1);
+  return std::abs(sum.shift) < small ? sum : PaddedElement();
 }
 
 /// For two positions, or for their difference and a number.
@@ -218,18 +237,20 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in, Pad
   if (isa<arith::SubIOp>(op) && in[0].kind == End && in[1].kind == Begin &&
       in[0].dim == in[1].dim)
     return {.kind = Length, .dim = in[0].dim};
+  if (keepsAccumulator(op, in))
+    return {.kind = Accumulator};
   if (isa<arith::SubIOp>(op) && in[1].kind == Position)
     return subtractPositions(in, place);
-  if (isa<arith::AddIOp>(op) && in[0].kind == Position && isZeroConstant(in[1].constant))
-    return in[0];
+  if (isa<arith::AddIOp, arith::SubIOp>(op))
+    return addNumber(op, in);
+  if (isa<arith::MinSIOp>(op) && (in[0].kind == Length || in[1].kind == Length))
+    return in[in[0].kind != Length];
   if (auto comparison = dyn_cast<arith::CmpIOp>(op)) {
     PaddedElement ordered = compareInOrder(comparison, in, place);
     return ordered.constant || !place.loops
                ? ordered
                : compareWithLength(comparison, in, *place.loops);
   }
-  if (keepsAccumulator(op, in))
-    return {.kind = Accumulator};
   if (PaddedElement decided = absorb(op, in); decided.constant)
     return decided;
   for (auto [at, each] : llvm::enumerate(in))

@@ -62,6 +62,10 @@ struct PaddedElement {
 
   /// Whether it is worth noting about a tensor's padding.
   bool isOfPadding() const { return kind == Constant || kind == Low; }
+  /// The same position or length, along another dimension.
+  PaddedElement along(std::optional<unsigned> other) const {
+    return other ? PaddedElement{.kind = kind, .dim = *other, .shift = shift} : PaddedElement();
+  }
   bool isSameAs(const PaddedElement &other) const;
 
   Kind kind = Unknown;
@@ -75,6 +79,8 @@ struct PaddedElement {
   /// Whether it is computed from something low, and so may cancel that.
   bool mayBeHuge = false;
   double ceiling = 0;
+  /// What has been added to a position, or at most to a length.
+  int64_t shift = 0;
 };
 
 /// A maximum may pass over low terms. It must then turn out to be above this.

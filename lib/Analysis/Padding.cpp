@@ -26,10 +26,11 @@ static ArrayRef<int64_t> getRankedShape(Value value) {
 
 std::vector<RowEnds> RowEnds::findAll(func::FuncOp function) {
   std::vector<RowEnds> found;
+  DenseSet<std::tuple<Value, int, Attribute>> seen;
   auto add = [&](RowEnds ends) {
     if (!ends.source.key &&
         getRankedShape(ends.source.root).size() == (ends.masked ? 2U : 1U) &&
-        !llvm::is_contained(found, ends))
+        seen.insert({ends.source.root, ends.source.isLengths, ends.masked}).second)
       found.push_back(ends);
   };
   for (Operation &op : function.front())
@@ -38,9 +39,9 @@ std::vector<RowEnds> RowEnds::findAll(func::FuncOp function) {
   Builder builder(function);
   for (Value argument : function.getArguments()) {
     Type element = getElementTypeOrSelf(argument);
-    if (!element.isSignlessInteger())
+    if (!element.isSignlessIntOrFloat())
       continue;
-    if (element.getIntOrFloatBitWidth() >= 32)
+    if (element.isInteger() && element.getIntOrFloatBitWidth() >= 32)
       add({{argument, /*isLengths=*/true, {}}, {}});
     add({{argument, false, {}}, builder.getZeroAttr(element)});
     if (element.isInteger(1))
@@ -116,19 +117,30 @@ static bool worksOnProducts(Operation *op, unsigned depth = 0) {
   });
 }
 
-std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(func::FuncOp function, RowEnds ends) {
+std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(SizeAnalysis &sizes, RowEnds ends) {
   auto analyse = [&](bool assumes) {
     std::unique_ptr<PaddingAnalysis> found(
-        new PaddingAnalysis(function, ends, {.assumes = assumes}));
+        new PaddingAnalysis(sizes, ends, {.assumes = assumes}));
     if (found->readsLowQueries())
-      found.reset(new PaddingAnalysis(function, ends, {.followsLow = false, .assumes = assumes}));
+      found.reset(new PaddingAnalysis(sizes, ends, {.followsLow = false, .assumes = assumes}));
     return found;
   };
   std::unique_ptr<PaddingAnalysis> plain = analyse(/*assumes=*/false);
-  if (!plain->hasCuts())
+  if (!plain->cutsAProduct(/*isHidden=*/true))
     return plain;
   std::unique_ptr<PaddingAnalysis> bold = analyse(/*assumes=*/true);
   return bold->doAssumptionsHold() ? std::move(bold) : std::move(plain);
+}
+
+bool PaddingAnalysis::cutsAProduct(bool isHidden) const {
+  return llvm::any_of(llvm::make_first_range(cuts), [&](Operation *each) {
+    auto op = cast<LinalgOp>(each);
+    auto countLarge = [](ArrayRef<int64_t> shape) { return shape.size() - llvm::count(shape, 1); };
+    return isContraction(op) && (!isHidden || unread.contains(op->getResult(0))) &&
+           llvm::all_of(op.getDpsInputs(), [&](Value input) {
+             return countLarge(getRankedShape(input)) < countLarge(op.getStaticLoopRanges());
+           });
+  });
 }
 
 /// Whether a peak's check would fail on padded queries that have no key.
@@ -149,8 +161,8 @@ bool PaddingAnalysis::doAssumptionsHold() const {
   });
 }
 
-PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, Options options)
-    : body(function.front()), ends(ends), options(options), sizes(function) {
+PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends, Options options)
+    : body(sizes.getFunction().front()), ends(ends), options(options), sizes(sizes) {
   Value root = ends.source.root;
   if (ends.masked) {
     width = {root, 1};
@@ -158,9 +170,10 @@ PaddingAnalysis::PaddingAnalysis(func::FuncOp function, RowEnds ends, Options op
   } else {
     visitUsers(root);
   }
-  for (Operation &op : body)
-    if (options.assumes && worksOnProducts(&op))
-      forward.insert(&op);
+  if (options.assumes)
+    for (Operation &op : body)
+      if (worksOnProducts(&op))
+        forward.insert(&op);
   while (!forward.empty())
     visitForward(forward.extract(forward.begin()).value());
   while (!backward.empty())
@@ -265,6 +278,12 @@ DimTargets PaddingAnalysis::followDims(OpOperand &operand) {
         targets[*dim] = to;
     return targets;
   }
+  if (auto gather = dyn_cast<GatherOp>(op)) {
+    for (auto [target, dim] : llvm::zip_equal(
+             targets, operand.getOperandNumber() == 0 ? gather.getDims() : gather.getIndexDims()))
+      target = dim < 0 ? std::nullopt : std::optional<unsigned>(dim);
+    return targets;
+  }
   if (result.size() != shape.size() ||
       !isa<tensor::CastOp, tensor::ConcatOp, tensor::PadOp,
            tensor::ExtractSliceOp, tensor::InsertSliceOp>(op))
@@ -292,9 +311,7 @@ PaddedElement PaddingAnalysis::findMeaning(LinalgOp op, OpOperand &operand,
   PaddedElement meaning = findMeaning(operand.get(), depth);
   if (meaning.kind < PaddedElement::Position)
     return meaning;
-  std::optional<unsigned> loop = getLoops(op, operand)[meaning.dim];
-  return loop ? PaddedElement{.kind = meaning.kind, .dim = *loop}
-              : PaddedElement();
+  return meaning.along(getLoops(op, operand)[meaning.dim]);
 }
 
 PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
@@ -335,9 +352,7 @@ PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
     if (DimTargets targets = followDims(op->getOpOperand(0)); !targets.empty())
       dim = targets[meaning.dim];
   }
-  return meaning.kind >= Position && dim
-             ? PaddedElement{.kind = meaning.kind, .dim = *dim}
-             : PaddedElement();
+  return meaning.kind >= Position ? meaning.along(dim) : PaddedElement();
 }
 
 void PaddingAnalysis::followHuge(Operation *op) {
@@ -403,7 +418,7 @@ void PaddingAnalysis::visitForward(Operation *op) {
     visitSources(op);
   } else if (LinalgOp loops = asPlainLoops(op)) {
     findConstants(loops);
-  } else {
+  } else if (!isa<GatherOp>(op)) {
     moveConstants(op);
   }
   if (!ends.masked && !getRankedShape(result).empty() &&

@@ -68,12 +68,14 @@ public:
   };
 
   /// With all that turns out to hold of low and of causal masks.
-  static std::unique_ptr<PaddingAnalysis> run(mlir::func::FuncOp function, RowEnds ends);
+  static std::unique_ptr<PaddingAnalysis> run(SizeAnalysis &sizes, RowEnds ends);
 
   /// For a linalg op, the loops that may stop at the true lengths. All have the
   /// same `row`.
   DimsList getCuts(mlir::Operation *op) const { return cuts.lookup(op); }
-  bool hasCuts() const { return !cuts.empty(); }
+  /// Whether a product of matrices is cut. Any other op takes no longer than a
+  /// copy of its operands. With `isHidden`, only one whose padding is unread counts.
+  bool cutsAProduct(bool isHidden) const;
 
   /// Null if it is not known.
   mlir::Attribute getConstant(mlir::Value tensor, PaddedDims dims) const;
@@ -111,7 +113,7 @@ private:
     bool followsLow = true, assumes = false;
   };
 
-  PaddingAnalysis(mlir::func::FuncOp function, RowEnds ends, Options options);
+  PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends, Options options);
   bool readsLowQueries() const;
   bool doAssumptionsHold() const;
 
@@ -151,7 +153,7 @@ private:
   mlir::Block &body;
   RowEnds ends;
   Options options;
-  SizeAnalysis sizes;
+  SizeAnalysis &sizes;
   std::set<mlir::Operation *, IsEarlier> forward, backward;
   llvm::DenseMap<mlir::Value,
                  llvm::SmallVector<std::pair<PaddedDims, PaddedElement>, 1>>

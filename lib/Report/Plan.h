@@ -62,6 +62,8 @@ struct Plan {
   std::vector<Remark> remarks;
   Communication communication;
   Figure contractionFlops;
+  /// The same with all padding computed; left to the caller too.
+  Figure paddedFlops;
   Figure peakBytes, expectedPeakBytes;
   /// Estimates for `hardware`: of all the time, and of its part that is not
   /// communication.

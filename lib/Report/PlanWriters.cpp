@@ -174,6 +174,10 @@ static void writeTotals(const Plan &plan, raw_ostream &os) {
                    rounded(expected, 1024, "iB")});
   totals.addRow({"  contraction flops", withCommas(plan.contractionFlops),
                  rounded(plan.contractionFlops, 1000, "flop")});
+  if (plan.contractionFlops && plan.paddedFlops > plan.contractionFlops) {
+    Figure saved = *plan.paddedFlops - *plan.contractionFlops;
+    totals.addRow({"    saved on padding", withCommas(saved), rounded(saved, 1000, "flop")});
+  }
   totals.addRow({"  peak bytes", withCommas(plan.peakBytes),
                  rounded(plan.peakBytes, 1024, "iB")});
   if (plan.expectedPeakBytes != plan.peakBytes)
@@ -290,6 +294,7 @@ void writeJson(const Plan &plan, raw_ostream &os) {
     json.attribute("communication_seconds",
                    json::toJSON(plan.communication.seconds));
     json.attribute("hardware", plan.hardware.toJson());
+    json.attribute("padded_contraction_flops", jsonFigure(plan.paddedFlops));
   });
   os << "\n";
 }

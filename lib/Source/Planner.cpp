@@ -3,16 +3,27 @@
 #include "Source/Planner.h"
 
 #include "IR/Stage.h"
+#include "IR/Target.h"
+#include "Pipeline/Options.h"
 #include "Source/Progress.h"
 #include "Source/Source.h"
+#include "serrate/IR/Ops.h"
 
 using namespace mlir;
 
 namespace serrate {
 
 LogicalResult Planner::recordStages() {
+  if (!module->hasAttr(stageAttrName) && !getOption<UnitAttr>(module, "keep_padding"))
+    padded = module.clone();
   if (failed(inferShapes(module)))
     return failure();
+  WalkResult found = module.walk([](Operation *op) {
+    return isa<AttentionOp, JaggedSelectOp, PaddedToJaggedOp>(op) ? WalkResult::interrupt()
+                                                                  : WalkResult::advance();
+  });
+  if (!found.wasInterrupted())
+    padded = nullptr;
   FailureOr<func::FuncOp> main = findEntry(module);
   if (failed(main))
     return failure();
@@ -43,6 +54,15 @@ LogicalResult Planner::partition() {
   return outcome.emplace(recordStages());
 }
 
+Figure Planner::countPaddedFlops() {
+  OwningOpRef<ModuleOp> copy = padded->clone();
+  // The user has not asked for this program, nor for its remarks.
+  ScopedDiagnosticHandler silence(module.getContext(), [](Diagnostic &) {});
+  llvm::cantFail(setOptions(*copy, {"keep-padding"}));
+  FailureOr<report::Plan> plan = Planner(*copy).plan();
+  return succeeded(plan) ? plan->contractionFlops : std::nullopt;
+}
+
 FailureOr<report::Plan> Planner::plan(const PlanOptions &options) {
   if (failed(partition()))
     return failure();
@@ -59,6 +79,7 @@ FailureOr<report::Plan> Planner::plan(const PlanOptions &options) {
       report::makePlan(main, *model, options.notation, &tracker.getProvenance(),
                        options.isDetailed);
   plan.remarks = remarks;
+  plan.paddedFlops = padded ? countPaddedFlops() : plan.contractionFlops;
   return plan;
 }
 

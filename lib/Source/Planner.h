@@ -31,8 +31,11 @@ public:
 
 private:
   mlir::LogicalResult recordStages();
+  Figure countPaddedFlops();
 
   mlir::ModuleOp module;
+  /// The module as it was given, if it may have lost some padding since.
+  mlir::OwningOpRef<mlir::ModuleOp> padded;
   std::optional<mlir::LogicalResult> outcome;
   std::vector<report::Remark> remarks;
   ProvenanceTracker tracker;

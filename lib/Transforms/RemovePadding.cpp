@@ -323,31 +323,22 @@ static bool splitsWidth(func::FuncOp function, PaddingAnalysis &analysis) {
   });
 }
 
-/// Any other contraction takes no longer than a copy of its operands.
-static bool multipliesMatrices(LinalgOp op) {
-  auto loops = llvm::count_if(op.getStaticLoopRanges(), [](int64_t size) { return size != 1; });
-  return isContraction(op) && llvm::all_of(op.getDpsInputs(), [&](Value input) {
-           return std::ssize(findLargeDims(input)) < loops;
-         });
-}
-
-static bool removePadding(func::FuncOp function, const RowEnds &ends,
-                          SymbolTable &symbols) {
-  std::unique_ptr<PaddingAnalysis> found = PaddingAnalysis::run(function, ends);
+static bool removePadding(SizeAnalysis &sizes, const RowEnds &ends, SymbolTable &symbols) {
+  std::unique_ptr<PaddingAnalysis> found = PaddingAnalysis::run(sizes, ends);
   PaddingAnalysis &analysis = *found;
-  if (!analysis.hasCuts() && analysis.readers.empty())
-    return false;
+  auto function = cast<func::FuncOp>(*sizes.getFunction());
   Block &body = function.front();
-  if (llvm::any_of(body, [](Operation &op) { return isContraction(&op); }))
+  // Any matrix of floats makes some zeros, but only a mask hides a product.
+  bool mayBeNoMask = isa_and_present<FloatAttr>(ends.masked);
+  if (!mayBeNoMask && !analysis.readers.empty() &&
+      llvm::any_of(body, [](Operation &op) { return isContraction(&op); }))
     for (Operation *reader : analysis.readers.getArrayRef().take_front(4))
       emitRemark(reader->getLoc())
           << "padding is computed, because "
           << (isa<func::ReturnOp>(reader) ? "it is returned"
                                           : "this op reads it");
   // Without a product to save, the copies would cost more than the padding.
-  if (splitsWidth(function, analysis) || llvm::none_of(body, [&](Operation &op) {
-        return !analysis.getCuts(&op).empty() && multipliesMatrices(cast<LinalgOp>(op));
-      }))
+  if (!analysis.cutsAProduct(/*isHidden=*/mayBeNoMask) || splitsWidth(function, analysis))
     return false;
 
   Unpadder unpadder(analysis);
@@ -398,14 +389,21 @@ struct RemovePaddingPass : impl::RemovePaddingPassBase<RemovePaddingPass> {
   }
 
   void visit(func::FuncOp function, SymbolTable &symbols) {
-    std::vector<RowEnds> all = RowEnds::findAll(function), present = all;
-    for (const RowEnds &ends : all)
-      // A rewrite may erase what names the later rows.
-      if (llvm::is_contained(present, ends) &&
-          removePadding(function, ends, symbols)) {
-        noteChanges(1);
-        present = RowEnds::findAll(function);
-      }
+    std::vector<RowEnds> left = RowEnds::findAll(function);
+    std::optional<SizeAnalysis> sizes(function);
+    for (size_t at = 0; at < left.size(); ++at) {
+      if (!removePadding(*sizes, left[at], symbols))
+        continue;
+      noteChanges(1);
+      sizes.emplace(function);
+      // The rewrite may have erased the offsets of later rows.
+      DenseSet<Value> roots;
+      for (const RowEnds &ends : RowEnds::findAll(function))
+        roots.insert(ends.source.root);
+      left.erase(std::remove_if(left.begin() + static_cast<ptrdiff_t>(at) + 1, left.end(),
+                                [&](const RowEnds &ends) { return !roots.contains(ends.source.root); }),
+                 left.end());
+    }
   }
 };
 

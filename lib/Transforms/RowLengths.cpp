@@ -28,9 +28,12 @@ static Value findInMask(OpEmitter &emit, const RowEnds &ends, Combiner combiner)
   bool isLast = combiner == Combiner::Max;
   return emit.reduce(
       ends.source.root, 1, combiner, word, [&](OpEmitter &at, ValueRange entry) {
-        Value counts = at.create<arith::CmpIOp>(
-            isLast ? Predicate::ne : Predicate::eq, entry[0],
-            at.create<arith::ConstantOp>(cast<TypedAttr>(ends.masked)));
+        Value masked = at.create<arith::ConstantOp>(cast<TypedAttr>(ends.masked));
+        Value counts =
+            isa<FloatAttr>(ends.masked)
+                ? Value(at.create<arith::CmpFOp>(
+                      isLast ? arith::CmpFPredicate::UNE : arith::CmpFPredicate::OEQ, entry[0], masked))
+                : at.create<arith::CmpIOp>(isLast ? Predicate::ne : Predicate::eq, entry[0], masked);
         OpFoldResult position =
             at.add(at.create<linalg::IndexOp>(1).getResult(), at.index(isLast));
         return at.create<arith::SelectOp>(

@@ -23,6 +23,18 @@ static PaddedDims findLetters(StringRef letters, char row, char width) {
           static_cast<unsigned>(letters.find(width))};
 }
 
+/// For a sum over the rows, such as the gradient of a bias that they share.
+static bool sumsZeros(const PaddingAnalysis &analysis, const ScoreExit &exit, char row, char letter) {
+  LinalgOp op = exit.op;
+  if (!op || op.getNumDpsInputs() != 1 || op.getBlock()->getOperations().size() != 2 ||
+      !exit.weight->inputs[0])
+    return false;
+  const Lettered &terms = exit.weight->inputs[0]->of;
+  Attribute zero = Builder(op).getZeroAttr(getElementTypeOrSelf(terms.tensor));
+  return areSameConstant(
+      analysis.getConstant(terms.tensor, findLetters(terms.letters, row, letter)), zero);
+}
+
 /// Whether all results stay right without the padding of the queries or keys.
 static bool canCut(const PaddingAnalysis &analysis,
                    const WrittenAttention &written, char row, char letter) {
@@ -38,6 +50,8 @@ static bool canCut(const PaddingAnalysis &analysis,
       return false;
   return llvm::all_of(written.exits, [&](const ScoreExit &exit) {
     const Lettered &result = exit.result;
+    if (!result.has(row))
+      return sumsZeros(analysis, exit, row, letter);
     if (!result.has(letter))
       return !exit.op || isCut(exit.op, exit.loops);
     PaddedDims dims = findLetters(result.letters, row, letter);
@@ -69,9 +83,7 @@ static std::optional<AttentionCut> findCut(const PaddingAnalysis &analysis,
   const ScoreTerm &seed = written.getSeed();
   AttentionCut cut{seed.loops[analysis.getCuts(seed.op)[0].row], ""};
   // With keys that all rows share, it is a perceptron, which tokens suit better.
-  if (StringRef("qkd").contains(cut.row) || !seed.factors[1].has(cut.row) ||
-      !llvm::all_of(written.exits,
-                    [&](const ScoreExit &exit) { return exit.result.has(cut.row); }))
+  if (StringRef("qkd").contains(cut.row) || !seed.factors[1].has(cut.row))
     return std::nullopt;
   for (char letter : {'q', 'k'})
     if (canCut(analysis, written, cut.row, letter))
@@ -129,7 +141,7 @@ void raisePaddedAttention(Unpadder &unpadder, Block &body) {
     }
 }
 
-AttentionOp
+SmallVector<Value>
 buildOnOffsets(OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
                Value offsets, Value width,
                function_ref<Value(Value, const RowLayout &)> getTokens) {
@@ -167,13 +179,26 @@ buildOnOffsets(OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
     take(each, unpadder.layouts.contains(each.tensor) ? cut.getLayout(each)
                                                       : RowLayout());
   SmallVector<Type> types;
-  for (Lettered &each : parts.results)
-    types.push_back(cast<ShapedType>(each.tensor.getType())
-                        .clone(respell(each, cut.getLayout(each))));
+  // A result that lacked the rows would keep them from being split.
+  SmallVector<size_t> summed;
+  for (auto [at, each] : llvm::enumerate(parts.results)) {
+    bool hasRows = each.has(cut.row);
+    SmallVector<int64_t> shape = respell(each, cut.getLayout(each));
+    if (!hasRows) {
+      summed.push_back(at);
+      each.letters.insert(0, "b");
+      shape.insert(shape.begin(), cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0));
+    }
+    types.push_back(cast<ShapedType>(each.tensor.getType()).clone(shape));
+  }
   AttentionOp built = parts.build(emit, types);
   emit.builder.cloneRegionBefore(op.getRegion(), built.getRegion(),
                                  built.getRegion().end());
-  return built;
+  SmallVector<Value> results(built.getResults());
+  for (size_t at : summed)
+    results[at] = emit.reduce(results[at], 0, Combiner::Sum, getElementTypeOrSelf(types[at]),
+                              [](OpEmitter &, ValueRange terms) { return terms[0]; });
+  return results;
 }
 
 } // namespace serrate

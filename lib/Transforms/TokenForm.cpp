@@ -82,10 +82,10 @@ public:
     auto attention = dyn_cast<AttentionOp>(op);
     if (!attention)
       return replace(result, buildMove(op, unpadder.layouts.lookup(result)));
-    AttentionOp built = buildOnOffsets(
+    SmallVector<Value> built = buildOnOffsets(
         emit, unpadder, attention, offsets, emit.value(width),
         [&](Value tensor, const RowLayout &layout) { return getTokens(tensor, layout); });
-    for (auto [old, fresh] : llvm::zip_equal(op->getResults(), built.getResults()))
+    for (auto [old, fresh] : llvm::zip_equal(op->getResults(), built))
       if (unpadder.layouts.lookup(old).widths.empty())
         unpadder.replacements[old] = fresh;
       else

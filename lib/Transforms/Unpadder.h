@@ -87,8 +87,8 @@ void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak);
 
 /// Makes one op of each attention that can be cut, still on padded tensors.
 void raisePaddedAttention(Unpadder &unpadder, mlir::Block &body);
-/// The op on tokens. `getTokens` gives those of an operand.
-AttentionOp buildOnOffsets(
+/// The op's results, from tokens. `getTokens` gives those of an operand.
+llvm::SmallVector<mlir::Value> buildOnOffsets(
     OpEmitter &emit, const Unpadder &unpadder, AttentionOp op, mlir::Value offsets,
     mlir::Value width,
     llvm::function_ref<mlir::Value(mlir::Value, const RowLayout &)> getTokens);

@@ -259,6 +259,8 @@ void WrittenAttention::addSum(LinalgOp op, OpOperand &weights,
 char WrittenAttention::flood(bool knowsKeys) {
   SmallVector<Lettered> scores{spellResult(seed, seedLoops)};
   DenseSet<Operation *> visited;
+  // A gradient sums over the queries too, but later.
+  std::pair<Operation *, char> firstSum;
   for (size_t at = 0; at < scores.size() && at < maxTerms; ++at) {
     Lettered each = scores[at];
     if (knowsKeys)
@@ -283,15 +285,16 @@ char WrittenAttention::flood(bool knowsKeys) {
         scores.push_back(spellResult(op, loops));
       else if (!knowsKeys && summed.size() == 1 && summed[0] != unnamed &&
                !(spell(seed, seed->getOpOperand(0), seedLoops).has(summed[0]) &&
-                 spell(seed, seed->getOpOperand(1), seedLoops).has(summed[0])))
-        return summed[0];
+                 spell(seed, seed->getOpOperand(1), seedLoops).has(summed[0])) &&
+               (!firstSum.first || user->isBeforeInBlock(firstSum.first)))
+        firstSum = {user, summed[0]};
       else if (knowsKeys && summed == "k" && isNamed && findCombiner(op))
         reductions[user->getResult(0)] = loops;
       else if (knowsKeys && !summed.empty())
         addSum(op, use, loops);
     }
   }
-  return 0;
+  return firstSum.second;
 }
 
 void WrittenAttention::addInputs(ScoreTerm &term) {

@@ -94,7 +94,7 @@ private:
   explicit WrittenAttention(mlir::linalg::LinalgOp seed) : seed(seed) {}
 
   bool nameLoops();
-  /// Follows the scores forward. Without `knowsKeys` it stops at the first
+  /// Follows the scores forward. Without `knowsKeys` it only finds the first
   /// letter that is summed over, and returns that.
   char flood(bool knowsKeys);
   void addSum(mlir::linalg::LinalgOp op, mlir::OpOperand &weights,

@@ -33,6 +33,7 @@ class Plan:
     bytes_sent: int | None
     expected_bytes_sent: int | None
     contraction_flops: int | None
+    padded_contraction_flops: int | None
     peak_bytes: int | None
     expected_peak_bytes: int | None
     seconds: float | None

@@ -24,7 +24,7 @@ class RandomModel:
         self.seed, draw = seed, random.Random(seed)
         torch.manual_seed(seed)
         self.rows, self.width = draw.choice([2, 3, 4, 5, 7]), draw.choice([2, 4, 5, 7, 19, 99])
-        self.source = draw.choice(["lengths", "offsets", "values", "mask", "bools", "inverse"])
+        self.source = draw.choice(["lengths", "offsets", "values", "mask", "bools", "inverse", "floats"])
         self.has_gradients = draw.random() < 0.5
         self.dynamic_shapes = draw.choice([None, {}])
         self.mesh = serrate.Mesh(data=draw.choice([1, 2, 3]), model=draw.choice([1, 2]))
@@ -43,6 +43,7 @@ class RandomModel:
             x = torch.randn(int(lengths.sum()), SIZE)
         offsets = fbgemm.asynchronous_complete_cumsum(lengths)
         given = {"mask": mask.long(), "bools": mask, "inverse": ~mask, "offsets": offsets}
+        given["floats"] = mask.double()
         return x.double(), given.get(self.source, lengths), weights.double()
 
     def __call__(self, x, rows, weights):
@@ -65,8 +66,11 @@ class RandomModel:
             right = ~rows if self.source == "inverse" else rows != 0
             wrong = [lambda: right.flip(1), lambda: right.roll(1, 0), lambda: ~right]
             if rows.dim() == 1:
-                right = positions < rows[:, None]
-                wrong += [lambda: positions <= rows[:, None], lambda: positions - 1 < rows[:, None]]
+                ends = rows[:, None]
+                right = draw.choice(
+                    [positions < ends, positions <= ends - 1, ends.clamp(max=5) >= positions + 1]
+                )
+                wrong += [lambda: positions <= ends, lambda: positions - 1 < ends]
             return draw.choice(wrong)() if draw.random() < 0.06 else right
 
         def project(x):
@@ -100,6 +104,8 @@ class RandomModel:
             kind, keys, scores = draw.random(), pairs(), q @ k.mT
             if draw.random() < 0.3:
                 scores = scores + (positions - positions[:, None]) * weights[1, 0, 0]
+            if draw.random() < 0.15:
+                scores = scores + weights.flatten()[(positions - positions[:, None]) % 64]
             if draw.random() < 0.2:
                 scores = (scores / 3).tanh() * 3
             if kind < 0.2:
@@ -156,6 +162,7 @@ class RandomModel:
             lambda x: x.masked_fill(~mask()[..., None], draw.choice([0, 2])),
             lambda x: x.masked_fill(~mask()[..., None], -torch.inf).amax(1).clamp(min=-9),
             lambda x: (x * mask()[..., None]).sum(),
+            lambda x: x.gather(2, (positions % SIZE).expand(len(x), -1)[..., None])[..., 0] * mask(),
             lambda x: draw.choice([x, x.sum(1), x[:, -1], x[:, 0]]),
         ]
         if is_jagged:

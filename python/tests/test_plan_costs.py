@@ -56,7 +56,7 @@ def test_the_host_changes_only_times():
     program = from_mlir(hardware="host")
     assert program.plan().hardware.name == "host"
     assert program.plan().seconds > 0
-    marked = ', serrate.target = {hardware = "host"}'
+    marked = 'hardware = "host", '
     assert program.mlir("partition").replace(marked, "") == from_mlir().mlir("partition")
 
 

@@ -1,5 +1,6 @@
 #include "Runtime/Gemm.h"
 #include "Runtime/Context.h"
+#include "Runtime/Cpu/Product.h"
 #include "Runtime/GemmCase.h"
 
 #include <gtest/gtest.h>
@@ -34,6 +35,36 @@ TEST(Gemm, AnyStridesAndSizes) {
     check<float>(sizes, random, limit);
     check<double>(sizes, random, limit);
   }
+}
+
+template <typename T>
+void checkOwnProduct(serrate::runtime::cpu::IsaKind isa, size_t roomBytes, std::mt19937 &random) {
+  using namespace serrate::runtime::cpu;
+  auto draw = [&] { return std::array{0, 1, 5, 6, 17, 24, 33, 70}[random() % 8]; };
+  PerLoop sizes{1, 1, draw(), draw(), random() % 16 == 0 ? 500 : draw(), 1, 1};
+  auto [a, b, c, expected, accumulate, descriptor] = GemmCase<T>(sizes, random);
+  if (c.strides[J] != 1)
+    return;
+  std::vector<std::byte> storage(roomBytes + kLineBytes);
+  void *room = storage.data();
+  size_t space = storage.size();
+  std::align(kLineBytes, roomBytes, room, space);
+  multiply<T>(isa, {&a[{}], sizes[I], sizes[L], a.strides[I], a.strides[L]},
+              {&b[{}], sizes[L], sizes[J], b.strides[L], b.strides[J]},
+              {&c[{}], sizes[I], sizes[J], c.strides[I], 1}, accumulate,
+              {static_cast<std::byte *>(room), roomBytes});
+  ASSERT_EQ(c.storage, expected.storage);
+}
+
+TEST(Gemm, OwnProductWithEachInstructionSet) {
+  using namespace serrate::runtime::cpu;
+  std::mt19937 random(3);
+  for (int isa = 0; isa <= static_cast<int>(detectIsa()); ++isa)
+    for (int trial = 0; trial < 100 && !HasFailure(); ++trial) {
+      size_t room = trial % 2 == 0 ? kSmallProductRoom : kLargeProductRoom;
+      checkOwnProduct<float>(static_cast<IsaKind>(isa), room, random);
+      checkOwnProduct<double>(static_cast<IsaKind>(isa), room, random);
+    }
 }
 
 TEST(Gemm, SharedAmongThreads) {

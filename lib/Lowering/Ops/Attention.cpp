@@ -45,7 +45,7 @@ public:
 
 private:
   /// One thread's strips, and its rows of kept values.
-  struct Workspace {
+  struct Strips {
     SmallVector<Tensor, 0> strips, kept;
   };
 
@@ -264,7 +264,7 @@ private:
                                        emitter.context)));
     constexpr int64_t lanes = AttentionPlan::vectorLanes;
     Index pitch = (divideUp(emitter, sizes['k'], lanes) + 1) * lanes;
-    Workspace all;
+    Strips all;
     for (size_t at = 0; at < plan.strips; ++at)
       all.strips.push_back(allocate(emitter, element, {threads, height, pitch}));
     for (Value value : plan.kept)
@@ -277,7 +277,7 @@ private:
       write(emitter, emitter.value(0), counters, Index(at));
 
     auto work = [&](const Index &thread, const Index &) {
-      Workspace own;
+      Strips own;
       for (const Tensor &strip : all.strips)
         own.strips.push_back(strip.slice(0, thread, 1).pick({1, 2}));
       for (const Tensor &row : all.kept)
@@ -315,7 +315,7 @@ private:
   }
 
   /// `position` has the number of the block for `q`.
-  void runBlock(Position position, const Workspace &scratch, const Tensor &counters) {
+  void runBlock(Position position, const Strips &scratch, const Tensor &counters) {
     Tensor range = plan.masks.empty() ? Tensor() : view(ranges, position, "e");
     Index first = position['q'] = position['q'] * height;
     auto [queries, keys] = enterRow(position);
@@ -363,7 +363,7 @@ private:
 
   /// Fills the strips with weights. Returns whether all peaks are high.
   Value weigh(const Position &position, const Index &rows, const Index &columns,
-              const Workspace &scratch) {
+              const Strips &scratch) {
     for (size_t at = 0; at < factors.size(); at += 2)
       multiply(view(factors[at], position, "qd"),
                view(factors[at + 1], position, "dk"), scratch.strips[at / 2],

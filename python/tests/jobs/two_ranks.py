@@ -25,6 +25,7 @@ from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils.flop_counter import FlopCounterMode
 
 import serrate
 
@@ -94,6 +95,33 @@ def attention_stores_no_scores():
             assert_same_gradients(model, eager, 1e-4)
         code = model.graphs()[1].print_readable(print_output=False)
         assert ("flash_attention_for_cpu_backward" in code) == (kind != "learned")
+
+
+@case
+def padding_is_skipped():
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.project, self.output = nn.Linear(6, 24), nn.Linear(8, 3)
+
+        def forward(self, input, mask):
+            q, k, v = self.project(input).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+            y = nn.functional.scaled_dot_product_attention(q, k, v, mask[:, None, None])
+            return (self.output(y.transpose(1, 2).flatten(2)) * mask[..., None]).sum(1)
+
+    mesh, placements = line(), {"input": [Shard(0)], "mask": [Shard(0)]}
+    batch = torch.randn(5, 50, 6), torch.arange(50) < torch.tensor([3, 1, 9, 2, 5])[:, None]
+    flops = []
+    for keeps in (False, True):
+        model, eager = pair(Encoder(), batch, mesh, placements, keep_padding=keeps)
+        ours, theirs = model(*(mine(x, mesh) for x in batch)), eager(*batch)
+        ours.square().sum().backward(), theirs.square().sum().backward()
+        assert_close(ours, theirs, 1e-4)
+        assert_same_gradients(model, eager, 1e-4)
+        with FlopCounterMode(display=False) as counter:
+            model(*(mine(x, mesh) for x in batch))
+        flops.append(counter.get_total_flops())
+    assert 0 < flops[0] < 0.2 * flops[1]
 
 
 @case

@@ -42,8 +42,11 @@ def run(arguments, repeat=2):
     return subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=False)
 
 
-def check_plan(arguments, report):
-    """Where the plan knows them, it has the run's flops and at least the CPU's memory."""
+def check_plan(arguments, report, flops):
+    """Where the plan knows them, it has the run's flops and at least the CPU's memory.
+
+    `flops` are the CPU's, where the data decide what it skips.
+    """
     shapes = iter(np.shape(argument) for argument in arguments)
 
     def give_example(argument):
@@ -58,21 +61,24 @@ def check_plan(arguments, report):
     plan = json.loads(
         subprocess.check_output(["serrate", "plan", "-", "--json"], input=text.encode())
     )
-    assert plan["contraction_flops"] in (None, report["contraction_flops"]), (plan, report)
+    if flops is None:
+        assert plan["contraction_flops"] in (None, report["contraction_flops"]), (plan, report)
+    elif "--target=cuda" not in sys.argv:
+        assert report["contraction_flops"] == flops, report
     if plan["peak_bytes"] is not None and "--target=cuda" not in sys.argv:
         assert plan["peak_bytes"] >= report["peak_bytes"], (plan, report)
 
 
-def results_of(arguments):
+def results_of(arguments, flops=None):
     outcome = run(arguments)
     assert outcome.returncode == 0, outcome.stderr
-    check_plan(arguments, json.loads(outcome.stdout))
+    check_plan(arguments, json.loads(outcome.stdout), flops)
     with np.load(scratch / "out.npz") as arrays:
         return [arrays[f"result{i}"] for i in range(len(arrays))]
 
 
-def check(arguments, results, rtol=1e-5, atol=1e-5):
-    for i, (actual, wanted) in enumerate(zip(results_of(arguments), results, strict=True)):
+def check(arguments, results, rtol=1e-5, atol=1e-5, flops=None):
+    for i, (actual, wanted) in enumerate(zip(results_of(arguments, flops), results, strict=True)):
         assert actual.shape == np.shape(wanted), f"result{i} is {actual.shape}"
         if actual.dtype.kind == "f":
             np.testing.assert_allclose(actual, wanted, rtol, atol, err_msg=f"result{i}")

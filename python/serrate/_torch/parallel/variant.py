@@ -11,6 +11,7 @@ import torch
 
 from ..._errors import Error
 from ..._mesh import Mesh
+from ..._options import KEEP_PADDING
 from ..._program import Program
 from ..graph.cuts import Axis, Cut, mesh_axes
 from ..graph.description import Description, Op
@@ -26,6 +27,7 @@ from .joint import WITH_TANGENT, Joint
 from .layouts import Layout
 
 _LOCATIONS = re.compile(r"^#l\d+ = .*\n| loc\(#l\d+\)", re.MULTILINE)
+_ROW_LOOP = re.compile(r"rows(_\d+)*")
 _MAX_ROUNDS = 4
 
 
@@ -136,8 +138,10 @@ class Variant:
         with torch._C._DisableAutocast():
             trace = replace(joint.trace, outputs=outputs, gradient_of={})
             self.written = write_module(trace, pruned.steps, job.title, mesh, job.placements, pins)
-        self.program = self._partition()
-        self.description = Description(self.program._compiler.describe())
+        self._partition(job.options)
+        # A graph would run a row loop in Python, which costs more than the padding.
+        if any(_ROW_LOOP.fullmatch(x.attributes.get("callee", "")) for x in self.description.body.ops):
+            self._partition([*job.options, KEEP_PADDING])
         ports = zip(self.written.arguments, self.description.arguments, strict=False)
         found = {x: Layout.of_port(port) for x, port in ports if x}
         self._layouts.update(choose({x: found[x] for x in found if x not in self._layouts}))
@@ -154,13 +158,14 @@ class Variant:
                 self._pinned[at], is_settled = wanted, False
         return is_settled
 
-    def _partition(self) -> Program:
+    def _partition(self, options: Sequence[bytes]) -> None:
         try:
-            return Program(self.written.imported, self._job.options)
+            self.program = Program(self.written.imported, options)
         except Error as error:
             if not (found := re.search(r"error: argument (\d+): (.*)", str(error))):
                 raise
             raise Error(f"{self.written.argument_names[int(found[1])]}: {found[2]}") from None
+        self.description = Description(self.program._compiler.describe())
 
     def _gradient_layout(self, source: Input) -> Layout:
         layout = _for_ir(self._layouts[source], source.fake)

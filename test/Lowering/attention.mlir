@@ -1,0 +1,70 @@
+// RUN: %python %S/Inputs/against_numpy.py %s %t
+
+// A softmax with a bias that the heads share. Only keys that it hides from a whole block are skipped.
+//> def expect(q, k, v, bias):
+//>     logits = q @ k.swapaxes(1, 2) + bias
+//>     powers = np.exp(logits - logits.max(2, keepdims=True, initial=-np.inf))
+//>     return [powers / powers.sum(2, keepdims=True) @ v]
+//> for queries, keys in [(1, 1), (7, 15), (100, 35), (0, 3), (3, 0)]:
+//>     given = [normal(2, queries, 3), normal(2, keys, 3), normal(2, keys, 5), normal(queries, keys)]
+//>     check(given, expect(*given))
+//> given = [normal(2, 4, 3), normal(2, 40, 3), normal(2, 40, 5), normal(4, 40)]
+//> given[3][:, :3] = given[3][:, 20:] = -np.inf
+//> check(given, expect(*given), flops=2 * 2 * 4 * 17 * 8)
+//> # A query whose keys are all low gives weight to those that would be skipped.
+//> given[3] = np.maximum(given[3], -1e30)
+//> given[3][1] = -1e30
+//> check(given, expect(*given), flops=2 * 2 * 4 * 40 * 8)
+//> fails([normal(2, 4, 3), normal(2, 9, 3), normal(2, 8, 5), normal(4, 9)], "")
+func.func @main(%q: tensor<2x?x3xf32>, %k: tensor<2x?x3xf32>, %v: tensor<2x?x5xf32>, %bias: tensor<?x?xf32>)
+    -> tensor<2x?x5xf32> {
+  %out = serrate.attention "hqd,hkd,hke,qk->hqe" factors(%q, %k) values(%v) reads(%bias) skips {
+  ^bb0(%score: f32, %b: f32):
+    %logit = arith.addf %score, %b : f32
+    %peak = serrate.across_keys max %logit : f32
+    %shifted = arith.subf %logit, %peak : f32
+    %power = math.exp %shifted : f32
+    %total = serrate.across_keys sum %power : f32
+    %weight = arith.divf %power, %total : f32
+    serrate.weights %weight : f32
+  } : (tensor<2x?x3xf32>, tensor<2x?x3xf32>, tensor<2x?x5xf32>, tensor<?x?xf32>) -> tensor<2x?x5xf32>
+  return %out : tensor<2x?x5xf32>
+}
+
+// -----
+// Each kind of result, as in a gradient, from halves. The heads share their keys.
+//> q, k, g, v = (normal(*x, dtype=np.float16) for x in [(2, 99, 3), (18, 3), (2, 99, 4), (18, 4)])
+//> wide = [x.astype(np.float64) for x in (q, k, g, v)]
+//> weights = (wide[0] @ wide[1].T) * (wide[2] @ wide[3].T)
+//> sums = [weights @ wide[1], np.einsum("hqk,hqe->ek", weights, wide[0]), weights.sum(0), weights.max(2)]
+//> check([q, k, g, v], sums, rtol=1e-4, atol=1e-3)
+func.func @main(%q: tensor<2x99x3xf16>, %k: tensor<18x3xf16>, %g: tensor<2x99x4xf16>, %v: tensor<18x4xf16>)
+    -> (tensor<2x99x3xf32>, tensor<3x18xf32>, tensor<99x18xf32>, tensor<2x99xf32>) {
+  %r:4 = serrate.attention "hqd,kd,hqd,kd,ke,hqe->hqe,ek,qk,hq" factors(%q, %k, %g, %v) values(%k, %q) {
+  ^bb0(%first: f32, %second: f32):
+    %weight = arith.mulf %first, %second : f32
+    %peak = serrate.across_keys max %weight : f32
+    serrate.weights %weight, %weight, %weight, %peak : f32, f32, f32, f32
+  } : (tensor<2x99x3xf16>, tensor<18x3xf16>, tensor<2x99x4xf16>, tensor<18x4xf16>, tensor<18x3xf16>, tensor<2x99x3xf16>)
+      -> (tensor<2x99x3xf32>, tensor<3x18xf32>, tensor<99x18xf32>, tensor<2x99xf32>)
+  return %r#0, %r#1, %r#2, %r#3 : tensor<2x99x3xf32>, tensor<3x18xf32>, tensor<99x18xf32>, tensor<2x99xf32>
+}
+
+// -----
+// By offsets: a token in no row, an empty row, and a row that is cut off at the width.
+//> x, scales, expected = normal(12, 2), normal(4), np.zeros((12, 2))
+//> for begin, length in [(1, 3), (4, 4), (10, 1)]:
+//>     row = x[begin : begin + length]
+//>     expected[begin : begin + length] = row @ row.T * scales[:length] @ row
+//> check([x, scales, np.int32([1, 4, 4, 10, 11])], [expected], flops=2 * (9 + 16 + 1) * 4)
+//> check([x[:0], scales, np.int32([0])], [x[:0]], flops=0)
+//> fails([x, scales, np.int32([0, 13])], "passes the end")
+func.func @main(%x: tensor<?x2xf32>, %scales: tensor<4xf32>, %offsets: tensor<?xi32>) -> tensor<?x2xf32> {
+  %width = arith.constant 4 : index
+  %out = serrate.attention "Qd,Kd,Ke,k->Qe" factors(%x, %x) values(%x) reads(%scales) offsets [%offsets] width %width {
+  ^bb0(%score: f32, %scale: f32):
+    %weight = arith.mulf %score, %scale : f32
+    serrate.weights %weight : f32
+  } : (tensor<?x2xf32>, tensor<?x2xf32>, tensor<?x2xf32>, tensor<4xf32>, tensor<?xi32>, index) -> tensor<?x2xf32>
+  return %out : tensor<?x2xf32>
+}
