@@ -6,14 +6,22 @@ sorted rows; the faster of those counts. All take turns, and each time is a medi
 """
 
 import argparse
+import copy
 import functools
-from collections.abc import Callable
+import inspect
+import os
+import tempfile
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import fbgemm_gpu  # noqa: F401 (it registers torch.ops.fbgemm)
 import torch
+import torch.distributed as dist
 from timing import measure
 from torch import Tensor, nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor
+from torch.multiprocessing.spawn import spawn
 from torch.nn import functional
 from transformers import AutoModel
 
@@ -94,7 +102,7 @@ class Encoder(nn.Module):
         self.first, self.mlp = nn.LayerNorm(SIZE), nn.Sequential(nn.LayerNorm(SIZE), *layers)
 
     def arguments(self, lengths: Tensor, width: int) -> tuple[Any, ...]:
-        return torch.randn(ROWS, width, SIZE), lengths
+        return torch.randn(len(lengths), width, SIZE), lengths
 
     def around(self, x: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
         x = x + self.output(attend(self.qkv(self.first(x)).unflatten(-1, (3, HEADS, -1))))
@@ -120,7 +128,8 @@ class TargetAttention(nn.Module):
         self.keys, self.values = nn.Linear(SIZE, SIZE), nn.Linear(SIZE, SIZE)
 
     def arguments(self, lengths: Tensor, width: int) -> tuple[Any, ...]:
-        return torch.randn(ROWS, width, SIZE), lengths, torch.randn(ROWS, SIZE) / SIZE**0.5
+        rows = len(lengths)
+        return torch.randn(rows, width, SIZE), lengths, torch.randn(rows, SIZE) / SIZE**0.5
 
     def forward(self, x: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
         scores = torch.einsum("bwd,bd->bw", self.keys(x), target)
@@ -141,7 +150,7 @@ class MiniLm(nn.Module):
         self.model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
 
     def arguments(self, lengths: Tensor, width: int) -> tuple[Any, ...]:
-        return torch.randint(1000, 30000, (ROWS, width)), to_mask(lengths, width).long()
+        return torch.randint(1000, 30000, (len(lengths), width)), to_mask(lengths, width).long()
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """`lengths` is the attention mask."""
@@ -163,15 +172,17 @@ class MiniLm(nn.Module):
         return mean_of_rows(x, lengths)
 
 
-def report(model: Any, rounds: int) -> str:
+def draw_lengths() -> Tensor:
     torch.manual_seed(0)
-    lengths = (torch.randn(ROWS) * 0.8 + 3.4).exp().long().clamp(1, WIDTH)
+    return (torch.randn(ROWS) * 0.8 + 3.4).exp().long().clamp(1, WIDTH)
+
+
+def report(model: Any, rounds: int) -> str:
+    lengths = draw_lengths()
     batches = [(lengths, WIDTH), (lengths, 2 * WIDTH), (torch.full_like(lengths, WIDTH), WIDTH)]
     usual, wide, full = (model.arguments(*batch) for batch in batches)
     program, kept = (
-        serrate.from_torch(
-            model, usual, serrate.Mesh(data=2), {"lengths": "S(0)"}, keep_padding=x
-        )
+        serrate.from_torch(model, usual, serrate.Mesh(data=2), {"lengths": "S(0)"}, keep_padding=x)
         for x in (False, True)
     )
     by_hand = [functools.partial(model.by_hand, bucket, *usual) for bucket in (1, 8)]
@@ -182,7 +193,43 @@ def report(model: Any, rounds: int) -> str:
         [*(functools.partial(f, *arguments) for f, arguments in calls), *by_hand], rounds
     )
     ratios = eager / ours, min(hands) / ours, wider / ours, ours_full / kept_full
-    cells = type(model).__name__, f"{ours * 1e3:.1f} ms", *(f"{x:.2f}x" for x in ratios)
+    return format_row(model, ours, *ratios)
+
+
+@torch.no_grad()
+def report_on_rank(rank: int, store: str, kinds: Sequence[type[Any]], rounds: int) -> None:
+    """Each of 2 ranks has one thread and half of the rows. A call ends when both are done."""
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+
+    def together(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        return lambda: (function(*arguments), dist.barrier())
+
+    for kind in kinds:
+        lengths, model = draw_lengths(), kind().eval()
+        example, mesh = model.arguments(lengths, WIDTH), init_device_mesh("cpu", (2,))
+        names = inspect.signature(model.forward).parameters
+        dense = (x for x in names if x not in ("values", "width"))
+        parallel = serrate.parallelize(
+            copy.deepcopy(model), example, mesh, dict.fromkeys(dense, "S(0)")
+        )
+        usual, wide = (model.arguments(lengths.chunk(2)[rank], x) for x in (WIDTH, 2 * WIDTH))
+        result = parallel(*usual)
+        local = result.to_local() if isinstance(result, DTensor) else result
+        torch.testing.assert_close(local, model(*usual), rtol=1e-3, atol=1e-4)
+        calls = [together(f, *x) for f, x in ((model, usual), (parallel, usual), (parallel, wide))]
+        calls += [together(model.by_hand, bucket, *usual) for bucket in (1, 8)]
+        eager, ours, wider, *hands = measure(calls, rounds)
+        if rank == 0:
+            print(
+                format_row(model, ours, eager / ours, min(hands) / ours, wider / ours), flush=True
+            )
+    dist.destroy_process_group()
+
+
+def format_row(model: Any, seconds: float, *ratios: float) -> str:
+    cells = type(model).__name__, f"{seconds * 1e3:.1f} ms", *(f"{x:.2f}x" for x in ratios)
     return f"| {' | '.join(cells)} |"
 
 
@@ -198,6 +245,13 @@ def main() -> None:
     with torch.no_grad():
         for name in options.models:
             print(report(models[name]().eval(), options.rounds), flush=True)
+    print(
+        "\n| Under `parallelize` | Serrate | Over eager | Over the form by hand | Twice the width |"
+    )
+    print("| --- | ---: | ---: | ---: | ---: |", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        kinds = [models[name] for name in options.models]
+        spawn(report_on_rank, (f"{folder}/store", kinds, options.rounds), nprocs=2)
 
 
 if __name__ == "__main__":

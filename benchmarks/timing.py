@@ -7,13 +7,15 @@ from typing import Any
 
 
 def measure(calls: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
-    """The median seconds of each, after a round that warms them up."""
+    """The median seconds of each."""
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
         for call, taken in zip(calls, times, strict=True):
             # The threads of the one before spin for a while.
             time.sleep(0.05)
+            # After that pause, a first call would also time the waking of the cores.
+            call()
             start = time.perf_counter()
             call()
             taken.append(time.perf_counter() - start)
-    return [statistics.median(taken[1:]) for taken in times]
+    return [statistics.median(taken) for taken in times]

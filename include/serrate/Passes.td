@@ -91,8 +91,8 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
   let description = [{
     Checks the shardings that propagation left, gives every tensor its local
     type, and turns reshards into slices and collectives. It then runs
-    `--serrate-remove-leftovers`, `--serrate-legalize-collectives` and
-    `--serrate-combine-all-reduces`. It starts with `--serrate-lift-constants` if
+    `--serrate-remove-leftovers`, `--serrate-legalize-collectives`,
+    `--serrate-combine-all-reduces` and `--serrate-look-up-tokens`. It starts with `--serrate-lift-constants` if
     the target has `lift_constants`. It ends with `--serrate-fuse-attention` if
     the target's `ops` has `attention`, and else with `--serrate-expand-attention`.
 
@@ -238,6 +238,14 @@ def RemoveLeftoversPass : Serrate_Rewrite<"serrate-remove-leftovers"> {
   let description = [{
     That includes collectives. One of each index constant stays, at the start of
     its function.
+  }];
+}
+
+def LookUpTokensPass : Serrate_Rewrite<"serrate-look-up-tokens"> {
+  let summary = "Unpads a broadcast, a transpose or a lookup without storing it";
+  let description = [{
+    A gather reads each token where it lies. Partitioning runs this on the program
+    of one device, where all those rows are at hand.
   }];
 }
 

@@ -37,7 +37,8 @@ SmallVector<size_t> getResultLayout(const Attention &attention, size_t result) {
   StringRef letters = attention.results[result].letters;
   auto layout = llvm::to_vector(llvm::seq(letters.size()));
   if (size_t columns = letters.find('e'); columns != StringRef::npos)
-    std::rotate(layout.begin() + columns, layout.begin() + columns + 1, layout.end());
+    std::rotate(layout.begin() + columns, layout.begin() + columns + 1,
+                layout.end());
   return layout;
 }
 
@@ -80,8 +81,10 @@ void AttentionPlan::scheduleSweeps(const Attention &attention) {
   }
   DenseSet<Value> earlier;
   for (Sweep &sweep : sweeps) {
-    SmallVector<Value> wanted = llvm::map_to_vector(
-        sweep.reductions, [](AcrossKeysOp op) -> Value { return op.getTerm(); });
+    SmallVector<Value> wanted =
+        llvm::map_to_vector(sweep.reductions, [](AcrossKeysOp op) -> Value {
+          return op.getTerm();
+        });
     if (&sweep == &sweeps.back())
       wanted = attention.getWeights();
     sweep.steps = findSteps(attention.body, wanted, [&](Value value) {
@@ -110,9 +113,10 @@ void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
   Builder builder(attention.op);
   PaddedElement assumed{.kind = PaddedElement::Low, .ceiling = KeyMask::low};
   if (mask.hides != Hides::IfLow)
-    assumed = PaddedElement::of(mask.hides == Hides::IfTrue
-                                    ? builder.getBoolAttr(true)
-                                    : builder.getZeroAttr(mask.value.getType()));
+    assumed =
+        PaddedElement::of(mask.hides == Hides::IfTrue
+                              ? builder.getBoolAttr(true)
+                              : builder.getZeroAttr(mask.value.getType()));
   assumed.isFromMask = true;
   KnownElements known;
   known.set(mask.value, assumed);
@@ -128,8 +132,8 @@ void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
     if (std::optional<double> ceiling = term.getCeiling();
         ceiling && isMaximum(across.getCombiner()))
       peaks.emplace_back(across, getLeastPeak(*ceiling));
-    else if (!areSameConstant(term.constant,
-                              getIdentity(across.getCombiner(), across.getType())))
+    else if (!areSameConstant(term.constant, getIdentity(across.getCombiner(),
+                                                         across.getType())))
       return;
   }
   for (auto [at, weight] : llvm::enumerate(attention.getWeights()))
@@ -172,7 +176,8 @@ AttentionPlan::AttentionPlan(const Attention &attention)
   maskSteps = findSteps(attention.body, used, [](Value) { return false; });
   for (Operation *step : maskSteps)
     llvm::append_range(used, step->getOperands());
-  auto entries = attention.body.getArguments().take_back(attention.reads.size());
+  auto entries =
+      attention.body.getArguments().take_back(attention.reads.size());
   for (char letter : attention.batch)
     if ((letter == 'b' && attention.offsets) ||
         llvm::any_of(llvm::zip(attention.reads, entries), [&](auto read) {
@@ -184,29 +189,33 @@ AttentionPlan::AttentionPlan(const Attention &attention)
 
 int64_t AttentionPlan::getBlockHeight(const Attention &attention) {
   Volume queries = countLetters(attention, "q");
-  return queries.extents.empty()
-             ? static_cast<int64_t>(
-                   std::clamp<double>(queries.factor, 1, blockQueries))
-             : blockQueries;
+  return queries.extents.empty() ? static_cast<int64_t>(std::clamp<double>(
+                                       queries.factor, 1, blockQueries))
+                                 : blockQueries;
 }
 
 bool AttentionPlan::isCausal(const Attention &attention) const {
   enum Loop : uint8_t { Query, Key };
   KnownElements known;
   for (auto [read, entry] : llvm::zip(
-           attention.reads, attention.body.getArguments().take_back(attention.reads.size())))
+           attention.reads,
+           attention.body.getArguments().take_back(attention.reads.size())))
     if (auto source = read.tensor.getDefiningOp<linalg::LinalgOp>();
-        source && (read.letters == "q" || read.letters == "k") && source.getNumLoops() == 1)
-      if (PaddedElement each = evaluateBody(source, {}); each.kind == PaddedElement::Position)
+        source && (read.letters == "q" || read.letters == "k") &&
+        source.getNumLoops() == 1)
+      if (PaddedElement each = evaluateBody(source, {});
+          each.kind == PaddedElement::Position)
         known.set(entry, each.along(read.has('k') ? Key : Query));
   for (Operation *step : maskSteps)
     known.evaluate(step, {.order = std::pair(Key, Query)});
-  return llvm::any_of(
-      masks, [&](const KeyMask &mask) { return isHiding(mask, known.get(mask.value)); });
+  return llvm::any_of(masks, [&](const KeyMask &mask) {
+    return isHiding(mask, known.get(mask.value));
+  });
 }
 
 int64_t AttentionPlan::countCausalScores(int64_t queries, int64_t keys) {
-  // The whole blocks that end before the keys do. The others take all that is left.
+  // The whole blocks that end before the keys do. The others take all that is
+  // left.
   int64_t blocks = std::min(queries, keys) / blockQueries;
   return blocks * (blocks + 1) / 2 * blockQueries * blockQueries +
          (queries - blocks * blockQueries) * std::min(queries, keys);

@@ -1,9 +1,9 @@
 //===- AttentionPlan.h - How the CPU runs an attention ----------*- C++ -*-===//
 //
 // A thread takes a block of queries, and multiplies them with the keys into a
-// *strip* of scores. It runs the body on each row of the strip, in *sweeps* over
-// the keys, and multiplies the weights, now in the strip, with the values. A
-// softmax has three sweeps:
+// *strip* of scores. It runs the body on each row of the strip, in *sweeps*
+// over the keys, and multiplies the weights, now in the strip, with the values.
+// A softmax has three sweeps:
 //
 //   0   logit = score + bias       keep logit      peak = max of the logits
 //   1   power = exp(logit - peak)  keep power      total = sum of the powers
@@ -33,13 +33,13 @@ struct KeyMask {
 
 struct AttentionPlan {
   static constexpr int64_t blockQueries = 96;
-  /// A strip's rows are whole vectors, and one more, so that they don't all fall
-  /// into the same sets of the cache.
+  /// A strip's rows are whole vectors, and one more, so that they don't all
+  /// fall into the same sets of the cache.
   static constexpr int64_t vectorLanes = 16;
 
   struct Sweep {
-    /// The ops that are the same for all keys and come before it, those that run
-    /// for each key, and the reductions that it completes.
+    /// The ops that are the same for all keys and come before it, those that
+    /// run for each key, and the reductions that it completes.
     llvm::SmallVector<mlir::Operation *> before, steps;
     llvm::SmallVector<AcrossKeysOp> reductions;
   };

@@ -26,8 +26,8 @@ bool areSameConstant(Attribute a, Attribute b) {
   return a == b || (isZeroConstant(a) && isZeroConstant(b));
 }
 
-/// Below this, exponentials vanish even beside scores in the thousands. It takes
-/// in -1e4, which BERT uses, as bf16 rounds it.
+/// Below this, exponentials vanish even beside scores in the thousands. It
+/// takes in -1e4, which BERT uses, as bf16 rounds it.
 constexpr double highestCeiling = -9000;
 
 std::optional<double> PaddedElement::getCeiling() const {
@@ -41,8 +41,8 @@ std::optional<double> PaddedElement::getCeiling() const {
 }
 
 bool PaddedElement::isSameAs(const PaddedElement &other) const {
-  return kind == other.kind && dim == other.dim && ceiling == other.ceiling && shift == other.shift &&
-         areSameConstant(constant, other.constant);
+  return kind == other.kind && dim == other.dim && ceiling == other.ceiling &&
+         shift == other.shift && areSameConstant(constant, other.constant);
 }
 
 bool isMaximum(std::optional<Combiner> combiner) {
@@ -132,13 +132,16 @@ static PaddedElement compareWithLength(arith::CmpIOp op,
           .isFromMask = true};
 }
 
-static PaddedElement subtractPositions(ArrayRef<PaddedElement> in, PaddedPlace place) {
-  if (in[0].kind != PaddedElement::Position || in[1].kind != PaddedElement::Position ||
-      in[0].shift != in[1].shift)
+static PaddedElement subtractPositions(ArrayRef<PaddedElement> in,
+                                       PaddedPlace place) {
+  if (in[0].kind != PaddedElement::Position ||
+      in[1].kind != PaddedElement::Position || in[0].shift != in[1].shift)
     return {};
-  return {.kind = place.order == std::pair(in[0].dim, in[1].dim)   ? PaddedElement::Ahead
-                  : place.order == std::pair(in[1].dim, in[0].dim) ? PaddedElement::Behind
-                                                                   : PaddedElement::Unknown};
+  return {.kind = place.order == std::pair(in[0].dim, in[1].dim)
+                      ? PaddedElement::Ahead
+                  : place.order == std::pair(in[1].dim, in[0].dim)
+                      ? PaddedElement::Behind
+                      : PaddedElement::Unknown};
 }
 
 /// A small number, added to a position or a length or taken from it.
@@ -148,25 +151,30 @@ static PaddedElement addNumber(Operation *op, ArrayRef<PaddedElement> in) {
   PaddedElement sum = in[isSwapped];
   auto number = dyn_cast_if_present<IntegerAttr>(in[!isSwapped].constant);
   if (!number || !number.getValue().isSignedIntN(llvm::Log2_64(small)) ||
-      (sum.kind != PaddedElement::Position && sum.kind != PaddedElement::Length))
+      (sum.kind != PaddedElement::Position &&
+       sum.kind != PaddedElement::Length))
     return {};
-  sum.shift += number.getValue().getSExtValue() * (isa<arith::AddIOp>(op) ? 1 : -1);
+  sum.shift +=
+      number.getValue().getSExtValue() * (isa<arith::AddIOp>(op) ? 1 : -1);
   return std::abs(sum.shift) < small ? sum : PaddedElement();
 }
 
 /// For two positions, or for their difference and a number.
-static PaddedElement compareInOrder(arith::CmpIOp op, ArrayRef<PaddedElement> in,
+static PaddedElement compareInOrder(arith::CmpIOp op,
+                                    ArrayRef<PaddedElement> in,
                                     PaddedPlace place) {
   using enum arith::CmpIPredicate;
   auto number = dyn_cast_if_present<IntegerAttr>(in[1].constant);
-  PaddedElement::Kind kind = (number ? in[0] : subtractPositions(in, place)).kind;
+  PaddedElement::Kind kind =
+      (number ? in[0] : subtractPositions(in, place)).kind;
   if ((kind != PaddedElement::Ahead && kind != PaddedElement::Behind) ||
       !llvm::is_contained({slt, sle, sgt, sge}, op.getPredicate()))
     return {};
   auto holdsAt = [&](int64_t distance) {
     return arith::applyCmpPredicate(
         op.getPredicate(),
-        APInt(64, kind == PaddedElement::Ahead ? distance : -distance, /*isSigned=*/true),
+        APInt(64, kind == PaddedElement::Ahead ? distance : -distance,
+              /*isSigned=*/true),
         number ? number.getValue().sextOrTrunc(64) : APInt(64, 0));
   };
   if (holdsAt(1) != holdsAt(llvm::maxIntN(64)))
@@ -212,7 +220,8 @@ static PaddedElement absorb(Operation *op, ArrayRef<PaddedElement> in) {
   return {};
 }
 
-static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in, PaddedPlace place) {
+static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
+                                  PaddedPlace place) {
   using enum PaddedElement::Kind;
   if (op->getNumResults() != 1 || op->getNumRegions() != 0 ||
       !op->getResult(0).getType().isSignlessIntOrIndexOrFloat())
@@ -276,11 +285,13 @@ void KnownElements::evaluate(Operation *step, PaddedPlace place) {
   for (const PaddedElement &each : in) {
     result.isFromMask |= each.isFromMask;
     if (result.kind == PaddedElement::Unknown)
-      result.mayBeHuge |= (each.mayBeHuge || each.getCeiling()) && !isa<math::ExpOp>(step);
-    else if (result.kind == each.kind && each.kind == PaddedElement::Accumulator &&
-             each.ceiling != 0)
-      result.ceiling = result.ceiling == 0 ? each.ceiling
-                                           : std::max(result.ceiling, each.ceiling);
+      result.mayBeHuge |=
+          (each.mayBeHuge || each.getCeiling()) && !isa<math::ExpOp>(step);
+    else if (result.kind == each.kind &&
+             each.kind == PaddedElement::Accumulator && each.ceiling != 0)
+      result.ceiling = result.ceiling == 0
+                           ? each.ceiling
+                           : std::max(result.ceiling, each.ceiling);
   }
   for (Value each : step->getResults())
     if (result.kind != PaddedElement::Unknown || isa<FloatType>(each.getType()))

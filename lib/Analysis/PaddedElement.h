@@ -8,7 +8,8 @@
 //   %t = arith.addf %total, %e                           is %total
 //
 // so the op need not visit that position. With -1e9 in place of -inf, %s is
-// *low*. Its exponential is 0 too, but only if the row's peak is not low itself.
+// *low*. Its exponential is 0 too, but only if the row's peak is not low
+// itself.
 //
 //===----------------------------------------------------------------------===//
 
@@ -64,7 +65,8 @@ struct PaddedElement {
   bool isOfPadding() const { return kind == Constant || kind == Low; }
   /// The same position or length, along another dimension.
   PaddedElement along(std::optional<unsigned> other) const {
-    return other ? PaddedElement{.kind = kind, .dim = *other, .shift = shift} : PaddedElement();
+    return other ? PaddedElement{.kind = kind, .dim = *other, .shift = shift}
+                 : PaddedElement();
   }
   bool isSameAs(const PaddedElement &other) const;
 

@@ -30,7 +30,8 @@ std::vector<RowEnds> RowEnds::findAll(func::FuncOp function) {
   auto add = [&](RowEnds ends) {
     if (!ends.source.key &&
         getRankedShape(ends.source.root).size() == (ends.masked ? 2U : 1U) &&
-        seen.insert({ends.source.root, ends.source.isLengths, ends.masked}).second)
+        seen.insert({ends.source.root, ends.source.isLengths, ends.masked})
+            .second)
       found.push_back(ends);
   };
   for (Operation &op : function.front())
@@ -76,7 +77,8 @@ static std::optional<PaddedDims> fromTargets(const DimTargets &targets,
                                              PaddedDims dims) {
   std::optional<unsigned> row = findDim(targets, dims.row);
   std::optional<unsigned> width = findDim(targets, dims.width);
-  return row && width ? std::optional(PaddedDims{*row, *width, dims.assumption}) : std::nullopt;
+  return row && width ? std::optional(PaddedDims{*row, *width, dims.assumption})
+                      : std::nullopt;
 }
 
 /// One result, and operands that run along loops or have a size of 1.
@@ -102,27 +104,32 @@ static LinalgOp asPlainLoops(Operation *op) {
   return loops;
 }
 
-/// Whether the op is elementwise on floats that come from a product, as scores do.
+/// Whether the op is elementwise on floats that come from a product, as scores
+/// do.
 static bool worksOnProducts(Operation *op, unsigned depth = 0) {
   LinalgOp loops = asPlainLoops(op);
   if (depth == maxMeaningDepth ||
       !(loops ? loops.isAllParallelLoops()
-              : isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op)) ||
+              : isa<tensor::CastOp, tensor::ExpandShapeOp,
+                    tensor::CollapseShapeOp>(op)) ||
       getRankedShape(op->getResult(0)).size() < 3 ||
       !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
     return false;
   return llvm::any_of(op->getOperands(), [&](Value operand) {
     Operation *source = operand.getDefiningOp();
-    return source && (isContraction(source) || worksOnProducts(source, depth + 1));
+    return source &&
+           (isContraction(source) || worksOnProducts(source, depth + 1));
   });
 }
 
-std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(SizeAnalysis &sizes, RowEnds ends) {
+std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(SizeAnalysis &sizes,
+                                                      RowEnds ends) {
   auto analyse = [&](bool assumes) {
     std::unique_ptr<PaddingAnalysis> found(
         new PaddingAnalysis(sizes, ends, {.assumes = assumes}));
     if (found->readsLowQueries())
-      found.reset(new PaddingAnalysis(sizes, ends, {.followsLow = false, .assumes = assumes}));
+      found.reset(new PaddingAnalysis(
+          sizes, ends, {.followsLow = false, .assumes = assumes}));
     return found;
   };
   std::unique_ptr<PaddingAnalysis> plain = analyse(/*assumes=*/false);
@@ -135,10 +142,14 @@ std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(SizeAnalysis &sizes, RowEn
 bool PaddingAnalysis::cutsAProduct(bool isHidden) const {
   return llvm::any_of(llvm::make_first_range(cuts), [&](Operation *each) {
     auto op = cast<LinalgOp>(each);
-    auto countLarge = [](ArrayRef<int64_t> shape) { return shape.size() - llvm::count(shape, 1); };
-    return isContraction(op) && (!isHidden || unread.contains(op->getResult(0))) &&
+    auto countLarge = [](ArrayRef<int64_t> shape) {
+      return shape.size() - llvm::count(shape, 1);
+    };
+    return isContraction(op) &&
+           (!isHidden || unread.contains(op->getResult(0))) &&
            llvm::all_of(op.getDpsInputs(), [&](Value input) {
-             return countLarge(getRankedShape(input)) < countLarge(op.getStaticLoopRanges());
+             return countLarge(getRankedShape(input)) <
+                    countLarge(op.getStaticLoopRanges());
            });
   });
 }
@@ -156,17 +167,23 @@ bool PaddingAnalysis::readsLowQueries() const {
 bool PaddingAnalysis::doAssumptionsHold() const {
   return llvm::all_of(assumptions, [&](const auto &assumed) {
     return llvm::any_of(getUnread(assumed.first), [&](PaddedDims dims) {
-      return dims == assumed.second && dims.assumption > assumed.second.assumption;
+      return dims == assumed.second &&
+             dims.assumption > assumed.second.assumption;
     });
   });
 }
 
-PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends, Options options)
-    : body(sizes.getFunction().front()), ends(ends), options(options), sizes(sizes) {
+PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends,
+                                 Options options)
+    : body(sizes.getFunction().front()), ends(ends), options(options),
+      sizes(sizes) {
   Value root = ends.source.root;
   if (ends.masked) {
     width = {root, 1};
-    addPadding(root, {0, 1}, {.kind = PaddedElement::Constant, .constant = ends.masked, .isFromMask = true});
+    addPadding(root, {0, 1},
+               {.kind = PaddedElement::Constant,
+                .constant = ends.masked,
+                .isFromMask = true});
   } else {
     visitUsers(root);
   }
@@ -180,7 +197,8 @@ PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends, Options opti
     visitBackward(backward.extract(std::prev(backward.end())).value());
 }
 
-std::pair<PaddedDims, PaddedElement> PaddingAnalysis::getPadding(Value tensor, PaddedDims dims) const {
+std::pair<PaddedDims, PaddedElement>
+PaddingAnalysis::getPadding(Value tensor, PaddedDims dims) const {
   for (const auto &known : paddings.lookup(tensor))
     if (known.first == dims)
       return known;
@@ -196,7 +214,8 @@ void PaddingAnalysis::carryOver(Value old, Value fresh) {
   unread.try_emplace(fresh, unread.lookup(old));
 }
 
-PaddingAnalysis::DimsList PaddingAnalysis::getLowQueries(const Peak &peak) const {
+PaddingAnalysis::DimsList
+PaddingAnalysis::getLowQueries(const Peak &peak) const {
   DimsList found;
   for (OpOperand &operand : peak.op->getOpOperands())
     for (auto [dims, element] : paddings.lookup(operand.get()))
@@ -280,7 +299,8 @@ DimTargets PaddingAnalysis::followDims(OpOperand &operand) {
   }
   if (auto gather = dyn_cast<GatherOp>(op)) {
     for (auto [target, dim] : llvm::zip_equal(
-             targets, operand.getOperandNumber() == 0 ? gather.getDims() : gather.getIndexDims()))
+             targets, operand.getOperandNumber() == 0 ? gather.getDims()
+                                                      : gather.getIndexDims()))
       target = dim < 0 ? std::nullopt : std::optional<unsigned>(dim);
     return targets;
   }
@@ -368,9 +388,10 @@ void PaddingAnalysis::followHuge(Operation *op) {
     DimTargets targets = loops ? getLoops(loops, operand) : followDims(operand);
     std::optional<unsigned> row = found->second;
     row = row && !targets.empty() ? targets[*row] : std::nullopt;
-    rows.push_back(row && loops
-                       ? findDim(getLoops(loops, *loops.getDpsInitOperand(0)), *row)
-                       : row);
+    rows.push_back(
+        row && loops
+            ? findDim(getLoops(loops, *loops.getDpsInitOperand(0)), *row)
+            : row);
   }
   if (!op->getRegions().empty())
     visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
@@ -405,7 +426,8 @@ void PaddingAnalysis::visitForward(Operation *op) {
   if (op->getNumResults() != 1)
     return;
   Value result = op->getResult(0);
-  if (isa<JaggedToPaddedOp, PaddedToJaggedOp>(op) && hasTheseRows(op->getOperand(1)))
+  if (isa<JaggedToPaddedOp, PaddedToJaggedOp>(op) &&
+      hasTheseRows(op->getOperand(1)))
     offsetType = getElementTypeOrSelf(op->getOperand(1));
   if (auto pad = dyn_cast<JaggedToPaddedOp>(op)) {
     Attribute filler = findMeaning(pad.getPadding()).constant;
@@ -444,7 +466,8 @@ void PaddingAnalysis::moveConstants(Operation *op) {
       if (!isa<TensorType>(operand.get().getType()))
         continue;
       auto own = fromTargets(followDims(operand), dims);
-      auto [where, part] = own ? getPadding(operand.get(), *own) : std::pair(dims, PaddedElement());
+      auto [where, part] = own ? getPadding(operand.get(), *own)
+                               : std::pair(dims, PaddedElement());
       dims.assumption = std::min(dims.assumption, where.assumption);
       parts.push_back(part.isOfPadding() ? part : findMeaning(operand.get()));
     }
@@ -477,7 +500,8 @@ void PaddingAnalysis::findConstants(LinalgOp op) {
 
 /// With a `query`, the op is taken to be within the row along that loop.
 bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
-                                  PaddedDims loops, std::optional<unsigned> query) {
+                                  PaddedDims loops,
+                                  std::optional<unsigned> query) {
   SmallVector<PaddedElement> in(meanings);
   PaddedPlace place{loops};
   if (query)
@@ -485,7 +509,8 @@ bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
   for (auto [operand, element] : llvm::zip_equal(op->getOpOperands(), in)) {
     DimTargets own = getLoops(op, operand);
     if (auto dims = fromTargets(own, loops))
-      if (auto [where, known] = getPadding(operand.get(), *dims); known.isOfPadding()) {
+      if (auto [where, known] = getPadding(operand.get(), *dims);
+          known.isOfPadding()) {
         element = known;
         loops.assumption = std::min(loops.assumption, where.assumption);
       }
@@ -503,8 +528,9 @@ bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
     in.back() = {.kind = PaddedElement::Accumulator};
   PaddedElement result = evaluateBody(op, in, place);
   // What the op gives even without padding says nothing about these loops.
-  if (isReduction ? result.kind != PaddedElement::Accumulator
-                  : !result.isOfPadding() || evaluateBody(op, meanings).constant)
+  if (isReduction
+          ? result.kind != PaddedElement::Accumulator
+          : !result.isOfPadding() || evaluateBody(op, meanings).constant)
     return false;
   bool isPeak = isReduction && result.ceiling != 0;
   bool keepsWidth = findDim(written, loops.width).has_value();
@@ -531,8 +557,10 @@ bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
   return true;
 }
 
-PaddedElement PaddingAnalysis::findBeyond(Value tensor, const DimTargets &targets,
-                                          unsigned later, unsigned earlier, unsigned depth) {
+PaddedElement PaddingAnalysis::findBeyond(Value tensor,
+                                          const DimTargets &targets,
+                                          unsigned later, unsigned earlier,
+                                          unsigned depth) {
   std::optional<PaddedDims> dims = fromTargets(targets, {later, earlier});
   Operation *op = tensor.getDefiningOp();
   if (!dims || !op || op->getNumOperands() == 0 || depth == maxMeaningDepth ||
@@ -540,8 +568,8 @@ PaddedElement PaddingAnalysis::findBeyond(Value tensor, const DimTargets &target
     return {};
   LinalgOp loops = asPlainLoops(op);
   if (isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
-    return findBeyond(op->getOperand(0), followDims(op->getOpOperand(0)), dims->row,
-                      dims->width, depth + 1);
+    return findBeyond(op->getOperand(0), followDims(op->getOpOperand(0)),
+                      dims->row, dims->width, depth + 1);
   if (!loops || !loops.isAllParallelLoops() ||
       !(dims = toTargets(getLoops(loops, *loops.getDpsInitOperand(0)), *dims)))
     return {};
@@ -549,27 +577,31 @@ PaddedElement PaddingAnalysis::findBeyond(Value tensor, const DimTargets &target
   for (OpOperand *input : loops.getDpsInputOperands()) {
     PaddedElement &element = in.emplace_back(findMeaning(loops, *input, 0));
     if (element.kind == PaddedElement::Unknown)
-      element = findBeyond(input->get(), getLoops(loops, *input), dims->row, dims->width,
-                           depth + 1);
+      element = findBeyond(input->get(), getLoops(loops, *input), dims->row,
+                           dims->width, depth + 1);
   }
-  PaddedElement result = evaluateBody(loops, in, {.order = std::pair(dims->row, dims->width)});
+  PaddedElement result =
+      evaluateBody(loops, in, {.order = std::pair(dims->row, dims->width)});
   return result.kind < PaddedElement::Position ? result : PaddedElement();
 }
 
 /// It guesses that the rows come first. If they don't, the assumption fails.
-void PaddingAnalysis::assumeCausalMask(LinalgOp op, ArrayRef<PaddedElement> meanings) {
+void PaddingAnalysis::assumeCausalMask(LinalgOp op,
+                                       ArrayRef<PaddedElement> meanings) {
   Value scores = op->getResult(0);
   DimTargets loops = getLoops(op, *op.getDpsInitOperand(0));
-  auto large = llvm::filter_to_vector(llvm::seq<unsigned>(loops.size()), [&](unsigned dim) {
-    return getRankedShape(scores)[dim] != 1;
-  });
+  auto large = llvm::filter_to_vector(
+      llvm::seq<unsigned>(loops.size()),
+      [&](unsigned dim) { return getRankedShape(scores)[dim] != 1; });
   auto number = static_cast<unsigned>(assumptions.size());
   for (unsigned key : llvm::drop_begin(large, !large.empty()))
     for (unsigned query : llvm::drop_begin(large))
-      if (key != query && !getPadding(scores, {large[0], key}).second.isOfPadding() &&
-          findPadding(op, meanings,
-                      {loops[large[0]].value_or(0), loops[key].value_or(0), number},
-                      loops[query]))
+      if (key != query &&
+          !getPadding(scores, {large[0], key}).second.isOfPadding() &&
+          findPadding(
+              op, meanings,
+              {loops[large[0]].value_or(0), loops[key].value_or(0), number},
+              loops[query]))
         assumptions.push_back({scores, {large[0], query, number}});
 }
 
@@ -675,7 +707,8 @@ void PaddingAnalysis::visitBackward(Operation *op) {
       continue;
     }
     for (const DimsList &skipped : llvm::make_second_range(users))
-      dims.assumption = std::min(dims.assumption, llvm::find(skipped, dims)->assumption);
+      dims.assumption =
+          std::min(dims.assumption, llvm::find(skipped, dims)->assumption);
     unread[result].push_back(dims);
     if (!loops) {
       visitSources(op);

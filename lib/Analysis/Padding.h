@@ -68,13 +68,15 @@ public:
   };
 
   /// With all that turns out to hold of low and of causal masks.
-  static std::unique_ptr<PaddingAnalysis> run(SizeAnalysis &sizes, RowEnds ends);
+  static std::unique_ptr<PaddingAnalysis> run(SizeAnalysis &sizes,
+                                              RowEnds ends);
 
   /// For a linalg op, the loops that may stop at the true lengths. All have the
   /// same `row`.
   DimsList getCuts(mlir::Operation *op) const { return cuts.lookup(op); }
   /// Whether a product of matrices is cut. Any other op takes no longer than a
-  /// copy of its operands. With `isHidden`, only one whose padding is unread counts.
+  /// copy of its operands. With `isHidden`, only one whose padding is unread
+  /// counts.
   bool cutsAProduct(bool isHidden) const;
 
   /// Null if it is not known.
@@ -125,12 +127,15 @@ private:
 
   void visitForward(mlir::Operation *op);
   void findConstants(mlir::linalg::LinalgOp op);
-  bool findPadding(mlir::linalg::LinalgOp op, llvm::ArrayRef<PaddedElement> meanings,
-                   PaddedDims loops, std::optional<unsigned> query);
-  void assumeCausalMask(mlir::linalg::LinalgOp op, llvm::ArrayRef<PaddedElement> meanings);
+  bool findPadding(mlir::linalg::LinalgOp op,
+                   llvm::ArrayRef<PaddedElement> meanings, PaddedDims loops,
+                   std::optional<unsigned> query);
+  void assumeCausalMask(mlir::linalg::LinalgOp op,
+                        llvm::ArrayRef<PaddedElement> meanings);
   /// The entries whose position along `later` is greater than along `earlier`.
-  PaddedElement findBeyond(mlir::Value tensor, const DimTargets &targets, unsigned later,
-                           unsigned earlier, unsigned depth = 0);
+  PaddedElement findBeyond(mlir::Value tensor, const DimTargets &targets,
+                           unsigned later, unsigned earlier,
+                           unsigned depth = 0);
   void moveConstants(mlir::Operation *op);
   void visitBackward(mlir::Operation *op);
   void visitUsers(mlir::Value value);
@@ -138,7 +143,8 @@ private:
   void followHuge(mlir::Operation *op);
   bool mayBeHuge(mlir::linalg::LinalgOp op, mlir::OpOperand &operand,
                  PaddedDims loops) const;
-  std::pair<PaddedDims, PaddedElement> getPadding(mlir::Value tensor, PaddedDims dims) const;
+  std::pair<PaddedDims, PaddedElement> getPadding(mlir::Value tensor,
+                                                  PaddedDims dims) const;
   void addPadding(mlir::Value tensor, PaddedDims dims, PaddedElement element);
   void addCut(mlir::linalg::LinalgOp op, PaddedDims loops);
 
@@ -158,8 +164,8 @@ private:
   llvm::DenseMap<mlir::Value,
                  llvm::SmallVector<std::pair<PaddedDims, PaddedElement>, 1>>
       paddings;
-  /// The tensors that come from low ones, and so might cancel them. One that has
-  /// a dimension here is a peak, with its rows along that.
+  /// The tensors that come from low ones, and so might cancel them. One that
+  /// has a dimension here is a peak, with its rows along that.
   llvm::DenseMap<mlir::Value, std::optional<unsigned>> huge;
   /// For each assumption, the scores whose padded queries must stay unread.
   llvm::SmallVector<std::pair<mlir::Value, PaddedDims>, 0> assumptions;

@@ -250,11 +250,12 @@ void StorageWalker::visitAttention(AttentionOp op) {
   Outlines held;
   for (auto [at, each] : llvm::enumerate(attention.getOperands())) {
     Type element = getElementTypeOrSelf(each.tensor);
-    bool isReread = !llvm::all_of(attention.batch + "qk",
-                                  [&](char letter) { return each.has(letter); });
+    bool isReread = !llvm::all_of(
+        attention.batch + "qk", [&](char letter) { return each.has(letter); });
     held.push_back(at >= firstRead && isReread ? reread(op->getOpOperand(at))
                                                : get(each.tensor));
-    if (at < firstRead && (held.back().kind != Kind::Memory || element != product))
+    if (at < firstRead &&
+        (held.back().kind != Kind::Memory || element != product))
       held.back() = own(convert(std::move(held.back()), element, product),
                         each.tensor, product);
     traverse(held.back(), countElements(each.tensor));
@@ -264,17 +265,20 @@ void StorageWalker::visitAttention(AttentionOp op) {
   for (auto [at, result] : llvm::enumerate(op.getResults())) {
     SmallVector<size_t> layout = getResultLayout(attention, at);
     ArrayRef<int64_t> shape = cast<ShapedType>(result.getType()).getShape();
-    Outline sums =
-        allocate(llvm::map_to_vector(layout, [&](size_t d) { return shape[d]; }),
-                 countElements(result), product);
+    Outline sums = allocate(
+        llvm::map_to_vector(layout, [&](size_t d) { return shape[d]; }),
+        countElements(result), product);
     traverse(sums, countElements(result));
     sums = std::move(sums).view(shape, project(shape.size(), layout, op));
-    bind(result, convert(std::move(sums), product, getElementTypeOrSelf(result)));
+    bind(result,
+         convert(std::move(sums), product, getElementTypeOrSelf(result)));
   }
-  auto scratch = llvm::map_to_vector(
-      plan.countScratchBytes(attention), [&](Volume bytes) { return allocate(bytes); });
+  auto scratch =
+      llvm::map_to_vector(plan.countScratchBytes(attention),
+                          [&](Volume bytes) { return allocate(bytes); });
   traverse(Outline::map({}, {}, estimateInstructions(op)),
-           countLetters(attention, attention.batch + "qk"), /*startsKernel=*/true);
+           countLetters(attention, attention.batch + "qk"),
+           /*startsKernel=*/true);
 }
 
 FormulaOutline StorageWalker::inLoopSpace(OpOperand &use, AffineMap map,

@@ -197,8 +197,10 @@ private:
     }
 
     sizes.evaluate(op);
-    if (auto attention = dyn_cast<AttentionOp>(op); attention && attention.getWidth())
-      addBounds(tally.extents, std::pair<Value, unsigned>(attention.getWidth(), 0),
+    if (auto attention = dyn_cast<AttentionOp>(op);
+        attention && attention.getWidth())
+      addBounds(tally.extents,
+                std::pair<Value, unsigned>(attention.getWidth(), 0),
                 boundsOf(sizes.number(attention.getWidth())));
     if (!isa<linalg::LinalgOp, AttentionOp>(op))
       for (Region &region : op->getRegions())

@@ -2,8 +2,8 @@
 
 #include "Check/InputRoles.h"
 
-#include "IR/Stage.h"
 #include "IR/Attention.h"
+#include "IR/Stage.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

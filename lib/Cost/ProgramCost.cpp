@@ -137,8 +137,9 @@ static PerDevice getExtent(Operation *op, Extent extent, SizeAnalysis &sizes) {
   Value tokens = attention.findDim(attention.isJagged('k') ? 'K' : 'Q').first;
   static const char identity = 0;
   return sizes.getArena().map(
-      {&identity}, {size, sizes.get(tokens)[0], sizes.get(attention.offsets)[0]},
-      {}, [](int64_t, ArrayRef<int64_t> numbers) {
+      {&identity},
+      {size, sizes.get(tokens)[0], sizes.get(attention.offsets)[0]}, {},
+      [](int64_t, ArrayRef<int64_t> numbers) {
         int64_t rows = std::max<int64_t>(numbers[2] - 1, 1);
         return std::min(numbers[0], (numbers[1] + rows - 1) / rows);
       });
@@ -163,12 +164,13 @@ static PerDevice evaluate(Operation *op, const Volume &volume,
     return sizes.get(tensor)[dim];
   };
   static const char identity = 0;
-  return sizes.getArena().map({&identity}, {all, sizeOf('q'), sizeOf('k')}, {},
-                              [](int64_t, ArrayRef<int64_t> n) {
-                                return n[0] == 0 ? 0
-                                                 : n[0] / n[1] / n[2] *
-                                                       AttentionPlan::countCausalScores(n[1], n[2]);
-                              });
+  return sizes.getArena().map(
+      {&identity}, {all, sizeOf('q'), sizeOf('k')}, {},
+      [](int64_t, ArrayRef<int64_t> n) {
+        return n[0] == 0 ? 0
+                         : n[0] / n[1] / n[2] *
+                               AttentionPlan::countCausalScores(n[1], n[2]);
+      });
 }
 
 /// Each call of the host's BLAS rearranges its operands and its result, which

@@ -5,6 +5,7 @@
 #include "Arrays/Array.h"
 
 #include <cstring>
+#include <utility>
 
 using namespace llvm;
 using namespace serrate;
@@ -49,6 +50,7 @@ void ThreadTeam::run(function_ref<void(size_t)> body,
   job = body;
   unfinished = threads.size();
   ++round;
+  CPU_ZERO(&takenCores);
   lock.unlock();
   hasWork.notify_all();
   if (meanwhile)
@@ -62,6 +64,31 @@ bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
   return isIdle.wait_for(lock, time, [&] { return unfinished == 0; });
 }
 
+/// The caller still has its core when it wakes the team. So Linux may put two
+/// threads on another, and leave them there for milliseconds. This unlocks.
+void ThreadTeam::takeAFreeCore(std::unique_lock<std::mutex> &lock) {
+  int core = sched_getcpu();
+  cpu_set_t allowed, chosen;
+  CPU_ZERO(&chosen);
+  if (core >= 0 && CPU_ISSET(core, &takenCores) &&
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+      std::cmp_less_equal(threads.size(), CPU_COUNT(&allowed)))
+    for (int other = 0; other < CPU_SETSIZE; ++other)
+      if (CPU_ISSET(other, &allowed) && !CPU_ISSET(other, &takenCores)) {
+        CPU_SET(core = other, &chosen);
+        break;
+      }
+  CPU_SET(core, &takenCores);
+  lock.unlock();
+  // It only moves there, and is then free to go anywhere again.
+  if (CPU_COUNT(&chosen) != 0 &&
+      sched_setaffinity(0, sizeof chosen, &chosen) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  else if (threads.size() > 1)
+    // A thread that waits behind this one can then move.
+    sched_yield();
+}
+
 void ThreadTeam::work() {
   std::unique_lock lock(mutex);
   size_t number = numbered++;
@@ -69,7 +96,7 @@ void ThreadTeam::work() {
     hasWork.wait(lock, [&] { return isStopping || round > done; });
     if (isStopping)
       return;
-    lock.unlock();
+    takeAFreeCore(lock);
     job(number);
     lock.lock();
     if (--unfinished == 0)

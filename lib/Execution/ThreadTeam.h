@@ -7,6 +7,7 @@
 #include "llvm/Support/Error.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -34,6 +35,7 @@ private:
   ThreadTeam() = default;
 
   void work();
+  void takeAFreeCore(std::unique_lock<std::mutex> &lock);
 
   std::vector<pthread_t> threads;
   std::mutex mutex;
@@ -42,6 +44,8 @@ private:
   uint64_t round = 0;
   size_t numbered = 0, unfinished = 0;
   bool isStopping = false;
+  /// Where the threads of this round have started.
+  cpu_set_t takenCores{};
 };
 
 } // namespace serrate

@@ -104,16 +104,17 @@ void attachBufferModels(MLIRContext &context) {
 } // namespace
 
 void registerBufferization(DialectRegistry &registry) {
-  registry.addExtension(+[](MLIRContext *context, SerrateDialect *,
-                            BufferizationDialect *) {
-    context->loadDialect<cf::ControlFlowDialect, linalg::LinalgDialect,
-                         scf::SCFDialect>();
-    attachBufferModels<AllReduceOp, ReduceScatterOp, AllGatherOp, AllToAllOp,
-                       PermuteOp, ExchangeOp, ShardRangeOp, CheckOffsetsOp,
-                       TransposeOp, GatherOp, ScatterOp, ScanOp, CumsumOp,
-                       JaggedToPaddedOp, PaddedToJaggedOp, SegmentReduceOp,
-                       PositionsOp, JaggedSelectOp, JaggedConcatOp, AttentionOp>(*context);
-  });
+  registry.addExtension(
+      +[](MLIRContext *context, SerrateDialect *, BufferizationDialect *) {
+        context->loadDialect<cf::ControlFlowDialect, linalg::LinalgDialect,
+                             scf::SCFDialect>();
+        attachBufferModels<AllReduceOp, ReduceScatterOp, AllGatherOp,
+                           AllToAllOp, PermuteOp, ExchangeOp, ShardRangeOp,
+                           CheckOffsetsOp, TransposeOp, GatherOp, ScatterOp,
+                           ScanOp, CumsumOp, JaggedToPaddedOp, PaddedToJaggedOp,
+                           SegmentReduceOp, PositionsOp, JaggedSelectOp,
+                           JaggedConcatOp, AttentionOp>(*context);
+      });
 }
 
 } // namespace serrate

@@ -106,7 +106,8 @@ SmallVector<OpFoldResult> Attention::getResultSizes(OpEmitter &emit,
                                                     size_t result) const {
   auto type = cast<ShapedType>(results[result].tensor.getType());
   SmallVector<OpFoldResult> sizes;
-  for (auto [size, letter] : llvm::zip(type.getShape(), results[result].letters))
+  for (auto [size, letter] :
+       llvm::zip(type.getShape(), results[result].letters))
     if (ShapedType::isStatic(size))
       sizes.push_back(emit.index(size));
     else if (letter == 'e')
@@ -174,7 +175,8 @@ public:
       if (failed(check(factor, at % 2 == 0 ? "qd" : "kd", "qkde")))
         return failure();
     }
-    for (auto [value, result] : llvm::zip(attention.values, attention.results)) {
+    for (auto [value, result] :
+         llvm::zip(attention.values, attention.results)) {
       sizes.erase('e');
       bool ofKeys = value.has('k');
       if (failed(check(value, ofKeys ? "ke" : "qe", "qkde")) ||
@@ -196,12 +198,14 @@ private:
     auto error = [&] {
       return op.emitOpError() << "has a tensor '" << each.letters << "' ";
     };
-    ArrayRef<int64_t> shape = cast<ShapedType>(each.tensor.getType()).getShape();
+    ArrayRef<int64_t> shape =
+        cast<ShapedType>(each.tensor.getType()).getShape();
     if (shape.size() != each.letters.size())
       return error() << "of rank " << shape.size();
     for (char letter : special)
       if (each.has(letter) != needed.contains(letter))
-        return error() << (each.has(letter) ? "that can't have " : "that needs ")
+        return error() << (each.has(letter) ? "that can't have "
+                                            : "that needs ")
                        << Twine(letter);
     for (auto [dim, letter, size] : llvm::enumerate(each.letters, shape)) {
       bool isTokens = dim == 0 && each.isTokens();
@@ -236,9 +240,9 @@ private:
     for (auto [at, factor] : llvm::enumerate(attention.factors))
       if (!holds(attention.getScores()[at / 2].getType(), factor.tensor))
         return op.emitOpError() << "needs scores as wide as their factors";
-    for (auto [read, entry] :
-         llvm::zip(attention.reads,
-                   attention.body.getArguments().take_back(op.getReads().size())))
+    for (auto [read, entry] : llvm::zip(
+             attention.reads,
+             attention.body.getArguments().take_back(op.getReads().size())))
       if (entry.getType() != getElementTypeOrSelf(read.tensor))
         return op.emitOpError() << "needs an argument of its element type for '"
                                 << read.letters << "'";

@@ -12,7 +12,9 @@ namespace serrate {
 struct Lettered {
   /// `Q` counts as both `b` and `q`, and `K` as both `b` and `k`.
   bool has(char letter) const;
-  bool isTokens() const { return letters.starts_with('Q') || letters.starts_with('K'); }
+  bool isTokens() const {
+    return letters.starts_with('Q') || letters.starts_with('K');
+  }
 
   mlir::Value tensor;
   std::string letters;
@@ -66,7 +68,8 @@ struct Attention : AttentionParts {
 AttentionOp padRows(mlir::RewriterBase &rewriter, AttentionOp op);
 
 /// Replaces the op by linalg's, and by jagged ops if it has offsets. Unless
-/// `maxScores` is 0, a loop takes the queries in blocks of about so many scores.
+/// `maxScores` is 0, a loop takes the queries in blocks of about so many
+/// scores.
 void expandAttention(mlir::RewriterBase &rewriter, AttentionOp op,
                      int64_t maxScores);
 

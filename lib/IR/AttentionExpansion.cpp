@@ -44,9 +44,9 @@ Value AttentionExpansion::addUnits(Value tensor, const Lettered &result) {
 AttentionExpansion::AttentionExpansion(const Attention &attention,
                                        OpEmitter &emit)
     : attention(attention), emit(emit) {
-  for (auto [read, entry] :
-       llvm::zip(attention.reads, attention.body.getArguments().take_back(
-                                      attention.reads.size())))
+  for (auto [read, entry] : llvm::zip(
+           attention.reads,
+           attention.body.getArguments().take_back(attention.reads.size())))
     known[entry] = dropUnits(emit, read);
 }
 
@@ -78,8 +78,8 @@ Lettered AttentionExpansion::build(ArrayRef<Lettered> inputs, StringRef letters,
   auto addMap = [&](StringRef own) {
     maps.push_back(AffineMap::getMultiDimMapWithTargets(
         loops.size(),
-        llvm::map_to_vector(own,
-                            [&](char each) -> unsigned { return loops.find(each); }),
+        llvm::map_to_vector(
+            own, [&](char each) -> unsigned { return loops.find(each); }),
         emit.builder.getContext()));
   };
   SmallVector<Value> tensors;
@@ -127,10 +127,11 @@ void AttentionExpansion::buildStep(Operation *step) {
                                       [&](Value each) { return get(each); });
   if (auto across = dyn_cast<AcrossKeysOp>(step)) {
     std::string letters = without(unite(operands), 'k');
-    Lettered terms = operands[0].has('k') ? operands[0]
-                                          : spread(operands[0], letters + 'k');
-    known[across] = build(terms, letters, across.getType(), across.getCombiner(),
-                          [](OpEmitter &, ValueRange in) { return in[0]; });
+    Lettered terms =
+        operands[0].has('k') ? operands[0] : spread(operands[0], letters + 'k');
+    known[across] =
+        build(terms, letters, across.getType(), across.getCombiner(),
+              [](OpEmitter &, ValueRange in) { return in[0]; });
     return;
   }
   IRMapping mapping;
@@ -149,9 +150,10 @@ void AttentionExpansion::buildStep(Operation *step) {
       return at.builder.clone(*step, mapping)
           ->getResult(result.getResultNumber());
     };
-    known[result] = tensors.empty() ? Lettered{clone(emit, {}), ""}
-                                    : build(tensors, unite(tensors),
-                                            result.getType(), std::nullopt, clone);
+    known[result] = tensors.empty()
+                        ? Lettered{clone(emit, {}), ""}
+                        : build(tensors, unite(tensors), result.getType(),
+                                std::nullopt, clone);
   }
 }
 
@@ -191,13 +193,14 @@ Value AttentionExpansion::buildResult(size_t index) {
       index < attention.values.size()
           ? multiply(weights, dropUnits(emit, attention.values[index]), letters,
                      element)
-          : build(weights, letters, element,
-                  letters.size() < weights.letters.size()
-                      ? std::optional(Combiner::Sum)
-                      : std::nullopt,
-                  [&](OpEmitter &inner, ValueRange in) {
-                    return toFloat(inner, in[0], element);
-                  });
+          : build(
+                weights, letters, element,
+                letters.size() < weights.letters.size()
+                    ? std::optional(Combiner::Sum)
+                    : std::nullopt,
+                [&](OpEmitter &inner, ValueRange in) {
+                  return toFloat(inner, in[0], element);
+                });
   return addUnits(sums.tensor, result);
 }
 
@@ -236,8 +239,8 @@ static SmallVector<Value> buildBlock(RewriterBase &rewriter,
     updated.push_back(
         result.has('q')
             ? emit.insertSlice(part, whole, getBegins(result))
-            : emit.cast(emit.map(emit.sizesOf(whole), getElementTypeOrSelf(whole),
-                                 {whole, part}, {},
+            : emit.cast(emit.map(emit.sizesOf(whole),
+                                 getElementTypeOrSelf(whole), {whole, part}, {},
                                  [](OpEmitter &inner, ValueRange in) {
                                    return inner.combine(Combiner::Sum, in[0],
                                                         in[1]);

@@ -27,8 +27,8 @@ public:
   mlir::Value addUnits(mlir::Value tensor, const Lettered &result);
 
 private:
-  /// A `linalg.generic`. With a combiner, that folds the terms that `body` gives
-  /// over the letters which the result lacks.
+  /// A `linalg.generic`. With a combiner, that folds the terms that `body`
+  /// gives over the letters which the result lacks.
   Lettered build(llvm::ArrayRef<Lettered> inputs, llvm::StringRef letters,
                  mlir::Type element, std::optional<Combiner> combiner,
                  OpEmitter::Body body);

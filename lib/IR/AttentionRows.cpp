@@ -30,7 +30,8 @@ public:
          llvm::concat<Lettered>(parts.factors, parts.values, parts.reads))
       each = pad(each);
     for (Lettered &value : parts.values)
-      value = clearPadding(value, attention.values[&value - parts.values.data()]);
+      value =
+          clearPadding(value, attention.values[&value - parts.values.data()]);
     parts.reads.push_back({lengths, "b"});
     for (char letter : {'q', 'k'})
       if (attention.isJagged(letter))
@@ -135,15 +136,16 @@ private:
     SmallVector<OpFoldResult> sizes = emit.sizesOf(value.tensor);
     AffineMap all = emit.builder.getMultiDimIdentityMap(sizes.size());
     Type element = getElementTypeOrSelf(value.tensor);
-    Value cleared = emit.map(
-        sizes, element, {value.tensor, lengths},
-        {all, all.getSliceMap(value.letters.find('b'), 1)},
-        [&](OpEmitter &at, ValueRange in) {
-          Value position = at.create<linalg::IndexOp>(value.letters.find(letter));
-          return at.create<arith::SelectOp>(
-              at.less(position, at.convert(in[1], position.getType())), in[0],
-              at.identity(Combiner::Sum, element));
-        });
+    Value cleared =
+        emit.map(sizes, element, {value.tensor, lengths},
+                 {all, all.getSliceMap(value.letters.find('b'), 1)},
+                 [&](OpEmitter &at, ValueRange in) {
+                   Value position =
+                       at.create<linalg::IndexOp>(value.letters.find(letter));
+                   return at.create<arith::SelectOp>(
+                       at.less(position, at.convert(in[1], position.getType())),
+                       in[0], at.identity(Combiner::Sum, element));
+                 });
     return {cleared, value.letters};
   }
 
@@ -176,15 +178,16 @@ private:
     auto isInside = [&](char letter) -> Value {
       if (!attention.isJagged(letter))
         return {};
-      return emit.create<arith::CmpIOp>(arith::CmpIPredicate::slt,
-                                        body.addArgument(word, emit.loc), length);
+      return emit.create<arith::CmpIOp>(
+          arith::CmpIPredicate::slt, body.addArgument(word, emit.loc), length);
     };
     Value isQuery = isInside('q'), isKey = isInside('k');
     auto mask = [&](OpOperand &use, Value condition, Combiner combiner) {
       rewriter.setInsertionPoint(use.getOwner());
       if (condition)
         use.set(emit.create<arith::SelectOp>(
-            condition, use.get(), emit.identity(combiner, use.get().getType())));
+            condition, use.get(),
+            emit.identity(combiner, use.get().getType())));
     };
     for (auto across : body.getOps<AcrossKeysOp>())
       mask(across.getTermMutable(), isKey, across.getCombiner());

@@ -116,7 +116,8 @@ static void decomposeAggregates(func::FuncOp function) {
 static void expandInBlocks(func::FuncOp function) {
   constexpr int64_t maxScores = int64_t{1} << 26;
   IRRewriter rewriter(function.getContext());
-  function.walk([&](AttentionOp op) { expandAttention(rewriter, op, maxScores); });
+  function.walk(
+      [&](AttentionOp op) { expandAttention(rewriter, op, maxScores); });
 }
 
 /// Turns `affine.for` and `affine.if` into those of `scf`.

@@ -185,10 +185,10 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
     for (const auto &[function, mesh] : partitioned)
       if (failed(requireStaticShapes(function, mesh)))
         return failure();
-    if (targetHasOp(module, "attention"))
-      return runSteps({createCombineAllReducesPass, createFuseAttentionPass});
-    return runSteps({createCombineAllReducesPass,
-                     [] { return createExpandAttentionPass(); }});
+    auto expandAttention = +[] { return createExpandAttentionPass(); };
+    return runSteps({createCombineAllReducesPass, createLookUpTokensPass,
+                     targetHasOp(module, "attention") ? createFuseAttentionPass
+                                                      : expandAttention});
   }
 
   LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {

@@ -176,7 +176,8 @@ static void writeTotals(const Plan &plan, raw_ostream &os) {
                  rounded(plan.contractionFlops, 1000, "flop")});
   if (plan.contractionFlops && plan.paddedFlops > plan.contractionFlops) {
     Figure saved = *plan.paddedFlops - *plan.contractionFlops;
-    totals.addRow({"    saved on padding", withCommas(saved), rounded(saved, 1000, "flop")});
+    totals.addRow({"    saved on padding", withCommas(saved),
+                   rounded(saved, 1000, "flop")});
   }
   totals.addRow({"  peak bytes", withCommas(plan.peakBytes),
                  rounded(plan.peakBytes, 1024, "iB")});

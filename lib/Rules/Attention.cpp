@@ -19,11 +19,11 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
     // With offsets, the rows come first, as in every jagged rule.
     llvm::SmallDenseMap<char, unsigned> factors;
     for (char letter : attention.batch + "qk")
-      factors[letter] = rule.addFactor(
-          attention.isInAllResults(letter) && letter != 'k' &&
-                  !(letter == 'q' && attention.isJagged('q'))
-              ? FactorKind::Parallel
-              : FactorKind::Whole);
+      factors[letter] =
+          rule.addFactor(attention.isInAllResults(letter) && letter != 'k' &&
+                                 !(letter == 'q' && attention.isJagged('q'))
+                             ? FactorKind::Parallel
+                             : FactorKind::Whole);
     auto describe = [&](const Lettered &each) {
       TensorRule tensor;
       for (char letter : each.letters) {
@@ -64,14 +64,17 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
   static void describeSizes(const Attention &attention, unsigned result,
                             Rule &rule) {
     Operation *op = attention.op;
-    for (auto [dim, letter] : llvm::enumerate(attention.results[result].letters)) {
+    for (auto [dim, letter] :
+         llvm::enumerate(attention.results[result].letters)) {
       SizeSum size{result, static_cast<unsigned>(dim)};
       if (llvm::isUpper(letter)) {
         auto operands = op->getOperands();
-        unsigned tokens = llvm::find(operands, attention.findDim(letter).first) -
-                          operands.begin();
+        unsigned tokens =
+            llvm::find(operands, attention.findDim(letter).first) -
+            operands.begin();
         size.terms.push_back({tokens, 0});
-      } else if ((letter == 'q' || letter == 'k') && attention.isJagged(letter)) {
+      } else if ((letter == 'q' || letter == 'k') &&
+                 attention.isJagged(letter)) {
         size.terms.push_back({op->getNumOperands() - 1, std::nullopt});
       } else {
         continue;

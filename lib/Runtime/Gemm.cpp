@@ -290,9 +290,9 @@ void multiplyInTiles(const Product<T> &product, bool accumulate, int64_t limit,
     for (int64_t j = 0; j < c.columns; j += columns)
       for (int64_t l = 0; l < a.columns && !isInterrupted; l += depth)
         multiplyTile(product.sliceRows(i, rows)
-                     .sliceColumns(j, columns)
-                     .sliceDepth(l, depth),
-                 accumulate || l > 0, isa);
+                         .sliceColumns(j, columns)
+                         .sliceDepth(l, depth),
+                     accumulate || l > 0, isa);
 }
 
 /// A whole call, whose batch dimensions have those that are summed over last.

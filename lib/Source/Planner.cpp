@@ -14,13 +14,15 @@ using namespace mlir;
 namespace serrate {
 
 LogicalResult Planner::recordStages() {
-  if (!module->hasAttr(stageAttrName) && !getOption<UnitAttr>(module, "keep_padding"))
+  if (!module->hasAttr(stageAttrName) &&
+      !getOption<UnitAttr>(module, "keep_padding"))
     padded = module.clone();
   if (failed(inferShapes(module)))
     return failure();
   WalkResult found = module.walk([](Operation *op) {
-    return isa<AttentionOp, JaggedSelectOp, PaddedToJaggedOp>(op) ? WalkResult::interrupt()
-                                                                  : WalkResult::advance();
+    return isa<AttentionOp, JaggedSelectOp, PaddedToJaggedOp>(op)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
   });
   if (!found.wasInterrupted())
     padded = nullptr;

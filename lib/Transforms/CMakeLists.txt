@@ -16,6 +16,7 @@ serrate_add_library(SerrateTransforms
     JoinReshapes.cpp
     LegalizeCollectives.cpp
     LiftConstants.cpp
+    LookUpTokens.cpp
     NormalizePass.cpp
     Outliner.cpp
     PrintRules.cpp

@@ -12,7 +12,8 @@ namespace serrate {
 
 namespace {
 
-struct ExpandAttentionPass : impl::ExpandAttentionPassBase<ExpandAttentionPass> {
+struct ExpandAttentionPass
+    : impl::ExpandAttentionPassBase<ExpandAttentionPass> {
   using Base::Base;
 
   LogicalResult rewrite() override {

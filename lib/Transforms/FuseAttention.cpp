@@ -1,7 +1,7 @@
 //===- FuseAttention.cpp - Attention that stores no scores ----------------===//
 //
-// This runs on the program of one device. Where the keys or the depth are split,
-// a collective lies between the ops, and they stay as they are.
+// This runs on the program of one device. Where the keys or the depth are
+// split, a collective lies between the ops, and they stay as they are.
 //
 //===----------------------------------------------------------------------===//
 
@@ -26,7 +26,8 @@ struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
     DenseSet<Operation *> taken;
     llvm::MapVector<Operation *, SetVector<Operation *>> unused;
     for (Operation *seed : findAll(isNameOf<linalg::LinalgOp>)) {
-      auto written = taken.contains(seed) ? nullptr : WrittenAttention::find(seed);
+      auto written =
+          taken.contains(seed) ? nullptr : WrittenAttention::find(seed);
       auto function = seed->getParentOfType<func::FuncOp>();
       if (!written || !function || !written->isWorthFusing())
         continue;

@@ -22,11 +22,13 @@ void collectTerms(const ScoreTerm *term, ScoreTerms &terms) {
   terms.insert(term);
 }
 
-static OpFoldResult getSize(OpEmitter &emit, const ScoreTerm &seed, char letter) {
+static OpFoldResult getSize(OpEmitter &emit, const ScoreTerm &seed,
+                            char letter) {
   for (const Lettered &factor : seed.factors)
     if (letter != '_' && factor.has(letter))
-      return tensor::getMixedSize(emit.builder, emit.loc, factor.tensor,
-                                  static_cast<int64_t>(factor.letters.find(letter)));
+      return tensor::getMixedSize(
+          emit.builder, emit.loc, factor.tensor,
+          static_cast<int64_t>(factor.letters.find(letter)));
   return emit.index(1);
 }
 
@@ -95,7 +97,8 @@ private:
   bool isOfForwardPass(const ScoreExit &exit) const {
     ScoreTerms own;
     collectTerms(exit.weight, own);
-    return exit.result.has('q') && llvm::none_of(own, [&](const ScoreTerm *term) {
+    return exit.result.has('q') &&
+           llvm::none_of(own, [&](const ScoreTerm *term) {
              return term->kind == Kind::Score && term != &seed;
            });
   }
@@ -131,20 +134,26 @@ private:
     SetVector<Operation *> late;
     for (size_t at = 0; at < needed.size(); ++at) {
       Operation *op = needed[at].getDefiningOp();
-      if (!op || op->getBlock() != place->getBlock() || op->isBeforeInBlock(place))
+      if (!op || op->getBlock() != place->getBlock() ||
+          op->isBeforeInBlock(place))
         continue;
       auto loops = dyn_cast<LinalgOp>(op);
       if (op == place || !isMemoryEffectFree(op) ||
           llvm::any_of(exits,
-                       [&](auto *other) { return other->result.tensor == needed[at]; }) ||
-          (loops ? loops.getNumReductionLoops() != 0 : op->getNumRegions() != 0))
+                       [&](auto *other) {
+                         return other->result.tensor == needed[at];
+                       }) ||
+          (loops ? loops.getNumReductionLoops() != 0
+                 : op->getNumRegions() != 0))
         return false;
       late.insert(op);
       needed.insert_range(op->getOperands());
       getUsedValuesDefinedAbove(op->getRegions(), needed);
     }
     SmallVector<Operation *> moved = late.takeVector();
-    llvm::sort(moved, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+    llvm::sort(moved, [](Operation *a, Operation *b) {
+      return a->isBeforeInBlock(b);
+    });
     for (Operation *op : moved)
       op->moveBefore(place);
     return true;
@@ -152,7 +161,8 @@ private:
 
   Value addRead(const Lettered &read) {
     parts.reads.push_back(read);
-    return body->addArgument(getElementTypeOrSelf(read.tensor), place->getLoc());
+    return body->addArgument(getElementTypeOrSelf(read.tensor),
+                             place->getLoc());
   }
 
   /// A position is read from a tensor that counts, which no back end stores.
@@ -161,13 +171,12 @@ private:
       return inner.create<arith::ConstantIndexOp>(0);
     Value &position = positions[letter];
     if (!position)
-      position = addRead(
-          {emit.map(getSize(emit, seed, letter), emit.builder.getIndexType(), {},
-                    {},
-                    [](OpEmitter &at, ValueRange) {
-                      return at.create<linalg::IndexOp>(0);
-                    }),
-           std::string(1, letter)});
+      position = addRead({emit.map(getSize(emit, seed, letter),
+                                   emit.builder.getIndexType(), {}, {},
+                                   [](OpEmitter &at, ValueRange) {
+                                     return at.create<linalg::IndexOp>(0);
+                                   }),
+                          std::string(1, letter)});
     return position;
   }
 
@@ -179,10 +188,10 @@ private:
                  : addRead(term.of);
     }
     if (term.kind == Kind::Score)
-      return term.inputs.empty() ? entries[&term]
-                                 : inner.combine(Combiner::Sum,
-                                                 entries[term.inputs[0]],
-                                                 entries[&term]);
+      return term.inputs.empty()
+                 ? entries[&term]
+                 : inner.combine(Combiner::Sum, entries[term.inputs[0]],
+                                 entries[&term]);
     LinalgOp op = term.op;
     if (!op)
       return entries[term.inputs[0]];
@@ -193,7 +202,8 @@ private:
          llvm::zip(source.getArguments(), op->getOperands(), term.inputs))
       mapping.map(argument, input ? entries[input] : operand);
     Value yielded = source.back().getOperand(0);
-    Operation *fold = term.kind == Kind::Computed ? nullptr : yielded.getDefiningOp();
+    Operation *fold =
+        term.kind == Kind::Computed ? nullptr : yielded.getDefiningOp();
     for (Operation &step : source.without_terminator())
       if (auto index = dyn_cast<linalg::IndexOp>(step))
         mapping.map(index.getResult(),

@@ -154,7 +154,8 @@ public:
     for (Operation &op : body)
       if (unpadder.attentions.contains(&op))
         addAttention(cast<AttentionOp>(op));
-      else if (isa<JaggedToPaddedOp>(op) && analysis.getConstant(op.getResult(0), {0, 1}))
+      else if (isa<JaggedToPaddedOp>(op) &&
+               analysis.getConstant(op.getResult(0), {0, 1}))
         // Its tokens are its values, once `--serrate-fuse-padding` has run.
         unpadder.layouts[op.getResult(0)] = {0, {1}};
       else if (analysis.getCuts(&op).empty())
@@ -242,7 +243,8 @@ private:
     ops.push_back(op);
     for (const Lettered &result : Attention(op).results) {
       unpadder.layouts[result.tensor] = cut.getLayout(result);
-      if (llvm::any_of(cut.widths, [&](char letter) { return result.has(letter); }))
+      if (llvm::any_of(cut.widths,
+                       [&](char letter) { return result.has(letter); }))
         spoiled.insert(result.tensor);
     }
   }
@@ -323,7 +325,8 @@ static bool splitsWidth(func::FuncOp function, PaddingAnalysis &analysis) {
   });
 }
 
-static bool removePadding(SizeAnalysis &sizes, const RowEnds &ends, SymbolTable &symbols) {
+static bool removePadding(SizeAnalysis &sizes, const RowEnds &ends,
+                          SymbolTable &symbols) {
   std::unique_ptr<PaddingAnalysis> found = PaddingAnalysis::run(sizes, ends);
   PaddingAnalysis &analysis = *found;
   auto function = cast<func::FuncOp>(*sizes.getFunction());
@@ -338,7 +341,8 @@ static bool removePadding(SizeAnalysis &sizes, const RowEnds &ends, SymbolTable 
           << (isa<func::ReturnOp>(reader) ? "it is returned"
                                           : "this op reads it");
   // Without a product to save, the copies would cost more than the padding.
-  if (!analysis.cutsAProduct(/*isHidden=*/mayBeNoMask) || splitsWidth(function, analysis))
+  if (!analysis.cutsAProduct(/*isHidden=*/mayBeNoMask) ||
+      splitsWidth(function, analysis))
     return false;
 
   Unpadder unpadder(analysis);
@@ -400,8 +404,11 @@ struct RemovePaddingPass : impl::RemovePaddingPassBase<RemovePaddingPass> {
       DenseSet<Value> roots;
       for (const RowEnds &ends : RowEnds::findAll(function))
         roots.insert(ends.source.root);
-      left.erase(std::remove_if(left.begin() + static_cast<ptrdiff_t>(at) + 1, left.end(),
-                                [&](const RowEnds &ends) { return !roots.contains(ends.source.root); }),
+      left.erase(std::remove_if(left.begin() + static_cast<ptrdiff_t>(at) + 1,
+                                left.end(),
+                                [&](const RowEnds &ends) {
+                                  return !roots.contains(ends.source.root);
+                                }),
                  left.end());
     }
   }

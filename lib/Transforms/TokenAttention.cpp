@@ -24,22 +24,26 @@ static PaddedDims findLetters(StringRef letters, char row, char width) {
 }
 
 /// For a sum over the rows, such as the gradient of a bias that they share.
-static bool sumsZeros(const PaddingAnalysis &analysis, const ScoreExit &exit, char row, char letter) {
+static bool sumsZeros(const PaddingAnalysis &analysis, const ScoreExit &exit,
+                      char row, char letter) {
   LinalgOp op = exit.op;
-  if (!op || op.getNumDpsInputs() != 1 || op.getBlock()->getOperations().size() != 2 ||
-      !exit.weight->inputs[0])
+  if (!op || op.getNumDpsInputs() != 1 ||
+      op.getBlock()->getOperations().size() != 2 || !exit.weight->inputs[0])
     return false;
   const Lettered &terms = exit.weight->inputs[0]->of;
   Attribute zero = Builder(op).getZeroAttr(getElementTypeOrSelf(terms.tensor));
   return areSameConstant(
-      analysis.getConstant(terms.tensor, findLetters(terms.letters, row, letter)), zero);
+      analysis.getConstant(terms.tensor,
+                           findLetters(terms.letters, row, letter)),
+      zero);
 }
 
 /// Whether all results stay right without the padding of the queries or keys.
 static bool canCut(const PaddingAnalysis &analysis,
                    const WrittenAttention &written, char row, char letter) {
   auto isCut = [&](LinalgOp op, StringRef loops) {
-    return llvm::is_contained(analysis.getCuts(op), findLetters(loops, row, letter));
+    return llvm::is_contained(analysis.getCuts(op),
+                              findLetters(loops, row, letter));
   };
   const ScoreTerm &seed = written.getSeed();
   if (!isCut(seed.op, seed.loops) || !seed.factors[letter == 'k'].has(row))
@@ -60,15 +64,17 @@ static bool canCut(const PaddingAnalysis &analysis,
     return analysis.isUnread(result.tensor, dims) ||
            (constant &&
             (result.has('q') != result.has('k') ||
-             areSameConstant(constant,
-                             Builder(result.tensor.getContext()).getZeroAttr(getElementTypeOrSelf(result.tensor)))));
+             areSameConstant(constant, Builder(result.tensor.getContext())
+                                           .getZeroAttr(getElementTypeOrSelf(
+                                               result.tensor)))));
   });
 }
 
 /// Whether the op would read no padding of this tensor that others may skip.
 static bool staysRight(const PaddingAnalysis &analysis, const AttentionCut &cut,
                        const Lettered &operand) {
-  ArrayRef<int64_t> shape = cast<ShapedType>(operand.tensor.getType()).getShape();
+  ArrayRef<int64_t> shape =
+      cast<ShapedType>(operand.tensor.getType()).getShape();
   for (auto [letter, size] : llvm::zip_equal(operand.letters, shape))
     if (letter != '_' && size == 1)
       return false;
@@ -82,7 +88,8 @@ static std::optional<AttentionCut> findCut(const PaddingAnalysis &analysis,
                                            const WrittenAttention &written) {
   const ScoreTerm &seed = written.getSeed();
   AttentionCut cut{seed.loops[analysis.getCuts(seed.op)[0].row], ""};
-  // With keys that all rows share, it is a perceptron, which tokens suit better.
+  // With keys that all rows share, it is a perceptron, which tokens suit
+  // better.
   if (StringRef("qkd").contains(cut.row) || !seed.factors[1].has(cut.row))
     return std::nullopt;
   for (char letter : {'q', 'k'})
@@ -133,7 +140,8 @@ void raisePaddedAttention(Unpadder &unpadder, Block &body) {
   if (taken.empty())
     return;
   std::array<Operation *, 3> wanted{unpadder.lengths.getDefiningOp(),
-                                    analysis.width.first.getDefiningOp(), analysis.firstPadding};
+                                    analysis.width.first.getDefiningOp(),
+                                    analysis.firstPadding};
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op) && !llvm::is_contained(wanted, &op)) {
       op.dropAllReferences();
@@ -151,7 +159,8 @@ buildOnOffsets(OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
   parts.width = width;
   // Gives the shape that the tensor then has.
   auto respell = [&](Lettered &each, const RowLayout &layout) {
-    auto shape = llvm::to_vector(cast<ShapedType>(each.tensor.getType()).getShape());
+    auto shape =
+        llvm::to_vector(cast<ShapedType>(each.tensor.getType()).getShape());
     if (!layout.widths.empty()) {
       std::string letters(1, llvm::toUpper(each.letters[layout.widths[0]]));
       SmallVector<int64_t> sizes{ShapedType::kDynamic};
@@ -187,7 +196,8 @@ buildOnOffsets(OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
     if (!hasRows) {
       summed.push_back(at);
       each.letters.insert(0, "b");
-      shape.insert(shape.begin(), cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0));
+      shape.insert(shape.begin(),
+                   cast<ShapedType>(unpadder.lengths.getType()).getDimSize(0));
     }
     types.push_back(cast<ShapedType>(each.tensor.getType()).clone(shape));
   }
@@ -196,8 +206,9 @@ buildOnOffsets(OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
                                  built.getRegion().end());
   SmallVector<Value> results(built.getResults());
   for (size_t at : summed)
-    results[at] = emit.reduce(results[at], 0, Combiner::Sum, getElementTypeOrSelf(types[at]),
-                              [](OpEmitter &, ValueRange terms) { return terms[0]; });
+    results[at] = emit.reduce(
+        results[at], 0, Combiner::Sum, getElementTypeOrSelf(types[at]),
+        [](OpEmitter &, ValueRange terms) { return terms[0]; });
   return results;
 }
 

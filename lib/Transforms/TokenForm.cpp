@@ -58,21 +58,24 @@ public:
     width = unpadder.getSize(emit, padded, dim);
     OpFoldResult most = emit.multiply(rows, width);
     if (JaggedToPaddedOp pad = unpadder.analysis.firstPadding;
-        pad && pad->isBeforeInBlock(ops[0]) && !unpadder.analysis.needsAnEntry) {
+        pad && pad->isBeforeInBlock(ops[0]) &&
+        !unpadder.analysis.needsAnEntry) {
       Value room = emit.value(unpadder.getSize(emit, pad.getValues(), 0));
-      if (llvm::all_of(ops, [&](Operation *op) { return ignoresSpareTokens(op); })) {
+      if (llvm::all_of(ops,
+                       [&](Operation *op) { return ignoresSpareTokens(op); })) {
         offsets = pad.getOffsets()[0];
         total = room;
         return;
       }
-      most = emit.builder.createOrFold<arith::MinSIOp>(emit.loc, emit.value(most), room);
+      most = emit.builder.createOrFold<arith::MinSIOp>(emit.loc,
+                                                       emit.value(most), room);
     }
     auto type = cast<RankedTensorType>(unpadder.lengths.getType());
     int64_t posts = type.getDimSize(0) + !type.isDynamicDim(0);
     offsets = emit.create<CumsumOp>(type.clone(posts), CumsumKind::Complete,
                                     unpadder.lengths, Value(), ValueRange());
-    total = boundSize(emit,
-                      emit.create<tensor::ExtractOp>(offsets, emit.value(rows)), most);
+    total = boundSize(
+        emit, emit.create<tensor::ExtractOp>(offsets, emit.value(rows)), most);
   }
 
   void build(Operation *op) {
@@ -82,9 +85,11 @@ public:
     auto attention = dyn_cast<AttentionOp>(op);
     if (!attention)
       return replace(result, buildMove(op, unpadder.layouts.lookup(result)));
-    SmallVector<Value> built = buildOnOffsets(
-        emit, unpadder, attention, offsets, emit.value(width),
-        [&](Value tensor, const RowLayout &layout) { return getTokens(tensor, layout); });
+    SmallVector<Value> built =
+        buildOnOffsets(emit, unpadder, attention, offsets, emit.value(width),
+                       [&](Value tensor, const RowLayout &layout) {
+                         return getTokens(tensor, layout);
+                       });
     for (auto [old, fresh] : llvm::zip_equal(op->getResults(), built))
       if (unpadder.layouts.lookup(old).widths.empty())
         unpadder.replacements[old] = fresh;
@@ -93,11 +98,12 @@ public:
   }
 
 private:
-  /// With the program's own offsets, some tokens may lie past the width or in no
-  /// row. They must neither make an op fail nor reach a sum over all rows.
+  /// With the program's own offsets, some tokens may lie past the width or in
+  /// no row. They must neither make an op fail nor reach a sum over all rows.
   bool ignoresSpareTokens(Operation *op) const {
     return !isa<LinalgOp>(op) ||
-           (isSpeculatable(op) && unpadder.layouts.lookup(op->getResult(0)).row);
+           (isSpeculatable(op) &&
+            unpadder.layouts.lookup(op->getResult(0)).row);
   }
 
   void replace(Value result, Value built) {

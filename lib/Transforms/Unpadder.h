@@ -7,8 +7,8 @@
 //
 // Attention works on tokens too, as one op that takes the rows' offsets. Any
 // other op with two padded dimensions goes into a *row loop*: a function that
-// takes the rows one by one, each at its own length, and stores only what leaves
-// it. Its rule lets it be split by rows.
+// takes the rows one by one, each at its own length, and stores only what
+// leaves it. Its rule lets it be split by rows.
 //
 // Neither form has the dimensions of size 1. New ops read the old values, which
 // are replaced at the end, so the order of building does not matter.
@@ -81,7 +81,8 @@ mlir::Value rebuildOnLoops(OpEmitter &emit, mlir::linalg::LinalgOp op,
                            llvm::ArrayRef<unsigned> loops);
 
 /// Each row's length, within the width.
-mlir::Value buildLengths(OpEmitter &emit, const Unpadder &unpadder, const RowEnds &ends);
+mlir::Value buildLengths(OpEmitter &emit, const Unpadder &unpadder,
+                         const RowEnds &ends);
 /// Makes the program fail if a row with padding has a low peak.
 void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak);
 
@@ -89,8 +90,8 @@ void checkPeak(const Unpadder &unpadder, const PaddingAnalysis::Peak &peak);
 void raisePaddedAttention(Unpadder &unpadder, mlir::Block &body);
 /// The op's results, from tokens. `getTokens` gives those of an operand.
 llvm::SmallVector<mlir::Value> buildOnOffsets(
-    OpEmitter &emit, const Unpadder &unpadder, AttentionOp op, mlir::Value offsets,
-    mlir::Value width,
+    OpEmitter &emit, const Unpadder &unpadder, AttentionOp op,
+    mlir::Value offsets, mlir::Value width,
     llvm::function_ref<mlir::Value(mlir::Value, const RowLayout &)> getTokens);
 
 bool hasTokenForm(mlir::linalg::LinalgOp op, PaddedDims cut);

@@ -79,7 +79,8 @@ static Lettered spellResult(LinalgOp op, StringRef loops) {
 
 /// The letters of the loops, as far as an operand's give them. Empty if a loop
 /// of size 1 has a dynamic size elsewhere.
-static std::string nameLoopsBy(LinalgOp op, OpOperand *known, StringRef letters) {
+static std::string nameLoopsBy(LinalgOp op, OpOperand *known,
+                               StringRef letters) {
   std::string loops(op.getNumLoops(), '_');
   auto forEachDim = [&](OpOperand &operand, auto visit) {
     for (auto [dim, index] :
@@ -151,7 +152,8 @@ static std::optional<std::string> reshapeLetters(Operation *op, Value other,
 static bool isElementwise(Operation *op) {
   LinalgOp loops = asPlainLoops(op);
   if (!loops)
-    return isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op);
+    return isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
+        op);
   std::string letters = nameLoopsBy(loops, nullptr, "");
   return llvm::count(letters, unnamed) ==
          llvm::count(spellResult(loops, letters).letters, unnamed);
@@ -178,8 +180,9 @@ static Lettered skipMoves(Lettered operand) {
     if (loops.empty() || !findSummed(move, loops).empty())
       break;
     Lettered source = spell(move, op->getOpOperand(0), loops);
-    if (!llvm::all_of(operand.letters,
-                      [&](char each) { return each == '_' || source.has(each); }))
+    if (!llvm::all_of(operand.letters, [&](char each) {
+          return each == '_' || source.has(each);
+        }))
       break;
     operand = source;
   }
@@ -189,14 +192,16 @@ static Lettered skipMoves(Lettered operand) {
 static bool addsProducts(LinalgOp op) {
   return isMatrixProduct(op) && !subtractsProducts(op) &&
          llvm::all_of(op->getOperandTypes(), [](Type type) {
-           return isa<TensorType>(type) && isArithmetic(getElementTypeOrSelf(type));
+           return isa<TensorType>(type) &&
+                  isArithmetic(getElementTypeOrSelf(type));
          });
 }
 
 /// The combiner of a body that ends in `combine(running, term)`.
 static std::optional<Combiner> findCombiner(LinalgOp op) {
   Type element = getElementTypeOrSelf(op->getResult(0));
-  if (!matchCombiner(op) || !(element.isSignlessInteger() || isArithmetic(element)))
+  if (!matchCombiner(op) ||
+      !(element.isSignlessInteger() || isArithmetic(element)))
     return std::nullopt;
   return getCombiner(op.getBlock()->back().getOperand(0).getDefiningOp());
 }
@@ -228,10 +233,11 @@ bool WrittenAttention::nameLoops() {
     }
   for (char &letter : seedLoops)
     if (letter != '_')
-      letter = letter == key        ? 'k'
-               : letter == query    ? 'q'
-               : letter == depth[0] ? 'd'
-                                    : std::exchange(spare, spare.drop_front())[0];
+      letter = letter == key     ? 'k'
+               : letter == query ? 'q'
+               : letter == depth[0]
+                   ? 'd'
+                   : std::exchange(spare, spare.drop_front())[0];
   return query != 0;
 }
 
@@ -285,7 +291,8 @@ char WrittenAttention::flood(bool knowsKeys) {
         scores.push_back(spellResult(op, loops));
       else if (!knowsKeys && summed.size() == 1 && summed[0] != unnamed &&
                !(spell(seed, seed->getOpOperand(0), seedLoops).has(summed[0]) &&
-                 spell(seed, seed->getOpOperand(1), seedLoops).has(summed[0])) &&
+                 spell(seed, seed->getOpOperand(1), seedLoops)
+                     .has(summed[0])) &&
                (!firstSum.first || user->isBeforeInBlock(firstSum.first)))
         firstSum = {user, summed[0]};
       else if (knowsKeys && summed == "k" && isNamed && findCombiner(op))
@@ -315,7 +322,8 @@ bool WrittenAttention::describe(ScoreTerm &term, LinalgOp op) {
   bool isScoreShaped = term.of.has('q') && term.of.has('k');
   if (term.loops.size() != op.getNumLoops())
     return false;
-  if (auto *found = reductions.find(term.of.tensor); found != reductions.end()) {
+  if (auto *found = reductions.find(term.of.tensor);
+      found != reductions.end()) {
     // A transposed copy would give it the letters of other dimensions.
     if (spellResult(op, found->second).letters != term.of.letters)
       return false;
@@ -324,7 +332,8 @@ bool WrittenAttention::describe(ScoreTerm &term, LinalgOp op) {
     addInputs(term);
     return true;
   }
-  if (llvm::count(term.loops, unnamed) == 1 && isScoreShaped && addsProducts(op)) {
+  if (llvm::count(term.loops, unnamed) == 1 && isScoreShaped &&
+      addsProducts(op)) {
     llvm::replace(term.loops, unnamed, 'd');
     for (OpOperand *input : op.getDpsInputOperands())
       term.factors.push_back(skipMoves(spell(op, *input, term.loops)));
@@ -369,7 +378,8 @@ const ScoreTerm *WrittenAttention::getTerm(const Lettered &tensor) {
     term.kind = Kind::Computed;
     term.inputs.push_back(getTerm({op->getOperand(0), *letters}));
     term.needsScores = term.inputs[0]->needsScores;
-  } else if (LinalgOp loops = asPlainLoops(op); loops && !describe(term, loops)) {
+  } else if (LinalgOp loops = asPlainLoops(op);
+             loops && !describe(term, loops)) {
     term = {.of = tensor};
   }
   return &term;
@@ -412,7 +422,8 @@ bool WrittenAttention::findOtherExits() {
                   (size && size.getConstantIndex());
          })))
       continue;
-    if (term->of.has('k') || !term->of.has('q') || !added.insert(tensor).second ||
+    if (term->of.has('k') || !term->of.has('q') ||
+        !added.insert(tensor).second ||
         !isArithmetic(getElementTypeOrSelf(tensor)))
       return false;
     exits.push_back({term->of, term.get()});
@@ -474,17 +485,21 @@ bool WrittenAttention::isWorthFusing() const {
   }
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   bool hasBatch = llvm::any_of(llvm::seq(op.getNumLoops()), [&](unsigned loop) {
-    return llvm::all_of(maps, [&](auto map) { return map.isFunctionOfDim(loop); });
+    return llvm::all_of(maps,
+                        [&](auto map) { return map.isFunctionOfDim(loop); });
   });
   // A classifier's gradient weighs the very matrix that has made its scores.
-  const ScoreExit &first = *llvm::find_if(exits, [](auto &exit) { return exit.value.tensor; });
+  const ScoreExit &first =
+      *llvm::find_if(exits, [](auto &exit) { return exit.value.tensor; });
   ScoreTerms weights;
   collectTerms(first.weight, weights);
-  bool hasSoftmax = first.result.has('q') &&
-                    (hasBatch || first.value.tensor != seedTerm->factors[1].tensor) &&
-                    llvm::any_of(weights, [](const ScoreTerm *term) {
-                      return term->kind == Kind::AcrossKeys && isMaximum(findCombiner(term->op));
-                    });
+  bool hasSoftmax =
+      first.result.has('q') &&
+      (hasBatch || first.value.tensor != seedTerm->factors[1].tensor) &&
+      llvm::any_of(weights, [](const ScoreTerm *term) {
+        return term->kind == Kind::AcrossKeys &&
+               isMaximum(findCombiner(term->op));
+      });
   int signs = int{hasMask} + int{hasBatch} + int{sizeOf('q') == sizeOf('k')};
   // A few queries are products with vectors, which pack nothing. A gradient
   // computes the scores again, which does not pay for short rows.

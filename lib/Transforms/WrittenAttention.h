@@ -9,9 +9,9 @@
 //   ...
 //   %dv = matmul %p^T, %do              an exit, of a second op
 //
-// Exits that can be computed together become one `serrate.attention`, whose body
-// computes their terms anew. So a gradient needs no stored scores, however its
-// front end has spelled it.
+// Exits that can be computed together become one `serrate.attention`, whose
+// body computes their terms anew. So a gradient needs no stored scores, however
+// its front end has spelled it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -33,7 +33,8 @@ struct ScoreTerm {
     Score,
     /// From the op's body, or without one from its only input.
     Computed,
-    /// From the op's reduction over the keys. Its last input is the initial one.
+    /// From the op's reduction over the keys. Its last input is the initial
+    /// one.
     AcrossKeys,
     /// What the op's reduction adds.
     Summand,
@@ -73,7 +74,8 @@ public:
   static std::unique_ptr<WrittenAttention> find(mlir::Operation *seed);
 
   /// Whether it is attention, and large enough to gain by being one op. A
-  /// two-layer perceptron has the same form, but has no more scores than inputs.
+  /// two-layer perceptron has the same form, but has no more scores than
+  /// inputs.
   bool isWorthFusing() const;
 
   /// A new op, and the tensors that its results stand for.
@@ -82,7 +84,8 @@ public:
     llvm::SmallVector<mlir::Value> replaced;
   };
   /// Builds the ops, but replaces only what asks for the sizes of scores.
-  /// Each op computes the scores anew, so it builds none if that takes too many.
+  /// Each op computes the scores anew, so it builds none if that takes too
+  /// many.
   llvm::SmallVector<Raised, 2> raise(bool skips);
 
   const ScoreTerm &getSeed() const { return *seedTerm; }

@@ -213,9 +213,10 @@ private:
     json::Object described = describe(op->getAttrDictionary());
     auto each = [&](const auto &item) { return describe(item); };
     TypeSwitch<Operation *>(op)
-        .Case<AllReduceOp, ReduceScatterOp, ScatterOp, ScanOp, AcrossKeysOp>([&](auto user) {
-          described["combiner"] = stringifyEnum(user.getCombiner());
-        })
+        .Case<AllReduceOp, ReduceScatterOp, ScatterOp, ScanOp, AcrossKeysOp>(
+            [&](auto user) {
+              described["combiner"] = stringifyEnum(user.getCombiner());
+            })
         .Case<CumsumOp, SegmentReduceOp>([&](auto user) {
           described["kind"] = stringifyEnum(user.getKind());
         })

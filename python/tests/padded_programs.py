@@ -24,7 +24,9 @@ class RandomModel:
         self.seed, draw = seed, random.Random(seed)
         torch.manual_seed(seed)
         self.rows, self.width = draw.choice([2, 3, 4, 5, 7]), draw.choice([2, 4, 5, 7, 19, 99])
-        self.source = draw.choice(["lengths", "offsets", "values", "mask", "bools", "inverse", "floats"])
+        self.source = draw.choice(
+            ["lengths", "offsets", "values", "mask", "bools", "inverse", "floats"]
+        )
         self.has_gradients = draw.random() < 0.5
         self.dynamic_shapes = draw.choice([None, {}])
         self.mesh = serrate.Mesh(data=draw.choice([1, 2, 3]), model=draw.choice([1, 2]))
@@ -162,7 +164,9 @@ class RandomModel:
             lambda x: x.masked_fill(~mask()[..., None], draw.choice([0, 2])),
             lambda x: x.masked_fill(~mask()[..., None], -torch.inf).amax(1).clamp(min=-9),
             lambda x: (x * mask()[..., None]).sum(),
-            lambda x: x.gather(2, (positions % SIZE).expand(len(x), -1)[..., None])[..., 0] * mask(),
+            lambda x: (
+                x.gather(2, (positions % SIZE).expand(len(x), -1)[..., None])[..., 0] * mask()
+            ),
             lambda x: draw.choice([x, x.sum(1), x[:, -1], x[:, 0]]),
         ]
         if is_jagged:

@@ -22,7 +22,9 @@ def share_of_flops(model, args, placements=None):
     flops = []
     for keeps in (False, True):
         program = serrate.from_torch(model, args, MESH, placements or {}, keep_padding=keeps)
-        torch.testing.assert_close(program(*args), model(*args), equal_nan=True, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            program(*args), model(*args), equal_nan=True, atol=1e-4, rtol=1e-4
+        )
         flops.append(program.last_run.contraction_flops)
     return flops[0] / flops[1]
 
@@ -83,7 +85,9 @@ def test_a_language_models_loss_hides_its_padding():
 def test_each_tower_has_its_own_lengths():
     def towers(x, lengths, weight, y, others):
         def pool(x, lengths):
-            return ((x @ weight).tanh() * (torch.arange(WIDTH) < lengths[:, None])[..., None]).sum(1)
+            return ((x @ weight).tanh() * (torch.arange(WIDTH) < lengths[:, None])[..., None]).sum(
+                1
+            )
 
         return (pool(x, lengths) * pool(y, others)).sum(1)
 

@@ -78,6 +78,7 @@ def test_shards_of_the_wrong_size_are_refused():
     [
         (torch.sigmoid, [aten.sigmoid]),
         (functional.silu, [aten.silu, aten.silu_backward]),
+        (functional.gelu, [aten.gelu]),
         (lambda x: x.softmax(1), [aten._softmax, aten._softmax_backward_data]),
         (lambda x: x.log_softmax(1), [aten._log_softmax, aten._log_softmax_backward_data]),
         (lambda x: aten._safe_softmax(x, 1), [aten._safe_softmax]),

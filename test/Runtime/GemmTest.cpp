@@ -38,9 +38,12 @@ TEST(Gemm, AnyStridesAndSizes) {
 }
 
 template <typename T>
-void checkOwnProduct(serrate::runtime::cpu::IsaKind isa, size_t roomBytes, std::mt19937 &random) {
+void checkOwnProduct(serrate::runtime::cpu::IsaKind isa, size_t roomBytes,
+                     std::mt19937 &random) {
   using namespace serrate::runtime::cpu;
-  auto draw = [&] { return std::array{0, 1, 5, 6, 17, 24, 33, 70}[random() % 8]; };
+  auto draw = [&] {
+    return std::array{0, 1, 5, 6, 17, 24, 33, 70}[random() % 8];
+  };
   PerLoop sizes{1, 1, draw(), draw(), random() % 16 == 0 ? 500 : draw(), 1, 1};
   auto [a, b, c, expected, accumulate, descriptor] = GemmCase<T>(sizes, random);
   if (c.strides[J] != 1)

@@ -25,8 +25,8 @@ using Position = llvm::SmallDenseMap<char, Index, 8>;
 class AttentionLowering {
 public:
   AttentionLowering(Lowering &lowering, AttentionOp op)
-      : lowering(lowering), emitter(lowering.emitter), attention(op), plan(attention),
-        element(attention.getProductType()),
+      : lowering(lowering), emitter(lowering.emitter), attention(op),
+        plan(attention), element(attention.getProductType()),
         height(AttentionPlan::getBlockHeight(attention)) {}
 
   void run() {
@@ -63,7 +63,8 @@ private:
 
   SpelledTensor takeMatrix(const Lettered &spelled) {
     Tensor tensor = convert(emitter, lowering.tensor(spelled.tensor), element);
-    return take(spelled, tensor.isMemory() ? tensor : own(emitter, std::move(tensor)));
+    return take(spelled,
+                tensor.isMemory() ? tensor : own(emitter, std::move(tensor)));
   }
 
   void takeOperands() {
@@ -88,8 +89,8 @@ private:
       sizes.erase('e');
       values.push_back(takeMatrix(value));
     }
-    for (auto [use, spelled] :
-         llvm::zip_equal(AttentionOp(attention.op).getReadsMutable(), attention.reads)) {
+    for (auto [use, spelled] : llvm::zip_equal(
+             AttentionOp(attention.op).getReadsMutable(), attention.reads)) {
       Tensor tensor = lowering.tensor(spelled.tensor);
       reads.push_back(take(spelled, lowering.storage.isCopied(use)
                                         ? own(emitter, std::move(tensor))
@@ -103,19 +104,20 @@ private:
   }
 
   void checkOffsets() {
-    emitter.callRuntime("serrate_cpu_check_offsets",
-                        {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
-                         emitter.value(elementBytes(offsets.element)),
-                         emitter.value(0), emitter.value(sizes['Q']),
-                         emitter.value(0)});
+    emitter.callRuntime(
+        "serrate_cpu_check_offsets",
+        {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
+         emitter.value(elementBytes(offsets.element)), emitter.value(0),
+         emitter.value(sizes['Q']), emitter.value(0)});
   }
 
   /// Whether one product writes each of the result's entries.
   bool isWrittenOnce(size_t at) const {
     const Lettered &result = attention.results[at];
     return at < values.size() && result.has('q') && !attention.offsets &&
-           llvm::all_of(attention.batch,
-                        [&](char letter) { return result.has(letter); });
+           llvm::all_of(
+               attention.batch,
+               [&](char letter) { return result.has(letter); });
   }
 
   void allocateResults() {
@@ -176,19 +178,23 @@ private:
   Values forEachQuery(
       const Position &position, const Index &count, ValueRange carried,
       function_ref<Values(const Index &, AttentionSweeps &, ValueRange)> body) {
-    return emitter.loop(count, carried, [&](const Index &query, ValueRange state) {
-      Position here = position;
-      here['q'] = here['q'] + query;
-      auto rows = llvm::map_to_vector<0>(
-          reads, [&](const SpelledTensor &each) { return view(each, here, "k"); });
-      AttentionSweeps sweeps(lowering, attention, plan, rows);
-      return body(query, sweeps, state);
-    });
+    return emitter.loop(
+        count, carried, [&](const Index &query, ValueRange state) {
+          Position here = position;
+          here['q'] = here['q'] + query;
+          auto rows =
+              llvm::map_to_vector<0>(reads, [&](const SpelledTensor &each) {
+                return view(each, here, "k");
+              });
+          AttentionSweeps sweeps(lowering, attention, plan, rows);
+          return body(query, sweeps, state);
+        });
   }
 
   Indices getSizes(StringRef letters) {
     return llvm::map_to_vector<0>(letters, [&](char letter) {
-      return letter == 'q' ? divideUp(emitter, sizes['q'], height) : sizes[letter];
+      return letter == 'q' ? divideUp(emitter, sizes['q'], height)
+                           : sizes[letter];
     });
   }
 
@@ -203,7 +209,8 @@ private:
         emitter, shape, llvm::to_vector(llvm::seq(shape.size())),
         product(shape) * sizes['k'] * height, [&](ArrayRef<Index> coordinates) {
           Position position;
-          for (auto [letter, coordinate] : llvm::zip_equal(letters, coordinates))
+          for (auto [letter, coordinate] :
+               llvm::zip_equal(letters, coordinates))
             position[letter] = coordinate;
           Tensor range = view(ranges, position, "e");
           Index first = position['q'] = coordinates.back() * height;
@@ -259,17 +266,19 @@ private:
     constexpr int64_t scoresPerThread = 8 << 10, bytesPerThread = 1 << 20;
     Index scores = product(getSizes(attention.batch)) * sizes['q'] * sizes['k'];
     Index threads = smaller(
-        emitter, smaller(emitter, tasks, divideUp(emitter, scores + 1, scoresPerThread)),
+        emitter,
+        smaller(emitter, tasks, divideUp(emitter, scores + 1, scoresPerThread)),
         Index::of(emitter.callExternal("serrate_thread_count", emitter.i64,
                                        emitter.context)));
     constexpr int64_t lanes = AttentionPlan::vectorLanes;
     Index pitch = (divideUp(emitter, sizes['k'], lanes) + 1) * lanes;
     Strips all;
     for (size_t at = 0; at < plan.strips; ++at)
-      all.strips.push_back(allocate(emitter, element, {threads, height, pitch}));
+      all.strips.push_back(
+          allocate(emitter, element, {threads, height, pitch}));
     for (Value value : plan.kept)
-      all.kept.push_back(
-          allocate(emitter, AttentionSweeps::getKeptType(value), {threads, pitch}));
+      all.kept.push_back(allocate(emitter, AttentionSweeps::getKeptType(value),
+                                  {threads, pitch}));
     // The next task, and the multiply-adds so far.
     Tensor counters = Tensor::wrap(emitter, emitter.i64, {2}, emitter.slots(2),
                                    Ownership::Borrowed, Place::Host);
@@ -298,13 +307,14 @@ private:
       });
     };
     emitter.parallelKernel(threads, threads * bytesPerThread, work);
-    emitter.callExternal("serrate_count_multiply_adds", {},
-                         {emitter.context, read(emitter, counters, Index(1))[0]});
+    emitter.callExternal(
+        "serrate_count_multiply_adds", {},
+        {emitter.context, read(emitter, counters, Index(1))[0]});
   }
 
   /// c = a b, or c + a b, for views with two dimensions.
-  void multiply(const Tensor &a, const Tensor &b, const Tensor &c, Indices shape,
-                bool accumulates) {
+  void multiply(const Tensor &a, const Tensor &b, const Tensor &c,
+                Indices shape, bool accumulates) {
     for (const Tensor *each : {&a, &b, &c})
       shape.append(each->strides());
     emitter.callExternal("serrate_cpu_tile_product", {},
@@ -315,7 +325,8 @@ private:
   }
 
   /// `position` has the number of the block for `q`.
-  void runBlock(Position position, const Strips &scratch, const Tensor &counters) {
+  void runBlock(Position position, const Strips &scratch,
+                const Tensor &counters) {
     Tensor range = plan.masks.empty() ? Tensor() : view(ranges, position, "e");
     Index first = position['q'] = position['q'] * height;
     auto [queries, keys] = enterRow(position);
@@ -325,7 +336,8 @@ private:
       if (range.element) {
         Index begin = Index::of(read(emitter, range, Index(0))[0]);
         position['k'] = begin;
-        columns = emitter.atom(Index::of(read(emitter, range, Index(1))[0]) - begin);
+        columns =
+            emitter.atom(Index::of(read(emitter, range, Index(1))[0]) - begin);
       }
       auto [depth, width] = countDepths();
       auto weighAndCount = [&] {
@@ -337,8 +349,9 @@ private:
       } else {
         // If a peak is low, a second trip takes all keys.
         Values state = emitter.loop(
-            2, {emitter.value(position['k']), emitter.value(columns),
-                emitter.zero(emitter.i1)},
+            2,
+            {emitter.value(position['k']), emitter.value(columns),
+             emitter.zero(emitter.i1)},
             [&](const Index &, ValueRange in) {
               position['k'] = Index::of(in[0]);
               columns = Index::of(in[1]);
@@ -347,10 +360,12 @@ private:
                   [&] {
                     Value areHigh = weighAndCount();
                     return Values{emitter.either(
-                        areHigh, emitter.compare(Predicate::eq, columns, keys))};
+                        areHigh,
+                        emitter.compare(Predicate::eq, columns, keys))};
                   })[0];
               return Values{emitter.value(choose(isDone, position['k'], 0)),
-                            emitter.value(choose(isDone, columns, keys)), isDone};
+                            emitter.value(choose(isDone, columns, keys)),
+                            isDone};
             });
         position['k'] = Index::of(state[0]);
         columns = Index::of(state[1]);
@@ -367,13 +382,15 @@ private:
     for (size_t at = 0; at < factors.size(); at += 2)
       multiply(view(factors[at], position, "qd"),
                view(factors[at + 1], position, "dk"), scratch.strips[at / 2],
-               {rows, columns, getSize(factors[at], 'd')}, /*accumulates=*/false);
+               {rows, columns, getSize(factors[at], 'd')},
+               /*accumulates=*/false);
     return forEachQuery(
         position, rows, emitter.integer(emitter.i1, 1),
         [&](const Index &query, AttentionSweeps &sweeps, ValueRange areHigh) {
-          auto own = llvm::map_to_vector<0>(scratch.strips, [&](const Tensor &strip) {
-            return strip.slice(0, query, 1).pick({1});
-          });
+          auto own =
+              llvm::map_to_vector<0>(scratch.strips, [&](const Tensor &strip) {
+                return strip.slice(0, query, 1).pick({1});
+              });
           return Values{
               emitter.both(areHigh[0], sweeps.run(columns, own, scratch.kept))};
         })[0];
@@ -387,10 +404,11 @@ private:
       forEach(emitter, {rows, attention.isOfQuery(at) ? 1 : columns},
               [&](ArrayRef<Index> place) {
                 Values terms = read(emitter, {sums, weights}, place);
-                write(emitter, emitter.make<LLVM::FAddOp>(terms[0], terms[1]), sums,
-                      place);
+                write(emitter, emitter.make<LLVM::FAddOp>(terms[0], terms[1]),
+                      sums, place);
               });
-    } else if (Index width = getSize(values[at], 'e'); result.spelled.has('q')) {
+    } else if (Index width = getSize(values[at], 'e');
+               result.spelled.has('q')) {
       multiply(weights, view(values[at], position, "ke"),
                view(result, position, "qe"), {rows, width, columns},
                !isWrittenOnce(at));

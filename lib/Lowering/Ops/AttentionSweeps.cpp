@@ -12,7 +12,8 @@ using namespace mlir;
 namespace serrate::lowering {
 
 static Value convertScalar(Emitter &emitter, Value value, Type from, Type to) {
-  return read(emitter, convert(emitter, Tensor::splat(from, {}, value), to), {})[0];
+  return read(emitter, convert(emitter, Tensor::splat(from, {}, value), to),
+              {})[0];
 }
 
 namespace {
@@ -32,9 +33,8 @@ public:
   }
 
   Value add(Value running, Value term) const {
-    Value next =
-        emitAccumulation(emitter, combiner, running,
-                         encode(emitter.widen(term, declared)));
+    Value next = emitAccumulation(emitter, combiner, running,
+                                  encode(emitter.widen(term, declared)));
     if (auto sum = next.getDefiningOp<LLVM::FAddOp>())
       sum.setFastmathFlags(LLVM::FastmathFlags::reassoc);
     return next;
@@ -109,14 +109,15 @@ Value AttentionSweeps::get(Value source, Known &known, const Index &key) {
   Value value;
   if (auto entry = dyn_cast<BlockArgument>(source)) {
     size_t number = entry.getArgNumber(), scores = attention.getScores().size();
-    value = read(emitter,
-                 number < scores
-                     ? convert(emitter, strips[number], entry.getType())
-                     : reads[number - scores],
-                 key)[0];
+    value =
+        read(emitter,
+             number < scores ? convert(emitter, strips[number], entry.getType())
+                             : reads[number - scores],
+             key)[0];
   } else {
-    value = read(emitter, kept[llvm::find(plan.kept, source) - plan.kept.begin()],
-                 key)[0];
+    value =
+        read(emitter, kept[llvm::find(plan.kept, source) - plan.kept.begin()],
+             key)[0];
     value = emitter.resize(value, registerType(source.getType()), false);
   }
   return known[source] = value;
@@ -129,8 +130,9 @@ void AttentionSweeps::compute(ArrayRef<Operation *> steps, Known &known,
     auto constant = dyn_cast<arith::ConstantOp>(step);
     Values operands = llvm::map_to_vector(
         step->getOperands(), [&](Value each) { return get(each, known, key); });
-    Values results = constant ? Values{emitConstant(emitter, constant.getValue())}
-                              : lowering.emitScalar(step, operands);
+    Values results = constant
+                         ? Values{emitConstant(emitter, constant.getValue())}
+                         : lowering.emitScalar(step, operands);
     for (auto [source, value] : llvm::zip_equal(step->getResults(), results))
       known[source] = value;
   }
@@ -142,7 +144,8 @@ Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
                                    Emitter::LoopBody body) {
   constexpr int64_t lanes = AttentionPlan::vectorLanes;
   OpBuilder &builder = emitter.builder;
-  auto loop = [&](const Index &first, Value count, ValueRange initial, bool isMasked) {
+  auto loop = [&](const Index &first, Value count, ValueRange initial,
+                  bool isMasked) {
     Block *last = nullptr;
     Values results = emitter.stride(0, Index::of(count), 1, initial,
                                     [&](const Index &key, ValueRange state) {
@@ -153,14 +156,14 @@ Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
     // With the lanes given, a position of 64 bits does not halve them.
     auto vectorize = LLVM::LoopVectorizeAttr::get(
         builder.getContext(), /*disable=*/builder.getBoolAttr(false),
-        /*predicateEnable=*/builder.getBoolAttr(isMasked), /*scalableEnable=*/{},
-        builder.getI32IntegerAttr(lanes), {}, {}, {});
-    auto interleave =
-        LLVM::LoopInterleaveAttr::get(builder.getContext(), builder.getI32IntegerAttr(1));
+        /*predicateEnable=*/builder.getBoolAttr(isMasked),
+        /*scalableEnable=*/{}, builder.getI32IntegerAttr(lanes), {}, {}, {});
+    auto interleave = LLVM::LoopInterleaveAttr::get(
+        builder.getContext(), builder.getI32IntegerAttr(1));
     cast<LLVM::BrOp>(last->back())
         .setLoopAnnotationAttr(LLVM::LoopAnnotationAttr::get(
-            builder.getContext(), {}, vectorize, interleave, {}, {}, {}, {}, {}, {}, {},
-            {}, {}, {}, {}, {}));
+            builder.getContext(), {}, vectorize, interleave, {}, {}, {}, {}, {},
+            {}, {}, {}, {}, {}, {}, {}));
     return results;
   };
   auto keepBits = [&](int64_t bits) {
@@ -175,10 +178,9 @@ Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
 std::pair<Index, Index> AttentionSweeps::findVisibleKeys(const Index &keys) {
   auto isHidden = [&](const KeyMask &mask, Value value) -> Value {
     if (!isa<FloatType>(mask.value.getType()))
-      return emitter.make<LLVM::ICmpOp>(mask.hides == KeyMask::Hides::IfTrue
-                                            ? Predicate::ne
-                                            : Predicate::eq,
-                                        value, emitter.zero(value.getType()));
+      return emitter.make<LLVM::ICmpOp>(
+          mask.hides == KeyMask::Hides::IfTrue ? Predicate::ne : Predicate::eq,
+          value, emitter.zero(value.getType()));
     value = emitter.widen(value, mask.value.getType());
     bool isLow = mask.hides == KeyMask::Hides::IfLow;
     return emitter.make<LLVM::FCmpOp>(
@@ -186,18 +188,22 @@ std::pair<Index, Index> AttentionSweeps::findVisibleKeys(const Index &keys) {
         emitter.real(value.getType(), isLow ? KeyMask::low : 0));
   };
   Value none = emitter.value(keys), zero = emitter.value(0);
-  Values ends = forEachKey(keys, {none, zero}, [&](const Index &key, ValueRange in) {
-    Known known;
-    compute(plan.maskSteps, known, key);
-    Value hidden = emitter.zero(emitter.i1);
-    for (const KeyMask &mask : plan.masks)
-      hidden = emitter.either(hidden, isHidden(mask, get(mask.value, known, key)));
-    return Values{
-        emitter.intrinsic("smin", {in[0], emitter.select(hidden, none,
-                                                         emitter.value(key))}),
-        emitter.intrinsic("smax", {in[1], emitter.select(hidden, zero,
-                                                         emitter.value(key + 1))})};
-  });
+  Values ends =
+      forEachKey(keys, {none, zero}, [&](const Index &key, ValueRange in) {
+        Known known;
+        compute(plan.maskSteps, known, key);
+        Value hidden = emitter.zero(emitter.i1);
+        for (const KeyMask &mask : plan.masks)
+          hidden = emitter.either(hidden,
+                                  isHidden(mask, get(mask.value, known, key)));
+        return Values{
+            emitter.intrinsic(
+                "smin",
+                {in[0], emitter.select(hidden, none, emitter.value(key))}),
+            emitter.intrinsic(
+                "smax",
+                {in[1], emitter.select(hidden, zero, emitter.value(key + 1))})};
+      });
   return {Index::of(ends[0]), Index::of(ends[1])};
 }
 
@@ -227,7 +233,8 @@ void AttentionSweeps::sweep(const AttentionPlan::Sweep &sweep,
     compute(sweep.steps, known, key);
     for (auto [source, row] : llvm::zip_equal(plan.kept, kept))
       if (llvm::is_contained(sweep.steps, source.getDefiningOp()))
-        write(emitter, emitter.resize(known[source], row.element, false), row, key);
+        write(emitter, emitter.resize(known[source], row.element, false), row,
+              key);
     Values next;
     for (auto [op, reduction, total] :
          llvm::zip_equal(sweep.reductions, reductions, running))
@@ -251,9 +258,9 @@ Value AttentionSweeps::run(const Index &keys, ArrayRef<Tensor> rows,
   Value areHigh = emitter.integer(emitter.i1, 1);
   for (auto [source, least] : plan.leastPeaks) {
     Value peak = emitter.widen(ofQuery[source], source.getType());
-    areHigh = emitter.both(
-        areHigh, emitter.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::ogt, peak,
-                                            emitter.real(peak.getType(), least)));
+    areHigh = emitter.both(areHigh, emitter.make<LLVM::FCmpOp>(
+                                        LLVM::FCmpPredicate::ogt, peak,
+                                        emitter.real(peak.getType(), least)));
   }
   return areHigh;
 }

@@ -80,8 +80,8 @@ struct Avx512 : Baseline {
 
   SERRATE_AVX512 static void loadPart(void *vector, const void *from,
                                       int64_t bytes) {
-    _mm512_storeu_si512(
-        vector, _mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, bytes), from));
+    _mm512_storeu_si512(vector,
+                        _mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, bytes), from));
   }
   SERRATE_AVX512 static void storePart(void *to, const void *vector,
                                        int64_t bytes) {

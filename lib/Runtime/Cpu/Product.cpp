@@ -68,7 +68,8 @@ struct Multiplier {
     }
   }
 
-  /// Copies b, with zeros up to whole vectors, into rows that are `pitch` apart.
+  /// Copies b, with zeros up to whole vectors, into rows that are `pitch`
+  /// apart.
   SERRATE_ALWAYS_INLINE static void pack(const Matrix<const T> &b, T *to,
                                          int64_t pitch) {
     if (b.columnStride == 1 || b.columns == 1) {
@@ -171,7 +172,8 @@ struct Multiplier {
                 const Matrix<T> &c, bool accumulate, T *panels, T *band) {
     for (int64_t j = 0; j < b.columns; j += kPanel) {
       Matrix<const T> panel = b.sliceColumns(j, kPanel);
-      pack(panel, panels + j * b.rows, divideUp(panel.columns, kLanes) * kLanes);
+      pack(panel, panels + j * b.rows,
+           divideUp(panel.columns, kLanes) * kLanes);
     }
     for (int64_t i = 0; i < c.rows; i += kBand) {
       Matrix<const T> rows = a.sliceRows(i, kBand);
@@ -183,15 +185,17 @@ struct Multiplier {
       }
       for (int64_t j = 0; j < c.columns; j += kPanel)
         multiplyPanel(rows, panels + j * b.rows,
-                      c.sliceRows(i, kBand).sliceColumns(j, kPanel), accumulate);
+                      c.sliceRows(i, kBand).sliceColumns(j, kPanel),
+                      accumulate);
     }
   }
 
   static constexpr int64_t kBandPitch = (kBand + kLanes - 1) / kLanes * kLanes;
 
-  SERRATE_ALWAYS_INLINE static void
-  run(const Matrix<const T> &a, const Matrix<const T> &b, const Matrix<T> &c,
-      bool accumulate, std::span<std::byte> room) {
+  SERRATE_ALWAYS_INLINE static void run(const Matrix<const T> &a,
+                                        const Matrix<const T> &b,
+                                        const Matrix<T> &c, bool accumulate,
+                                        std::span<std::byte> room) {
     T *panels = reinterpret_cast<T *>(room.data()), *band = nullptr;
     auto space = static_cast<int64_t>(room.size() / sizeof(T));
     int64_t deepest = lesser<int64_t>(space / kPanel, 1536 / sizeof(T));
@@ -234,8 +238,8 @@ template void multiply(IsaKind, Matrix<const double>, Matrix<const double>,
                        Matrix<double>, bool, std::span<std::byte>);
 
 template <typename T>
-static void multiplyTile(const int64_t *descriptor, const void *a, const void *b,
-                         void *c, bool accumulate) {
+static void multiplyTile(const int64_t *descriptor, const void *a,
+                         const void *b, void *c, bool accumulate) {
   int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
   alignas(kLineBytes) std::byte room[kSmallProductRoom];
   multiply<T>(detectIsa(),
@@ -246,11 +250,11 @@ static void multiplyTile(const int64_t *descriptor, const void *a, const void *b
 
 } // namespace serrate::runtime::cpu
 
-void serrate_cpu_tile_product(SerrateElementType type, const int64_t *descriptor,
-                              const void *a, const void *b, void *c,
-                              int32_t accumulate) {
+void serrate_cpu_tile_product(SerrateElementType type,
+                              const int64_t *descriptor, const void *a,
+                              const void *b, void *c, int32_t accumulate) {
   using serrate::runtime::cpu::multiplyTile;
-  (type == SERRATE_F64 ? multiplyTile<double>
-                       : multiplyTile<float>)(descriptor, a, b, c,
-                                              accumulate != 0);
+  (type == SERRATE_F64
+       ? multiplyTile<double>
+       : multiplyTile<float>)(descriptor, a, b, c, accumulate != 0);
 }

@@ -44,7 +44,9 @@ def _attend(t: Translator, described: Op) -> list[Field]:
 
 
 class _Buckets:
-    def __init__(self, t: Translator, described: Op, op: Attention, sizes: Mapping[str, Size]) -> None:
+    def __init__(
+        self, t: Translator, described: Op, op: Attention, sizes: Mapping[str, Size]
+    ) -> None:
         self.t, self.op, self.sizes = t, op, sizes
         self.offsets, width = t.read(described.operands[-2:])
         self.tokens, self.width = sizes[op.jagged[0].upper()], greater(t.size(width), 0)
@@ -73,7 +75,9 @@ class _Buckets:
         longest = greater(t.size(look_up(self.lengths, [t.number(begin)], ())), 1)
         sizes = {**self.sizes, "b": end - begin} | dict.fromkeys(op.jagged, longest)
         shape = tuple(sizes[x] for x in op.letters)
-        row, length = (x.narrow(0, begin, sizes["b"]).over(shape) for x in (self.order, self.lengths))
+        row, length = (
+            x.narrow(0, begin, sizes["b"]).over(shape) for x in (self.order, self.lengths)
+        )
         first, at = bounds_of_rows(self.offsets, row)[0], {"_": t.number(0), "b": row}
         exists = dict.fromkeys("qk", Field(t.emit, True, torch.bool))
         for letter in op.jagged:
@@ -115,8 +119,13 @@ class _Buckets:
         emit, letters, widened = self.t.emit, result.letters, []
         for part, _ in parts:
             x = _as_result(self.op, part, letters)
-            shape = [self.width if y in self.op.jagged else n for y, n in zip(letters, x.shape, strict=True)]
-            padding = [y for n, own in zip(shape[::-1], x.shape[::-1], strict=True) for y in (0, n - own)]
+            shape = [
+                self.width if y in self.op.jagged else n
+                for y, n in zip(letters, x.shape, strict=True)
+            ]
+            padding = [
+                y for n, own in zip(shape[::-1], x.shape[::-1], strict=True) for y in (0, n - own)
+            ]
             tensor = emit(aten.constant_pad_nd.default, x.dense(), padding)
             widened.append(Field.of(emit, tensor, x.dtype, shape))
         if "b" not in letters:

@@ -67,6 +67,8 @@ class Checks:
         )
         if may_wait or has_counts or self._needs_valid_data(op):
             self.share(t)
+            # What this op takes to the host has passed all checks so far, and stays there.
+            self._from_data.difference_update(op.uses)
         if reads_data or op.blocks:
             self._from_data.update(x for x in op.results if self._types[x].shape is None)
         for inner in op.walk():

@@ -52,10 +52,18 @@ _ONE_PLUS_EXP = aten.add.Scalar, _exp((aten.neg.default, "x")), 1
 _SIGMOID = aten.sigmoid.default, "x"
 _SCALED = _mul("gradient", "y")
 _SILU_SLOPE = _mul(_SIGMOID, (aten.add.Scalar, _mul("x", (aten.sub.Tensor, 1, _SIGMOID)), 1))
+# As a double and as a float.
+_ROOT_HALF = _Either(math.sqrt(0.5), 0.7071067690849304)
+_ERF = aten.erf.default, (aten.mul.Scalar, "x", _ROOT_HALF)
 # Each has a pattern, the op that it is, and that op's arguments.
 _FUSIONS: list[tuple[Any, Any, Callable[..., tuple[Any, ...]]]] = [
     ((aten.div.Tensor, 1, _ONE_PLUS_EXP), aten.sigmoid.default, lambda x: (x,)),
     ((aten.div.Tensor, "x", _ONE_PLUS_EXP), aten.silu.default, lambda x: (x,)),
+    (
+        _mul((aten.mul.Scalar, "x", 0.5), (aten.add.Scalar, _ERF, 1)),
+        aten.gelu.default,
+        lambda x: (x,),
+    ),
     (_mul("gradient", _SILU_SLOPE), aten.silu_backward.default, lambda gradient, x: (gradient, x)),
     (
         (aten.div.Tensor, _WEIGHTS, _broadcast(_sum(_WEIGHTS))),

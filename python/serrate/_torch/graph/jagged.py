@@ -108,7 +108,10 @@ def _pad(t: Translator, op: Op) -> Field:
     shape = (count_rows(levels[0]), *widths, *values.shape[1:])
     entry, exists = Field.iota(t.emit, shape, 0), Field(t.emit, True, torch.bool)
     for level, offsets in enumerate(levels):
-        (begin, length), place = bounds_of_rows(offsets, entry), Field.iota(t.emit, shape, level + 1)
+        (begin, length), place = (
+            bounds_of_rows(offsets, entry),
+            Field.iota(t.emit, shape, level + 1),
+        )
         entry, exists = begin + place, exists & (place < length)
     return _take(values, [entry], exists, shape, padding)
 

@@ -87,7 +87,9 @@ def write_out(t: Translator, op: Attention, block: Block) -> list[Field]:
         dtype = t.types[op.body.arguments[at]].dtype
         scores.append(contract(a, b, [op.dim_of("d")], dtype, op.dim_of("k")).over(block.shape))
     results = []
-    for at, (result, weight) in enumerate(zip(op.results, run_body(t, op, block, scores), strict=True)):
+    for at, (result, weight) in enumerate(
+        zip(op.results, run_body(t, op, block, scores), strict=True)
+    ):
         dtype, summed = t.types[result.value].dtype, op.dims_without(result)
         is_of_query = op.dim_of("k") in summed and op.dim_of("q") not in summed
         if at >= len(op.values) and is_of_query:

@@ -51,7 +51,10 @@ class _Matcher:
         """The x of `instead if x == special else x`, or else the value itself."""
         condition, replacement, x = self.operands(value, "arith.select", 3)
         same, other = self.operands(condition, "arith.cmpf", 2, predicate="oeq")
-        is_guard = same == x and (self.number(other), self.number(replacement)) == (special, instead)
+        is_guard = same == x and (self.number(other), self.number(replacement)) == (
+            special,
+            instead,
+        )
         return x if is_guard else value
 
     def softmax(self, weight: int | None) -> tuple[int, bool] | None:
@@ -194,7 +197,10 @@ def fuse_softmax(t: Translator, op: Attention, block: Block) -> list[Field] | No
     else:
         shape = operands[0].shape
         operands.append(kernel.take(block.fields[op.factors[2]], q, d))
-        operands += Field.of(t.emit, result, dtype, shape), Field.of(t.emit, totals, dtype, shape[:3])
+        operands += (
+            Field.of(t.emit, result, dtype, shape),
+            Field.of(t.emit, totals, dtype, shape[:3]),
+        )
         gradients = run_backward(operands, False, line.slope)
         sums = [kernel.give(gradients[at], query, k if at else q) * times for at, times in wanted]
     return [

@@ -10,8 +10,8 @@ import torch
 from torch.distributed.tensor import DTensor
 
 from ..._errors import Error
-from ..capture import tracing
 from ..._options import KEEP_PADDING
+from ..capture import tracing
 from ..graph.attention import attend
 from ..graph.cuts import Cut
 from ..guard import ties

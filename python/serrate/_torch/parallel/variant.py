@@ -140,7 +140,9 @@ class Variant:
             self.written = write_module(trace, pruned.steps, job.title, mesh, job.placements, pins)
         self._partition(job.options)
         # A graph would run a row loop in Python, which costs more than the padding.
-        if any(_ROW_LOOP.fullmatch(x.attributes.get("callee", "")) for x in self.description.body.ops):
+        if any(
+            _ROW_LOOP.fullmatch(x.attributes.get("callee", "")) for x in self.description.body.ops
+        ):
             self._partition([*job.options, KEEP_PADDING])
         ports = zip(self.written.arguments, self.description.arguments, strict=False)
         found = {x: Layout.of_port(port) for x, port in ports if x}
