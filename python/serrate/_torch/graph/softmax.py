@@ -1,4 +1,4 @@
-"""Finds in a `serrate.attention` the softmax, or its gradient, that PyTorch has fused kernels for."""
+"""Finds in a `serrate.attention` the softmax, or its gradient, for which PyTorch has a kernel."""
 
 import math
 from collections.abc import Sequence
