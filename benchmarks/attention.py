@@ -46,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(2)
     print("| Length | Forward | Causal | Step | Causal step | Its share of flops | Its memory |")
-    print("| ---:" * 7 + " |")
+    print("| ---: " * 7 + "|")
     for length in options.lengths:
         kinds = [(is_step, is_causal) for is_step in (False, True) for is_causal in (False, True)]
         ratios, runs = zip(*(compare(length, *x, options.rounds) for x in kinds), strict=True)
