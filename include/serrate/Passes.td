@@ -260,7 +260,7 @@ def FuseAttentionPass : Serrate_Rewrite<"serrate-fuse-attention"> {
 def ExpandAttentionPass : Serrate_Rewrite<"serrate-expand-attention"> {
   let summary = "Writes `serrate.attention` out in simpler ops";
   let description = [{
-    Jagged rows are padded to the longest. With `max-scores`, a loop takes as
+    Jagged rows are padded to the width. With `max-scores`, a loop takes as
     many queries at a time as have at most that many scores.
   }];
   let options = [

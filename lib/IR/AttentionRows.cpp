@@ -1,11 +1,11 @@
 //===- AttentionRows.cpp - Attention by offsets, on padded rows -----------===//
 //
-// The rows are padded to the longest of them, and the body masks the padding.
+// The rows are padded to the width, and the body masks the padding. The longest
+// row might be shorter, but a GPU's host would have to wait to learn that.
 //
 //===----------------------------------------------------------------------===//
 
 #include "IR/Attention.h"
-#include "IR/Stage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -83,20 +83,11 @@ private:
                          return at.convert(
                              at.create<arith::SubIOp>(ends[0], ends[1]), word);
                        });
-    Value most = emit.reduce(lengths, 0, Combiner::Max, word,
-                             [](OpEmitter &, ValueRange in) { return in[0]; });
-    most = emit.convert(emit.create<tensor::ExtractOp>(most, ValueRange()),
-                        emit.builder.getIndexType());
-    auto bounded = emit.create<arith::MinSIOp>(
-        emit.create<arith::MaxSIOp>(most, emit.value(emit.index(0))),
-        attention.width);
-    bounded->setDiscardableAttr(boundedAttrName, emit.builder.getUnitAttr());
-    longest = bounded;
   }
 
   Value buildPositions() {
     Type word = emit.builder.getI64Type();
-    return emit.map(OpFoldResult(longest), word, {}, {},
+    return emit.map(OpFoldResult(attention.width), word, {}, {},
                     [&](OpEmitter &at, ValueRange) {
                       return at.convert(at.create<linalg::IndexOp>(0), word);
                     });
@@ -109,22 +100,11 @@ private:
       shape[0] = countRows();
       shape.insert(shape.begin() + 1, ShapedType::kDynamic);
       Value padded = emit.create<JaggedToPaddedOp>(
-          type.clone(shape), each.tensor, attention.offsets, longest,
+          type.clone(shape), each.tensor, attention.offsets, attention.width,
           ArrayRef(ShapedType::kDynamic),
           emit.identity(Combiner::Sum, type.getElementType()));
       each = {padded, spellPadded(each)};
     }
-    SmallVector<OpFoldResult> sizes = emit.sizesOf(each.tensor);
-    bool isPart = false;
-    for (auto [size, letter] : llvm::zip_equal(sizes, each.letters))
-      if (isCut(letter) && size != OpFoldResult(longest)) {
-        size = longest;
-        isPart = true;
-      }
-    if (isPart)
-      each.tensor = emit.slice(
-          each.tensor, SmallVector<OpFoldResult>(sizes.size(), emit.index(0)),
-          sizes);
     return each;
   }
 
@@ -159,12 +139,6 @@ private:
       padded = emit.create<PaddedToJaggedOp>(
           cast<ShapedType>(padded.getType()).clone(shape), padded,
           attention.offsets, emit.value(sizes[0]), IntegerAttr());
-    }
-    if (llvm::any_of(result.letters, [&](char each) { return isCut(each); })) {
-      Value zero = emit.identity(Combiner::Sum, getElementTypeOrSelf(padded));
-      padded = emit.insertSlice(
-          padded, emit.fill(sizes, zero),
-          SmallVector<OpFoldResult>(sizes.size(), emit.index(0)));
     }
     return emit.cast(padded, result.tensor.getType());
   }
@@ -201,7 +175,7 @@ private:
   RewriterBase &rewriter;
   OpEmitter emit;
   Attention attention;
-  Value lengths, longest;
+  Value lengths;
 };
 
 } // namespace

@@ -12,6 +12,7 @@ import fbgemm_gpu  # noqa: F401
 import torch
 from on_ranks import run_graphs
 from torch.nn import functional
+from torch.utils import _pytree as pytree
 
 import serrate
 
@@ -85,7 +86,8 @@ class RandomModel:
                 scores = scores.masked_fill(~keys, low)
             elif draw.random() < 0.9:
                 scores = scores + (~keys).double().masked_fill(~keys, low)
-            if draw.random() < 0.05:
+            # With minus infinity this would put NaNs in the padding, which need not be kept.
+            if draw.random() < 0.05 and low > -torch.inf:
                 scores = scores - scores.amin(-1, keepdim=True)
             return torch._safe_softmax(scores, -1) if low == -torch.inf else scores.softmax(-1)
 
@@ -190,7 +192,12 @@ def compare(seed, batches=2):
         )
 
     def check(ours, theirs):
-        torch.testing.assert_close(ours, theirs, equal_nan=True, msg=lambda x: f"{seed}: {x}")
+        for x, y in zip(pytree.tree_leaves(ours), pytree.tree_leaves(theirs), strict=True):
+            # Deep models cancel large terms.
+            atol = 1e-7 * max([1, *y.nan_to_num(0, 0, 0).abs().flatten().tolist()])
+            torch.testing.assert_close(
+                x, y, rtol=0, atol=atol, equal_nan=True, msg=lambda text: f"{seed}: {text}"
+            )
 
     program = compile()
     kept = compile(keep_padding=True)
@@ -198,7 +205,7 @@ def compare(seed, batches=2):
         return 0
     check(program(*example), expected := kept(*example))
     if seed % 4 == 0 and "--keep-padding" not in program.mlir("normalize"):
-        check(run_graphs(program, *example), expected if model.has_gradients else [expected])
+        check(run_graphs(program, *example), expected)
     # The number of jagged values would differ.
     if model.dynamic_shapes == {} and model.source in ("values", "offsets"):
         return 1

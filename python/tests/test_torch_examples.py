@@ -30,7 +30,8 @@ def test_llama_70b_has_the_plan_of_megatron_and_fsdp(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", "docs/padding.md", "docs/pytorch.md", "docs/torchrun.md"]
+    "name",
+    ["README.md", "docs/attention.md", "docs/padding.md", "docs/pytorch.md", "docs/torchrun.md"],
 )
 def test_page(name):
     page = str(ROOT / name)
