@@ -9,8 +9,10 @@ serrate_add_library(SerrateAnalysis
     JaggedCuts.cpp
     Lifetimes.cpp
     LinalgBody.cpp
+    PaddedDims.cpp
     PaddedElement.cpp
     Padding.cpp
+    PaddingMasks.cpp
     PerDevice.cpp
     Selection.cpp
     SizeAnalysis.cpp

@@ -42,7 +42,8 @@ std::optional<double> PaddedElement::getCeiling() const {
 
 bool PaddedElement::isSameAs(const PaddedElement &other) const {
   return kind == other.kind && dim == other.dim && ceiling == other.ceiling &&
-         shift == other.shift && areSameConstant(constant, other.constant);
+         shift == other.shift && mayBeLess == other.mayBeLess &&
+         areSameConstant(constant, other.constant);
 }
 
 bool isMaximum(std::optional<Combiner> combiner) {
@@ -220,6 +221,14 @@ static PaddedElement absorb(Operation *op, ArrayRef<PaddedElement> in) {
   return {};
 }
 
+/// Whether the select is `x < 0 ? other : x`, as for an index from the end.
+static bool replacesNegative(Operation *select) {
+  auto test = select->getOperand(0).getDefiningOp<arith::CmpIOp>();
+  return test && test.getPredicate() == arith::CmpIPredicate::slt &&
+         test.getLhs() == select->getOperand(2) &&
+         matchPattern(test.getRhs(), m_Zero());
+}
+
 static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
                                   PaddedPlace place) {
   using enum PaddedElement::Kind;
@@ -235,6 +244,11 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
       return in[isZeroConstant(in[0].constant) ? 2 : 1];
     if (in[1].isSameAs(in[2]))
       return in[1];
+    if (PaddedElement last = in[2]; last.kind == Length && last.shift == -1 &&
+                                    !last.mayBeLess && replacesNegative(op)) {
+      last.needsAnEntry = true;
+      return last;
+    }
   }
   if (isa<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op)) {
     Type type = op->getResult(0).getType();
@@ -252,8 +266,12 @@ static PaddedElement evaluateStep(Operation *op, ArrayRef<PaddedElement> in,
     return subtractPositions(in, place);
   if (isa<arith::AddIOp, arith::SubIOp>(op))
     return addNumber(op, in);
-  if (isa<arith::MinSIOp>(op) && (in[0].kind == Length || in[1].kind == Length))
-    return in[in[0].kind != Length];
+  if (isa<arith::MinSIOp>(op) &&
+      (in[0].kind == Length || in[1].kind == Length)) {
+    PaddedElement least = in[in[0].kind != Length];
+    least.mayBeLess = true;
+    return least;
+  }
   if (auto comparison = dyn_cast<arith::CmpIOp>(op)) {
     PaddedElement ordered = compareInOrder(comparison, in, place);
     return ordered.constant || !place.loops
@@ -283,6 +301,7 @@ void KnownElements::evaluate(Operation *step, PaddedPlace place) {
   PaddedElement result = evaluateStep(step, in, place);
   needsAnEntry |= result.needsAnEntry;
   for (const PaddedElement &each : in) {
+    needsAnEntry |= each.needsAnEntry;
     result.isFromMask |= each.isFromMask;
     if (result.kind == PaddedElement::Unknown)
       result.mayBeHuge |=
@@ -308,7 +327,7 @@ PaddedElement evaluateBody(linalg::LinalgOp op,
   for (Operation &step : body.without_terminator())
     known.evaluate(&step, place);
   PaddedElement result = known.get(body.back().getOperand(0));
-  result.needsAnEntry = known.needsAnEntry;
+  result.needsAnEntry |= known.needsAnEntry;
   return result;
 }
 

@@ -65,8 +65,9 @@ struct PaddedElement {
   bool isOfPadding() const { return kind == Constant || kind == Low; }
   /// The same position or length, along another dimension.
   PaddedElement along(std::optional<unsigned> other) const {
-    return other ? PaddedElement{.kind = kind, .dim = *other, .shift = shift}
-                 : PaddedElement();
+    PaddedElement moved = *this;
+    moved.dim = other.value_or(0);
+    return other ? moved : PaddedElement();
   }
   bool isSameAs(const PaddedElement &other) const;
 
@@ -81,8 +82,9 @@ struct PaddedElement {
   /// Whether it is computed from something low, and so may cancel that.
   bool mayBeHuge = false;
   double ceiling = 0;
-  /// What has been added to a position, or at most to a length.
+  /// What has been added to a position or a length, and whether it may be less.
   int64_t shift = 0;
+  bool mayBeLess = false;
 };
 
 /// A maximum may pass over low terms. It must then turn out to be above this.

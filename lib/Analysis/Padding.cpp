@@ -8,119 +8,11 @@
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using linalg::LinalgOp;
 
 namespace serrate {
-
-/// Positions and lengths come through few casts and reshapes.
-constexpr unsigned maxMeaningDepth = 6;
-
-static ArrayRef<int64_t> getRankedShape(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return type ? type.getShape() : ArrayRef<int64_t>();
-}
-
-std::vector<RowEnds> RowEnds::findAll(func::FuncOp function) {
-  std::vector<RowEnds> found;
-  DenseSet<std::tuple<Value, int, Attribute>> seen;
-  auto add = [&](RowEnds ends) {
-    if (!ends.source.key &&
-        getRankedShape(ends.source.root).size() == (ends.masked ? 2U : 1U) &&
-        seen.insert({ends.source.root, ends.source.isLengths, ends.masked})
-            .second)
-      found.push_back(ends);
-  };
-  for (Operation &op : function.front())
-    if (isa<JaggedToPaddedOp, PaddedToJaggedOp>(op))
-      add({RowSource::of(op.getOperand(1)), {}});
-  Builder builder(function);
-  for (Value argument : function.getArguments()) {
-    Type element = getElementTypeOrSelf(argument);
-    if (!element.isSignlessIntOrFloat())
-      continue;
-    if (element.isInteger() && element.getIntOrFloatBitWidth() >= 32)
-      add({{argument, /*isLengths=*/true, {}}, {}});
-    add({{argument, false, {}}, builder.getZeroAttr(element)});
-    if (element.isInteger(1))
-      add({{argument, false, {}}, builder.getBoolAttr(true)});
-  }
-  return found;
-}
-
-DimTargets getLoops(LinalgOp op, OpOperand &operand) {
-  return llvm::map_to_vector(op.getMatchingIndexingMap(&operand).getResults(),
-                             [](AffineExpr index) -> std::optional<unsigned> {
-                               if (auto loop = dyn_cast<AffineDimExpr>(index))
-                                 return loop.getPosition();
-                               return std::nullopt;
-                             });
-}
-
-std::optional<unsigned> findDim(const DimTargets &targets, unsigned target) {
-  const auto *found = llvm::find(targets, target);
-  return found == targets.end() ? std::nullopt
-                                : std::optional(found - targets.begin());
-}
-
-static std::optional<PaddedDims> toTargets(const DimTargets &targets,
-                                           PaddedDims dims) {
-  if (targets.empty() || !targets[dims.row] || !targets[dims.width])
-    return std::nullopt;
-  return PaddedDims{*targets[dims.row], *targets[dims.width], dims.assumption};
-}
-
-static std::optional<PaddedDims> fromTargets(const DimTargets &targets,
-                                             PaddedDims dims) {
-  std::optional<unsigned> row = findDim(targets, dims.row);
-  std::optional<unsigned> width = findDim(targets, dims.width);
-  return row && width ? std::optional(PaddedDims{*row, *width, dims.assumption})
-                      : std::nullopt;
-}
-
-/// One result, and operands that run along loops or have a size of 1.
-static LinalgOp asPlainLoops(Operation *op) {
-  auto loops = dyn_cast_or_null<LinalgOp>(op);
-  if (!loops || op->getNumResults() != 1 || getDeclaredRule(op))
-    return {};
-  DenseMap<unsigned, bool> isUnit;
-  for (OpOperand &operand : op->getOpOperands()) {
-    auto type = dyn_cast<ShapedType>(operand.get().getType());
-    AffineMap map = loops.getMatchingIndexingMap(&operand);
-    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
-        (type && (!isa<RankedTensorType>(type) ||
-                  cast<RankedTensorType>(type).getEncoding())))
-      return {};
-    for (auto [loop, size] : llvm::zip_equal(getLoops(loops, operand),
-                                             getRankedShape(operand.get())))
-      if (loop ? isUnit.try_emplace(*loop, size == 1).first->second !=
-                     (size == 1)
-               : size != 1)
-        return {};
-  }
-  return loops;
-}
-
-/// Whether the op is elementwise on floats that come from a product, as scores
-/// do.
-static bool worksOnProducts(Operation *op, unsigned depth = 0) {
-  LinalgOp loops = asPlainLoops(op);
-  if (depth == maxMeaningDepth ||
-      !(loops ? loops.isAllParallelLoops()
-              : isa<tensor::CastOp, tensor::ExpandShapeOp,
-                    tensor::CollapseShapeOp>(op)) ||
-      getRankedShape(op->getResult(0)).size() < 3 ||
-      !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
-    return false;
-  return llvm::any_of(op->getOperands(), [&](Value operand) {
-    Operation *source = operand.getDefiningOp();
-    return source &&
-           (isContraction(source) || worksOnProducts(source, depth + 1));
-  });
-}
 
 std::unique_ptr<PaddingAnalysis> PaddingAnalysis::run(SizeAnalysis &sizes,
                                                       RowEnds ends) {
@@ -154,25 +46,6 @@ bool PaddingAnalysis::cutsAProduct(bool isHidden) const {
   });
 }
 
-/// Whether a peak's check would fail on padded queries that have no key.
-bool PaddingAnalysis::readsLowQueries() const {
-  return llvm::any_of(peaks, [&](const Peak &peak) {
-    return llvm::any_of(getLowQueries(peak), [&](PaddedDims loops) {
-      return !llvm::is_contained(getCuts(peak.op), loops);
-    });
-  });
-}
-
-/// Each may rest only on later ones, so that no two prove each other.
-bool PaddingAnalysis::doAssumptionsHold() const {
-  return llvm::all_of(assumptions, [&](const auto &assumed) {
-    return llvm::any_of(getUnread(assumed.first), [&](PaddedDims dims) {
-      return dims == assumed.second &&
-             dims.assumption > assumed.second.assumption;
-    });
-  });
-}
-
 PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends,
                                  Options options)
     : body(sizes.getFunction().front()), ends(ends), options(options),
@@ -189,7 +62,8 @@ PaddingAnalysis::PaddingAnalysis(SizeAnalysis &sizes, RowEnds ends,
   }
   if (options.assumes)
     for (Operation &op : body)
-      if (worksOnProducts(&op))
+      if (worksOnProducts(&op) ||
+          isa<tensor::ExtractSliceOp, tensor::InsertSliceOp>(op))
         forward.insert(&op);
   while (!forward.empty())
     visitForward(forward.extract(forward.begin()).value());
@@ -212,17 +86,6 @@ Attribute PaddingAnalysis::getConstant(Value tensor, PaddedDims dims) const {
 void PaddingAnalysis::carryOver(Value old, Value fresh) {
   paddings.try_emplace(fresh, paddings.lookup(old));
   unread.try_emplace(fresh, unread.lookup(old));
-}
-
-PaddingAnalysis::DimsList
-PaddingAnalysis::getLowQueries(const Peak &peak) const {
-  DimsList found;
-  for (OpOperand &operand : peak.op->getOpOperands())
-    for (auto [dims, element] : paddings.lookup(operand.get()))
-      if (auto loops = toTargets(getLoops(peak.op, operand), dims);
-          loops && loops != peak.loops && element.getCeiling())
-        found.push_back(*loops);
-  return found;
 }
 
 bool PaddingAnalysis::hasTheseRows(ValueRange offsets) const {
@@ -326,100 +189,6 @@ DimTargets PaddingAnalysis::followDims(OpOperand &operand) {
   return targets;
 }
 
-PaddedElement PaddingAnalysis::findMeaning(LinalgOp op, OpOperand &operand,
-                                           unsigned depth) {
-  PaddedElement meaning = findMeaning(operand.get(), depth);
-  if (meaning.kind < PaddedElement::Position)
-    return meaning;
-  return meaning.along(getLoops(op, operand)[meaning.dim]);
-}
-
-PaddedElement PaddingAnalysis::findMeaning(Value tensor, unsigned depth) {
-  using enum PaddedElement::Kind;
-  if (TypedAttr splat = getSplatValue(tensor))
-    return PaddedElement::of(isa<IntegerAttr, FloatAttr>(splat) ? splat
-                                                                : nullptr);
-  Type element = getElementTypeOrSelf(tensor);
-  if (!element.isSignlessIntOrIndex() || element.isInteger(1))
-    return {};
-  if (ends.source.isLengths && skipIdentities(tensor) == ends.source.root)
-    return {.kind = Length};
-  Operation *op = tensor.getDefiningOp();
-  if (!op || depth == maxMeaningDepth)
-    return {};
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op);
-      slice && slice.getSourceType().getRank() == 1 &&
-      slice.getType().getRank() == 1 && hasTheseRows(slice.getSource()) &&
-      isOneInteger(slice.getMixedStrides()[0])) {
-    SymbolicSize posts = sizes.getSize(slice, 0);
-    ++posts.offset;
-    if (posts == sizes.getSize(slice.getSource(), 0))
-      return {.kind = isZeroInteger(slice.getMixedOffsets()[0])  ? Begin
-                      : isOneInteger(slice.getMixedOffsets()[0]) ? End
-                                                                 : Unknown};
-  }
-  PaddedElement meaning;
-  std::optional<unsigned> dim;
-  if (LinalgOp loops = asPlainLoops(op); loops && loops.isAllParallelLoops()) {
-    SmallVector<PaddedElement> in;
-    for (OpOperand *input : loops.getDpsInputOperands())
-      in.push_back(findMeaning(loops, *input, depth + 1));
-    meaning = evaluateBody(loops, in);
-    dim = findDim(getLoops(loops, *loops.getDpsInitOperand(0)), meaning.dim);
-  } else if (isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp,
-                 tensor::ExtractSliceOp>(op)) {
-    meaning = findMeaning(op->getOperand(0), depth + 1);
-    if (DimTargets targets = followDims(op->getOpOperand(0)); !targets.empty())
-      dim = targets[meaning.dim];
-  }
-  return meaning.kind >= Position ? meaning.along(dim) : PaddedElement();
-}
-
-void PaddingAnalysis::followHuge(Operation *op) {
-  LinalgOp loops = asPlainLoops(op);
-  SmallVector<PaddedElement> in;
-  // For each operand that is huge, where the result has its rows.
-  SmallVector<std::optional<unsigned>> rows;
-  for (OpOperand &operand : op->getOpOperands()) {
-    auto found = huge.find(operand.get());
-    in.push_back({.mayBeHuge = found != huge.end()});
-    if (found == huge.end())
-      continue;
-    DimTargets targets = loops ? getLoops(loops, operand) : followDims(operand);
-    std::optional<unsigned> row = found->second;
-    row = row && !targets.empty() ? targets[*row] : std::nullopt;
-    rows.push_back(
-        row && loops
-            ? findDim(getLoops(loops, *loops.getDpsInitOperand(0)), *row)
-            : row);
-  }
-  if (!op->getRegions().empty())
-    visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *use) {
-      if (huge.contains(use->get())) {
-        rows.emplace_back();
-        loops = {};
-      }
-    });
-  if (rows.empty() || (loops && !evaluateBody(loops, in).mayBeHuge))
-    return;
-  for (Value result : op->getResults())
-    if (isa<FloatType>(getElementTypeOrSelf(result))) {
-      huge[result] = llvm::all_equal(rows) ? rows[0] : std::nullopt;
-      visitUsers(result);
-    }
-}
-
-/// A peak is checked in each row that has padding, but only where it is read.
-bool PaddingAnalysis::mayBeHuge(LinalgOp op, OpOperand &operand,
-                                PaddedDims loops) const {
-  auto found = huge.find(operand.get());
-  if (found == huge.end())
-    return false;
-  DimTargets own = getLoops(op, operand);
-  std::optional<unsigned> row = found->second;
-  return !row || own[*row] != loops.row || findDim(own, loops.width);
-}
-
 void PaddingAnalysis::visitForward(Operation *op) {
   if (!huge.empty())
     followHuge(op);
@@ -440,8 +209,17 @@ void PaddingAnalysis::visitForward(Operation *op) {
     visitSources(op);
   } else if (LinalgOp loops = asPlainLoops(op)) {
     findConstants(loops);
-  } else if (!isa<GatherOp>(op)) {
+  } else if (isa<tensor::InsertSliceOp, ScatterOp>(op) &&
+             findMeaning(op->getOperand(1)).constant) {
+    if (std::optional<PaddedDims> dims = findSingleEntry(op->getOpOperand(1)))
+      addPadding(result, *dims, findMeaning(op->getOperand(1)));
     moveConstants(op);
+  } else {
+    if (isa<tensor::ExtractSliceOp, GatherOp>(op) &&
+        findSingleEntry(op->getOpOperand(0)))
+      visitSources(op);
+    if (!isa<GatherOp>(op))
+      moveConstants(op);
   }
   if (!ends.masked && !getRankedShape(result).empty() &&
       (hasTheseRows(result) ||
@@ -557,54 +335,6 @@ bool PaddingAnalysis::findPadding(LinalgOp op, ArrayRef<PaddedElement> meanings,
   return true;
 }
 
-PaddedElement PaddingAnalysis::findBeyond(Value tensor,
-                                          const DimTargets &targets,
-                                          unsigned later, unsigned earlier,
-                                          unsigned depth) {
-  std::optional<PaddedDims> dims = fromTargets(targets, {later, earlier});
-  Operation *op = tensor.getDefiningOp();
-  if (!dims || !op || op->getNumOperands() == 0 || depth == maxMeaningDepth ||
-      worksOnProducts(op))
-    return {};
-  LinalgOp loops = asPlainLoops(op);
-  if (isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op))
-    return findBeyond(op->getOperand(0), followDims(op->getOpOperand(0)),
-                      dims->row, dims->width, depth + 1);
-  if (!loops || !loops.isAllParallelLoops() ||
-      !(dims = toTargets(getLoops(loops, *loops.getDpsInitOperand(0)), *dims)))
-    return {};
-  SmallVector<PaddedElement> in;
-  for (OpOperand *input : loops.getDpsInputOperands()) {
-    PaddedElement &element = in.emplace_back(findMeaning(loops, *input, 0));
-    if (element.kind == PaddedElement::Unknown)
-      element = findBeyond(input->get(), getLoops(loops, *input), dims->row,
-                           dims->width, depth + 1);
-  }
-  PaddedElement result =
-      evaluateBody(loops, in, {.order = std::pair(dims->row, dims->width)});
-  return result.kind < PaddedElement::Position ? result : PaddedElement();
-}
-
-/// It guesses that the rows come first. If they don't, the assumption fails.
-void PaddingAnalysis::assumeCausalMask(LinalgOp op,
-                                       ArrayRef<PaddedElement> meanings) {
-  Value scores = op->getResult(0);
-  DimTargets loops = getLoops(op, *op.getDpsInitOperand(0));
-  auto large = llvm::filter_to_vector(
-      llvm::seq<unsigned>(loops.size()),
-      [&](unsigned dim) { return getRankedShape(scores)[dim] != 1; });
-  auto number = static_cast<unsigned>(assumptions.size());
-  for (unsigned key : llvm::drop_begin(large, !large.empty()))
-    for (unsigned query : llvm::drop_begin(large))
-      if (key != query &&
-          !getPadding(scores, {large[0], key}).second.isOfPadding() &&
-          findPadding(
-              op, meanings,
-              {loops[large[0]].value_or(0), loops[key].value_or(0), number},
-              loops[query]))
-        assumptions.push_back({scores, {large[0], query, number}});
-}
-
 /// Whether a rewrite could visit fewer positions, and would gain by that.
 static bool canCut(LinalgOp op, PaddedDims loops, bool hasOtherCuts) {
   DimTargets written = getLoops(op, *op.getDpsInitOperand(0));
@@ -676,6 +406,9 @@ PaddingAnalysis::DimsList PaddingAnalysis::findSkipped(OpOperand &use) {
              unread.contains(user->getResult(0))) {
     add(followDims(use), unread[user->getResult(0)]);
   }
+  if (isa<tensor::ExtractSliceOp, GatherOp>(user))
+    if (std::optional<PaddedDims> dims = findSingleEntry(use))
+      skipped.push_back(*dims);
   return skipped;
 }
 

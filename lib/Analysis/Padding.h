@@ -26,7 +26,7 @@
 #define SERRATE_LIB_ANALYSIS_PADDING_H
 
 #include "Analysis/JaggedCuts.h"
-#include "Analysis/PaddedElement.h"
+#include "Analysis/PaddedDims.h"
 #include "Analysis/SizeAnalysis.h"
 #include "serrate/IR/Ops.h"
 
@@ -46,14 +46,6 @@ struct RowEnds {
   /// If set, the root is a matrix, and a row ends after its last other entry.
   mlir::Attribute masked;
 };
-
-/// For an op that only moves elements: where each dimension of the operand
-/// goes, if it does so whole. Otherwise none.
-using DimTargets = llvm::SmallVector<std::optional<unsigned>>;
-
-/// The loop that each dimension of the operand runs along, if any.
-DimTargets getLoops(mlir::linalg::LinalgOp op, mlir::OpOperand &operand);
-std::optional<unsigned> findDim(const DimTargets &targets, unsigned target);
 
 class PaddingAnalysis {
 public:
@@ -130,6 +122,7 @@ private:
   bool findPadding(mlir::linalg::LinalgOp op,
                    llvm::ArrayRef<PaddedElement> meanings, PaddedDims loops,
                    std::optional<unsigned> query);
+  static bool worksOnProducts(mlir::Operation *op, unsigned depth = 0);
   void assumeCausalMask(mlir::linalg::LinalgOp op,
                         llvm::ArrayRef<PaddedElement> meanings);
   /// The entries whose position along `later` is greater than along `earlier`.
@@ -152,6 +145,9 @@ private:
   PaddedElement findMeaning(mlir::Value tensor, unsigned depth = 0);
   PaddedElement findMeaning(mlir::linalg::LinalgOp op, mlir::OpOperand &operand,
                             unsigned depth);
+  /// If the use takes or replaces only each row's first or last entry, the
+  /// tensor's rows and width.
+  std::optional<PaddedDims> findSingleEntry(mlir::OpOperand &use);
   DimsList findSkipped(mlir::OpOperand &use);
   bool hasTheseRows(mlir::ValueRange offsets) const;
   bool isSameSize(mlir::OpFoldResult size, mlir::Value tensor, unsigned dim);

@@ -38,7 +38,7 @@ static bool isArithmetic(Type type) {
 }
 
 /// One result, operands that run along loops, and a body of scalar arithmetic.
-static LinalgOp asPlainLoops(Operation *op) {
+static LinalgOp asScalarLoops(Operation *op) {
   auto loops = dyn_cast_or_null<LinalgOp>(op);
   if (!loops || op->getNumResults() != 1 || getDeclaredRule(op))
     return {};
@@ -150,7 +150,7 @@ static std::optional<std::string> reshapeLetters(Operation *op, Value other,
 
 /// Whether the op sums over no loop that is longer than 1.
 static bool isElementwise(Operation *op) {
-  LinalgOp loops = asPlainLoops(op);
+  LinalgOp loops = asScalarLoops(op);
   if (!loops)
     return isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
         op);
@@ -173,7 +173,7 @@ static Lettered skipMoves(Lettered operand) {
       operand = {op->getOperand(0), *letters};
       continue;
     }
-    LinalgOp move = asPlainLoops(op);
+    LinalgOp move = asScalarLoops(op);
     if (!move || !onlyMoves(move))
       break;
     std::string loops = nameLoopsBy(move, &getOutput(move), operand.letters);
@@ -278,7 +278,7 @@ char WrittenAttention::flood(bool knowsKeys) {
         continue;
       if (auto letters = reshapeLetters(user, user->getResult(0), each.letters))
         scores.push_back({user->getResult(0), *letters});
-      LinalgOp op = asPlainLoops(user);
+      LinalgOp op = asScalarLoops(user);
       std::string loops = op && op.payloadUsesValueFromOperand(&use)
                               ? nameLoopsBy(op, &use, each.letters)
                               : "";
@@ -378,7 +378,7 @@ const ScoreTerm *WrittenAttention::getTerm(const Lettered &tensor) {
     term.kind = Kind::Computed;
     term.inputs.push_back(getTerm({op->getOperand(0), *letters}));
     term.needsScores = term.inputs[0]->needsScores;
-  } else if (LinalgOp loops = asPlainLoops(op);
+  } else if (LinalgOp loops = asScalarLoops(op);
              loops && !describe(term, loops)) {
     term = {.of = tensor};
   }
@@ -434,7 +434,7 @@ bool WrittenAttention::findOtherExits() {
 std::unique_ptr<WrittenAttention> WrittenAttention::find(Operation *seed) {
   auto product = dyn_cast<LinalgOp>(seed);
   if (!product || product.getNumDpsInputs() != 2 || !addsProducts(product) ||
-      !asPlainLoops(seed))
+      !asScalarLoops(seed))
     return nullptr;
   std::unique_ptr<WrittenAttention> found(new WrittenAttention(product));
   if (!found->nameLoops())

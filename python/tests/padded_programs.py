@@ -171,6 +171,7 @@ class RandomModel:
             ),
             lambda x: draw.choice([x, x.sum(1), x[:, -1], x[:, 0]]),
         ]
+        endings.append(lambda x: x[:, 0])
         if is_jagged:
             endings += [lambda x: fbgemm.dense_to_jagged(x, [offsets], total)[0]] * 3
         return draw.choice(endings)(project(x))

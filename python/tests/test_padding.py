@@ -82,6 +82,31 @@ def test_a_language_models_loss_hides_its_padding():
     assert share_of_flops(loss, (x, mask, weight, torch.randint(8, mask.shape))) < 0.2
 
 
+@pytest.mark.parametrize(
+    ("pick", "is_skipped"),
+    [
+        (lambda x, lengths: x[:, 0], True),
+        (lambda x, lengths: x[:, 1], False),
+        (lambda x, lengths: x[torch.arange(5), lengths - 1], True),
+        (lambda x, lengths: x[torch.arange(5), lengths - 2], False),
+        (lambda x, lengths: x[torch.arange(5), lengths], False),
+    ],
+)
+def test_a_rows_first_or_last_entry_is_no_padding(pick, is_skipped):
+    def step(x, lengths, weight):
+        weight, kept = weight.detach().requires_grad_(), torch.arange(WIDTH) < lengths[:, None]
+        q = (x @ weight).tanh()
+        y = (q @ q.mT * kept[:, None] @ q / WIDTH + q) @ weight
+        return (y := pick(y, lengths)).detach(), *torch.autograd.grad(y.sin().sum(), weight)
+
+    x, lengths, weight = draw()
+    assert (share_of_flops(step, (x, lengths, weight)) < 0.1) == is_skipped
+    # The entry of an empty row is padding.
+    args = x, torch.tensor([3, 1, 0, 2, 5]), weight
+    program = serrate.from_torch(step, args, MESH)
+    torch.testing.assert_close(program(*args), step(*args), atol=1e-4, rtol=1e-4)
+
+
 def test_each_tower_has_its_own_lengths():
     def towers(x, lengths, weight, y, others):
         def pool(x, lengths):
