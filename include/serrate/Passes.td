@@ -269,6 +269,32 @@ def ExpandAttentionPass : Serrate_Rewrite<"serrate-expand-attention"> {
   ];
 }
 
+def ResolveIndicesPass : Serrate_Rewrite<"serrate-resolve-indices"> {
+  let summary = "Turns lookups at indices that need no input into regular ops";
+  let description = [{
+    An index that is its own position becomes a batch dimension. Others become
+    slices if they lie in at most four runs, each of which ascends, descends,
+    stays the same, repeats each entry, or is out of range. That takes static
+    sizes.
+  }];
+}
+
+def RaiseBagsPass : Serrate_Rewrite<"serrate-raise-bags"> {
+  let summary = "Makes one op of a lookup and the sums of its bags, and one of their gradient";
+  let description = [{
+    The rows may be weighted on the way. A table's owner can then
+    [pool before it answers](routing.md). It runs only for a target that can route.
+  }];
+}
+
+def ExpandLookupsPass : Serrate_Rewrite<"serrate-expand-lookups"> {
+  let summary = "Writes bags, sorts and searches in simpler ops";
+  let description = [{
+    A sort becomes a bitonic network. Sorts and searches stay if the target lists
+    `sort` in its `ops`.
+  }];
+}
+
 def LegalizeCollectivesPass : Serrate_Rewrite<"serrate-legalize-collectives"> {
   let summary = "Builds the collectives that the target lacks from those that it has";
   let description = [{

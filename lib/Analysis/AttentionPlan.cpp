@@ -4,6 +4,9 @@
 
 #include "Analysis/PaddedElement.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -194,18 +197,43 @@ int64_t AttentionPlan::getBlockHeight(const Attention &attention) {
                                  : blockQueries;
 }
 
-bool AttentionPlan::isCausal(const Attention &attention) const {
-  enum Loop : uint8_t { Query, Key };
-  KnownElements known;
+OpFoldResult findFirstPosition(const Lettered &read) {
+  Value tensor = read.tensor;
+  while (auto retyped = tensor.getDefiningOp<tensor::CastOp>())
+    tensor = retyped.getSource();
+  auto source = tensor.getDefiningOp<linalg::LinalgOp>();
+  if (!source || (read.letters != "q" && read.letters != "k") ||
+      source.getNumLoops() != 1 || source->getNumResults() != 1 ||
+      !source.getIndexingMapsArray().back().isIdentity())
+    return {};
+  if (PaddedElement each = evaluateBody(source, {});
+      each.kind == PaddedElement::Position)
+    return Builder(source).getIndexAttr(each.shift);
+  auto sum = source.getBlock()->back().getOperand(0).getDefiningOp<arith::AddIOp>();
+  if (sum && sum.getLhs().getDefiningOp<linalg::IndexOp>() &&
+      sum.getRhs().getParentBlock() != source.getBlock())
+    return sum.getRhs();
+  return {};
+}
+
+/// The body's arguments that are positions, and which reads they come from.
+static SmallVector<std::pair<Value, Lettered>>
+listPositions(const Attention &attention) {
+  SmallVector<std::pair<Value, Lettered>> positions;
   for (auto [read, entry] : llvm::zip(
            attention.reads,
            attention.body.getArguments().take_back(attention.reads.size())))
-    if (auto source = read.tensor.getDefiningOp<linalg::LinalgOp>();
-        source && (read.letters == "q" || read.letters == "k") &&
-        source.getNumLoops() == 1)
-      if (PaddedElement each = evaluateBody(source, {});
-          each.kind == PaddedElement::Position)
-        known.set(entry, each.along(read.has('k') ? Key : Query));
+    if (findFirstPosition(read))
+      positions.emplace_back(entry, read);
+  return positions;
+}
+
+bool AttentionPlan::isCausal(const Attention &attention) const {
+  enum Loop : uint8_t { Query, Key };
+  KnownElements known;
+  for (const auto &[entry, read] : listPositions(attention))
+    known.set(entry, PaddedElement{.kind = PaddedElement::Position}.along(
+                         read.has('k') ? Key : Query));
   for (Operation *step : maskSteps)
     known.evaluate(step, {.order = std::pair(Key, Query)});
   return llvm::any_of(masks, [&](const KeyMask &mask) {
@@ -213,12 +241,38 @@ bool AttentionPlan::isCausal(const Attention &attention) const {
   });
 }
 
-int64_t AttentionPlan::countCausalScores(int64_t queries, int64_t keys) {
+bool AttentionPlan::isOnlyCausal(const Attention &attention) const {
+  DenseSet<Value> ofQueries;
+  for (const auto &[entry, read] : listPositions(attention))
+    if (read.has('q'))
+      ofQueries.insert(entry);
+  int comparisons = 0;
+  for (Operation *step : maskSteps) {
+    if (llvm::none_of(step->getOperands(),
+                      [&](Value each) { return ofQueries.contains(each); }))
+      continue;
+    if (!isa<arith::CmpIOp>(step))
+      ofQueries.insert_range(step->getResults());
+    else if (attention.varying.contains(step->getResult(0)))
+      ++comparisons;
+  }
+  return comparisons == 1 && isCausal(attention);
+}
+
+int64_t AttentionPlan::countCausalScores(int64_t queries, int64_t keys,
+                                         int64_t lead) {
   // The whole blocks that end before the keys do. The others take all that is
   // left.
-  int64_t blocks = std::min(queries, keys) / blockQueries;
+  int64_t blocks = std::clamp<int64_t>(keys - lead, 0, queries) / blockQueries;
   return blocks * (blocks + 1) / 2 * blockQueries * blockQueries +
-         (queries - blocks * blockQueries) * std::min(queries, keys);
+         blocks * blockQueries * lead +
+         (queries - blocks * blockQueries) * std::min(queries + lead, keys);
+}
+
+bool AttentionPlan::keepsKeysPacked(const Attention &attention) {
+  Volume queries = countLetters(attention, "q");
+  return !attention.offsets &&
+         (!queries.extents.empty() || queries.factor > 2 * blockQueries);
 }
 
 SmallVector<Volume>
@@ -229,6 +283,18 @@ AttentionPlan::countScratchBytes(const Attention &attention) const {
   SmallVector<Volume> bytes{
       countLetters(attention, "k") * Volume{static_cast<double>(perKey)},
       Volume{static_cast<double>(perKey * 2 * vectorLanes)}};
+  for (const Lettered &matrix :
+       llvm::concat<const Lettered>(attention.factors, attention.values)) {
+    if (!matrix.has('k') || !keepsKeysPacked(attention))
+      continue;
+    // Either dimension may be the one that is rounded up to whole panels.
+    Volume entry{static_cast<double>(bytesPerElement(attention.getProductType()))};
+    Volume keys = countLetters(attention, "k"), depth;
+    depth.multiplyBy({matrix.tensor, static_cast<unsigned>(matrix.letters.find_first_of("de"))});
+    bytes.append({keys * depth * entry,
+                  (matrix.has('d') ? depth : keys) * Volume{panelEntries} * entry,
+                  Volume{panelEntries} * entry});
+  }
   if (masks.empty())
     return bytes;
   // The first and the last key of each block.

@@ -36,6 +36,8 @@ struct AttentionPlan {
   /// A strip's rows are whole vectors, and one more, so that they don't all
   /// fall into the same sets of the cache.
   static constexpr int64_t vectorLanes = 16;
+  /// The rows of a packed matrix are whole panels, of at most so many entries.
+  static constexpr int64_t panelEntries = 64;
 
   struct Sweep {
     /// The ops that are the same for all keys and come before it, those that
@@ -50,8 +52,13 @@ struct AttentionPlan {
   static int64_t getBlockHeight(const Attention &attention);
   /// Whether a mask hides each key that comes after its query.
   bool isCausal(const Attention &attention) const;
-  /// The scores that are then computed, in one row and head.
-  static int64_t countCausalScores(int64_t queries, int64_t keys);
+  /// Whether, besides, no other mask compares positions, as a window does.
+  bool isOnlyCausal(const Attention &attention) const;
+  /// The scores that are then computed, in one row and head, if the first query
+  /// comes `lead` positions after the first key.
+  static int64_t countCausalScores(int64_t queries, int64_t keys, int64_t lead);
+  /// Whether a thread packs each matrix of keys once for many blocks.
+  static bool keepsKeysPacked(const Attention &attention);
   /// What one thread holds, and what all share.
   llvm::SmallVector<Volume> countScratchBytes(const Attention &attention) const;
 
@@ -73,6 +80,9 @@ private:
   void scheduleSweeps(const Attention &attention);
   void tryMask(const Attention &attention, KeyMask mask);
 };
+
+/// If a read counts the queries or the keys, the number that it starts from.
+mlir::OpFoldResult findFirstPosition(const Lettered &read);
 
 /// The product of the letters' sizes. The rows and their queries or keys count
 /// as tokens, and any further position in a row as the op's width.

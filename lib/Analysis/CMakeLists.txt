@@ -7,6 +7,7 @@ serrate_add_library(SerrateAnalysis
     IndexExpression.cpp
     Interval.cpp
     JaggedCuts.cpp
+    KnownIntegers.cpp
     Lifetimes.cpp
     LinalgBody.cpp
     PaddedDims.cpp

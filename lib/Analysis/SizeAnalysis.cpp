@@ -2,6 +2,7 @@
 
 #include "Analysis/SizeAnalysis.h"
 
+#include "Analysis/KnownIntegers.h"
 #include "IR/ExampleShape.h"
 #include "IR/HostOp.h"
 
@@ -279,23 +280,6 @@ static std::optional<int64_t> applyAffine(Operation *op, AffineMap map,
                                       : *llvm::min_element(results);
 }
 
-/// Range inference is exact on ranges of one number, and all of `arith` has it.
-static std::optional<int64_t> applyInteger(InferIntRangeInterface op,
-                                           ArrayRef<int64_t> numbers) {
-  SmallVector<IntegerValueRange> ranges;
-  for (auto [type, number] : llvm::zip_equal(op->getOperandTypes(), numbers))
-    ranges.push_back(ConstantIntRanges::constant(
-        APInt(ConstantIntRanges::getStorageBitwidth(type), number,
-              /*isSigned=*/true, /*implicitTrunc=*/true)));
-  std::optional<APInt> result;
-  op.inferResultRangesFromOptional(
-      ranges, [&](Value, const IntegerValueRange &range) {
-        if (!range.isUninitialized())
-          result = range.getValue().getConstantValue();
-      });
-  return result ? result->trySExtValue() : std::nullopt;
-}
-
 PerDevice SizeAnalysis::integerResult(Operation *op) {
   if (APInt value; matchPattern(op->getResult(0), m_ConstantInt(&value)))
     return arena.constant(value.getSExtValue());
@@ -315,8 +299,16 @@ PerDevice SizeAnalysis::integerResult(Operation *op) {
   }
 
   if (isa<arith::MinSIOp>(op) && op->hasAttr(boundedAttrName))
-    if (PerDevice bound = number(op->getOperand(1)))
-      return arena.asEstimate(bound);
+    if (PerDevice bound = number(op->getOperand(1))) {
+      static const char identity = 0;
+      auto shares = op->getAttrOfType<IntegerAttr>(boundedAttrName);
+      PerDevice divisor = shares && !fillsJaggedShards ? number(shares)
+                                                       : arena.constant(1);
+      return arena.asEstimate(arena.map(
+          {&identity}, {bound, divisor}, {}, [](int64_t, ArrayRef<int64_t> n) {
+            return llvm::divideCeilSigned(n[0], n[1]);
+          }));
+    }
 
   AffineMap map;
   if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))

@@ -322,6 +322,11 @@ void StorageWalker::visitOpaque(Operation *op) {
       if (isa<TensorType>(value.getType()) && op->getNumRegions() == 0)
         traverse(get(value), countElements(value),
                  std::exchange(isFirst, false));
+  if (auto sort = dyn_cast<SortOp>(op)) {
+    Volume scratch{sortScratchBytes};
+    scratch.multiplyBy({sort.getInput(), static_cast<unsigned>(sort.getDim())});
+    held.push_back(allocate({}, scratch, IntegerType::get(op->getContext(), 8)));
+  }
   // The lowering expands these into ops that keep two more copies at most.
   if (isa<linalg::SoftmaxOp, linalg::PackOp, linalg::UnPackOp, scf::ForallOp>(
           op))

@@ -26,6 +26,9 @@
 
 namespace serrate {
 
+/// What a thread needs for each entry of a line that it sorts.
+inline constexpr int64_t sortScratchBytes = 32;
+
 /// A sum of up to this many terms loses only a few units in its last place. A
 /// longer one takes more care, and more memory.
 inline constexpr int64_t shortSumTerms = 32;

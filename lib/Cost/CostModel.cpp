@@ -32,6 +32,7 @@ layout::Traffic getTrafficPerByte(CollectiveKind kind, int64_t groupSize) {
   case CollectiveKind::AllGather:
     return Traffic::allGather(1, groupSize);
   case CollectiveKind::AllToAll:
+  case CollectiveKind::Route:
     return Traffic::allToAll(1, groupSize);
   case CollectiveKind::Permute:
   case CollectiveKind::Exchange:
@@ -144,6 +145,7 @@ Cost CostModel::reshard(SizedType type, const Sharding &from,
       break;
     case CollectiveKind::Permute:
     case CollectiveKind::Exchange:
+    case CollectiveKind::Route:
       // A re-cut on the same axes moves only what lies near the boundaries.
       bool isRecut = llvm::equal(
           step.from.dims, step.to.dims,

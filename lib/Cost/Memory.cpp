@@ -107,6 +107,7 @@ private:
     case CollectiveKind::AllToAll:
     case CollectiveKind::Permute:
     case CollectiveKind::Exchange:
+    case CollectiveKind::Route:
       return 0;
     }
     llvm_unreachable("unknown collective");

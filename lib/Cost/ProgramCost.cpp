@@ -42,6 +42,16 @@ static PerDevice leavingBytes(PermuteOp op, SizeAnalysis &sizes) {
       });
 }
 
+static PerDevice leavingBytes(AllToAllOp op, SizeAnalysis &sizes) {
+  Fact kept = sizes.get(op.getInput());
+  kept[op.getSplitDim()] = sizes.get(op.getResult())[op.getSplitDim()];
+  kept.push_back(sizes.getArena().constant(bytesPerElement(op.getType())));
+  static const char identity = 0;
+  return sizes.getArena().map(
+      {&identity}, {sizes.bytes(op.getInput()), sizes.getArena().product(kept)}, {},
+      [](int64_t, ArrayRef<int64_t> bytes) { return bytes[0] - bytes[1]; });
+}
+
 /// As `toLayoutCut`, but with equally long rows: 100 entries in 10 rows lie on
 /// 4 devices as 30, 30, 30 and 10.
 static layout::Cut fillEvenly(const DimCut &cut, int64_t size,
@@ -109,6 +119,12 @@ static PerDevice leavingBytes(ExchangeOp op, SizeAnalysis &sizes) {
       {elements, arena.constant(bytesPerElement(op.getType()))});
 }
 
+/// Where pieces are uneven, an all-to-all is no share of its operand. So it
+/// counts as an exchange does, by what leaves the device.
+static CollectiveKind getCountedKind(CollectiveOpInterface op) {
+  return isa<AllToAllOp>(op) ? CollectiveKind::Exchange : op.getKind();
+}
+
 /// The bytes that `getTrafficPerByte` is for.
 static PerDevice payloadBytes(CollectiveOpInterface op, SizeAnalysis &sizes) {
   if (getGroupSize(op.getGroup()) == 1)
@@ -117,12 +133,15 @@ static PerDevice payloadBytes(CollectiveOpInterface op, SizeAnalysis &sizes) {
   case CollectiveKind::AllReduce:
   case CollectiveKind::ReduceScatter:
   case CollectiveKind::AllGather:
-  case CollectiveKind::AllToAll:
     return totalBytes(op.getPayload(), sizes);
+  case CollectiveKind::AllToAll:
+    return leavingBytes(cast<AllToAllOp>(*op), sizes);
   case CollectiveKind::Permute:
     return leavingBytes(cast<PermuteOp>(*op), sizes);
   case CollectiveKind::Exchange:
     return leavingBytes(cast<ExchangeOp>(*op), sizes);
+  case CollectiveKind::Route:
+    return sizes.getArena().asEstimate(totalBytes(op.getPayload(), sizes));
   }
   llvm_unreachable("unknown collective");
 }
@@ -163,13 +182,20 @@ static PerDevice evaluate(Operation *op, const Volume &volume,
     auto [tensor, dim] = attention.findDim(letter);
     return sizes.get(tensor)[dim];
   };
+  auto firstOf = [&](StringRef letter) {
+    for (const Lettered &read : attention.reads)
+      if (OpFoldResult first = findFirstPosition(read); first && read.letters == letter)
+        return sizes.number(first);
+    return PerDevice();
+  };
   static const char identity = 0;
   return sizes.getArena().map(
-      {&identity}, {all, sizeOf('q'), sizeOf('k')}, {},
+      {&identity}, {all, sizeOf('q'), sizeOf('k'), firstOf("q"), firstOf("k")}, {},
       [](int64_t, ArrayRef<int64_t> n) {
-        return n[0] == 0 ? 0
-                         : n[0] / n[1] / n[2] *
-                               AttentionPlan::countCausalScores(n[1], n[2]);
+        if (n[0] == 0 || n[3] < n[4])
+          return n[0];
+        return n[0] / n[1] / n[2] *
+               AttentionPlan::countCausalScores(n[1], n[2], n[3] - n[4]);
       });
 }
 
@@ -290,7 +316,7 @@ static Figure countBytes(const Tally &tally, int64_t devices,
     auto op = dyn_cast<CollectiveOpInterface>(run.first);
     if (op && isCountable(run.second, count, takesEstimates)) {
       Traffic weight =
-          getTrafficPerByte(op.getKind(), getGroupSize(op.getGroup())) *
+          getTrafficPerByte(getCountedKind(op), getGroupSize(op.getGroup())) *
           count.value_or(0);
       terms[run.second] += weight;
       countable.emplace_back(op, run.second, weight);
@@ -350,7 +376,7 @@ ProgramCost countCosts(const CostModel &model, SizeAnalysis &sizes) {
     Figure seconds;
     if (PerDevice payload = run.second; payload && count)
       seconds = model
-                    .collective(op.getKind(), op.getGroup(),
+                    .collective(getCountedKind(op), op.getGroup(),
                                 static_cast<double>(payload->largest))
                     .seconds() *
                 static_cast<double>(*count);

@@ -7,8 +7,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Expander.h"
+#include "Export/Expand.h"
 #include "IR/Attention.h"
+#include "IR/LookupExpansion.h"
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -88,6 +89,9 @@ struct BufferModel
       expandAttention(rewriter, attention, /*maxScores=*/0);
       return success();
     }
+    if (isBagOp(op) || isSortOrSearch(op))
+      return op->emitOpError() << "must be expanded first; run "
+                                  "--serrate-expand-lookups";
     if (!isExpandable(op))
       return op->emitOpError() << "needs tensors of known rank, that hold "
                                   "floats or signless integers";
@@ -109,11 +113,11 @@ void registerBufferization(DialectRegistry &registry) {
         context->loadDialect<cf::ControlFlowDialect, linalg::LinalgDialect,
                              scf::SCFDialect>();
         attachBufferModels<AllReduceOp, ReduceScatterOp, AllGatherOp,
-                           AllToAllOp, PermuteOp, ExchangeOp, ShardRangeOp,
+                           AllToAllOp, PermuteOp, ExchangeOp, RouteOp, ShardRangeOp,
                            CheckOffsetsOp, TransposeOp, GatherOp, ScatterOp,
                            ScanOp, CumsumOp, JaggedToPaddedOp, PaddedToJaggedOp,
                            SegmentReduceOp, PositionsOp, JaggedSelectOp,
-                           JaggedConcatOp, AttentionOp>(*context);
+                           JaggedConcatOp, AttentionOp, SortOp, SearchOp, RepeatRowsOp, PoolOp, UnpoolOp>(*context);
       });
 }
 

@@ -3,7 +3,6 @@ serrate_add_library(SerrateExport
     Bufferization.cpp
     ExpandJagged.cpp
     ExpandOps.cpp
-    Expander.cpp
     ExportPass.cpp
     Reduction.cpp
     RegularizeCollectives.cpp

@@ -1,7 +1,8 @@
 //===- ExpandOps.cpp - Dense ops and ranges in upstream's ops -------------===//
 
-#include "Export/Expander.h"
+#include "Export/Expand.h"
 #include "IR/Attention.h"
+#include "IR/LookupExpansion.h"
 #include "IR/Stage.h"
 #include "Transforms/RewritePass.h"
 
@@ -208,10 +209,13 @@ struct ExpandOpsPass : impl::ExpandOpsPassBase<ExpandOpsPass> {
   void runOnOperation() override {
     if (failed(requirePartitioned(getOperation())))
       return signalPassFailure();
-    // It may leave jagged ops.
-    getOperation().walk([](AttentionOp op) {
+    // These leave simpler ops of Serrate's.
+    getOperation().walk([](Operation *op) {
       IRRewriter rewriter(op);
-      expandAttention(rewriter, op, /*maxScores=*/0);
+      if (auto attention = dyn_cast<AttentionOp>(op))
+        expandAttention(rewriter, attention, /*maxScores=*/0);
+      else if (isBagOp(op) || isSortOrSearch(op))
+        expandLookup(rewriter, op);
     });
     getOperation().walk([](Operation *op) {
       if (!isExpandable(op))

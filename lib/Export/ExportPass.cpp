@@ -9,7 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Expander.h"
+#include "IR/Expander.h"
 #include "Export/Grid.h"
 #include "IR/Stage.h"
 #include "IR/Syntax.h"

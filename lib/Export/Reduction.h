@@ -12,7 +12,7 @@
 #ifndef SERRATE_LIB_EXPORT_REDUCTION_H
 #define SERRATE_LIB_EXPORT_REDUCTION_H
 
-#include "Export/Expander.h"
+#include "IR/Expander.h"
 
 namespace serrate {
 

@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Export/Expander.h"
+#include "IR/Expander.h"
 #include "Export/Grid.h"
 #include "Export/Reduction.h"
 #include "IR/Stage.h"
@@ -75,6 +75,7 @@ private:
     }
     case CollectiveKind::Permute:
     case CollectiveKind::Exchange:
+    case CollectiveKind::Route:
       break;
     }
     llvm_unreachable("legalizing has built these from the others");
@@ -307,7 +308,7 @@ struct RegularizeCollectivesPass
     // An exchange could have done all that a gather does.
     llvm::replace(names, StringRef("exchange"), StringRef("all_gather"));
     llvm::erase_if(names, [](StringRef name) {
-      return name == "permute" || name == "none";
+      return name == "permute" || name == "route" || name == "none";
     });
     llvm::sort(names);
     names.erase(llvm::unique(names), names.end());

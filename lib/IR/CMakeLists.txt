@@ -9,8 +9,11 @@ serrate_add_library(SerrateIR
     DeclaredRule.cpp
     DeviceOps.cpp
     Dialect.cpp
+    Expander.cpp
     ForeignAnnotations.cpp
     JaggedOps.cpp
+    LookupExpansion.cpp
+    LookupOps.cpp
     ManualOp.cpp
     Notation.cpp
     Ops.cpp

@@ -8,6 +8,8 @@
 
 namespace serrate {
 
+class DeviceBuilder;
+
 /// A device's part of a tensor, and where that part lies.
 struct Shard {
   mlir::Value local;
@@ -29,6 +31,9 @@ public:
   static DeviceForm &of(LocalForm &form) {
     return static_cast<DeviceForm &>(form);
   }
+
+  /// It builds at the op's place, and gives collectives the op's reason.
+  virtual DeviceBuilder &getDeviceBuilder() = 0;
 
   using LocalForm::getRange;
   virtual ShardRange getRange(mlir::OpFoldResult size, const DimCut &cut) = 0;

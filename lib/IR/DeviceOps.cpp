@@ -352,6 +352,31 @@ LogicalResult PermuteOp::verifySymbolUses(SymbolTableCollection &) {
   return verifyAxes(*this, getFrom());
 }
 
+CollectiveKind RouteOp::getKind() { return CollectiveKind::Route; }
+ValueRange RouteOp::getPayload() {
+  return getOperation()->getOperands().take_front();
+}
+bool RouteOp::hasSharedResults() { return false; }
+
+LogicalResult RouteOp::canonicalize(RouteOp op, PatternRewriter &rewriter) {
+  return eraseIfUnused(op, rewriter);
+}
+
+SmallVector<Axis> RouteOp::getGroup() { return meshOf(*this).get(getAxes()); }
+
+LogicalResult RouteOp::verify() { return verifyResultSizes(*this, uint64_t{0}); }
+
+LogicalResult RouteOp::verifySymbolUses(SymbolTableCollection &) {
+  if (failed(verifyAxes(*this, getAxes())))
+    return failure();
+  for (Value counts : {getSent(), getReceived()})
+    if (cast<ShapedType>(counts.getType()).getDimSize(0) !=
+        getGroupSize(getGroup()))
+      return emitOpError() << "needs one count for each of its "
+                           << getGroupSize(getGroup()) << " devices";
+  return success();
+}
+
 void ExchangeOp::build(OpBuilder &builder, OperationState &state, Type type,
                        Value input, const Mesh &mesh,
                        ArrayRef<OpFoldResult> shape, ArrayRef<DimCut> fromCuts,

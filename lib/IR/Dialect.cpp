@@ -187,7 +187,9 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
   if ((attr.getName() == reasonAttrName || attr.getName() == localOfAttrName) &&
       isa<StringAttr>(attr.getValue()))
     return success();
-  if (attr.getName() == boundedAttrName && isa<UnitAttr>(attr.getValue()))
+  if (attr.getName() == boundedAttrName &&
+      (isa<UnitAttr>(attr.getValue()) ||
+       getConstantIntValue(attr.getValue()) > 0))
     return success();
   if (attr.getName() == targetAttrName)
     return verifyTarget(op, attr.getValue(), emitError);

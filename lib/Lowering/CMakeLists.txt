@@ -28,6 +28,7 @@ serrate_add_library(SerrateLowering
     Ops/JaggedOps.cpp
     Ops/LinalgOps.cpp
     Ops/ScatterSum.cpp
+    Ops/Sort.cpp
     Ops/TensorOps.cpp
     Pass.cpp
   LINK SerrateCost)

@@ -1,6 +1,7 @@
 //===- Pass.cpp - --serrate-lower -----------------------------------------===//
 
 #include "IR/Attention.h"
+#include "IR/LookupExpansion.h"
 #include "Lowering/Core/Lowering.h"
 #include "Lowering/Jit.h"
 #include "Sharding/Halves.h"
@@ -112,12 +113,17 @@ static void decomposeAggregates(func::FuncOp function) {
   });
 }
 
-/// On a GPU, attention's products go to cuBLAS, a block of queries at a time.
-static void expandInBlocks(func::FuncOp function) {
+/// On a GPU, attention's products go to cuBLAS, a block of queries at a time,
+/// and a sort is a network of elementwise kernels.
+static void expandUnknownOps(func::FuncOp function, Target target) {
   constexpr int64_t maxScores = int64_t{1} << 26;
   IRRewriter rewriter(function.getContext());
-  function.walk(
-      [&](AttentionOp op) { expandAttention(rewriter, op, maxScores); });
+  function.walk([&](Operation *op) {
+    if (isBagOp(op) || (target == Target::Cuda && isa<SortOp>(op)))
+      expandLookup(rewriter, op);
+    else if (target == Target::Cuda && isa<AttentionOp>(op))
+      expandAttention(rewriter, cast<AttentionOp>(op), maxScores);
+  });
 }
 
 /// Turns `affine.for` and `affine.if` into those of `scf`.
@@ -262,8 +268,7 @@ LogicalResult lowerToLlvm(ModuleOp module, Target target, bool profiles,
       return refuse(&op) << " at the top level of a module";
     if (failed(lowerAffineControlFlow(function)))
       return failure();
-    if (target == Target::Cuda)
-      expandInBlocks(function);
+    expandUnknownOps(function, target);
     decomposeAggregates(function);
     WalkResult checked = function->walk<WalkOrder::PreOrder>(
         [&](Operation *nested) { return WalkResult(checkOp(nested)); });

@@ -3,6 +3,7 @@ serrate_add_library(SerratePartition
     FunctionPartitioner.cpp
     ManualRegion.cpp
     PartitionPass.cpp
+    RelayedLoop.cpp
     RuledOp.cpp
     ShardMap.cpp
     StaleAttributes.cpp

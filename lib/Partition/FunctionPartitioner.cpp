@@ -4,6 +4,7 @@
 
 #include "IR/Stage.h"
 #include "Partition/ManualRegion.h"
+#include "Partition/RelayedLoop.h"
 #include "Partition/RuledOp.h"
 #include "Partition/StaleAttributes.h"
 #include "Sharding/Halves.h"
@@ -310,7 +311,11 @@ LogicalResult FunctionPartitioner::partitionControlFlow(Operation *op,
                                  source->get(), common)))
         return failure();
   }
-  return checkAttributes(op, rule, local);
+  if (failed(checkAttributes(op, rule, local)))
+    return failure();
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    relayLoop(loop, cast<scf::ForOp>(local), placement, emit);
+  return success();
 }
 
 /// Control flow has no factors, so each dimension stands for one here.

@@ -186,7 +186,7 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       if (failed(requireStaticShapes(function, mesh)))
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
-    return runSteps({createCombineAllReducesPass, createLookUpTokensPass,
+    return runSteps({createCombineAllReducesPass, createLookUpTokensPass, createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
                                                       : expandAttention});
   }

@@ -119,6 +119,7 @@ public:
     results[index] = local;
   }
 
+  DeviceBuilder &getDeviceBuilder() override { return emit; }
   ShardRange getRange(OpFoldResult size, const DimCut &cut) override {
     return emit.getRange(size, cut);
   }
@@ -319,7 +320,7 @@ private:
       const Sharding &found = getSharding(value);
       Sharding needed =
           isResult && strategy
-              ? apply(rule, tensor, dropResolved(rule, strategy, assignment),
+              ? apply(rule, tensor, dropResolved(rule, strategy, tensor, assignment),
                       isResult, nameCut)
               : apply(rule, tensor, assignment, isResult, nameCut);
       if (!isResult && !found.partial.empty()) {

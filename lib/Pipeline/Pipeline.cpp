@@ -1,6 +1,6 @@
 //===- Pipeline.cpp - Registration, and the stages in order ---------------===//
 
-#include "Export/Expander.h"
+#include "Export/Expand.h"
 #include "Pipeline/Options.h"
 #include "Rules/Rules.h"
 #include "serrate/IR/Ops.h"
@@ -31,6 +31,7 @@ void registerDialects(DialectRegistry &registry) {
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   registerBufferization(registry);
   registerAttentionRules(registry);
+  registerBagRules(registry);
   registerBasicRules(registry);
   registerCollectiveRules(registry);
   registerIndexingRules(registry);
@@ -38,6 +39,7 @@ void registerDialects(DialectRegistry &registry) {
   registerLinalgRules(registry);
   registerReshapeRules(registry);
   registerSliceRules(registry);
+  registerSortRules(registry);
 }
 
 void buildSpmdPipeline(OpPassManager &manager,

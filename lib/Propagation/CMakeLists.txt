@@ -7,6 +7,7 @@ serrate_add_library(SerratePropagation
     KnownRules.cpp
     Layouts.cpp
     LocalCallees.cpp
+    LoopRevisions.cpp
     ManualRegions.cpp
     Pending.cpp
     Priorities.cpp
@@ -14,6 +15,7 @@ serrate_add_library(SerratePropagation
     Revisions.cpp
     Rewrite.cpp
     Solution.cpp
+    SplitSequences.cpp
     Sweeps.cpp
     Wishes.cpp
-  LINK SerrateCost)
+  LINK SerrateTransforms)

@@ -42,6 +42,8 @@ namespace {
 
 /// Lower is better, field by field.
 struct Score {
+  /// It matters only to a rule with a strategy that saves memory.
+  enum class Memory : uint8_t { Fits, IsSaved, Overflows } memory = {};
   /// For a contraction, minus the number of devices that share its work.
   int64_t repeatedWork = 0;
   bool dropsLeadingSplit = false;
@@ -84,7 +86,7 @@ public:
     // Elsewhere a wish that is only a slice waits for the last sweep, which
     // grants it if all uses agree.
     bool contracts = rule.work == Work::Contraction;
-    if (wishedToo && (contracts || !mayGatherEarly(merged)))
+    if (wishedToo && (contracts || !mayGatherEarly(merged)) && !mayRoute())
       return legal(contracts || anyPending ? wishedToo : merged);
     addOffer(wished);
     search();
@@ -123,6 +125,16 @@ public:
     return 2 * gathering < own ? gathered : choice.assignment;
   }
 
+  /// The assignment without the splits that only some strategy could run.
+  Layout keepPlainSplits(Layout assignment) const {
+    Sharding plain = *assignment;
+    for (const Strategy &strategy : rule.strategies)
+      for (unsigned factor : strategy.factors)
+        if (rule.factors[factor].kind == FactorKind::Shifted)
+          plain.dims[factor] = {};
+    return fits(rule, nullptr, plain) ? legal(layouts.get(plain)) : nothing;
+  }
+
   /// The choice, if it keeps the axes of `floor`. Or else those axes, with what
   /// the choice and the operands can add to them.
   Choice keepFloor(Choice choice, Layout floor) {
@@ -146,6 +158,37 @@ public:
   }
 
 private:
+  bool isAllowed(const Strategy &strategy) const {
+    return !strategy.followsData || solution.hints.routes;
+  }
+
+  /// Whether a route may split the factor, or with none any factor.
+  bool mayRoute(std::optional<unsigned> factor = {}) const {
+    return llvm::any_of(rule.strategies, [&](const Strategy &strategy) {
+      return strategy.needsSharedAxes && strategy.followsData &&
+             isAllowed(strategy) &&
+             (!factor || llvm::is_contained(strategy.factors, *factor));
+    });
+  }
+
+  Score::Memory weighMemory(Choice choice, double scratchBytes) const {
+    if (llvm::none_of(rule.strategies, std::mem_fn(&Strategy::savesMemory)))
+      return Score::Memory::Fits;
+    double bytes = scratchBytes;
+    for (const Use &use : graph.usesOf(node))
+      bytes += getShardBytes(graph.tensorOf(use).type,
+                             solution.getNeed(node, use, choice.assignment)->dims);
+    for (const TensorNode &result : graph.resultsOf(node))
+      bytes += getShardBytes(
+          result.type, solution.getResultLayout(node, result, choice)->dims);
+    // The rest of the program needs room too.
+    if (bytes > graph.model.getHardware().memorySize / 2)
+      return Score::Memory::Overflows;
+    return choice.strategy && choice.strategy->savesMemory
+               ? Score::Memory::IsSaved
+               : Score::Memory::Fits;
+  }
+
   void addOffer(Layout offer) {
     if (offer != nothing && !llvm::is_contained(offers, offer))
       offers.push_back(offer);
@@ -197,8 +240,6 @@ private:
         score.reducedPieces *= getGroupSize(split.axes);
     }
     score.fewerDevices = -getGroupSize(used);
-    if (rule.work == Work::Contraction)
-      score.repeatedWork = score.fewerDevices;
     SmallVector<std::pair<int, Layout>, 4> paid;
     for (const Use &use : graph.usesOf(node)) {
       std::pair need(use.tensor,
@@ -225,6 +266,9 @@ private:
     score.bytes += score.bytesNow + getOwnBytes(own);
     std::tie(score.turns, score.flops, score.scratchBytes) =
         std::tuple(own.turns, own.flops, own.scratchBytes);
+    if (rule.work == Work::Contraction)
+      score.repeatedWork = score.fewerDevices / own.turns;
+    score.memory = weighMemory(choice, own.scratchBytes);
     return score;
   }
 
@@ -236,13 +280,16 @@ private:
         return;
       Score found = score({assignment, strategy}, usual);
       if (!best.assignment ||
-          (usual ? found.bytes < bestScore.bytes : found < bestScore))
+          (usual ? std::pair(found.memory, found.bytes) <
+                       std::pair(bestScore.memory, bestScore.bytes)
+                 : found < bestScore))
         std::tie(best, bestScore) =
             std::pair(Choice{assignment, strategy}, found);
     };
     tryStrategy(nullptr);
     for (const Strategy &strategy : rule.strategies)
-      tryStrategy(&strategy);
+      if (isAllowed(strategy))
+        tryStrategy(&strategy);
   }
 
   /// The splits worth trying on a factor: each offer with any of its axes left
@@ -276,6 +323,11 @@ private:
       }
     }
     add({});
+    // A table that nothing has split yet may lie along the axes of its ids.
+    if (mayRoute(factor))
+      for (Layout offer : offers)
+        for (const Split &split : offer->dims)
+          add({split.axes});
     return splits;
   }
 
@@ -371,8 +423,8 @@ static Choice chooseFreely(Chooser &chooser, const Solution &solution,
   if (node.rule->strategies.empty())
     return {assignment};
   // Offers can agree on factors that no one strategy splits together.
-  Choice whole{solution.getGraph().layouts.whole(node.rule->factors.size())};
-  Choice choice = chooser.chooseStrategy(assignment).value_or(whole);
+  Choice choice = chooser.chooseStrategy(assignment)
+                      .value_or(Choice{chooser.keepPlainSplits(assignment)});
   if (!choice.strategy || node.rule->work == Work::Contraction)
     return choice;
   return chooser.chooseStrategy(chooser.gatherIfCheaper(choice))

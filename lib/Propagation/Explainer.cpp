@@ -233,7 +233,9 @@ StringAttr Explainer::getOwnReason(const Node &node) {
   for (auto [factor, split] : llvm::enumerate(assignment->dims))
     if (node.isJagged || crossesShards(*node.rule, factor, split) ||
         (strategy && llvm::is_contained(strategy->factors, factor)))
-      llvm::append_range(crossed.dims[0].axes, split.axes);
+      for (Axis axis : split.axes)
+        if (!crossed.uses(axis))
+          crossed.dims[0].axes.push_back(axis);
   if (crossed.isReplicated())
     return {};
   std::string text;

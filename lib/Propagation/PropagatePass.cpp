@@ -7,6 +7,8 @@
 #include "Propagation/LocalCallees.h"
 #include "Propagation/Priorities.h"
 #include "Propagation/Rewrite.h"
+#include "Propagation/SplitSequences.h"
+#include "Transforms/WrittenAttention.h"
 #include "serrate/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -96,11 +98,35 @@ struct PropagatePass : impl::PropagatePassBase<PropagatePass> {
     FailureOr<CostModel> model = CostModel::of(function, *mesh);
     if (failed(model))
       return failure();
-    SizeAnalysis sizes(function);
-    Graph graph(function, *mesh, *model);
-    if (failed(graph.build(sizes, ops, *roles, isCalled)))
+    return solve({function, *mesh, *model, *roles, isCalled}, style, callees);
+  }
+
+  struct Problem {
+    func::FuncOp function;
+    const Mesh &mesh;
+    const CostModel &model;
+    const ConstraintRoles &roles;
+    bool isCalled;
+    bool mayFuse = true;
+  };
+
+  LogicalResult solve(Problem problem, Notation style, LocalCallees &callees) {
+    SizeAnalysis sizes(problem.function);
+    Graph graph(problem.function, problem.mesh, problem.model);
+    if (failed(graph.build(sizes, getAnalysis<OpList>(), problem.roles,
+                           problem.isCalled)))
       return failure();
     Solution solution = solveByPriorities(graph);
+    if (std::exchange(problem.mayFuse, false)) {
+      FailureOr<size_t> fused =
+          fuseAttention(getOperation(), findSplitSequences(solution));
+      if (failed(fused))
+        return failure();
+      if (*fused > 0) {
+        getAnalysisManager().invalidate({});
+        return solve(problem, style, callees);
+      }
+    }
     Explainer explainer(solution, style);
     for (const Node &node : graph.nodes) {
       if (explain)

@@ -3,6 +3,7 @@
 #include "Propagation/Revisions.h"
 
 #include "Propagation/Choose.h"
+#include "Propagation/LoopRevisions.h"
 #include "Propagation/Sweeps.h"
 
 #include "llvm/ADT/Statistic.h"
@@ -162,43 +163,6 @@ static bool splitArguments(const Solution &solution, Hints &hints) {
   return found;
 }
 
-/// A loop carries a tensor split if all that its body does with it takes a
-/// slice. The slice then moves on up, to what the loop starts from.
-static bool splitCarried(const Solution &solution, Hints &hints) {
-  const Graph &graph = solution.getGraph();
-  if (graph.flows.empty())
-    return false;
-  std::vector<Layout> demands(graph.tensors.size());
-  DenseMap<int, Layout> finer;
-  auto addDemand = [&](const TensorNode &tensor, Layout layout) {
-    Layout &demand = demands[graph.idOf(tensor)];
-    demand = demand ? graph.layouts.meet(demand, layout) : layout;
-  };
-  for (const Node &node : llvm::reverse(graph.nodes)) {
-    if (graph.isDeferred(node))
-      continue;
-    if (node.kind == Node::FlowTarget &&
-        isa<BlockArgument>(graph.resultOf(node).value)) {
-      Layout have = solution.layoutOf(graph.resultOf(node));
-      Layout demand = demands[node.firstResult];
-      if (demand && solution.cuts.isAvailable(*demand, node.op) &&
-          graph.layouts.extend(have, demand) != have)
-        hints.carried[node.flow] = finer[node.flow] =
-            graph.layouts.extend(have, demand);
-    }
-    for (const Use &use : graph.usesOf(node)) {
-      const TensorNode &tensor = graph.tensorOf(use);
-      bool isPassedOn = node.kind == Node::FlowSource &&
-                        graph.nodes[tensor.producer].flow == node.flow;
-      if (!use.isShapeOnly() && !isPassedOn)
-        solution.forEachSource(
-            tensor, finer.lookup_or(node.flow, solution.shownNeedOf(node, use)),
-            addDemand);
-    }
-  }
-  return !finer.empty();
-}
-
 /// A contraction may spend on its sum an axis that an operand had along the
 /// result. A reduce-scatter puts it back there, for half of an all-reduce.
 static bool scatterAsOffered(const Solution &solution, Hints &hints) {
@@ -228,6 +192,29 @@ static bool scatterAsOffered(const Solution &solution, Hints &hints) {
   return !hints.goals.empty();
 }
 
+/// Routes are tried if an op that offers one makes anything move.
+static bool routeEntries(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  auto communicates = [&](const Node &node) {
+    return llvm::any_of(graph.usesOf(node),
+                        [&](const Use &use) {
+                          const TensorNode &operand = graph.tensorOf(use);
+                          return !operand.isConstant &&
+                                 solution.needOf(use) != solution.layoutOf(operand);
+                        }) ||
+           !solution.layoutOf(graph.resultsOf(node)[0])->partial.empty();
+  };
+  hints.routes =
+      graph.model.getTarget().canRoute() &&
+      llvm::any_of(graph.nodes, [&](const Node &node) {
+        return node.kind == Node::Ruled &&
+               llvm::any_of(node.rule->strategies,
+                            std::mem_fn(&Strategy::followsData)) &&
+               communicates(node);
+      });
+  return hints.routes;
+}
+
 namespace {
 
 struct Revision {
@@ -235,6 +222,10 @@ struct Revision {
   bool (*propose)(const Solution &, Hints &);
   /// More than one if keeping it can make its pattern occur again.
   int maxTries = 1;
+  /// The bytes that it must save, and their share of all.
+  double leastBytes = 0, leastShare = 0;
+  /// Another, without which it would not be judged fairly.
+  bool (*followUp)(const Solution &, Hints &) = nullptr;
 };
 
 } // namespace
@@ -247,10 +238,12 @@ static bool tryRevision(const Revision &revision, Solution &best) {
   Solution revised = best;
   revised.hints = std::move(hints);
   sweep(revised);
+  if (revision.followUp && revision.followUp(revised, revised.hints))
+    sweep(revised);
   double before = best.getTotalCost(), after = revised.getTotalCost();
   LDBG() << revision.name << " turns " << before << " bytes into " << after;
   ++numRevisionsTried;
-  if (after > before)
+  if (before - after < std::max(revision.leastBytes, before * revision.leastShare))
     return false;
   ++numRevisionsKept;
   best = std::move(revised);
@@ -258,13 +251,18 @@ static bool tryRevision(const Revision &revision, Solution &best) {
 }
 
 Solution solveBySweeps(const Graph &graph, const Hints &first) {
-  static constexpr std::array<Revision, 6> revisions{
+  // With routes the host waits for counts, and a plan can only expect its bytes.
+  constexpr double routeBytes = 4096, routeShare = 0.125;
+  static constexpr std::array<Revision, 9> revisions{
       {{"keeping leading splits", keepLeadingSplits},
        {"scattering for all users", scatterForAllUsers},
        {"scattering as offered", scatterAsOffered},
        {"joining pending sums", joinPendingSums},
        {"splitting what loops carry", splitCarried, 4},
-       {"splitting arguments", splitArguments}}};
+       {"splitting across slices", splitAcrossSlices, 1, 1, 0, carryPending},
+       {"carrying pending reductions", carryPending, 4, 1},
+       {"splitting arguments", splitArguments},
+       {"routing entries", routeEntries, 1, routeBytes, routeShare}}};
   Solution best(graph);
   best.hints = first;
   sweep(best);

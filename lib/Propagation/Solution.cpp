@@ -4,6 +4,8 @@
 
 #include "IR/DeclaredRule.h"
 
+#include "mlir/Interfaces/LoopLikeInterface.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -65,7 +67,7 @@ Layout Solution::getResultLayout(const Node &node, const TensorNode &result,
                                  Choice choice) const {
   if (choice.strategy)
     choice.assignment = graph->layouts.get(
-        dropResolved(*node.rule, choice.strategy, *choice.assignment));
+        dropResolved(*node.rule, choice.strategy, Graph::ruleOf(node, result), *choice.assignment));
   return apply(node, Graph::ruleOf(node, result), choice.assignment, true);
 }
 
@@ -178,11 +180,24 @@ private:
 
 StrategyCosts Solution::getOwnCosts(const Node &node, Choice choice) const {
   StrategyCosts costs;
+  // A contraction with strategies may even out its work under the plain one.
   if (!choice.strategy &&
+      (node.rule->work != Work::Contraction || node.rule->strategies.empty()) &&
       !graph->layouts.crossesShards(*node.rule, choice.assignment))
     return costs;
   estimateCosts(node.op, *node.rule, WeighedChoice(*this, node, choice), costs);
   return costs;
+}
+
+static double countRuns(Region *region) {
+  constexpr double unknownTrips = 8;
+  double runs = 1;
+  for (; !isa<func::FuncOp>(region->getParentOp()); region = region->getParentRegion())
+    if (auto loop = dyn_cast<LoopLikeOpInterface>(region->getParentOp())) {
+      std::optional<APInt> trips = loop.getStaticTripCount();
+      runs *= trips ? std::max(trips->roundToDouble(), 1.0) : unknownTrips;
+    }
+  return runs;
 }
 
 double Solution::getTotalCost() const {
@@ -190,11 +205,12 @@ double Solution::getTotalCost() const {
   for (const TensorNode &tensor : graph->tensors)
     for (auto [position, copy] : llvm::enumerate(copiesOf(tensor)))
       cost += getCheapest(graph->layouts, tensor.type, layoutOf(tensor),
-                          copiesOf(tensor).take_front(position), copy);
+                          copiesOf(tensor).take_front(position), copy) *
+ countRuns(Value(tensor.value).getParentRegion());
   for (const Node &node : graph->nodes)
     if (choiceOf(node).assignment)
-      cost +=
-          graph->model.sends(getOwnCosts(node, choiceOf(node))).weightedBytes;
+      if (StrategyCosts own = getOwnCosts(node, choiceOf(node)); !own.sends.empty())
+        cost += graph->model.sends(own).weightedBytes * countRuns(node.op->getParentRegion());
   return cost;
 }
 

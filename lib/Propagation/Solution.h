@@ -29,6 +29,8 @@ struct Choice {
 struct Hints {
   /// Whether ops keep their leading split, even where it is cheaper to drop it.
   bool keepsLeadingSplits = false;
+  /// Whether ops may take strategies that follow the data.
+  bool routes = false;
   /// By pending tensor: the layout to offer its users in place of its own.
   llvm::DenseMap<int, Layout> offers;
   /// By node, for a sum: a layout whose pending axes its operands should get.
@@ -37,6 +39,8 @@ struct Hints {
   llvm::DenseMap<int, Layout> starts;
   /// By flow: what a loop's body made of the layout that it carries.
   llvm::DenseMap<int, Layout> carried;
+  /// By flow: a layout whose pending reduction the loop carries unresolved.
+  llvm::DenseMap<int, Layout> carriedPending;
   /// By tensor: a wish that no annotation has made.
   llvm::DenseMap<int, Layout> goals;
   /// By sharding group: the layout that its members have agreed on so far.
@@ -114,7 +118,8 @@ public:
   double getCost(const TensorNode &tensor, Layout layout) const;
   /// What the op itself would send, compute and hold under a choice.
   StrategyCosts getOwnCosts(const Node &node, Choice choice) const;
-  /// The bytes of all reshards and of all that ops send themselves.
+  /// The bytes of all reshards and of all that ops send themselves, each times
+  /// the trips of the loops that it is in.
   double getTotalCost() const;
 
   Hints hints;

@@ -120,7 +120,7 @@ private:
                               graph.flows[node.flow].op, true);
     if (!flow.layout) {
       flow.offer = flow.offer ? layouts.extend(flow.offer, have) : have;
-    } else if (have != flow.layout && !source.isConstant) {
+    } else if (have != layouts.resolved(flow.layout) && !source.isConstant) {
       // After the first round a layout only gets finer, so that rounds end.
       Layout &hint = solution.hints.carried[node.flow];
       Layout finer = hint ? layouts.extend(hint, have) : have;
@@ -141,6 +141,10 @@ private:
     }
     if (Layout floor = solution.floorOf(node))
       flow.layout = layouts.fill(floor, flow.layout);
+    if (Layout pending = solution.hints.carriedPending.lookup(node.flow);
+        pending && !flow.layout->local &&
+        llvm::none_of(pending->partial, [&](Axis axis) { return flow.layout->uses(axis); }))
+      flow.layout = layouts.get({flow.layout->dims, pending->partial, pending->combiner});
     setLayout(node, flow.layout);
   }
 

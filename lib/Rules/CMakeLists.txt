@@ -1,13 +1,19 @@
 serrate_add_library(SerrateRules
   SOURCES
     Attention.cpp
+    AttentionForms.cpp
+    Bags.cpp
     Basic.cpp
     Collectives.cpp
+    Fetch.cpp
     Indexing.cpp
     Jagged.cpp
     Linalg.cpp
     Relay.cpp
+    Remaking.cpp
     Reshape.cpp
+    Routes.cpp
     Sends.cpp
     Slice.cpp
+    Sort.cpp
   LINK SerrateAnalysis)

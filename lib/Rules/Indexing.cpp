@@ -1,11 +1,14 @@
 //===- Indexing.cpp - Gathers, scatters and scans -------------------------===//
 //
 // Gathers and scatters ignore positions out of range. A device with part of a
-// table therefore only has to subtract where its part begins.
+// table therefore only has to subtract where its part begins. Where ids and
+// table lie along the same axes, the ids may instead be routed; see Routes.h.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Volume.h"
 #include "Rules/Relay.h"
+#include "Rules/Routes.h"
 #include "Rules/Rules.h"
 #include "Sharding/Halves.h"
 #include "serrate/IR/Ops.h"
@@ -29,16 +32,23 @@ describeLookup(Op op, function_ref<DimRule()> addIndexed) {
   return {table, indices};
 }
 
+/// The factor of the first dimension that is indexed, along which ids may be
+/// routed. It is the first after those of the entries.
+static unsigned getRoutedFactor(Value entries) { return rankOf(entries); }
+
+/// The indices, counted from the start of this device's part of the table. Those
+/// that are routed stay as they are.
 template <typename Op>
-static Op buildLocalLookup(Op op, Value table, LocalForm &form,
-                           OpEmitter &emit) {
+static SmallVector<Value> getLocalIndices(Op op, Value table, LocalForm &form,
+                                          OpEmitter &emit) {
   unsigned operand = op.getIndices().getBeginOperandIndex();
   SmallVector<Value> shifted;
   for (auto [dim, target] : llvm::enumerate(op.getDims())) {
     if (target >= 0)
       continue;
     Value indices = form.getOperand(operand++);
-    if (!form.getSharding(table).dims[dim].isWhole()) {
+    bool isRouted = shifted.empty() && form.getStrategy() == routeStrategy;
+    if (!isRouted && !form.getSharding(table).dims[dim].isWhole()) {
       Value begin = emit.value(form.getRange(table, dim).begin);
       indices = emit.map(emit.sizesOf(indices), begin.getType(), indices, {},
                          [&](OpEmitter &inner, ValueRange index) {
@@ -48,9 +58,24 @@ static Op buildLocalLookup(Op op, Value table, LocalForm &form,
     }
     shifted.push_back(indices);
   }
-  auto local = cast<Op>(form.cloneOp());
-  local.getIndicesMutable().assign(shifted);
-  return local;
+  return shifted;
+}
+
+/// Each key travels once, and so does its row.
+template <typename Op>
+static void estimateLookup(Op op, Value table, Value entries,
+                           const Candidate &candidate, StrategyCosts &costs) {
+  if (candidate.getStrategy() != routeStrategy)
+    return;
+  Value indices = op.getIndices()[0];
+  double ids = candidate.getShardBytes(indices) /
+               static_cast<double>(bytesPerElement(indices.getType()));
+  double rowBytes = candidate.getShardBytes(entries) / std::max(ids, 1.0);
+  ArrayRef<Axis> axes = candidate.getSplit(getRoutedFactor(entries)).axes;
+  double keys = std::min(ids, candidate.getShardBytes(table) *
+                                  static_cast<double>(getGroupSize(axes)) /
+                                  std::max(rowBytes, 1.0));
+  addRouteCosts(costs, axes, {8 * keys, rowBytes * keys});
 }
 
 namespace {
@@ -68,7 +93,14 @@ struct GatherRule : RuleFor<GatherRule, GatherOp> {
     });
     rule.operands.push_back(table);
     rule.operands.append(op.getIndices().size(), indices);
+    if (element.isSignlessIntOrIndexOrFloat() && !indices.dims.empty())
+      rule.strategies.push_back(offerRoute(getRoutedFactor(op)));
     return success();
+  }
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<GatherOp>(base);
+    estimateLookup(op, op.getTable(), op, candidate, costs);
   }
   bool isLinearIn(Operation *, ArrayRef<unsigned> operands) const {
     return operands == ArrayRef<unsigned>{0U};
@@ -76,7 +108,13 @@ struct GatherRule : RuleFor<GatherRule, GatherOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<GatherOp>(base);
     OpEmitter emit(form.getBuilder(), op.getLoc());
-    GatherOp local = buildLocalLookup(op, op.getTable(), form, emit);
+    SmallVector<Value> indices = getLocalIndices(op, op.getTable(), form, emit);
+    if (form.getStrategy() == routeStrategy) {
+      form.setResult(0, routeGather(op, DeviceForm::of(form), indices));
+      return success();
+    }
+    auto local = cast<GatherOp>(form.cloneOp());
+    local.getIndicesMutable().assign(indices);
     // It is the entries of an f16 table that are extended, not the table.
     local.getResult().setType(
         local.getType().clone(getElementTypeOrSelf(local.getTable())));
@@ -98,7 +136,14 @@ struct ScatterRule : RuleFor<ScatterRule, ScatterOp> {
     table.accumulator = true;
     rule.operands = {updates, table};
     rule.operands.append(op.getIndices().size(), indices);
+    if (!indices.dims.empty())
+      rule.strategies.push_back(offerRoute(getRoutedFactor(op.getUpdates())));
     return success();
+  }
+  void estimateCosts(Operation *base, const Candidate &candidate,
+                     StrategyCosts &costs) const {
+    auto op = cast<ScatterOp>(base);
+    estimateLookup(op, op.getInput(), op.getUpdates(), candidate, costs);
   }
   bool isLinearIn(Operation *op, ArrayRef<unsigned> operands) const {
     return cast<ScatterOp>(op).getCombiner() == Combiner::Sum &&
@@ -107,10 +152,16 @@ struct ScatterRule : RuleFor<ScatterRule, ScatterOp> {
   LogicalResult buildLocalForm(Operation *base, LocalForm &form) const {
     auto op = cast<ScatterOp>(base);
     OpEmitter emit(form.getBuilder(), op.getLoc());
+    SmallVector<Value> indices = getLocalIndices(op, op.getInput(), form, emit);
+    if (form.getStrategy() == routeStrategy) {
+      form.setResult(0, routeScatter(op, DeviceForm::of(form), indices));
+      return success();
+    }
     Type element = form.getResultType(0).getElementType();
     Value updates = convertFloats(emit, form.getOperand(0), element);
     Value table = convertFloats(emit, form.getOperand(1), element);
-    ScatterOp local = buildLocalLookup(op, op.getInput(), form, emit);
+    auto local = cast<ScatterOp>(form.cloneOp());
+    local.getIndicesMutable().assign(indices);
     local.getUpdatesMutable().assign(updates);
     local.getInputMutable().assign(table);
     return success();

@@ -20,23 +20,6 @@ using namespace mlir;
 
 namespace serrate {
 
-/// Every jagged rule makes its rows the first factor.
-constexpr unsigned rowFactor = 0;
-
-/// The dimension that holds the entries of the rows of operand `offsets`.
-static DimRule entriesOf(unsigned offsets) {
-  DimRule dim(rowFactor);
-  dim.rowsOf = static_cast<int16_t>(offsets);
-  return dim;
-}
-
-static TensorRule offsetsOver(DimRule rows) {
-  rows.fenceposts = true;
-  TensorRule offsets{rows};
-  offsets.local = true;
-  return offsets;
-}
-
 static TensorRule join(ArrayRef<DimRule> leading, const TensorRule &trailing) {
   TensorRule tensor;
   tensor.dims.append(leading.begin(), leading.end());

@@ -10,6 +10,7 @@
 
 #include "Analysis/LinalgBody.h"
 #include "Analysis/Selection.h"
+#include "Rules/Fetch.h"
 #include "Rules/Relay.h"
 #include "Rules/Rules.h"
 #include "Sharding/Halves.h"
@@ -185,22 +186,6 @@ static std::pair<Value, unsigned> findLoopDim(LinalgOp op, unsigned loop) {
   return {operand, dim};
 }
 
-static Value reverse(OpEmitter &emit, Value tensor, ArrayRef<unsigned> dims) {
-  SmallVector<OpFoldResult> sizes = emit.sizesOf(tensor);
-  return emit.map(
-      sizes, getElementTypeOrSelf(tensor), {}, {},
-      [&](OpEmitter &inner, ValueRange) {
-        SmallVector<Value> position;
-        for (auto [dim, size] : llvm::enumerate(sizes)) {
-          OpFoldResult index = inner.create<linalg::IndexOp>(dim).getResult();
-          if (llvm::is_contained(dims, dim))
-            index = inner.subtract(inner.subtract(size, inner.index(1)), index);
-          position.push_back(inner.value(index));
-        }
-        return inner.create<tensor::ExtractOp>(tensor, position);
-      });
-}
-
 /// Fetches the windows that an input is read through, and rewrites `map` to
 /// read from their start. Null if no such dimension is split.
 static Value fetchWindows(LinalgOp op, DeviceForm &form, OpEmitter &emit,
@@ -301,14 +286,7 @@ static LogicalResult buildLocalLinalg(LinalgOp op, DeviceForm &form) {
       local->setOperand(index, window);
   if (maps != op.getIndexingMapsArray())
     local->setAttr("indexing_maps", emit.builder.getAffineMapArrayAttr(maps));
-  for (auto index : local.getBlock()->getOps<linalg::IndexOp>()) {
-    if (!origins[index.getDim()])
-      continue;
-    OpBuilder::InsertionGuard guard(emit.builder);
-    emit.builder.setInsertionPointAfter(index);
-    auto global = emit.create<arith::AddIOp>(index, origins[index.getDim()]);
-    index.getResult().replaceAllUsesExcept(global, global);
-  }
+  shiftIndices(local, origins);
 
   if (form.getStrategy() == plainStrategyName)
     return success();

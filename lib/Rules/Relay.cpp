@@ -3,6 +3,7 @@
 #include "Rules/Relay.h"
 
 #include "Rules/Rules.h"
+#include "Sharding/DeviceBuilder.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -13,20 +14,6 @@ using namespace mlir;
 namespace serrate {
 
 using Values = SmallVector<Value>;
-
-/// A loop of `turns` trips. `body` maps the turn and the carried values to the
-/// next ones.
-static ValueRange forEachTurn(OpEmitter &emit, int64_t turns, Values initial,
-                              function_ref<Values(Value, ValueRange)> body) {
-  auto loop = emit.create<scf::ForOp>(emit.value(emit.index(0)),
-                                      emit.value(emit.index(turns)),
-                                      emit.value(emit.index(1)), initial);
-  OpBuilder::InsertionGuard guard(emit.builder);
-  emit.builder.setInsertionPointToStart(loop.getBody());
-  emit.create<scf::YieldOp>(
-      body(loop.getInductionVar(), loop.getRegionIterArgs()));
-  return loop.getResults();
-}
 
 /// What `compute` builds if `condition` holds, and else `otherwise`.
 static ValueRange computeIf(OpEmitter &emit, Value condition,
@@ -41,21 +28,7 @@ static ValueRange computeIf(OpEmitter &emit, Value condition,
   return branch.getResults();
 }
 
-/// Gives all devices along `axes` the tensor that the one at `sender` has.
-static Value broadcast(DeviceForm &form, OpEmitter &emit, Value tensor,
-                       ArrayRef<Axis> axes, OpFoldResult sender) {
-  // Seen as a tensor with one entry per device, all need the sender's entry.
-  Shard all{emit.addUnitDims(tensor, 0), emit.sizesOf(tensor), {}};
-  all.shape.insert(all.shape.begin(), emit.index(getGroupSize(axes)));
-  all.cuts.resize(all.shape.size());
-  SmallVector<DimCut> wanted = all.cuts;
-  all.cuts[0].split.axes.assign(axes.begin(), axes.end());
-  wanted[0].window = windowAt(emit, emit.index(1), sender);
-  return emit.cast(emit.dropUnitDims(form.move(all, wanted), 0),
-                   tensor.getType());
-}
-
-ValueRange relayReduction(linalg::LinalgOp local, DeviceForm &form,
+Values relayReduction(linalg::LinalgOp local, DeviceForm &form,
                           OpEmitter &emit, ArrayRef<Axis> axes) {
   Value coordinate = form.getCoordinate(axes);
   auto takeTurn = [&](Value turn, ValueRange outputs) {
@@ -68,11 +41,11 @@ ValueRange relayReduction(linalg::LinalgOp local, DeviceForm &form,
     return llvm::map_to_vector(
         computeIf(emit, emit.equal(coordinate, turn), reduce, outputs),
         [&](Value output) {
-          return broadcast(form, emit, output, axes, turn);
+          return form.getDeviceBuilder().broadcast(output, axes, turn);
         });
   };
-  return forEachTurn(emit, getGroupSize(axes), Values(local.getDpsInits()),
-                     takeTurn);
+  return form.getDeviceBuilder().loop(emit.index(0), emit.index(getGroupSize(axes)),
+                                      Values(local.getDpsInits()), takeTurn);
 }
 
 Value relayProducts(Value shard, unsigned dim, bool reverse, DeviceForm &form,
@@ -103,14 +76,14 @@ Value relayProducts(Value shard, unsigned dim, bool reverse, DeviceForm &form,
     };
     Value next =
         computeIf(emit, emit.equal(ownTurn, turn), multiplyOut, carry)[0];
-    next = broadcast(form, emit, next, axes, coordinateAt(turn));
+    next = form.getDeviceBuilder().broadcast(next, axes, coordinateAt(turn));
     return computeIf(
         emit, emit.less(turn, ownTurn), [&] { return Values{next}; }, carry);
   };
   sizes[dim] = one;
   Value ones = emit.fill(
       sizes, emit.identity(Combiner::Product, getElementTypeOrSelf(shard)));
-  Value carry = forEachTurn(emit, lastTurn, {ones}, takeTurn)[0];
+  Value carry = form.getDeviceBuilder().loop(zero, emit.index(lastTurn), ones, takeTurn)[0];
   return scanFrom(carry, reverse ? zero : one, length);
 }
 

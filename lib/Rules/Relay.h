@@ -11,7 +11,7 @@ namespace serrate {
 
 /// Lets the devices along `axes` take turns at the reduction `local`, each
 /// starting from the outputs of the one before. All get the last one's.
-mlir::ValueRange relayReduction(mlir::linalg::LinalgOp local, DeviceForm &form,
+llvm::SmallVector<mlir::Value> relayReduction(mlir::linalg::LinalgOp local, DeviceForm &form,
                                 OpEmitter &emit, llvm::ArrayRef<Axis> axes);
 
 /// This device's part of the running products of a tensor whose dimension `dim`

@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rules/Fetch.h"
 #include "Rules/Rules.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

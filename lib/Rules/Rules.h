@@ -17,6 +17,8 @@ void registerCollectiveRules(mlir::DialectRegistry &registry);
 void registerIndexingRules(mlir::DialectRegistry &registry);
 void registerJaggedRules(mlir::DialectRegistry &registry);
 void registerAttentionRules(mlir::DialectRegistry &registry);
+void registerBagRules(mlir::DialectRegistry &registry);
+void registerSortRules(mlir::DialectRegistry &registry);
 
 /// The base of a rule for `Op`.
 template <typename Model, typename Op>
@@ -37,20 +39,28 @@ inline DimRule resized(unsigned factor) {
   return dim;
 }
 
+/// Every jagged rule makes its rows the first factor.
+inline constexpr unsigned rowFactor = 0;
+
+/// The dimension that holds the entries of the rows of operand `offsets`.
+inline DimRule entriesOf(unsigned offsets) {
+  DimRule dim(rowFactor);
+  dim.rowsOf = static_cast<int16_t>(offsets);
+  return dim;
+}
+
+inline TensorRule offsetsOver(DimRule rows) {
+  rows.fenceposts = true;
+  TensorRule offsets{rows};
+  offsets.local = true;
+  return offsets;
+}
+
 /// The window of `rows` entries that starts at `offset`.
 inline Window windowAt(OpEmitter &emit, mlir::OpFoldResult rows,
                        mlir::OpFoldResult offset) {
   return {rows, emit.index(1), offset, emit.index(0), emit.index(1)};
 }
-
-/// Where an operand's elements are, before any slice or reshard that only
-/// shifts them. Moving them from there takes one exchange, not two.
-Shard locate(DeviceForm &form, OpEmitter &emit, mlir::Value original);
-
-/// This device's box `cuts` of an operand. The operand of a pad is fetched in
-/// its place, so that a padded convolution exchanges only its halo.
-mlir::Value fetch(DeviceForm &form, OpEmitter &emit, mlir::Value original,
-                  llvm::ArrayRef<DimCut> cuts);
 
 /// A kernel would check only local offsets, and name local entries. `limit` is
 /// the global size of what they index, or null.

@@ -6,7 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rules/Fetch.h"
 #include "Rules/OffsetSlices.h"
+#include "Rules/Remaking.h"
 #include "Rules/Rules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,18 +21,6 @@ using namespace mlir;
 namespace serrate {
 
 using Sizes = ArrayRef<OpFoldResult>;
-
-/// Whether a slice takes all of one dimension of `whole`.
-static bool coversDim(OffsetSizeAndStrideOpInterface op, Value whole,
-                      unsigned dim) {
-  if (!isZeroInteger(op.getMixedOffsets()[dim]) ||
-      !isOneInteger(op.getMixedStrides()[dim]))
-    return false;
-  if (!op.isDynamicSize(dim))
-    return op.getStaticSize(dim) == shapeOf(whole)[dim];
-  auto size = op.getDynamicSize(dim).getDefiningOp<tensor::DimOp>();
-  return size && size.getSource() == whole && size.getConstantIndex() == dim;
-}
 
 /// Relates a tensor to a slice of it. A dimension of which the slice has one
 /// entry is split in the tensor only.
@@ -109,147 +99,8 @@ static void checkBounds(OpEmitter &emit, OpFoldResult offset, OpFoldResult size,
     emit.create<cf::AssertOp>(inside, "the access is out of bounds");
 }
 
-static SmallVector<OpFoldResult> getLocal(DeviceForm &form, Sizes sizes) {
-  return llvm::map_to_vector(sizes, [&](OpFoldResult size) {
-    return isa<Value>(size)
-               ? getAsOpFoldResult(form.getLocal(cast<Value>(size)))
-               : size;
-  });
-}
-
 static SmallVector<int64_t> listDims(const llvm::SmallBitVector &dims) {
   return llvm::to_vector_of<int64_t>(dims.set_bits());
-}
-
-namespace {
-
-/// A device's box of a tensor into which others are copied.
-struct Canvas {
-  Canvas(DeviceForm &form, OpEmitter &emit, Value original,
-         ArrayRef<DimCut> cuts)
-      : form(form), emit(emit), cuts(cuts) {
-    for (auto [dim, cut] : llvm::enumerate(cuts)) {
-      shape.push_back(form.getGlobalSize(original, dim));
-      ShardRange range = form.getRange(shape.back(), cut);
-      begins.push_back(range.begin);
-      sizes.push_back(range.length);
-    }
-  }
-
-  /// Copies in the part of `source` that falls into the box. Dimensions with a
-  /// null offset are laid out alike in both.
-  Value insert(Value box, const Shard &source, Sizes offsets, Sizes strides) {
-    SmallVector<DimCut> wanted(cuts);
-    SmallVector<OpFoldResult> at(cuts.size(), emit.index(0));
-    for (auto [dim, cut] : llvm::enumerate(wanted)) {
-      if (!offsets[dim])
-        continue;
-      at[dim] = offsets[dim];
-      if (cut.split.isWhole() && !cut.window)
-        continue;
-      if (!cut.window)
-        cut.window = windowAt(emit, shape[dim], emit.index(0));
-      cut.window->offset = emit.subtract(cut.window->offset, offsets[dim]);
-      cut.window->divisor = strides[dim];
-      OpFoldResult first = emit.multiply(
-          form.getRange(source.shape[dim], cut).begin, strides[dim]);
-      at[dim] =
-          emit.clamp(emit.subtract(emit.add(first, offsets[dim]), begins[dim]),
-                     sizes[dim]);
-    }
-    Value part = form.move(source, wanted);
-    return emit.insertSlice(part, box, at, strides);
-  }
-
-  Value insert(Value box, Value original, Sizes offsets) {
-    return insert(box, locate(form, emit, original), offsets,
-                  SmallVector<OpFoldResult>(cuts.size(), emit.index(1)));
-  }
-
-  DeviceForm &form;
-  OpEmitter &emit;
-  ArrayRef<DimCut> cuts;
-  SmallVector<OpFoldResult> shape, begins, sizes;
-};
-
-} // namespace
-
-static bool isPadded(tensor::PadOp op, unsigned dim) {
-  return !isZeroInteger(op.getMixedLowPad()[dim]) ||
-         !isZeroInteger(op.getMixedHighPad()[dim]);
-}
-
-static Value buildPad(DeviceForm &form, OpEmitter &emit, tensor::PadOp op,
-                      ArrayRef<DimCut> cuts) {
-  Canvas canvas(form, emit, op, cuts);
-  Value padding = op.getConstantPaddingValue();
-  padding = op->isAncestor(padding.getParentBlock()->getParentOp())
-                ? emit.builder.clone(*padding.getDefiningOp())->getResult(0)
-                : form.getLocal(padding);
-  SmallVector<OpFoldResult> offsets = getLocal(form, op.getMixedLowPad());
-  for (auto [dim, offset] : llvm::enumerate(offsets))
-    if (!isPadded(op, dim))
-      offset = nullptr;
-  return canvas.insert(emit.fill(canvas.sizes, padding), op.getSource(),
-                       offsets);
-}
-
-Value fetch(DeviceForm &form, OpEmitter &emit, Value original,
-            ArrayRef<DimCut> cuts) {
-  auto pad = original.getDefiningOp<tensor::PadOp>();
-  bool reverses = llvm::any_of(cuts, [](const DimCut &cut) {
-    return cut.window && getConstantIntValue(cut.window->scale) < 0;
-  });
-  if (pad && pad.getConstantPaddingValue() && !reverses &&
-      form.getSharding(pad).partial.empty())
-    return buildPad(form, emit, pad, cuts);
-  return form.move(locate(form, emit, original), cuts);
-}
-
-/// Keeps the entries `offset + i * stride`, for i below `size`, of one
-/// dimension of a shard, without moving any.
-static void takeStrided(DeviceForm &form, OpEmitter &emit, Shard &shard,
-                        unsigned dim, OpFoldResult offset, OpFoldResult size,
-                        OpFoldResult stride) {
-  DimCut &cut = shard.cuts[dim];
-  SmallVector<OpFoldResult> sizes = emit.sizesOf(shard.local);
-  SmallVector<OpFoldResult> offsets(sizes.size(), emit.index(0));
-  SmallVector<OpFoldResult> strides(sizes.size(), emit.index(1));
-  strides[dim] = stride;
-  if (cut.split.isWhole()) {
-    offsets[dim] = offset;
-    sizes[dim] = size;
-  } else {
-    ShardRange held = form.getRange(shard.shape[dim], cut);
-    cut.window =
-        windowAt(emit, shard.shape[dim], emit.subtract(emit.index(0), offset));
-    cut.window->divisor = stride;
-    ShardRange kept = form.getRange(size, cut);
-    OpFoldResult first = emit.add(offset, emit.multiply(kept.begin, stride));
-    offsets[dim] = emit.clamp(emit.subtract(first, held.begin), held.length);
-    sizes[dim] = kept.length;
-  }
-  shard.local = emit.slice(shard.local, offsets, sizes, strides);
-  shard.shape[dim] = size;
-}
-
-Shard locate(DeviceForm &form, OpEmitter &emit, Value original) {
-  original = form.skipRecut(original);
-  auto slice = original.getDefiningOp<tensor::ExtractSliceOp>();
-  if (!slice || !slice->hasOneUse() || slice.getDroppedDims().any() ||
-      llvm::any_of(slice.getStaticStrides(),
-                   [](int64_t stride) { return stride < 1; }) ||
-      isOffsetSlice(slice))
-    return form.getShard(original);
-  Shard shard = form.getShard(slice.getSource());
-  auto offsets = getLocal(form, slice.getMixedOffsets());
-  auto sizes = getLocal(form, slice.getMixedSizes());
-  auto strides = getLocal(form, slice.getMixedStrides());
-  for (unsigned dim = 0; dim < sizes.size(); ++dim)
-    if (!coversDim(slice, slice.getSource(), dim))
-      takeStrided(form, emit, shard, dim, offsets[dim], sizes[dim],
-                  strides[dim]);
-  return shard;
 }
 
 namespace {
@@ -280,6 +131,17 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
                   op.getDroppedDims(), candidate, costs);
   }
 
+  /// Null unless the op only cuts one split dimension, at a known place.
+  static Value fetchWindow(tensor::ExtractSliceOp op, DeviceForm &form,
+                           OpEmitter &emit, SmallVector<DimCut> wanted) {
+    std::optional<unsigned> dim = findOnlyCutDim(op);
+    if (!dim || wanted[*dim].split.isWhole())
+      return {};
+    wanted[*dim].window = windowAt(emit, emit.index(op.getStaticSize(*dim)),
+                                   emit.index(op.getStaticOffset(*dim)));
+    return fetch(form, emit, op.getSource(), wanted);
+  }
+
   LogicalResult buildLocalForm(Operation *base, LocalForm &localForm) const {
     auto op = cast<tensor::ExtractSliceOp>(base);
     DeviceForm &form = DeviceForm::of(localForm);
@@ -293,6 +155,10 @@ struct ExtractSliceRule : RuleFor<ExtractSliceRule, tensor::ExtractSliceOp> {
     auto offsets = getLocal(form, op.getMixedOffsets());
     auto sizes = getLocal(form, op.getMixedSizes());
     auto strides = getLocal(form, op.getMixedStrides());
+    if (Value box = fetchWindow(op, form, emit, wanted)) {
+      form.setResult(0, emit.dropUnitDims(box, dropped));
+      return success();
+    }
     Shard shard = op.hasUnitStride() ? locate(form, emit, op.getSource())
                                      : form.getShard(op.getSource());
     for (auto [dim, cut] : llvm::enumerate(wanted)) {
@@ -373,8 +239,10 @@ struct InsertSliceRule : RuleFor<InsertSliceRule, tensor::InsertSliceOp> {
         checkBounds(emit, offset, source.shape[dim], strides[dim],
                     canvas.shape[dim]);
     }
-    form.setResult(0,
-                   canvas.insert(form.getOperand(1), source, offsets, strides));
+    Value box = form.getOperand(1);
+    form.setResult(0, dropped.empty() && op.hasUnitStride()
+                          ? canvas.insert(box, op.getSource(), offsets)
+                          : canvas.insert(box, source, offsets, strides));
     return success();
   }
 };

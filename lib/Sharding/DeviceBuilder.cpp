@@ -3,6 +3,7 @@
 #include "Sharding/DeviceBuilder.h"
 
 #include "IR/LayoutBridge.h"
+#include "Layout/Exchange.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -119,6 +120,29 @@ static bool covers(OpFoldResult size, const DimCut &from, const DimCut &to) {
   });
 }
 
+/// Replicas take turns at sending, which on uneven pieces may burden one more
+/// than if each served its own receivers.
+static bool isWorseSpread(const Shard &shard, ArrayRef<DimCut> to,
+                          ArrayRef<Axis> spread, const Mesh &mesh) {
+  constexpr int64_t maxDevices = 1024;
+  auto shape = getConstantIntValues(shard.shape);
+  if (!shape || mesh.getDeviceCount() > maxDevices)
+    return false;
+  layout::Exchange exchange;
+  exchange.shape.assign(shape->begin(), shape->end());
+  for (auto [held, needed] : llvm::zip_equal(shard.cuts, to)) {
+    std::optional<layout::Cut> before = getConstantCut(held), after = getConstantCut(needed);
+    if (!before || !after)
+      return false;
+    exchange.from.push_back(*before);
+    exchange.to.push_back(*after);
+  }
+  auto countMost = [&] { return std::ranges::max(exchange.elementsSent(mesh.getDeviceCount())); };
+  int64_t unspread = countMost();
+  exchange.spread = toLayout(spread);
+  return countMost() > unspread;
+}
+
 std::pair<RankedTensorType, SmallVector<Value>>
 DeviceBuilder::describeResult(const Shard &shard, Sizes sizes) {
   auto [shape, dynamic] = decomposeMixedValues(sizes);
@@ -157,6 +181,8 @@ Value DeviceBuilder::move(const Shard &shard, ArrayRef<DimCut> to,
   }
   if (isLocal)
     return slice(shard.local, offsets, sizes);
+  if (!spread.empty() && isWorseSpread(from, wanted, spread, mesh))
+    spread = {};
   auto [type, dynamic] = describeResult(shard, sizes);
   return create<ExchangeOp>(type, shard.local, mesh, from.shape, from.cuts,
                             wanted, spread, dynamic, reason);
@@ -207,15 +233,60 @@ Value DeviceBuilder::collective(const ReshardStep &step, const Shard &shard,
 }
 
 Value DeviceBuilder::gatherPieces(Value local, ArrayRef<Axis> axes) {
-  Shard piece{addUnitDims(local, 0)};
+  return joinPieces(addUnitDims(local, 0), 0, axes);
+}
+
+Value DeviceBuilder::joinPieces(Value local, unsigned dim, ArrayRef<Axis> axes) {
   if (axes.empty())
-    return piece.local;
-  SmallVector<Size> sizes = sizesOf(piece.local);
-  sizes[0] = index(getGroupSize(axes));
-  auto [type, dynamic] = describeResult(piece, sizes);
-  return create<AllGatherOp>(type, piece.local, mesh.getName(),
-                             mesh.toAttr(axes), builder.getI64IntegerAttr(0),
-                             dynamic, reason);
+    return local;
+  SmallVector<Size> sizes = sizesOf(local);
+  sizes[dim] = multiply(sizes[dim], index(getGroupSize(axes)));
+  auto [type, dynamic] = describeResult({local}, sizes);
+  return create<AllGatherOp>(type, local, mesh.getName(), mesh.toAttr(axes),
+                             builder.getI64IntegerAttr(dim), dynamic, reason);
+}
+
+Value DeviceBuilder::swapRows(Value local, ArrayRef<Axis> axes) {
+  local = addUnitDims(local, 1);
+  SmallVector<Size> sizes = sizesOf(local);
+  std::swap(sizes[0], sizes[1]);
+  auto [type, dynamic] = describeResult({local}, sizes);
+  return dropUnitDims(
+      create<AllToAllOp>(type, local, mesh.getName(), mesh.toAttr(axes),
+                         builder.getI64IntegerAttr(0),
+                         builder.getI64IntegerAttr(1), dynamic, reason),
+      0);
+}
+
+Value DeviceBuilder::broadcast(Value tensor, ArrayRef<Axis> axes, Size sender) {
+  // Seen as a tensor with one entry per device, all need the sender's entry.
+  Shard all{addUnitDims(tensor, 0), sizesOf(tensor), {}};
+  all.shape.insert(all.shape.begin(), index(getGroupSize(axes)));
+  all.cuts.resize(all.shape.size());
+  SmallVector<DimCut> wanted = all.cuts;
+  all.cuts[0].split.axes.assign(axes.begin(), axes.end());
+  wanted[0].window = {index(1), index(1), sender, index(0), index(1)};
+  return cast(dropUnitDims(move(all, wanted), 0),
+                   tensor.getType());
+}
+
+Value DeviceBuilder::route(Value rows, ArrayRef<Axis> axes, Value sent,
+                           Value received, Size total) {
+  SmallVector<Size> sizes = sizesOf(rows);
+  sizes[0] = total;
+  auto [type, dynamic] = describeResult({rows}, sizes);
+  return create<RouteOp>(type, rows, mesh.getName(), mesh.toAttr(axes), sent,
+                         received, dynamic, reason);
+}
+
+Expander::Values DeviceBuilder::once(std::vector<const void *> key,
+                                     function_ref<Values()> build) {
+  Values &known = built[std::move(key)];
+  if (known.empty() || !llvm::all_of(known, [&](Value each) {
+        return !each || isVisible(each);
+      }))
+    known = build();
+  return known;
 }
 
 Value DeviceBuilder::combineEarlier(Value pieces, ArrayRef<Axis> axes,

@@ -6,6 +6,8 @@
 #include "Sharding/Halves.h"
 #include "Sharding/Reshard.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -155,13 +157,14 @@ static bool lists(const Strategy *strategy, unsigned factor) {
 
 bool mayShareAxes(const Rule &rule, const Strategy *strategy, unsigned a,
                   unsigned b) {
-  if (lists(strategy, a) == lists(strategy, b) || !strategy->sharesAxes)
-    return false;
-  // An axis can't both split a result and be pending in it.
   if (lists(strategy, b))
     std::swap(a, b);
-  if (rule.factors[b].kind == FactorKind::Reduced &&
-      rule.factors[a].kind != FactorKind::Reduced)
+  if (!lists(strategy, a) || !strategy->sharesAxes)
+    return false;
+  // An axis can't both split a result and be pending in it.
+  if (!strategy->needsSharedAxes &&
+      (lists(strategy, b) || (rule.factors[b].kind == FactorKind::Reduced &&
+                              rule.factors[a].kind != FactorKind::Reduced)))
     return false;
   return llvm::none_of(
       llvm::concat<const TensorRule>(rule.operands, rule.results),
@@ -177,11 +180,20 @@ bool fits(const Rule &rule, const Strategy *strategy,
     if (split.isWhole())
       continue;
     isUsed |= lists(strategy, factor);
-    if (rule.factors[factor].kind != FactorKind::Reduced &&
-        !lists(strategy, factor) &&
+    FactorKind kind = rule.factors[factor].kind;
+    if (kind != FactorKind::Reduced && !lists(strategy, factor) &&
         llvm::any_of(rule.strategies, [&](const Strategy &other) {
-          return lists(&other, factor);
+          return lists(&other, factor) &&
+                 (kind != FactorKind::Parallel || !other.needsSharedAxes);
         }))
+      return false;
+    auto isShared = [&](Axis axis) {
+      return llvm::count_if(assignment.dims, [&](const Split &each) {
+               return llvm::is_contained(each.axes, axis);
+             }) > 1;
+    };
+    if (lists(strategy, factor) && strategy->needsSharedAxes &&
+        !llvm::all_of(split.axes, isShared))
       return false;
     for (unsigned earlier = 0; earlier < factor; ++earlier)
       if (shareAxes(split, assignment.dims[earlier]) &&
@@ -210,12 +222,21 @@ bool isLegal(const Rule &rule, const Sharding &assignment) {
 }
 
 Sharding dropResolved(const Rule &rule, const Strategy *strategy,
-                      Sharding assignment) {
-  for (auto [factor, split] : llvm::enumerate(assignment.dims))
-    if (lists(strategy, factor) &&
-        rule.factors[factor].kind == FactorKind::Reduced)
-      split = {};
-  return assignment;
+                      const TensorRule &result, const Sharding &assignment) {
+  auto isResolved = [&](Axis axis) {
+    return strategy && llvm::any_of(strategy->factors, [&](unsigned listed) {
+             return llvm::is_contained(assignment.dims[listed].axes, axis);
+           });
+  };
+  Sharding kept = assignment;
+  for (auto [factor, split] : llvm::enumerate(kept.dims))
+    if (rule.factors[factor].kind == FactorKind::Reduced &&
+        !hasFactor(result, factor) &&
+        (lists(strategy, factor) || (strategy && strategy->needsSharedAxes))) {
+      llvm::erase_if(split.axes, isResolved);
+      split.rows = {};
+    }
+  return kept;
 }
 
 Sharding project(const Rule &rule, const TensorRule &tensor,
@@ -288,8 +309,10 @@ Sharding apply(const Rule &rule, const TensorRule &tensor,
     return sharding;
   sharding.partial = assignment.partial;
   sharding.combiner = assignment.combiner;
-  for (auto [factor, split] : llvm::zip(rule.factors, assignment.dims)) {
-    if (factor.kind != FactorKind::Reduced || split.isWhole())
+  for (auto [index, factor, split] :
+       llvm::enumerate(rule.factors, assignment.dims)) {
+    if (factor.kind != FactorKind::Reduced || split.isWhole() ||
+        hasFactor(tensor, index))
       continue;
     sharding.partial.append(split.axes);
     sharding.combiner = factor.combiner;
@@ -298,12 +321,31 @@ Sharding apply(const Rule &rule, const TensorRule &tensor,
   return sharding;
 }
 
+/// Whether all that the op does is to combine these two operands.
+static bool onlyCombines(Operation *op, Combiner combiner,
+                         ArrayRef<unsigned> operands) {
+  auto loops = dyn_cast<linalg::LinalgOp>(op);
+  if (!loops || loops.getNumReductionLoops() != 0 || operands.size() != 2 ||
+      op->getNumResults() != 1 || getDeclaredRule(op))
+    return false;
+  Operation *step = loops.getBlock()->back().getOperand(0).getDefiningOp();
+  return step && getCombiner(step) == combiner && combiner != Combiner::Product &&
+         llvm::hasNItems(*loops.getBlock(), 2) &&
+         llvm::all_of(operands, [&](unsigned operand) {
+           return operand < loops.getNumDpsInputs() &&
+                  llvm::is_contained(step->getOperands(),
+                                     loops.getBlock()->getArgument(operand));
+         });
+}
+
 bool passesPending(Operation *op, const Rule &rule, Combiner combiner,
                    ArrayRef<unsigned> operands) {
   if (rule.work == Work::Copy)
     return operands.size() == 1 && operands[0] == 0;
+  if (combiner != Combiner::Sum)
+    return onlyCombines(op, combiner, operands);
   auto interface = dyn_cast<RuleOpInterface>(op);
-  return combiner == Combiner::Sum && interface && !getDeclaredRule(op) &&
+  return interface && !getDeclaredRule(op) &&
          interface.isLinearIn(operands);
 }
 
@@ -316,7 +358,7 @@ bool passesPendingSafely(Operation *op, const Rule &rule, Combiner combiner,
   };
   if (llvm::any_of(operands, isF16) && !canComputeWide(op))
     return false;
-  return rule.work == Work::Copy ||
+  return rule.work == Work::Copy || combiner != Combiner::Sum ||
          cast<RuleOpInterface>(op).keepsTermsFinite(operands);
 }
 

@@ -48,10 +48,10 @@ bool fits(const Rule &rule, const Strategy *strategy,
 /// Whether an assignment from outside is one that the rule allows.
 bool isLegal(const Rule &rule, const Sharding &assignment);
 
-/// What to apply to a result: the assignment without the reduced factors that
+/// What to apply to a result: the assignment without the reductions that
 /// the strategy resolves itself.
 Sharding dropResolved(const Rule &rule, const Strategy *strategy,
-                      Sharding assignment);
+                      const TensorRule &result, const Sharding &assignment);
 
 /// The name of the cut of an operand's rows, which are cut by `within`.
 using CutNamer = llvm::function_ref<mlir::StringAttr(unsigned operand,

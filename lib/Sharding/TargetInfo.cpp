@@ -19,6 +19,8 @@ static bool readFlag(Attribute attr) {
 
 TargetInfo TargetInfo::of(Operation *function, const Mesh &mesh) {
   TargetInfo target;
+  if (!targetHasOp(function->getParentOp(), "route"))
+    target.allowed &= ~(1U << llvm::to_underlying(CollectiveKind::Route));
   auto fields =
       function->getParentOp()->getAttrOfType<DictionaryAttr>(targetAttrName);
   if (!fields)

@@ -9,7 +9,7 @@
 
 namespace serrate {
 
-/// A module's `serrate.target`. The default allows everything.
+/// A module's `serrate.target`. The default allows all but routes.
 class TargetInfo {
 public:
   /// The target of a function's module, which has been verified.
@@ -17,6 +17,10 @@ public:
 
   bool allows(CollectiveKind kind) const {
     return (allowed >> llvm::to_underlying(kind) & 1) != 0;
+  }
+
+  bool canRoute() const {
+    return allows(CollectiveKind::Route) && !staticShapes;
   }
 
   /// That of the dearest axis.

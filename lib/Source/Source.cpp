@@ -182,10 +182,10 @@ LogicalResult serrate::runStages(ModuleOp module, size_t count) {
   for (; next < count; ++next) {
     Progress::setStage(stages[next].activity);
     PassManager manager(module.getContext());
-    if (stages[next].name == "partitioned") {
+    if (stages[next].name != "imported")
       allowAllOps(module);
+    if (stages[next].name == "partitioned")
       manager.addPass(createLiftConstantsPass());
-    }
     manager.addPass(stages[next].create());
     if (failed(manager.run(module)))
       return failure();

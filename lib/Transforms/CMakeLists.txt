@@ -7,6 +7,7 @@ serrate_add_library(SerrateTransforms
     DetachInits.cpp
     DropUnusedGlobals.cpp
     ExpandAttention.cpp
+    ExpandLookups.cpp
     FuseAttention.cpp
     FusePadding.cpp
     Generalize.cpp
@@ -17,15 +18,18 @@ serrate_add_library(SerrateTransforms
     LegalizeCollectives.cpp
     LiftConstants.cpp
     LookUpTokens.cpp
+    LoopLetters.cpp
     NormalizePass.cpp
     Outliner.cpp
     PrintRules.cpp
     RaiseAttention.cpp
+    RaiseBags.cpp
     RaiseGathers.cpp
     RaiseScans.cpp
     RaiseScatters.cpp
     RemoveLeftovers.cpp
     RemovePadding.cpp
+    ResolveIndices.cpp
     RewritePass.cpp
     RowLengths.cpp
     RowLoop.cpp

@@ -17,15 +17,12 @@ namespace serrate {
 #define GEN_PASS_DEF_FUSEATTENTIONPASS
 #include "serrate/Passes.h.inc"
 
-namespace {
-
-struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
-  LogicalResult rewrite() override {
-    bool skips = !getOption<UnitAttr>(getOperation(), "keep_padding");
+FailureOr<size_t> fuseAttention(Operation *module, ArrayRef<Operation *> seeds) {
+    bool skips = !getOption<UnitAttr>(module, "keep_padding");
     // The old ops are erased at the end, so that the list of them stays valid.
     DenseSet<Operation *> taken;
     llvm::MapVector<Operation *, SetVector<Operation *>> unused;
-    for (Operation *seed : findAll(isNameOf<linalg::LinalgOp>)) {
+    for (Operation *seed : seeds) {
       auto written =
           taken.contains(seed) ? nullptr : WrittenAttention::find(seed);
       auto function = seed->getParentOfType<func::FuncOp>();
@@ -51,12 +48,23 @@ struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
             unused[function].insert(user);
       }
     }
+    size_t changes = 0;
     for (const SetVector<Operation *> &ops : llvm::make_second_range(unused)) {
-      noteChanges(ops.size());
+      changes += ops.size();
       if (failed(eraseDeadOps(ops.getArrayRef())))
         return failure();
     }
-    return success();
+    return changes;
+}
+
+namespace {
+
+struct FuseAttentionPass : impl::FuseAttentionPassBase<FuseAttentionPass> {
+  LogicalResult rewrite() override {
+    FailureOr<size_t> changes =
+        fuseAttention(getOperation(), findAll(isNameOf<linalg::LinalgOp>));
+    noteChanges(changes.value_or(0));
+    return changes;
   }
 };
 

@@ -78,6 +78,8 @@ public:
       return rebuild(llvm::cast<PermuteOp>(*op));
     case CollectiveKind::Exchange:
       return rebuild(llvm::cast<ExchangeOp>(*op));
+    case CollectiveKind::Route:
+      return rebuild(llvm::cast<RouteOp>(*op));
     }
     llvm_unreachable("unknown collective");
   }
@@ -133,6 +135,62 @@ private:
 
   Value rebuild(ExchangeOp op) {
     return recut({op.getInput(), op.getMixedShape(), op.getFrom()}, op.getTo());
+  }
+
+  /// Every device sends every other as many rows as any two exchange.
+  Value rebuild(RouteOp op) {
+    SmallVector<Axis> axes = op.getGroup();
+    Type wide = builder.getI64Type();
+    Value most = reduce(op.getSent(), 0, Combiner::Max, wide,
+                        [](OpEmitter &, ValueRange count) { return count[0]; });
+    Value room = readIndex(reduceOver(most, axes, Combiner::Max), {});
+    Value padded = padRows(op.getInput(), op.getSent(), room);
+
+    Size devices = index(getGroupSize(axes));
+    Shard all = asShard(addUnitDims(padded, 0), 0, devices, axes);
+    ReshardStep step{ReshardStep::AllToAll};
+    step.axes.assign(axes.begin(), axes.end());
+    step.splitDim = 1;
+    step.joinDim = 0;
+    SmallVector<DimCut> wanted = cutsAlong(all.cuts.size(), 1, axes);
+    Value arrived = target.allows(CollectiveKind::AllToAll)
+                        ? collective(step, all, wanted)
+                        : recut(all, wanted);
+    auto [senders, places] = locateRows(op.getReceived(), getResultSizes(op)[0]);
+    SmallVector<int64_t> dims{-1, -1};
+    llvm::append_range(dims, llvm::seq<int64_t>(1, op.getType().getRank()));
+    return create<GatherOp>(arrived, ValueRange{senders, places}, dims,
+                            ArrayRef<int64_t>{0});
+  }
+
+  /// For each of `total` rows, whose they are by `counts`, and which of those.
+  std::pair<Value, Value> locateRows(Value counts, Size total) {
+    Type wide = builder.getI64Type();
+    Value ends = create<ScanOp>(Combiner::Sum, counts, 0, false);
+    Value offsets = create<tensor::ConcatOp>(
+        0, ValueRange{fill(index(1), zero(wide)), ends});
+    Value devices = findRows(offsets, total);
+    return {devices, mapVector(total, pickRows(offsets, devices),
+                               [&](Value row, const Values &begin) {
+                                 return value(subtract(
+                                     row, convert(begin[0], row.getType())));
+                               })};
+  }
+
+  /// The rows for each device, each padded to `room` rows.
+  Value padRows(Value rows, Value counts, Value room) {
+    Value ends = create<ScanOp>(Combiner::Sum, counts, 0, false);
+    Size total = multiply(room, sizesOf(counts)[0]);
+    Value divisor = apply<arith::MaxSIOp>(room, index(1));
+    Value before = mapVector(total, {}, [&](Value row, const Values &) {
+      return value(subtract(apply<arith::DivUIOp>(row, divisor), index(1)));
+    });
+    return pickRows(
+        rows, mapVector(total, pickRows(ends, before),
+                        [&](Value row, const Values &begin) {
+                          return value(add(convert(begin[0], row.getType()),
+                                           apply<arith::RemUIOp>(row, divisor)));
+                        }));
   }
 
   /// As `move`, but without an exchange unless that is allowed.

@@ -27,9 +27,11 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
         createRaiseScansPass,
         createUnflattenPass, // It joins reshapes too.
         createRaiseScattersPass,
+        createResolveIndicesPass,
         createDecomposePass,
         createRemovePaddingPass,
         createFusePaddingPass,
+        createRaiseBagsPass,
     });
   }
 

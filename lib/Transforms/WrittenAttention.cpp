@@ -5,11 +5,9 @@
 #include "Analysis/Contraction.h"
 #include "Analysis/Formula.h"
 #include "Analysis/LinalgBody.h"
-#include "Analysis/PaddedElement.h"
-#include "IR/DeclaredRule.h"
+#include "Analysis/PaddedDims.h"
+#include "Transforms/LoopLetters.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -19,174 +17,11 @@ namespace serrate {
 
 using Kind = ScoreTerm::Kind;
 
-/// A loop that has no letter yet.
-constexpr char unnamed = '?';
 /// Far more than any attention has. It bounds the depth of recursion.
 constexpr size_t maxTerms = 1024;
 
-static ArrayRef<int64_t> shapeOf(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getShape();
-}
-
-static bool isPlainTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.getEncoding();
-}
-
 static bool isArithmetic(Type type) {
   return type.isF16() || type.isBF16() || type.isF32() || type.isF64();
-}
-
-/// One result, operands that run along loops, and a body of scalar arithmetic.
-static LinalgOp asScalarLoops(Operation *op) {
-  auto loops = dyn_cast_or_null<LinalgOp>(op);
-  if (!loops || op->getNumResults() != 1 || getDeclaredRule(op))
-    return {};
-  for (OpOperand &operand : op->getOpOperands()) {
-    AffineMap map = loops.getMatchingIndexingMap(&operand);
-    Type type = operand.get().getType();
-    if (!map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
-        (isa<ShapedType>(type) && !isPlainTensor(type)))
-      return {};
-    for (auto [dim, index] : llvm::enumerate(map.getResults()))
-      if (!isa<AffineDimExpr>(index) && shapeOf(operand.get())[dim] != 1)
-        return {};
-  }
-  for (Operation &step : loops.getBlock()->without_terminator())
-    if ((!isa<linalg::IndexOp>(step) &&
-         !isa_and_present<arith::ArithDialect, math::MathDialect>(
-             step.getDialect())) ||
-        llvm::any_of(step.getResultTypes(), llvm::IsaPred<ShapedType>))
-      return {};
-  return loops;
-}
-
-static OpOperand &getOutput(LinalgOp op) { return *op.getDpsInitOperand(0); }
-
-/// The letters of an operand's dimensions, given those of the loops.
-static Lettered spell(LinalgOp op, OpOperand &operand, StringRef loops) {
-  Lettered spelled{operand.get(), ""};
-  for (AffineExpr index : op.getMatchingIndexingMap(&operand).getResults()) {
-    auto loop = dyn_cast<AffineDimExpr>(index);
-    spelled.letters += loop ? loops[loop.getPosition()] : '_';
-  }
-  return spelled;
-}
-
-static Lettered spellResult(LinalgOp op, StringRef loops) {
-  return {op->getResult(0), spell(op, getOutput(op), loops).letters};
-}
-
-/// The letters of the loops, as far as an operand's give them. Empty if a loop
-/// of size 1 has a dynamic size elsewhere.
-static std::string nameLoopsBy(LinalgOp op, OpOperand *known,
-                               StringRef letters) {
-  std::string loops(op.getNumLoops(), '_');
-  auto forEachDim = [&](OpOperand &operand, auto visit) {
-    for (auto [dim, index] :
-         llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults()))
-      if (auto loop = dyn_cast<AffineDimExpr>(index))
-        visit(dim, loops[loop.getPosition()]);
-  };
-  for (OpOperand &operand : op->getOpOperands())
-    forEachDim(operand, [&](size_t dim, char &letter) {
-      if (shapeOf(operand.get())[dim] != 1)
-        letter = unnamed;
-    });
-  bool fits = true;
-  if (known)
-    forEachDim(*known, [&](size_t dim, char &letter) {
-      fits &= letters[dim] != '_' || letter == '_';
-      letter = letters[dim];
-    });
-  return fits ? loops : "";
-}
-
-/// The letters of the loops that the output lacks.
-static std::string findSummed(LinalgOp op, StringRef loops) {
-  std::string summed = loops.str(), kept = spellResult(op, loops).letters;
-  std::erase_if(summed, [&](char letter) {
-    return letter == '_' || llvm::is_contained(kept, letter);
-  });
-  return summed;
-}
-
-/// For a cast, or a reshape that only adds or drops dimensions of size 1, the
-/// letters of one side, given those of the other.
-static std::optional<std::string> reshapeLetters(Operation *op, Value other,
-                                                 StringRef letters) {
-  if (!isa_and_present<tensor::CastOp, tensor::ExpandShapeOp,
-                       tensor::CollapseShapeOp>(op) ||
-      !isPlainTensor(other.getType()))
-    return std::nullopt;
-  std::string reshaped(shapeOf(other).size(), '_');
-  SmallVector<ReassociationIndices> groups;
-  bool isOtherLarger = other == op->getOperand(0);
-  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
-    groups = collapse.getReassociationIndices();
-  } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
-    groups = expand.getReassociationIndices();
-    isOtherLarger = !isOtherLarger;
-  } else {
-    reshaped = letters;
-  }
-  for (auto [dim, group] : llvm::enumerate(groups)) {
-    auto large = llvm::filter_to_vector(group, [&](int64_t part) {
-      return isOtherLarger ? shapeOf(other)[part] != 1 : letters[part] != '_';
-    });
-    if (large.size() > 1)
-      return std::nullopt;
-    int64_t part = large.empty() ? group[0] : large[0];
-    if (isOtherLarger)
-      reshaped[part] = letters[dim];
-    else
-      reshaped[dim] = letters[part];
-  }
-  for (auto [letter, size] : llvm::zip_equal(reshaped, shapeOf(other)))
-    if (letter == '_' && size != 1)
-      return std::nullopt;
-  return reshaped;
-}
-
-/// Whether the op sums over no loop that is longer than 1.
-static bool isElementwise(Operation *op) {
-  LinalgOp loops = asScalarLoops(op);
-  if (!loops)
-    return isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
-        op);
-  std::string letters = nameLoopsBy(loops, nullptr, "");
-  return llvm::count(letters, unnamed) ==
-         llvm::count(spellResult(loops, letters).letters, unnamed);
-}
-
-static bool onlyMoves(LinalgOp op) {
-  return op.getNumDpsInputs() == 1 && llvm::hasSingleElement(*op.getBlock()) &&
-         op.getBlock()->back().getOperand(0) == op.getBlock()->getArgument(0);
-}
-
-/// A product takes any strides, so it reads through transposes.
-static Lettered skipMoves(Lettered operand) {
-  while (Operation *op = operand.tensor.getDefiningOp()) {
-    if (op->getNumOperands() == 0 || !isPlainTensor(op->getOperandTypes()[0]))
-      break;
-    if (auto letters = reshapeLetters(op, op->getOperand(0), operand.letters)) {
-      operand = {op->getOperand(0), *letters};
-      continue;
-    }
-    LinalgOp move = asScalarLoops(op);
-    if (!move || !onlyMoves(move))
-      break;
-    std::string loops = nameLoopsBy(move, &getOutput(move), operand.letters);
-    if (loops.empty() || !findSummed(move, loops).empty())
-      break;
-    Lettered source = spell(move, op->getOpOperand(0), loops);
-    if (!llvm::all_of(operand.letters, [&](char each) {
-          return each == '_' || source.has(each);
-        }))
-      break;
-    operand = source;
-  }
-  return operand;
 }
 
 static bool addsProducts(LinalgOp op) {
@@ -225,7 +60,7 @@ bool WrittenAttention::nameLoops() {
   char query = 0;
   uint64_t longest = 0;
   for (auto [letter, size] :
-       llvm::zip_equal(sides[0].letters, shapeOf(sides[0].tensor)))
+       llvm::zip_equal(sides[0].letters, getRankedShape(sides[0].tensor)))
     if (letter != '_' && !sides[1].has(letter) &&
         static_cast<uint64_t>(size) >= longest) {
       query = letter;

@@ -119,6 +119,11 @@ private:
       terms;
 };
 
+/// Replaces the attention that starts at each of `seeds`, if that is worth it.
+/// Gives the number of ops that it has replaced.
+mlir::FailureOr<size_t> fuseAttention(mlir::Operation *module,
+                                      llvm::ArrayRef<mlir::Operation *> seeds);
+
 } // namespace serrate
 
 #endif // SERRATE_LIB_TRANSFORMS_WRITTENATTENTION_H

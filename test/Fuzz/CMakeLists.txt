@@ -1,13 +1,17 @@
 serrate_add_plain_library(SerrateRandomPrograms
   SOURCES
+    Programs/Attention.cpp
     Programs/Builder.cpp
     Programs/ControlFlow.cpp
     Programs/Generate.cpp
     Programs/Indexing.cpp
     Programs/Jagged.cpp
     Programs/Manual.cpp
+    Programs/Model.cpp
     Programs/Numbers.cpp
+    Programs/Padded.cpp
     Programs/Reshaping.cpp
+    Programs/Sorting.cpp
     Programs/Structured.cpp)
 target_include_directories(SerrateRandomPrograms PUBLIC "${PROJECT_SOURCE_DIR}/test")
 # Optimising it would take longer than it ever runs.

@@ -6,6 +6,7 @@
 #include "Execution/Executable.h"
 #include "IR/ExampleShape.h"
 #include "IR/LayoutBridge.h"
+#include "IR/Target.h"
 #include "Report/Plan.h"
 #include "serrate/IR/Ops.h"
 #include "serrate/Passes.h"
@@ -171,7 +172,7 @@ static Verdict compareWithPlan(const report::Plan &plan, const Execution &run,
     return differ("bytes sent", *sent, run.bytesSent);
   // A plan counts the flops of jagged shards as if they were evenly filled.
   if (Figure flops = plan.contractionFlops;
-      flops && flops != run.contractionFlops &&
+      flops && flops != run.contractionFlops && program.hasKnownFlops &&
       !StringRef(program.text).contains("offsets") &&
       !StringRef(program.text).contains("serrate.rows"))
     return differ("flops", *flops, run.contractionFlops);
@@ -191,6 +192,9 @@ static Verdict compareRuns(const Program &program, const Executable &sharded,
       toString(execute(reference, inputs, options).moveInto(wanted));
   std::string shardedError =
       toString(execute(sharded, inputs, options).moveInto(actual));
+  // It has found that it can't do without the padding.
+  if (StringRef(shardedError).contains("--keep-padding"))
+    return {Verdict::BothFail, shardedError};
   if (!unshardedError.empty() || !shardedError.empty())
     return {unshardedError.empty() || shardedError.empty()
                 ? Verdict::OnlyOneFails
@@ -222,6 +226,18 @@ static void giveExampleShapes(ModuleOp module, const Program &program) {
                       DenseI64ArrayAttr::get(getContext(), input.shape));
 }
 
+/// A route must save some thousand bytes, so here each byte counts as many.
+static void allowRoutes(ModuleOp module) {
+  allowAllOps(module);
+  Builder builder(module);
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName)), costs;
+  for (MeshOp mesh : module.getOps<MeshOp>())
+    for (StringRef axis : mesh.getAxisNames().getAsValueRange<StringAttr>())
+      costs.set(axis, builder.getF64FloatAttr(1024));
+  fields.set("axis_costs", costs.getDictionary(getContext()));
+  module->setAttr(targetAttrName, fields.getDictionary(getContext()));
+}
+
 /// All of `--serrate-export` but its last step, which only renames ops.
 static LogicalResult prepareForExport(ModuleOp module) {
   PassManager manager(getContext());
@@ -245,6 +261,8 @@ Verdict check(const Program &program, CheckOptions options) {
     return {Verdict::DoesNotCompile, "unsharded: " + errors};
   if (program.text.size() % 4 != 0)
     giveExampleShapes(*module, program);
+  if (options.hasAllOps)
+    allowRoutes(*module);
   if (Verdict::Kind kind = runStages(module, options.roundTrips))
     return {kind, errors};
   if (program.text.size() % 5 == 0 && failed(prepareForExport(*module)))

@@ -40,6 +40,8 @@ struct CheckOptions {
   bool roundTrips = false;
   /// The sharded form is compiled for CUDA.
   bool usesCuda = false;
+  /// Whether the target has attention, routes and sorts.
+  bool hasAllOps = false;
 };
 
 /// The program as upstream's canonicalization and fusion leave it, if they

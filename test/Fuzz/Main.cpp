@@ -25,6 +25,14 @@ static cl::opt<uint64_t> maxFaults("max-faults", cl::init(5), cl::cat(category),
                                    cl::desc("Stop after this many faults"));
 static cl::opt<std::string> folder("output", cl::cat(category),
                                    cl::desc("A folder for shrunk failures"));
+namespace {
+enum class Family : uint8_t { Mixed, Numbers, Padded, Attention };
+} // namespace
+static cl::opt<Family> family(
+    "only", cl::cat(category), cl::desc("Write only one kind of program"),
+    cl::values(clEnumValN(Family::Numbers, "numbers", "On awkward numbers"),
+               clEnumValN(Family::Padded, "padded", "Padded models"),
+               clEnumValN(Family::Attention, "attention", "On split sequences")));
 static cl::opt<bool> verbose("verbose", cl::cat(category),
                              cl::desc("Also say why programs were left out"));
 static cl::opt<bool> usesCuda("cuda", cl::cat(category),
@@ -79,17 +87,28 @@ serrate::fuzz::runIsolated(uint64_t first, uint64_t count,
   return verdicts;
 }
 
-static bool hasAnswer(uint64_t seed) { return seed % 7 == 6; }
+static Family getFamily(uint64_t seed) {
+  if (family != Family::Mixed)
+    return family;
+  if (seed % 7 == 6)
+    return Family::Numbers;
+  return seed % 14 == 3   ? Family::Padded
+         : seed % 28 == 10 ? Family::Attention
+                           : Family::Mixed;
+}
 
 static Program getProgram(uint64_t seed) {
-  Program program = hasAnswer(seed) ? generateNumbers(seed) : generate(seed);
+  constexpr std::array generators{generate, generateNumbers, generatePadded,
+                                  generateAttention};
+  Program program = generators[llvm::to_underlying(getFamily(seed))](seed);
   return seed % 5 == 4 ? optimizeUpstream(program) : program;
 }
 
 static CheckOptions getOptions(uint64_t seed) {
-  return {.optimizes = seed % 32 == 31 || hasAnswer(seed),
+  return {.optimizes = seed % 32 == 31 || getFamily(seed) == Family::Numbers,
           .roundTrips = seed % 4 == 0,
-          .usesCuda = usesCuda};
+          .usesCuda = usesCuda,
+          .hasAllOps = seed % 9 != 8};
 }
 
 /// Gives the path of its files, without their extensions.

@@ -34,7 +34,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.global_type` | argument, result | After partitioning, the type on one device |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
     | `serrate.value` | argument | The [constant](importing.md#constants) that it was lifted from, whole |
-    | `serrate.bounded` | `arith.minsi` | Its second operand is a bound, which plans take for the result. [Padding](padding.md) writes it on a count of tokens |
+    | `serrate.bounded` | `arith.minsi` | Its second operand is a bound, which plans take for the result. With a number `n`, they expect the bound divided by `n`. It is on counts of [tokens](padding.md) and of [routed](routing.md) entries |
     | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
   }];
   let dependentDialects = [
@@ -61,6 +61,7 @@ def Serrate_CollectiveKind : Serrate_Enum<"CollectiveKind", "collective", [
   I32EnumAttrCase<"AllToAll", 3, "all_to_all">,
   I32EnumAttrCase<"Permute", 4, "permute">,
   I32EnumAttrCase<"Exchange", 5, "exchange">,
+  I32EnumAttrCase<"Route", 6, "route">,
 ]> {
   let genSpecializedAttr = 0;
 }

@@ -269,4 +269,25 @@ def Serrate_ExchangeOp : Serrate_SizedCollective<"exchange",
   }];
 }
 
+def Serrate_RouteOp : Serrate_SizedCollective<"route",
+    (ins Serrate_Axes:$axes, Arg<Serrate_Counts, "", [MemRead]>:$sent,
+         Arg<Serrate_Counts, "", [MemRead]>:$received),
+    [{
+      $input `on` $mesh custom<Axes>($axes) `send` $sent `:` type($sent)
+      `receive` $received `:` type($received)
+    }]> {
+  let summary = "Sends rows to devices that the data has chosen";
+  let description = [{
+    The operand's rows are in the order of their receivers, and `send` says how
+    many go to each device of the group. The result's are in the order of their
+    senders, and `receive` says how many come from each. With the counts swapped,
+    a second route takes answers back.
+
+    ```mlir
+    %asked = serrate.route %ids on @mesh {data} send %out : tensor<4xi64>
+        receive %in : tensor<4xi64> sizes [%n] : tensor<64xi64> -> tensor<?xi64>
+    ```
+  }];
+}
+
 #endif // SERRATE_IR_DEVICEOPS_TD

@@ -6,6 +6,7 @@
 include "serrate/IR/AttentionOps.td"
 include "serrate/IR/DeviceOps.td"
 include "serrate/IR/JaggedOps.td"
+include "serrate/IR/LookupOps.td"
 include "serrate/IR/TensorOps.td"
 
 #endif // SERRATE_IR_OPS_TD

@@ -37,7 +37,7 @@ namespace serrate {
 enum class FactorKind : uint8_t {
   /// Its pieces are independent.
   Parallel,
-  /// Splitting it leaves a reduction pending in the results.
+  /// Splitting it leaves a reduction pending in the results that lack it.
   Reduced,
   /// It can be split, but the local form communicates to do so.
   Shifted,
@@ -149,6 +149,14 @@ struct Strategy {
   /// Whether those factors may use the same axes as the others, as keys do
   /// that pass round a ring of queries. No one tensor has an axis twice.
   bool sharesAxes = false;
+  /// Whether it serves only where each axis of those factors splits another
+  /// factor too, which may be one of them. Nothing stays pending on those axes.
+  /// Its `Parallel` factors may still be split plainly.
+  bool needsSharedAxes = false;
+  /// Whether it is a last resort, for an op that would else not fit in memory.
+  bool savesMemory = false;
+  /// Whether the data decides what it sends. It then uses `serrate.route`.
+  bool followsData = false;
 
   bool operator==(const Strategy &) const = default;
 };

@@ -158,6 +158,10 @@ SERRATE_EXPORT SerrateStatus serrate_cuda_all_to_all(
 SERRATE_EXPORT SerrateStatus serrate_cuda_permute(
     SerrateContext *context, const int64_t *fromAxes, const int64_t *toAxes,
     const void *input, int64_t inputBytes, void *output, int64_t outputBytes);
+SERRATE_EXPORT SerrateStatus serrate_cuda_route(
+    SerrateContext *context, const int64_t *axes, int64_t rowBytes,
+    const int64_t *sent, const void *input, int64_t inputRows,
+    const int64_t *received, void *output, int64_t outputRows);
 SERRATE_EXPORT SerrateStatus serrate_cuda_exchange(
     SerrateContext *context, int64_t elementBytes, int64_t rank,
     const int64_t *shape, const int64_t *fromCuts, const int64_t *toCuts,

@@ -191,11 +191,24 @@ SERRATE_EXPORT SerrateStatus serrate_cpu_gemm(SerrateContext *context,
                                               void *c, int32_t accumulate);
 
 /// One small product of serrate_cpu_gemm, on the calling thread, which may be
-/// any. `descriptor` ends after c's strides, of which that for j must be 1.
+/// any. `descriptor` has c's strides, of which that for j must be 1, and then
+/// the most rows that `b` can have. `packed` may be null. If many products read
+/// the start of one `b`, it keeps that packed: it has room for 64 bytes, of
+/// which the first 8 start as zero, and for those rows in whole 256 bytes.
 SERRATE_EXPORT void serrate_cpu_tile_product(SerrateElementType type,
                                              const int64_t *descriptor,
                                              const void *a, const void *b,
-                                             void *c, int32_t accumulate);
+                                             void *c, int32_t accumulate,
+                                             void *packed);
+
+/// One line of `serrate.sort`, on the calling thread, which may be any. The
+/// entries of all three arrays lie `stride` apart. `scratch` has 32 bytes for
+/// each of the `size` entries, of which `first` are given.
+SERRATE_EXPORT void serrate_cpu_sort(SerrateElementType type,
+                                     int32_t descending, int64_t size,
+                                     int64_t first, int64_t stride,
+                                     const void *input, void *sorted,
+                                     int64_t *order, void *scratch);
 
 /// Adds to the count below. A gemm does that itself, so this is for the
 /// contractions that a program computes in another way.
@@ -248,6 +261,14 @@ SERRATE_EXPORT SerrateStatus serrate_all_to_all(
 SERRATE_EXPORT SerrateStatus serrate_permute(
     SerrateContext *context, const int64_t *fromAxes, const int64_t *toAxes,
     const void *input, int64_t inputBytes, void *output, int64_t outputBytes);
+
+/// `input` holds `sent[i]` rows for the i-th device of the group, for each in
+/// turn, and `output` likewise gets `received[i]` rows from it. The counts must
+/// add up to `inputRows` and `outputRows`.
+SERRATE_EXPORT SerrateStatus serrate_route(
+    SerrateContext *context, const int64_t *axes, int64_t rowBytes,
+    const int64_t *sent, const void *input, int64_t inputRows,
+    const int64_t *received, void *output, int64_t outputRows);
 
 /// A cut says which range of one dimension each device has. It is the seven
 /// fields below, then an axis list.

@@ -127,6 +127,7 @@ bool lowerLinalgOp(Lowering &lowering, mlir::Operation *op);
 bool lowerIndexedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerJaggedOp(Lowering &lowering, mlir::Operation *op);
 bool lowerAttention(Lowering &lowering, mlir::Operation *op);
+bool lowerSortOrSearch(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 
 /// This device's position among those that differ along `axes`.

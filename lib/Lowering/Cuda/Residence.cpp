@@ -100,7 +100,7 @@ void Residence::analyze(func::FuncOp function) {
       want(extract.getTensor());
     else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))
       want(reshape.getShape());
-    else if (isa<ShardRangeOp, ExchangeOp>(op))
+    else if (isa<ShardRangeOp, ExchangeOp, RouteOp>(op))
       for (Value counts : op->getOperands().drop_front())
         want(counts);
     else if (isa_and_present<scf::SCFDialect, func::FuncDialect>(

@@ -44,9 +44,11 @@ public:
   }
 
 private:
-  /// One thread's strips, and its rows of kept values.
+  /// One thread's strips, its rows of kept values, and by factor or value the
+  /// room for a matrix of keys that stays packed.
   struct Strips {
     SmallVector<Tensor, 0> strips, kept;
+    llvm::MapVector<const SpelledTensor *, Tensor> packed;
   };
 
   /// The first dimension with a letter gives its size, which others must have.
@@ -279,6 +281,16 @@ private:
     for (Value value : plan.kept)
       all.kept.push_back(allocate(emitter, AttentionSweeps::getKeptType(value),
                                   {threads, pitch}));
+    for (const SpelledTensor &matrix : llvm::concat<SpelledTensor>(factors, values)) {
+      if (!matrix.spelled.has('k') || !AttentionPlan::keepsKeysPacked(attention))
+        continue;
+      constexpr int64_t panel = AttentionPlan::panelEntries;
+      Index columns = matrix.spelled.has('d') ? sizes['k'] : getSize(matrix, 'e');
+      all.packed[&matrix] = allocate(
+          emitter, element,
+          {threads,
+           (countPackedRows(matrix) * divideUp(emitter, columns, panel) + 1) * panel});
+    }
     // The next task, and the multiply-adds so far.
     Tensor counters = Tensor::wrap(emitter, emitter.i64, {2}, emitter.slots(2),
                                    Ownership::Borrowed, Place::Host);
@@ -291,6 +303,10 @@ private:
         own.strips.push_back(strip.slice(0, thread, 1).pick({1, 2}));
       for (const Tensor &row : all.kept)
         own.kept.push_back(row.slice(0, thread, 1).pick({1}));
+      for (const auto &[matrix, rooms] : all.packed) {
+        Tensor &room = own.packed[matrix] = rooms.slice(0, thread, 1).pick({1});
+        emitter.store(emitter.value(0), addressOf(emitter, room), emitter.i64, 0);
+      }
       // No thread takes more turns than this, even if it gets all tasks.
       emitter.loop(tasks, [&](const Index &) {
         Index task = addAtomically(counters, 0, 1);
@@ -312,16 +328,28 @@ private:
         {emitter.context, read(emitter, counters, Index(1))[0]});
   }
 
-  /// c = a b, or c + a b, for views with two dimensions.
-  void multiply(const Tensor &a, const Tensor &b, const Tensor &c,
-                Indices shape, bool accumulates) {
-    for (const Tensor *each : {&a, &b, &c})
+  Index countPackedRows(const SpelledTensor &matrix) {
+    return matrix.spelled.has('d') ? getSize(matrix, 'd') : sizes['k'];
+  }
+
+  /// c = a b, or c + a b, for views with two dimensions. b is the view of
+  /// `matrix` along `letters`.
+  void multiply(const Tensor &a, const SpelledTensor &matrix, StringRef letters,
+                const Position &position, const Tensor &c, Indices shape,
+                bool accumulates, const Strips &scratch) {
+    Tensor b = view(matrix, position, letters);
+    for (const Tensor *each : {&a, &std::as_const(b), &c})
       shape.append(each->strides());
+    shape.push_back(countPackedRows(matrix));
+    const auto *room = scratch.packed.find(&matrix);
     emitter.callExternal("serrate_cpu_tile_product", {},
                          {emitter.integer(emitter.i32, floatTypeCode(element)),
                           emitter.array(shape), addressOf(emitter, a),
                           addressOf(emitter, b), addressOf(emitter, c),
-                          emitter.integer(emitter.i32, accumulates)});
+                          emitter.integer(emitter.i32, accumulates),
+                          room == scratch.packed.end()
+                              ? emitter.make<LLVM::ZeroOp>(emitter.pointer)
+                              : addressOf(emitter, room->second)});
   }
 
   /// `position` has the number of the block for `q`.
@@ -372,7 +400,7 @@ private:
       }
       addAtomically(counters, 1, rows * columns * width);
       for (size_t at = 0; at < results.size(); ++at)
-        addUp(at, position, rows, columns, scratch.strips[at]);
+        addUp(at, position, rows, columns, scratch);
     });
   }
 
@@ -381,9 +409,9 @@ private:
               const Strips &scratch) {
     for (size_t at = 0; at < factors.size(); at += 2)
       multiply(view(factors[at], position, "qd"),
-               view(factors[at + 1], position, "dk"), scratch.strips[at / 2],
+               factors[at + 1], "dk", position, scratch.strips[at / 2],
                {rows, columns, getSize(factors[at], 'd')},
-               /*accumulates=*/false);
+               /*accumulates=*/false, scratch);
     return forEachQuery(
         position, rows, emitter.integer(emitter.i1, 1),
         [&](const Index &query, AttentionSweeps &sweeps, ValueRange areHigh) {
@@ -397,7 +425,8 @@ private:
   }
 
   void addUp(size_t at, const Position &position, const Index &rows,
-             const Index &columns, const Tensor &weights) {
+             const Index &columns, const Strips &scratch) {
+    const Tensor &weights = scratch.strips[at];
     const SpelledTensor &result = results[at];
     if (at >= values.size()) {
       Tensor sums = view(result, position, "qk");
@@ -409,13 +438,13 @@ private:
               });
     } else if (Index width = getSize(values[at], 'e');
                result.spelled.has('q')) {
-      multiply(weights, view(values[at], position, "ke"),
+      multiply(weights, values[at], "ke", position,
                view(result, position, "qe"), {rows, width, columns},
-               !isWrittenOnce(at));
+               !isWrittenOnce(at), scratch);
     } else {
-      multiply(weights.pick({1, 0}), view(values[at], position, "qe"),
+      multiply(weights.pick({1, 0}), values[at], "qe", position,
                view(result, position, "ke"), {columns, width, rows},
-               /*accumulates=*/true);
+               /*accumulates=*/true, scratch);
     }
   }
 

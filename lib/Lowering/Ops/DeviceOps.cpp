@@ -51,6 +51,7 @@ public:
   void lower(AllToAllOp transpose);
   void lower(PermuteOp permute);
   void lower(ExchangeOp exchange);
+  void lower(RouteOp route);
 
 private:
   Value number(const Index &index) { return emitter.value(index); }
@@ -270,6 +271,22 @@ void DeviceCall::lower(ExchangeOp exchange) {
         addressOf(emitter, output)});
 }
 
+void DeviceCall::lower(RouteOp route) {
+  prepare(route);
+  for (size_t d = 1; d < input.rank(); ++d)
+    lowering.expectSize(output, d, input.sizes[d], "the result");
+  auto onHost = [&](Value counts) {
+    return addressOf(emitter, held.emplace_back(contiguous(
+                                  emitter, lowering.tensor(counts), Place::Host)));
+  };
+  Value sent = onHost(route.getSent()), received = onHost(route.getReceived());
+  Index rowBytes =
+      product(ArrayRef(input.sizes).drop_front()) * elementBytes(input.element);
+  call("route", {axisList(route.getAxes()), number(rowBytes), sent,
+                 addressOf(emitter, input), number(input.sizes[0]), received,
+                 addressOf(emitter, output), number(output.sizes[0])});
+}
+
 Index lowerCoordinate(Emitter &emitter, ArrayRef<Axis> axes) {
   Value device = emitter.callExternal("serrate_device_index", emitter.i64,
                                       emitter.context);
@@ -287,7 +304,7 @@ Index lowerCoordinate(Emitter &emitter, ArrayRef<Axis> axes) {
 bool lowerDeviceOp(Lowering &lowering, Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case<CoordinateOp, ShardRangeOp, AllReduceOp, ReduceScatterOp,
-            AllGatherOp, AllToAllOp, PermuteOp, ExchangeOp>([&](auto typed) {
+            AllGatherOp, AllToAllOp, PermuteOp, ExchangeOp, RouteOp>([&](auto typed) {
         std::optional<Mesh> mesh = Mesh::lookup(op, typed.getMeshAttr());
         if (mesh)
           DeviceCall(lowering, op, *mesh).lower(typed);

@@ -192,8 +192,7 @@ SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,
   exchange.to[splitDimension].axes = group;
   Movement movement =
       planMovement(exchange, context->deviceIndex, elementBytes, input, output);
-  context->traffic +=
-      Traffic::allToAll(volume(movement.held) * elementBytes, groupSize(group));
+  context->traffic += countLeaving(movement, context->deviceIndex);
   return transport->move(*context, group, movement);
 }
 
@@ -219,6 +218,59 @@ SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
         {groupMember(from, device, indexInGroup(to, device)), movement.needed});
   context->traffic += countLeaving(movement, device);
   return transport->move(*context, from, movement);
+}
+
+/// Lists the runs of rows, and gives where this device's own begins.
+static int64_t listRuns(SerrateContext &context, AxesRef group,
+                        const int64_t *counts, int64_t rows, int64_t rowBytes,
+                        std::vector<Transfer> &runs) {
+  int64_t begin = 0, own = 0;
+  bool fits = true;
+  for (int64_t member = 0; member < groupSize(group) && fits; ++member) {
+    int64_t peer = groupMember(group, context.deviceIndex, member);
+    fits = counts[member] >= 0 && counts[member] <= rows - begin;
+    if (peer == context.deviceIndex)
+      own = begin * rowBytes;
+    if (fits && counts[member] * rowBytes > 0)
+      runs.push_back(
+          {peer, {{begin * rowBytes, (begin + counts[member]) * rowBytes}}});
+    begin += fits ? counts[member] : 0;
+  }
+  if (!fits || begin != rows)
+    context.fail(SERRATE_INVALID_ARGUMENT,
+                 "the counts of a route do not add up to its " +
+                     std::to_string(rows) + " rows");
+  return own;
+}
+
+SerrateStatus serrate_route(SerrateContext *context, const int64_t *axes,
+                            int64_t rowBytes, const int64_t *sent,
+                            const void *input, int64_t inputRows,
+                            const int64_t *received, void *output,
+                            int64_t outputRows) {
+  Axes group = readAxes(axes);
+  Transport *transport = join(*context, group);
+  if (!transport)
+    return context->status;
+  Movement movement;
+  int64_t shift =
+      listRuns(*context, group, sent, inputRows, rowBytes, movement.sends) -
+      listRuns(*context, group, received, outputRows, rowBytes,
+               movement.receives);
+  int64_t own = indexInGroup(group, context->deviceIndex);
+  if (sent[own] != received[own])
+    failForMismatch(*context);
+  if (context->status != SERRATE_OK)
+    return context->status;
+  for (Transfer &receive : movement.receives)
+    receive.box[0] = {receive.box[0].begin + shift, receive.box[0].end + shift};
+  movement.input = input;
+  movement.output = output;
+  movement.held = {{0, inputRows * rowBytes}};
+  movement.needed = {{shift, shift + outputRows * rowBytes}};
+  movement.isRoute = true;
+  context->traffic += countLeaving(movement, context->deviceIndex);
+  return transport->move(*context, group, movement);
 }
 
 void serrate_shard_range(const SerrateContext *context, int64_t size,

@@ -1,6 +1,6 @@
 //===- Communicator.h - How devices reach each other ------------*- C++ -*-===//
 //
-// Collectives.cpp checks arguments, counts bytes, and reduces the six
+// Collectives.cpp checks arguments, counts bytes, and reduces all
 // collectives to the three operations here, which a transport implements.
 //
 //===----------------------------------------------------------------------===//
@@ -49,6 +49,10 @@ struct Movement {
   /// Set if every device of the group needs all of outer x size x inner, and
   /// holds a chunk of `size`: a transport may have a better way to do that.
   bool isAllGather = false;
+  /// Set if each device numbers its rows by itself, so that a box that is sent
+  /// has only its size in common with the one that is received. Rows that stay
+  /// have the same numbers in `held` and `needed`.
+  bool isRoute = false;
 };
 
 SERRATE_EXPORT bool contains(const layout::Box &outer,

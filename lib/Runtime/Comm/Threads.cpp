@@ -181,7 +181,8 @@ bool agree(const ReduceScatter &a, const ReduceScatter &b) {
 }
 
 bool agree(const Movement &a, const Movement &b) {
-  return a.elementBytes == b.elementBytes && a.held.size() == b.held.size();
+  return a.elementBytes == b.elementBytes && a.held.size() == b.held.size() &&
+         a.isRoute == b.isRoute;
 }
 
 class ThreadCommunicator final : public Communicator {
@@ -248,10 +249,19 @@ public:
     return meet(context, axes, movement, [&](auto requestOf) {
       for (const Transfer &receive : movement.receives) {
         const Movement &sender = requestOf(indexInGroup(axes, receive.peer));
-        if (!contains(sender.held, receive.box))
+        Box held = sender.held;
+        if (movement.isRoute) {
+          auto send = std::ranges::find(sender.sends, device, &Transfer::peer);
+          if (send == sender.sends.end() ||
+              send->box[0].size() != receive.box[0].size())
+            return false;
+          int64_t shift = receive.box[0].begin - send->box[0].begin;
+          held = {{shift, held[0].end + shift}};
+        }
+        if (!contains(held, receive.box))
           return false;
         copyBox(receive.box, movement.elementBytes, movement.output,
-                movement.needed, sender.input, sender.held);
+                movement.needed, sender.input, held);
       }
       return true;
     });

@@ -9,12 +9,21 @@
 
 #include "Runtime/Cpu/Product.h"
 
+#include <array>
 #include <utility>
 
 #define SERRATE_UNROLL _Pragma("GCC unroll 16")
 
 namespace serrate::runtime::cpu {
 namespace {
+
+/// What comes before the panels of a matrix that stays packed. Of its rows and
+/// its columns, only one grows from product to product.
+struct PackedMatrix {
+  const void *source;
+  int64_t rows, columns;
+  std::array<int64_t, 5> restOfLine{};
+};
 
 template <typename Isa, typename T>
 struct Multiplier {
@@ -127,7 +136,7 @@ struct Multiplier {
       Vector factors[Vectors];
       SERRATE_UNROLL
       for (int64_t v = 0; v < Vectors; ++v)
-        load(factors[v], panel + (l * Vectors + v) * kLanes, kLanes);
+        load(factors[v], panel + l * kPanel + v * kLanes, kLanes);
       SERRATE_UNROLL
       for (int64_t i = 0; i < Rows; ++i) {
         T entry = rows[i][l * a.columnStride];
@@ -170,11 +179,8 @@ struct Multiplier {
   SERRATE_ALWAYS_INLINE static void
   multiplyBlock(const Matrix<const T> &a, const Matrix<const T> &b,
                 const Matrix<T> &c, bool accumulate, T *panels, T *band) {
-    for (int64_t j = 0; j < b.columns; j += kPanel) {
-      Matrix<const T> panel = b.sliceColumns(j, kPanel);
-      pack(panel, panels + j * b.rows,
-           divideUp(panel.columns, kLanes) * kLanes);
-    }
+    for (int64_t j = 0; j < b.columns; j += kPanel)
+      pack(b.sliceColumns(j, kPanel), panels + j * b.rows, kPanel);
     for (int64_t i = 0; i < c.rows; i += kBand) {
       Matrix<const T> rows = a.sliceRows(i, kBand);
       // Entries that lie far apart would evict each other from the cache.
@@ -213,6 +219,38 @@ struct Multiplier {
                       c.sliceColumns(j, width), accumulate || l > 0, panels,
                       band);
   }
+
+  /// Packs only what earlier products have not. Each panel has `room` rows.
+  SERRATE_ALWAYS_INLINE static void
+  runPacked(const Matrix<const T> &a, const Matrix<const T> &b,
+            const Matrix<T> &c, bool accumulate, PackedMatrix &packed,
+            int64_t room) {
+    if (packed.source != b.data)
+      packed = {b.data, 0, 0};
+    T *panels = reinterpret_cast<T *>(&packed + 1);
+    for (int64_t j = 0; j < b.columns; j += kPanel) {
+      Matrix<const T> panel = b.sliceColumns(j, kPanel);
+      int64_t done = j + panel.columns <= packed.columns ? packed.rows : 0;
+      if (done < b.rows)
+        pack(panel.sliceRows(done, b.rows), panels + j * room + done * kPanel,
+             kPanel);
+    }
+    packed = {b.data, std::max(packed.rows, b.rows),
+              std::max(packed.columns, b.columns)};
+
+    // A block of the panels stays in the first cache while all rows pass.
+    constexpr auto space = static_cast<int64_t>(kSmallProductRoom / 2 / sizeof(T));
+    int64_t depth = lesser(a.columns, space / lesser(kPanel * 4, divideUp(c.columns, kPanel) * kPanel));
+    int64_t width = std::max(space / depth / kPanel, int64_t{1}) * kPanel;
+    for (int64_t l = 0; l < a.columns; l += depth)
+      for (int64_t first = 0; first < c.columns; first += width)
+        for (int64_t i = 0; i < c.rows; i += kBand)
+          for (int64_t j = first; j < lesser(first + width, c.columns); j += kPanel)
+            multiplyPanel(a.sliceRows(i, kBand).sliceColumns(l, depth),
+                          panels + j * room + l * kPanel,
+                          c.sliceRows(i, kBand).sliceColumns(j, kPanel),
+                          accumulate || l > 0);
+  }
 };
 
 } // namespace
@@ -238,23 +276,30 @@ template void multiply(IsaKind, Matrix<const double>, Matrix<const double>,
                        Matrix<double>, bool, std::span<std::byte>);
 
 template <typename T>
-static void multiplyTile(const int64_t *descriptor, const void *a,
-                         const void *b, void *c, bool accumulate) {
+static void multiplyTile(const int64_t *descriptor, const void *left,
+                         const void *right, void *result, bool accumulate,
+                         void *packed) {
   int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
+  Matrix<const T> a{static_cast<const T *>(left), m, k, descriptor[3], descriptor[4]};
+  Matrix<const T> b{static_cast<const T *>(right), k, n, descriptor[5], descriptor[6]};
+  Matrix<T> c{static_cast<T *>(result), m, n, descriptor[7], 1};
+  if (packed && m > 0 && n > 0 && k > 0)
+    return withIsa(detectIsa(), [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
+      Multiplier<Isa, T>::runPacked(a, b, c, accumulate,
+                                    *static_cast<PackedMatrix *>(packed),
+                                    descriptor[9]);
+    });
   alignas(kLineBytes) std::byte room[kSmallProductRoom];
-  multiply<T>(detectIsa(),
-              {static_cast<const T *>(a), m, k, descriptor[3], descriptor[4]},
-              {static_cast<const T *>(b), k, n, descriptor[5], descriptor[6]},
-              {static_cast<T *>(c), m, n, descriptor[7], 1}, accumulate, room);
+  multiply<T>(detectIsa(), a, b, c, accumulate, room);
 }
 
 } // namespace serrate::runtime::cpu
 
 void serrate_cpu_tile_product(SerrateElementType type,
-                              const int64_t *descriptor, const void *a,
-                              const void *b, void *c, int32_t accumulate) {
+                                const int64_t *descriptor, const void *a,
+                                const void *b, void *c, int32_t accumulate,
+                                void *packed) {
   using serrate::runtime::cpu::multiplyTile;
-  (type == SERRATE_F64
-       ? multiplyTile<double>
-       : multiplyTile<float>)(descriptor, a, b, c, accumulate != 0);
+  (type == SERRATE_F64 ? multiplyTile<double> : multiplyTile<float>)(
+      descriptor, a, b, c, accumulate != 0, packed);
 }

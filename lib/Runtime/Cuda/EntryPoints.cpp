@@ -218,6 +218,14 @@ SerrateStatus serrate_cuda_permute(SerrateContext *context,
                   output, outputBytes);
 }
 
+SerrateStatus serrate_cuda_route(
+    SerrateContext *context, const int64_t *axes, int64_t rowBytes,
+    const int64_t *sent, const void *input, int64_t inputRows,
+    const int64_t *received, void *output, int64_t outputRows) {
+  return onDevice(serrate_route, context, axes, rowBytes, sent, input, inputRows,
+                  received, output, outputRows);
+}
+
 SerrateStatus serrate_cuda_exchange(
     SerrateContext *context, int64_t elementBytes, int64_t rank,
     const int64_t *shape, const int64_t *fromCuts, const int64_t *toCuts,

@@ -227,6 +227,17 @@ Tensor Builder::argument(const Shape &shape, const string &element,
   return tensor;
 }
 
+Tensor Builder::argumentByRows(const Shape &shape, const string &element,
+                               const std::vector<double> &values) {
+  Tensor tensor = argument(shape, element, values);
+  Strings splits(shape.size(), "{}");
+  splits[0] = "{x}";
+  state.arguments.back() =
+      format("$0: $1 {serrate.sharding = #serrate.sharding<@mesh, [$2]>}",
+             {tensor, tensor.type(), splits});
+  return tensor;
+}
+
 string Builder::constant(int64_t number, const string &element) {
   return value("arith.constant $0 : $1", {literal(number, element), element});
 }

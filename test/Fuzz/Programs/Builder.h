@@ -117,6 +117,9 @@ public:
   Tensor argument(const Shape &shape, const string &element);
   Tensor argument(const Shape &shape, const string &element,
                   const std::vector<double> &values, const string &rows = "");
+  /// Its first dimension is split along the first axis.
+  Tensor argumentByRows(const Shape &shape, const string &element,
+                        const std::vector<double> &values);
   Tensor indices(const Shape &shape, const string &element, int64_t low,
                  int64_t high);
 
@@ -197,6 +200,8 @@ public:
     Strings arguments;
     Program program;
   } state;
+  /// For a program that a random annotation would mostly spoil.
+  bool annotatesRarely = false;
 
 private:
   Program assemble(const std::vector<Tensor> &results, bool mayPend);
@@ -225,6 +230,7 @@ Steps getIndexingSteps();
 Steps getJaggedSteps();
 Steps getControlFlowSteps();
 Steps getManualSteps();
+Steps getSortingSteps();
 
 } // namespace serrate::fuzz
 

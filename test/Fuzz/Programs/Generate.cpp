@@ -119,7 +119,7 @@ Tensor Builder::annotateAgain(const Tensor &tensor) {
 }
 
 string Builder::annotation(const Tensor &tensor, bool forArgument) {
-  if (!chance(forArgument ? 72 : 50))
+  if (!chance(annotatesRarely ? 8 : forArgument ? 72 : 50))
     return "";
   return " {serrate.sharding = " + sharding(tensor, forArgument) + "}";
 }
@@ -129,7 +129,7 @@ void Builder::addSteps(int64_t count) {
       getStructuredSteps(), getStructuredSteps(), getStructuredSteps(),
       getReshapingSteps(),  getReshapingSteps(),  getReshapingSteps(),
       getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps(),
-      getManualSteps()};
+      getManualSteps(), getSortingSteps()};
   bool wasSound = isSound;
   for (int64_t tries = 0; count > 0 && tries < 100; ++tries) {
     State before = state;

@@ -23,6 +23,8 @@ struct Program {
   bool isExact = true;
   /// Upstream's canonicalization takes a loop to keep the sizes it starts with.
   bool growsInLoop = false;
+  /// Whether a plan can count the products that a run does not skip.
+  bool hasKnownFlops = true;
   /// The values of the only result, if the generator has worked them out, and
   /// the relative error that they allow.
   std::optional<std::vector<double>> answer;
@@ -32,6 +34,10 @@ struct Program {
 Program generate(uint64_t seed);
 /// A short program with awkward numbers, and its answer.
 Program generateNumbers(uint64_t seed);
+/// A padded model. Some of its masks are wrong, and some ops read the padding.
+Program generatePadded(uint64_t seed);
+/// One attention or its gradient, mostly on a split sequence.
+Program generateAttention(uint64_t seed);
 
 } // namespace serrate::fuzz
 

@@ -260,6 +260,49 @@ static void cumsum(Builder &b) {
                      {kind, x, x.type()}));
 }
 
+static void repeatRows(Builder &b) {
+  Tensor x = b.pick(1, 3);
+  Jagged rows = getRows(b, x.shape[0].size, -1);
+  b.publish(b.define(withFirst(x.shape, rows.total), x.element, x.bound,
+                     "serrate.repeat_rows $0 offsets [$1] total $2 : $3, $4 -> $T",
+                     {x, rows.offsets, b.sizeValue(rows.total), x.type(),
+                      rows.offsets.type()}));
+}
+
+/// Bags of a table's rows, or their gradient, or both.
+static void poolBags(Builder &b) {
+  Jagged rows = getRows(b, -1, -1);
+  string element = b.oneOf<string>({"f32", "f32", "f64", "f16", "bf16", "i32"});
+  Shape shape{b.sized(b.between(0, 200)), b.dim()};
+  std::vector<double> entries(volume(shape));
+  for (double &entry : entries)
+    entry = static_cast<double>(b.between(-1, 1));
+  Tensor table = b.chance(70) && b.state.scope.manualAxes.empty()
+                     ? b.argumentByRows(shape, element, entries)
+                     : b.argument(shape, element, entries);
+  Tensor ids = b.indices({rows.total}, b.chance(50) ? "i32" : "i64", -1, shape[0].size);
+  string operands = format("$0[$1] offsets [$2]", {table, ids, rows.offsets});
+  string types = format("$0, $1, $2", {table.type(), ids.type(), rows.offsets.type()});
+  auto terms = static_cast<double>(rows.total.size + 1);
+  if (b.chance(50)) {
+    Tensor weights = b.indices({rows.total}, element, -1, 1);
+    operands += " weights " + weights.name;
+    types += ", " + weights.type();
+    terms *= weights.bound;
+  }
+  Shape bags = withFirst(shape, getRowCount(rows));
+  bool pools = b.chance(70);
+  if (pools)
+    b.publish(b.define(bags, element, terms * table.bound, "serrate.pool $0 : $1 -> $T",
+                       {operands, types}));
+  if (pools && b.chance(50))
+    return;
+  Tensor gradient = b.get(bags, element);
+  b.publish(b.define(shape, element, terms * gradient.bound + table.bound,
+                     "serrate.unpool $0 into $1 : $2 into $3",
+                     {gradient, operands, gradient.type(), types}));
+}
+
 static void useOffsetsAsData(Builder &b) {
   if (b.require(!b.state.scope.rows.empty()))
     b.publish(b.oneOf(b.state.scope.rows).offsets);
@@ -269,7 +312,7 @@ Steps getJaggedSteps() {
   return {pad,       pad,          unpad,
           unpad,     reducePadded, reduceSegments,
           positions, selectRows,   concatRows,
-          cumsum,    cumsum,       useOffsetsAsData};
+          cumsum,    cumsum,       useOffsetsAsData, repeatRows, poolBags, poolBags};
 }
 
 } // namespace serrate::fuzz

@@ -180,34 +180,15 @@ def _ordered(x: Array, canonical: bool) -> Array:
     return jnp.where(x != x, greatest, jnp.where(x == 0, 0, keys)) if canonical else keys
 
 
-def _keep_whole(x: Array, dimension: int) -> Array:
-    dimensions = ", ".join("{}" if d == dimension else "?" for d in range(x.ndim))
-    return _serrate_op("constrain", x, [x], f"sharding = #serrate.sharding<@mesh, [{dimensions}]>")
-
-
-def _argsort(keys: Sequence[Array], dimension: int) -> Array:
-    """A stable bitonic sort. Every comparison is ascending, so the size need be no power of two."""
-    shape = keys[0].shape
-    size = shape[dimension]
-    masks = []
-    for level in range((size - 1).bit_length()):
-        masks += [(2 << level) - 1, *(1 << step for step in reversed(range(level)))]
-    own = lax.iota(np.int32, size)
-
-    def exchange(columns: list[Array], mask: Array) -> tuple[list[Array], None]:
-        partner = jnp.where(own ^ mask < size, own ^ mask, own)
-        others = [jnp.take(x, partner, dimension, mode="clip") for x in columns]
-        is_less = jnp.zeros(shape, bool)
-        for x, other in reversed(list(zip(columns, others, strict=True))):
-            is_less = (x < other) | ((x == other) & is_less)
-        stays = is_less == lax.broadcast_in_dim(own < partner, shape, [dimension])
-        return [lax.select(stays, *pair) for pair in zip(columns, others, strict=True)], None
-
-    columns = [*keys, lax.broadcasted_iota(np.int32, shape, dimension)]
-    if masks and keys[0].size:
-        columns = [_keep_whole(x, dimension) for x in columns]
-        columns, _ = lax.scan(exchange, columns, np.array(masks, np.int32))
-    return columns[-1]
+def _argsort(keys: Array, dimension: int, count: int | None = None) -> Array:
+    """The positions of the first `count` keys in order, or of all. Equal ones keep their order."""
+    if jnp.issubdtype(keys.dtype, jnp.unsignedinteger):
+        signed = lax.bitcast_convert_type(keys, np.dtype(f"i{keys.dtype.itemsize}"))
+        keys = signed ^ jnp.iinfo(signed.dtype).min
+    shape = list(keys.shape)
+    shape[dimension] = shape[dimension] if count is None else count
+    attributes = f"dim = {dimension}" + ("" if count is None else f", first = {count} : index")
+    return _serrate_op("sort", jnp.zeros(shape, np.int32), [keys], attributes)
 
 
 def _take(x: Array, order: Array, dimension: int) -> Array:
@@ -217,35 +198,20 @@ def _take(x: Array, order: Array, dimension: int) -> Array:
 
 
 def sort(dimension: int, key_count: int, *operands: Array) -> list[Array]:
-    order = _argsort([_ordered(x, True) for x in operands[:key_count]], dimension)
+    order = _argsort(_ordered(operands[key_count - 1], True), dimension)
+    for keys in reversed(operands[: key_count - 1]):
+        keys = _take(_ordered(keys, True), order, dimension)
+        order = _take(order, _argsort(keys, dimension), dimension)
     return [_take(x, order, dimension) for x in operands]
 
 
 def sort_descending(dimension: int, *operands: Array) -> list[Array]:
-    order = _argsort([~_ordered(operands[0], True)], dimension)
+    order = _argsort(~_ordered(operands[0], True), dimension)
     return [_take(x, order, dimension) for x in operands]
 
 
 def top_k(k: int, dimension: int, takes_least: bool, x: Array) -> tuple[Array, Array]:
-    """Finds each maximum in turn, unless sorting takes fewer passes over the data."""
-    keys = ~_ordered(x, False) if takes_least else _ordered(x, False)
-    size, limits = x.shape[dimension], jnp.iinfo(keys.dtype)
-    if not 0 < k <= size.bit_length() ** 2:
-        order = lax.slice_in_dim(_argsort([~keys], dimension), 0, k, axis=dimension)
-        return _take(x, order, dimension), order
-
-    def find_next(last: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        key, position = (jnp.expand_dims(each, dimension) for each in last)
-        positions = lax.broadcasted_iota(np.int32, x.shape, dimension)
-        remains = (keys < key) | ((keys == key) & (positions > position))
-        best = jnp.where(remains, keys, limits.min).max(dimension)
-        ties = remains & (keys == jnp.expand_dims(best, dimension))
-        found = jnp.where(ties, positions, size).min(dimension)
-        return (best, found), found
-
-    others = x.shape[:dimension] + x.shape[dimension + 1 :]
-    start = jnp.full(others, limits.max, keys.dtype), jnp.full(others, -1, np.int32)
-    order = jnp.moveaxis(lax.scan(find_next, start, length=k, unroll=k <= 4)[1], 0, dimension)
+    order = _argsort(_ordered(x, False) if takes_least else ~_ordered(x, False), dimension, k)
     return _take(x, order, dimension), order
 
 

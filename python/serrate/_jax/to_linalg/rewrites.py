@@ -47,7 +47,20 @@ def _custom_call(copier: Copier, op: ir.Operation, operands: Values) -> Values:
         ir.Attribute.parse(op.attributes["mhlo.backend_config"]["attributes"].value)
     )
     attributes = {parsed[i].name: parsed[i].attr for i in range(len(parsed))}
+    if target == "serrate.sort":
+        return _argsort(op.result.type, operands[0], attributes)
     return ir.Operation.create(target, [op.result.type], operands, attributes).results
+
+
+def _argsort(wanted: ir.Type, keys: ir.Value, attributes: dict[str, ir.Attribute]) -> Values:
+    """JAX can't write an operand of type index, nor as a rule a result of 64 bits."""
+    operands = [keys]
+    if (first := attributes.pop("first", None)) is not None:
+        operands += ir.Operation.create("arith.constant", [first.type], [], {"value": first}).results
+    elements = keys.type.element_type, ir.IntegerType.get_signless(64)
+    types = [ir.RankedTensorType.get(wanted.shape, x) for x in elements]
+    order = ir.Operation.create("serrate.sort", types, operands, attributes).results[1]
+    return [stablehlo.convert(wanted, order)]
 
 
 def _scatter(copier: Copier, op: ir.Operation, operands: Values) -> Values:

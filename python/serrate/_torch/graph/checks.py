@@ -79,7 +79,7 @@ class Checks:
         if op.name.removeprefix("serrate.") in _SIZED_BY_OFFSETS:
             has_size = any(self._types[x] == Type("index", None) for x in op.operands)
             return not has_size and "static_total" not in op.attributes
-        return op.name in ("func.call", "scf.while")
+        return op.name in ("func.call", "scf.while", "serrate.route")
 
     def share(self, t: Translator) -> None:
         if not self._unshared:

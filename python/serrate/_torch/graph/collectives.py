@@ -358,6 +358,17 @@ def _permute(t: Translator, op: Op) -> list[Arriving]:
     return [lambda: reshape(arriving(), shape)]
 
 
+@translates("serrate.route")
+def _route(t: Translator, op: Op) -> list[Arriving]:
+    x, shape = t[op.operands[0]], t.shape(t.result_type(op).shape, op.operands[3:])
+    wire, row = _Wire(t, read_axes(op["axes"]), x.dtype), product(shape[1:])
+    sent, received = (
+        [count * row for count in t.counts(t[each], len(wire.members))] for each in op.operands[1:3]
+    )
+    arriving = wire.swap(_flat(x), sent, received)
+    return [lambda: reshape(arriving(), shape)]
+
+
 @translates("serrate.coordinate")
 def _coordinate(t: Translator, op: Op) -> Field:
     return t.number(index_in_group(read_axes(op["axes"]), t.device))

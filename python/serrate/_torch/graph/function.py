@@ -9,7 +9,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..._errors import Error
-from . import buckets, jagged, loops  # noqa: F401 (they register their translations)
+from . import buckets, jagged, loops, sorting  # noqa: F401 (they register their translations)
 from .checks import Checks
 from .description import Description, Op, Port, Untranslatable
 from .emitter import Emitter, aten, remove_unused

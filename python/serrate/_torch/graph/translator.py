@@ -157,18 +157,18 @@ class Translator:
         """An entry of an attribute that is a number or names a value."""
         return described if isinstance(described, int) else self.size(self[described["value"]])
 
+    def counts(self, vector: Field, count: int) -> list[Size]:
+        """Its first entries, as sizes. They come to the host together."""
+        on_host = self.emit(aten._to_copy.default, vector.dense(), device=torch.device("cpu"))
+        entries = (self.emit(aten.select.int, on_host, 0, at) for at in range(count))
+        return [greater(self.size(Field(self.emit, x, torch.int64)), 0) for x in entries]
+
     def cut(self, described: Mapping[str, Any]) -> Cut:
         cut = read_split(described)
         if "window" in described:
             cut = cut._replace(window=Window(*map(self.size_in, described["window"])))
         if "counts" in described:
-            counts = self[described["counts"]]
-            on_host = self.emit(aten._to_copy.default, counts.dense(), device=torch.device("cpu"))
-            pieces = range(max(1, len(self.groups.members(cut.axes))) - 1)
-            each = (
-                Field(self.emit, self.emit(aten.select.int, on_host, 0, x), torch.int64)
-                for x in pieces
-            )
-            sizes = (greater(self.size(x), 0) for x in each)
+            pieces = max(1, len(self.groups.members(cut.axes)))
+            sizes = self.counts(self[described["counts"]], pieces - 1)
             cut = cut._replace(starts=list(itertools.accumulate(sizes, initial=0)))
         return cut

@@ -56,8 +56,8 @@ class Value:
     number: Number | None = None
     # It holds 0, 1, 2, ...
     is_iota: bool = False
-    # It holds the row of each entry of a jagged tensor.
-    is_row_numbers: bool = False
+    # If it holds the row of each entry of a jagged tensor, that tensor's offsets.
+    rows_of: "Value | None" = None
     # The value that it is a reshape, a conversion or the running sum of.
     reshaped_from: "Value | None" = None
     cast_from: "Value | None" = None

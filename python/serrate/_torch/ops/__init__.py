@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     contractions,
     convolutions,
     creation,
+    edges,
     groups,
     indexing,
     jagged,

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ir.elements import widened
-from ..ir.lookups import Selector, gather
+from ..ir.lookups import Selector, gather, scatter
 from ..ir.loops import SUM, cast, compute, iota, reduce, reshape
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, divided, is_static, product, quotient
-from ..ir.views import Tensor, broadcast_dim, without
-from .convolutions import max_pool_backward, peaks_of_windows
+from ..ir.views import Tensor, constant, broadcast_dim, without
+from .convolutions import peaks_of_windows
 from .registry import Call, translates_pools
 
 
@@ -95,11 +95,17 @@ def _maximum(call: Call, rank: int, x: Tensor, _: Any) -> list[Tensor]:
 
 
 # PyTorch pools one dimension as two.
+def _max_pool_backward(call: Call, rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    lead = x.shape[:-rank]
+    zeros = constant(x.ir, 0, x.dtype, [*lead, product(x.shape[-rank:])])
+    return reshape(scatter(SUM, zeros, [*range(len(lead)), rest[-1]], gradient), x.shape)
+
+
 translates_pools(
     {
         "_adaptive_avg_pool{0}d": _average,
         "_adaptive_avg_pool{0}d_backward": _average_backward,
         "adaptive_max_pool{0}d": _maximum,
-        "adaptive_max_pool{0}d_backward": max_pool_backward,
+        "adaptive_max_pool{0}d_backward": _max_pool_backward,
     }
 )

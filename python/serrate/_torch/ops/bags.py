@@ -45,9 +45,12 @@ class _Bags:
         offsets = offsets if has_last else closed(offsets, ids.shape[0])
         return cls(call, as_column(ids), offsets, padding)
 
+    def rows(self, count: Size) -> Tensor:
+        """The padding has the position -1, which reads zero and writes nothing."""
+        return self.masked(checked(self.ids, count), -1)
+
     def look_up(self, table: Tensor) -> Tensor:
-        rows = checked(self.ids, table.shape[0])
-        return gather(table, [rows, 1], [self.ids.shape[0], table.shape[1]])
+        return gather(table, [self.rows(table.shape[0]), 1], [self.ids.shape[0], table.shape[1]])
 
     def masked(self, entries: Tensor, neutral: Any) -> Tensor:
         if self.padding < 0:
@@ -128,8 +131,9 @@ def embedding_bag(call: Call, table: Tensor, ids: Tensor, offsets: Tensor, *rest
         return peaks, None, None, cast(winners, call.result[3].dtype)
     entries = bags.look_up(table)
     if weights is not None:
-        entries = compute(operator.mul, cast(entries, widened(call.dtype)), as_column(weights))
-    sums = bags.reduce("sum", bags.masked(entries, 0))
+        entries = cast(entries, widened(call.dtype))
+        entries = compute(operator.mul, entries, bags.masked(cast(as_column(weights), entries.dtype), 0))
+    sums = bags.reduce("sum", entries)
     return bags.averaged(sums) if _MODES[mode] == "mean" else sums, None, None, None
 
 
@@ -152,8 +156,7 @@ def table_gradient(
         uses = scatter(SUM, constant(call.ir, 0, torch.int64, [count]), [ids], ones)
         entries = cast(entries, widened(call.dtype))
         entries = compute(operator.truediv, entries, gather(uses, [bags.ids], bags.ids.shape))
-    # A scatter skips the position -1.
-    return scatter(SUM, zeros, [bags.masked(bags.ids, -1), 1], entries)
+    return scatter(SUM, zeros, [bags.rows(count), 1], entries)
 
 
 @translates("_embedding_bag_per_sample_weights_backward")

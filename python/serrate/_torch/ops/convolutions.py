@@ -8,12 +8,11 @@ from typing import Any
 import torch
 
 from ..ir.elements import highest, lowest, widened
-from ..ir.lookups import scatter
 from ..ir.loops import MAX, MIN, SUM, cast, compute, iota, reduce, reshape, sum_products, unpack
 from ..ir.scalars import Scalar
 from ..ir.sizes import Number, Size, divided, is_static, plain, product
 from ..ir.slices import overwrite, pad, reverse, windows
-from ..ir.views import Tensor, constant, place, swap, view, without
+from ..ir.views import Tensor, broadcast_dim, constant, place, swap, view, without
 from .registry import Call, translates, translates_pools
 
 
@@ -179,10 +178,31 @@ def _max_pool(call: Call, rank: int, x: Tensor, width: Any, stride: Any, *rest: 
     return peaks_of_windows(entries, positions, window)
 
 
-def max_pool_backward(call: Call, rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
-    lead = x.shape[:-rank]
-    zeros = constant(x.ir, 0, x.dtype, [*lead, product(x.shape[-rank:])])
-    return reshape(scatter(SUM, zeros, [*range(len(lead)), rest[-1]], gradient), x.shape)
+def _max_pool_backward(
+    call: Call, rank: int, gradient: Tensor, x: Tensor, width: Any, stride: Any, *rest: Any
+) -> Tensor:
+    """Each entry looks at the few windows that hold it, so no device needs another's rows."""
+    slides, plane = _slides(rank, width, stride or width, *rest[:2]), x.shape[-rank:]
+    # With each result repeated by the stride, those windows lie a stride apart.
+    reach = [divided(s.span - 1, s.stride) for s in slides]
+    back = [_Slide(n + 1, 1, n * s.stride - s.padding, s.stride) for n, s in zip(reach, slides, strict=True)]
+
+    def around(y: Tensor, fill: Number) -> Tensor:
+        repeated = (dim + broadcast_dim(s.stride) for dim, s in zip(y.dims[-rank:], slides, strict=True))
+        return _windows(Tensor(y.value, (*y.dims[:-rank], *repeated)), back, plane, fill)
+
+    window = range(x.rank, x.rank + rank)
+    own = place(reshape(iota(x.ir, product(plane)), plane), range(rank), 2 * rank)
+    totals = reduce(
+        SUM,
+        window,
+        around(gradient, 0),
+        around(rest[-1], -1),
+        own,
+        term=lambda share, peak, own: peak.equals(own).choose(share, 0),
+        dtype=widened(x.dtype),
+    )
+    return without(totals, window)
 
 
 def _divisors(x: Tensor, slides: Sequence[_Slide], counts: Sequence[Size], *options: Any) -> Tensor:
@@ -226,7 +246,7 @@ translates_pools(
     {
         "max_pool{0}d": lambda *arguments: _max_pool(*arguments)[0],
         "max_pool{0}d_with_indices": _max_pool,
-        "max_pool{0}d_with_indices_backward": max_pool_backward,
+        "max_pool{0}d_with_indices_backward": _max_pool_backward,
         "avg_pool{0}d": _average_pool,
         "avg_pool{0}d_backward": _average_pool_backward,
     }

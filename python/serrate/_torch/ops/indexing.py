@@ -11,8 +11,9 @@ from ..ir.lookups import Selector, assign, gather, scatter
 from ..ir.loops import MAX, MIN, PRODUCT, SUM, cast, compute, iota, reduce, reshape
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, is_static, plain, product
-from ..ir.slices import concat, narrow, on_every_device, read_into, require_all, scan
-from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place, without
+from ..ir.slices import concat, narrow, read_into, require_all, scan
+from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place, swap, view, without
+from .jagged import offsets_of, spread
 from .reductions import norm
 from .registry import Call, translates
 
@@ -88,9 +89,9 @@ def limit_norms(call: Call, table: Tensor, ids: Tensor, limit: float, order: flo
 @translates("index_select")
 def index_select(call: Call, x: Tensor, dim: int, positions: Tensor) -> Tensor:
     x = _at_least_vector(x)
-    if positions.value.is_row_numbers:
-        # To gather the rows sends less than to sum up their repeats.
-        x = on_every_device(x, dim % x.rank)
+    offsets, is_all = positions.value.rows_of, positions.shape == positions.value.shape
+    if offsets and is_all and call.ir.symbols.assume_equal(x.shape[dim], offsets.shape[0] - 1):
+        return swap(spread(call, swap(x, 0, dim), view(offsets), positions.shape[0]), 0, dim)
     selectors = _along(x, dim % x.rank, _at_least_vector(positions))
     return _with_rank_of_result(call, gather(x, selectors, call.shape or [1]))
 
@@ -180,14 +181,22 @@ def scatter_add(call: Call, x: Tensor, dim: int, positions: Tensor, source: Tens
 translates("scatter_reduce")(_scatter_elements)
 
 
-def _nonzero(mask: Tensor, count: Size | None) -> list[Tensor]:
+def _select(call: Call, x: Tensor, mask: Tensor, count: Size | None) -> Tensor:
+    """The entries along the leading dimensions at which the mask is set.
+
+    Each position is a jagged row with one entry or none, so every entry stays on its device.
+    """
+    size = product(mask.shape)
+    lengths = cast(cast(reshape(mask, [size]), torch.bool), torch.int64)
+    count = call.ir.symbols.new_size() if count is None else count
+    read_into(count, reduce(SUM, [0], lengths))
+    return spread(call, reshape(x, [size, *x.shape[mask.rank :]]), offsets_of(lengths), count)
+
+
+def _nonzero(call: Call, mask: Tensor, count: Size | None) -> list[Tensor]:
     """For each dimension, the positions of the entries that are not zero."""
-    ir = mask.ir
-    flat = cast(cast(reshape(mask, [product(mask.shape)]), torch.bool), torch.int64)
-    count = ir.symbols.new_size() if count is None else count
-    read_into(count, reduce(SUM, [0], flat))
-    slots = compute(lambda rank, is_set: is_set * rank - 1, scan(SUM, flat, 0), flat)
-    found = scatter(SUM, constant(ir, 0, torch.int64, [count]), [slots], iota(ir, flat.shape[0]))
+    size = product(mask.shape)
+    found = _select(call, iota(call.ir, size), reshape(mask, [size]), count)
     if mask.rank == 1:
         return [found]
     return [
@@ -198,14 +207,14 @@ def _nonzero(mask: Tensor, count: Size | None) -> list[Tensor]:
 
 @translates("nonzero")
 def nonzero(call: Call, mask: Tensor) -> Tensor:
-    columns = [as_column(x) for x in _nonzero(mask, call.shape[0])]
+    columns = [as_column(x) for x in _nonzero(call, mask, call.shape[0])]
     return concat(columns, 1) if columns else constant(call.ir, 0, torch.int64, call.shape)
 
 
 @translates("masked_select")
 def masked_select(call: Call, x: Tensor, mask: Tensor) -> Tensor:
     shape = broadcast_shape([x, mask]) or [1]
-    return gather(broadcast(x, shape), _nonzero(broadcast(mask, shape), call.shape[0]), call.shape)
+    return _select(call, broadcast(x, shape), broadcast(mask, shape), call.shape[0])
 
 
 def _is_mask(index: Tensor | None) -> bool:
@@ -213,13 +222,13 @@ def _is_mask(index: Tensor | None) -> bool:
 
 
 def _advanced(
-    x: Tensor, indices: Sequence[Tensor | None], count: Size | None = None
+    call: Call, x: Tensor, indices: Sequence[Tensor | None], count: Size | None = None
 ) -> tuple[list[Selector], list[Size]]:
     """NumPy's advanced indexing, as selectors and the shape of what they select."""
     if any(_is_mask(index) and index.rank == 0 for index in indices if index):
         raise Unsupported("with a single truth value as an index")
     indices = list(
-        itertools.chain(*(_nonzero(i, count) if i and _is_mask(i) else [i] for i in indices))
+        itertools.chain(*(_nonzero(call, i, count) if i and _is_mask(i) else [i] for i in indices))
     )
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     inner = broadcast_shape(list(given.values()))
@@ -242,7 +251,9 @@ def _advanced(
 @translates("index.Tensor _unsafe_index")
 def index(call: Call, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     counts = [size for size in call.shape if call.ir.symbols.unknowns(size)]
-    return gather(x, *_advanced(x, indices, counts[0] if counts else None))
+    if len(indices) == 1 and (mask := indices[0]) and _is_mask(mask) and mask.rank:
+        return _select(call, x, mask, call.shape[0])
+    return gather(x, *_advanced(call, x, indices, counts[0] if counts else None))
 
 
 @translates("index_put _unsafe_index_put _index_put_impl")
@@ -258,7 +269,7 @@ def index_put(
             mask,
             reshape(values, ()),
         )
-    selectors, shape = _advanced(x, indices)
+    selectors, shape = _advanced(call, x, indices)
     values = broadcast(Tensor(values.value, values.dims[max(0, values.rank - len(shape)) :]), shape)
     return scatter(SUM, x, selectors, values) if adds else assign(x, selectors, values)
 
@@ -276,21 +287,15 @@ def one_hot(call: Call, ids: Tensor, _: Any) -> Tensor:
 def rows_of_entries(call: Call, lengths: Tensor) -> Tensor:
     """Each position of `lengths`, as many times as its entry says."""
     total = call.shape[0]
-    lengths = require_all(lambda n: n >= 0, "a number of repeats is negative", lengths)
-    lengths = cast(lengths, torch.int64)
-    summed = reduce(SUM, [0], lengths)
+    checked_lengths = require_all(lambda n: n >= 0, "a number of repeats is negative", lengths)
+    summed = reduce(SUM, [0], checked_lengths, dtype=torch.int64)
     if call.ir.symbols.unknowns(total):
         read_into(plain(total), summed)
     else:
         require_all(lambda n: n.equals(total), "output_size is not the sum of the repeats", summed)
-    return cast(rows_by_ends(scan(SUM, lengths, 0), total), call.dtype)
-
-
-def rows_by_ends(ends: Tensor, total: Size) -> Tensor:
-    """For each of `total` entries, the number of rows that have ended before it."""
-    zeros, ones = (constant(ends.ir, n, torch.int64, s) for n, s in ((0, [total]), (1, ends.shape)))
-    rows = scan(SUM, scatter(SUM, zeros, [on_every_device(ends, 0)], ones), 0)
-    rows.value.is_row_numbers = True
+    offsets = offsets_of(lengths)
+    rows = spread(call, cast(iota(call.ir, lengths.shape[0]), call.dtype), offsets, total)
+    rows.value.rows_of = offsets.value
     return rows
 
 

@@ -9,12 +9,12 @@ from torch._prims_common import is_contiguous_or_false
 
 from ..._errors import Error
 from ..ir.builder import Value
-from ..ir.elements import Unsupported, bits_of, highest, lowest
-from ..ir.loops import SUM, cast, compute, iota, reshape, scalar, store, unpack
+from ..ir.elements import Unsupported, highest, lowest
+from ..ir.loops import cast, compute, iota, reshape, scalar, store, unpack
 from ..ir.scalars import Scalar
 from ..ir.sizes import Number, Size, is_static, product
-from ..ir.slices import concat, cumsum, narrow, require_all, scan
-from ..ir.views import Tensor, constant, view
+from ..ir.slices import concat, cumsum, narrow, require_all
+from ..ir.views import Tensor, constant, retype, view
 from .registry import Call, translates
 
 _OFFSET_TYPES = (torch.int32, torch.int64)
@@ -178,24 +178,13 @@ def select(
 
 
 def spread(call: Call, per_row: Tensor, offsets: Tensor, total: Size) -> Tensor:
-    """Gives each of `total` tokens the entry of its row, or zero if it is in no row.
-
-    To look the rows up, every device would need them all. Instead each row's entry is put at its
-    first token and taken away at its last, and a running sum carries it from one to the other. The
-    sum is of the entries' bits, as integers, so it is exact. For rows of 3, 0 and 2 tokens:
-
-        firsts                     a 0 0 c 0
-        lasts                      0 0 a 0 c
-        sum(firsts - lasts)        a a 0 c 0
-        that + lasts               a a a c c
-    """
-    offsets, dtype = view(_listed(offsets)[0][0]), per_row.dtype
-    bits = compute(lambda x: x.with_bits_as(bits_of(dtype)), per_row, dtype=bits_of(dtype))
-    firsts = unpadded(call, Tensor(bits.value, (bits.dims[0], (), *bits.dims[1:])), offsets, total)
-    starts = compute(lambda length: 1 - length, lengths_of(offsets))
-    lasts = select(call, firsts, offsets, offsets, total, starts=starts)
-    carried = scan(SUM, compute(operator.sub, firsts, lasts), 0)
-    return compute(lambda a, b: (a + b).with_bits_as(dtype), carried, lasts, dtype=dtype)
+    """Gives each of `total` tokens the entry of its row, or zero if it is in no row."""
+    value, counts = unpack(per_row, [0])
+    (level,), name, offsets_type = _listed(offsets)
+    value = retype(value, [level.shape[0] - 1, *value.shape[1:]])
+    text = f"serrate.repeat_rows {value.name} offsets [{name}] total {call.ir.index(total)} "
+    text += f": {value.type}, {offsets_type} -> "
+    return view(call.ir.value(text, [total, *value.shape[1:]], value.dtype), counts)
 
 
 @translates("fbgemm::segment_sum_csr")

@@ -1,24 +1,7 @@
-//===- Expander.h - Serrate's ops, written in upstream's --------*- C++ -*-===//
-//
-// Most results are a formula of their own position, which needs no loop that
-// carries a tensor:
-//
-//   %rows = serrate.gather %table[%ids] dims [-1, 1] index_dims [0]
-//
-// becomes
-//
-//   %rows = linalg.generic ... {
-//     %id = tensor.extract %ids[%i]
-//     scf.if %isInside { tensor.extract %table[%id, %j] } else { %zero }
-//   }
-//
-// An expansion writes only to tensors that it has made. Bufferization relies on
-// that, since it does not analyse the ops that appear while it runs.
-//
-//===----------------------------------------------------------------------===//
+//===- Expander.h - Loops and arithmetic on single entries ------*- C++ -*-===//
 
-#ifndef SERRATE_LIB_EXPORT_EXPANDER_H
-#define SERRATE_LIB_EXPORT_EXPANDER_H
+#ifndef SERRATE_LIB_IR_EXPANDER_H
+#define SERRATE_LIB_IR_EXPANDER_H
 
 #include "IR/Builders.h"
 #include "serrate/IR/Ops.h"
@@ -27,7 +10,7 @@
 
 namespace serrate {
 
-/// Loops, branches and arithmetic on single entries.
+/// What an op needs to write itself in simpler ones.
 class Expander : public OpEmitter {
 public:
   using OpEmitter::OpEmitter;
@@ -74,22 +57,27 @@ public:
   loopNest(Sizes sizes, mlir::Value tensor,
            llvm::function_ref<mlir::Value(Values position, mlir::Value)> body);
 
+  /// A vector with what `body` makes of each position and the inputs' entries.
+  mlir::Value
+  mapVector(Size size, mlir::ValueRange inputs,
+            llvm::function_ref<mlir::Value(mlir::Value, Values)> body);
+  /// The table's rows at a vector of positions, or zeros for one out of range.
+  mlir::Value pickRows(mlir::Value table, mlir::Value positions);
+  /// Combines each row of `rows` into the table's row at its position, if any.
+  mlir::Value combineRows(Combiner combiner, mlir::Value rows, mlir::Value table,
+                          mlir::Value positions);
+  mlir::Value sliceAlong(mlir::Value tensor, unsigned dim, Size begin,
+                         Size length);
+  /// For each of `total` entries its row: -1 before the first row, and the
+  /// number of rows after the last.
+  mlir::Value findRows(mlir::Value offsets, Size total);
+
   /// The first index and the length of piece `number` of `size` entries, which
   /// `axes` split one after another.
   std::pair<Size, Size> findChunk(Size size, llvm::ArrayRef<Axis> axes,
                                   mlir::Value number);
 };
 
-/// Whether `expand` takes the op.
-bool isExpandable(mlir::Operation *op);
-/// Builds the op's results from upstream's ops and `serrate.coordinate`.
-Expander::Values expand(mlir::Operation *op, mlir::OpBuilder &builder);
-
-Expander::Values expandJagged(mlir::Operation *op, Expander &emit);
-
-/// Lets upstream's one-shot bufferization take Serrate's ops.
-void registerBufferization(mlir::DialectRegistry &registry);
-
 } // namespace serrate
 
-#endif // SERRATE_LIB_EXPORT_EXPANDER_H
+#endif // SERRATE_LIB_IR_EXPANDER_H

@@ -1,6 +1,6 @@
 //===- Expander.cpp - Loops and arithmetic on single entries --------------===//
 
-#include "Export/Expander.h"
+#include "IR/Expander.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -75,7 +75,7 @@ Value Expander::readIndex(Value tensor, Sizes position) {
 SmallVector<Size> Expander::getResultSizes(Operation *op) {
   ReifiedRankedShapedTypeDims shapes;
   [[maybe_unused]] LogicalResult found = reifyResultShapes(builder, op, shapes);
-  assert(succeeded(found) && "isExpandable asks for ranked tensors");
+  assert(succeeded(found) && "the op has ranked tensors");
   return shapes[0];
 }
 
@@ -104,10 +104,13 @@ Value Expander::ifElse(Value condition, function_ref<Value()> body,
 Values Expander::loop(Size begin, Size end, ValueRange initial,
                       function_ref<Values(Value, Values)> body) {
   Value first = value(begin), last = value(end), step = value(index(1));
-  auto buildBody = [&](OpBuilder &, Location, Value at, ValueRange carried) {
-    create<scf::YieldOp>(body(at, carried));
-  };
-  return create<scf::ForOp>(first, last, step, initial, buildBody).getResults();
+  // The loop is in place while its body is built, which may look outward.
+  auto op = create<scf::ForOp>(first, last, step, initial,
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.getBody());
+  create<scf::YieldOp>(body(op.getInductionVar(), Values(op.getRegionIterArgs())));
+  return op.getResults();
 }
 
 Value Expander::loopNest(Sizes sizes, Value tensor,
@@ -120,6 +123,65 @@ Value Expander::loopNest(Sizes sizes, Value tensor,
       outer.back() = at;
       return Values{body(outer, carried[0])};
     })[0];
+  });
+}
+
+Value Expander::mapVector(Size size, ValueRange inputs,
+                          function_ref<Value(Value, Values)> body) {
+  // The type of the result is known only once the body has been built.
+  Region region;
+  Block &block = region.emplaceBlock();
+  for (Value input : inputs)
+    block.addArgument(getElementTypeOrSelf(input), loc);
+  Type element;
+  {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToEnd(&block);
+    Value entry = body(create<linalg::IndexOp>(0), Values(block.getArguments()));
+    element = entry.getType();
+    create<linalg::YieldOp>(entry);
+  }
+  block.addArgument(element, loc);
+  Value vector = map(size, element, inputs, {}, [](OpEmitter &, ValueRange in) {
+    return in.back();
+  });
+  vector.getDefiningOp()->getRegion(0).takeBody(region);
+  return vector;
+}
+
+static SmallVector<int64_t> getRowDims(Value table) {
+  auto dims =
+      llvm::to_vector(llvm::seq(llvm::cast<ShapedType>(table.getType()).getRank()));
+  dims[0] = -1;
+  return dims;
+}
+
+Value Expander::pickRows(Value table, Value positions) {
+  return create<GatherOp>(table, positions, getRowDims(table),
+                          ArrayRef<int64_t>{0});
+}
+
+Value Expander::combineRows(Combiner combiner, Value rows, Value table,
+                            Value positions) {
+  return create<ScatterOp>(combiner, rows, table, positions, getRowDims(table),
+                           ArrayRef<int64_t>{0});
+}
+
+Value Expander::sliceAlong(Value tensor, unsigned dim, Size begin,
+                           Size length) {
+  SmallVector<Size> sizes = sizesOf(tensor), offsets(sizes.size(), index(0));
+  offsets[dim] = begin;
+  sizes[dim] = length;
+  return slice(tensor, offsets, sizes);
+}
+
+Value Expander::findRows(Value offsets, Size total) {
+  Value one = value(index(1));
+  Value marks = combineRows(Combiner::Sum, fill(sizesOf(offsets), one),
+                            fill(total, value(index(0))), offsets);
+  Value begun = create<ScanOp>(Combiner::Sum, marks, 0, false);
+  return mapVector(total, begun, [&](Value, const Values &count) {
+    return value(subtract(count[0], one));
   });
 }
 

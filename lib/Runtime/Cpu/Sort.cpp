@@ -1,0 +1,138 @@
+//===- Sort.cpp - A stable sort of one line -------------------------------===//
+
+#include "Runtime/Elements.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <span>
+#include <utility>
+
+namespace serrate::runtime {
+namespace {
+
+template <typename Word>
+struct SortEntry {
+  Word key, position;
+
+  bool operator<(const SortEntry &other) const {
+    if constexpr (sizeof(Word) == 4)
+      return (uint64_t{key} << 32 | position) <
+             (uint64_t{other.key} << 32 | other.position);
+    else
+      return key != other.key ? key < other.key : position < other.position;
+  }
+};
+
+/// An unsigned number that orders as the value does.
+template <typename Word, typename Value>
+Word toKey(Value value) {
+  constexpr Word sign = Word{1} << (8 * sizeof(Word) - 1);
+  if constexpr (std::is_integral_v<Value>) {
+    return static_cast<Word>(static_cast<std::make_signed_t<Word>>(value)) ^ sign;
+  } else {
+    using Real = std::conditional_t<sizeof(Word) == 4, float, double>;
+    // Adding zero makes -0.0 positive.
+    auto bits = std::bit_cast<Word>(static_cast<Real>(value) + Real{0});
+    return std::isnan(value) ? ~Word{0} : (bits & sign) ? ~bits : bits | sign;
+  }
+}
+
+/// By one byte after another, and only those in which the keys differ.
+template <typename Entry>
+std::span<Entry> sortByDigits(std::span<Entry> entries, std::span<Entry> spare) {
+  auto [least, most] = std::ranges::minmax(entries, {}, &Entry::key);
+  int bits = std::bit_width(most.key - least.key);
+  for (int shift = 0; shift < bits; shift += 8) {
+    auto digitOf = [&](Entry entry) {
+      return (entry.key - least.key) >> shift & 0xff;
+    };
+    std::array<size_t, 256> places{};
+    for (Entry entry : entries)
+      ++places[digitOf(entry)];
+    if (places[digitOf(entries[0])] == entries.size())
+      continue;
+    size_t begin = 0;
+    for (size_t &place : places)
+      begin += std::exchange(place, begin);
+    for (Entry entry : entries)
+      spare[places[digitOf(entry)]++] = entry;
+    std::swap(entries, spare);
+  }
+  return entries;
+}
+
+struct SortedLine {
+  bool descending;
+  int64_t size, first, stride;
+  const void *input;
+  void *sorted;
+  int64_t *order;
+  void *scratch;
+};
+
+template <typename Element, typename Word>
+void sortLine(const SortedLine &line) {
+  using Entry = SortEntry<Word>;
+  const auto *input = static_cast<const Element::Stored *>(line.input);
+  Word flip = line.descending ? ~Word{0} : 0;
+  auto entryAt = [&](int64_t at) {
+    return Entry{toKey<Word>(Element::load(input[at * line.stride])) ^ flip,
+                 static_cast<Word>(at)};
+  };
+  std::span entries(static_cast<Entry *>(line.scratch), line.size);
+  std::span spare(entries.data() + line.size, line.size);
+  constexpr int64_t fewEntries = 64, smallShare = 16;
+  if (line.first * smallShare <= line.size) {
+    // The best so far are a heap, and most entries only meet its worst.
+    entries = entries.first(line.first);
+    for (int64_t at = 0; at < line.first; ++at)
+      entries[at] = entryAt(at);
+    std::make_heap(entries.begin(), entries.end());
+    for (int64_t at = line.first; at < line.size; ++at)
+      if (Entry entry = entryAt(at); entry.key < entries[0].key) {
+        std::pop_heap(entries.begin(), entries.end());
+        entries.back() = entry;
+        std::push_heap(entries.begin(), entries.end());
+      }
+    std::sort(entries.begin(), entries.end());
+  } else {
+    for (int64_t at = 0; at < line.size; ++at)
+      entries[at] = entryAt(at);
+    if (line.size > fewEntries) {
+      entries = sortByDigits(entries, spare);
+    } else {
+      // Counting has no branches to mispredict.
+      for (Entry entry : entries)
+        spare[std::count_if(entries.begin(), entries.end(), [&](Entry other) {
+          return other < entry;
+        })] = entry;
+      entries = spare;
+    }
+  }
+  for (int64_t at = 0; at < line.first; ++at) {
+    auto from = static_cast<int64_t>(entries[at].position);
+    line.order[at * line.stride] = from;
+    static_cast<Element::Stored *>(line.sorted)[at * line.stride] =
+        input[from * line.stride];
+  }
+}
+
+} // namespace
+} // namespace serrate::runtime
+
+void serrate_cpu_sort(SerrateElementType type, int32_t descending, int64_t size,
+                      int64_t first, int64_t stride, const void *input,
+                      void *sorted, int64_t *order, void *scratch) {
+  using namespace serrate::runtime;
+  if (first == 0)
+    return;
+  SortedLine line{descending != 0, size,   first, stride,
+                  input,           sorted, order, scratch};
+  visitElement(type, [&]<typename Element>(Element) {
+    if constexpr (sizeof(typename Element::Value) <= 4)
+      if (size <= std::numeric_limits<uint32_t>::max())
+        return sortLine<Element, uint32_t>(line);
+    sortLine<Element, uint64_t>(line);
+  });
+}
