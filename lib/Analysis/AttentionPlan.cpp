@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 
@@ -65,6 +66,27 @@ static SmallVector<Operation *> findSteps(Block &body, ValueRange values,
   return steps;
 }
 
+/// The division that makes weights of a softmax's powers. As none of those is
+/// above 1, their products with the values can be summed first.
+static arith::DivFOp findNormalization(const Attention &attention) {
+  if (attention.results.size() != 1 || attention.values.size() != 1 ||
+      !llvm::all_of(attention.batch + 'q', [&](char letter) { return attention.isInAllResults(letter); }))
+    return {};
+  auto division = attention.getWeights()[0].getDefiningOp<arith::DivFOp>();
+  auto power = division ? division.getLhs().getDefiningOp<math::ExpOp>() : nullptr;
+  auto shifted = power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
+  auto isReducedBy = [](Value term, bool wantsPeak) {
+    return llvm::any_of(term.getUsers(), [&](Operation *user) {
+      auto across = dyn_cast<AcrossKeysOp>(user);
+      return across && isMaximum(across.getCombiner()) == wantsPeak;
+    });
+  };
+  bool fits = shifted && division.getType() == attention.getProductType() &&
+              attention.varying.contains(power) && !attention.varying.contains(division.getRhs()) &&
+              isReducedBy(shifted.getLhs(), true) && isReducedBy(power, false);
+  return fits ? division : nullptr;
+}
+
 void AttentionPlan::scheduleSweeps(const Attention &attention) {
   // How many sweeps must be over before a value is known.
   DenseMap<Value, size_t> levels;
@@ -82,14 +104,22 @@ void AttentionPlan::scheduleSweeps(const Attention &attention) {
     for (Value result : step.getResults())
       levels[result] = level;
   }
+  weights = attention.getWeights();
+  weighingSweep = sweeps.size() - 1;
+  if (arith::DivFOp division = findNormalization(attention);
+      division && levels[division.getLhs()] + 1 == weighingSweep) {
+    weights = {division.getLhs()};
+    divisor = division.getRhs();
+    --weighingSweep;
+  }
   DenseSet<Value> earlier;
   for (Sweep &sweep : sweeps) {
     SmallVector<Value> wanted =
         llvm::map_to_vector(sweep.reductions, [](AcrossKeysOp op) -> Value {
           return op.getTerm();
         });
-    if (&sweep == &sweeps.back())
-      wanted = attention.getWeights();
+    if (&sweep == &sweeps[weighingSweep])
+      wanted.append(weights);
     sweep.steps = findSteps(attention.body, wanted, [&](Value value) {
       if (earlier.contains(value))
         kept.insert(value);

@@ -9,6 +9,9 @@
 //   1   power = exp(logit - peak)  keep power      total = sum of the powers
 //   2   weight = power / total
 //
+// If those weights are all that is wanted, the powers stand in for them, and the
+// result is divided instead, which has far fewer entries.
+//
 // The strip spans only the keys that no *mask* hides from the whole block.
 //
 //===----------------------------------------------------------------------===//
@@ -63,6 +66,10 @@ struct AttentionPlan {
   llvm::SmallVector<Volume> countScratchBytes(const Attention &attention) const;
 
   llvm::SmallVector<Sweep, 4> sweeps;
+  /// What the strips get, and in which sweep. The result's `divisor` may be null.
+  llvm::SmallVector<mlir::Value, 3> weights;
+  size_t weighingSweep = 0;
+  mlir::Value divisor;
   /// What one sweep computes and a later one needs.
   llvm::SetVector<mlir::Value> kept;
   size_t strips;

@@ -104,12 +104,17 @@ Value Expander::ifElse(Value condition, function_ref<Value()> body,
 Values Expander::loop(Size begin, Size end, ValueRange initial,
                       function_ref<Values(Value, Values)> body) {
   Value first = value(begin), last = value(end), step = value(index(1));
-  // The loop is in place while its body is built, which may look outward.
-  auto op = create<scf::ForOp>(first, last, step, initial,
+  // The loop is in place while its body is built, which may look outward. But
+  // bufferization must hear of the body's ops first.
+  OpBuilder unheard = builder;
+  unheard.setListener(nullptr);
+  auto op = scf::ForOp::create(unheard, loc, first, last, step, initial,
                                [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(op.getBody());
   create<scf::YieldOp>(body(op.getInductionVar(), Values(op.getRegionIterArgs())));
+  if (OpBuilder::Listener *listener = builder.getListener())
+    listener->notifyOperationInserted(op, {});
   return op.getResults();
 }
 

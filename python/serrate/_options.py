@@ -10,6 +10,11 @@ from serrate import _native
 KEEP_PADDING = b"keep-padding="
 
 
+def asks_for_padding(error: Exception) -> bool:
+    """Whether a run has failed since a mask made a result depend on the padding that it skipped."""
+    return str(error).rstrip().endswith("use --keep-padding")
+
+
 class Options(TypedDict, total=False):
     """One field for each of `sharedOptions` in lib/IR/Target.h. None means the default."""
 

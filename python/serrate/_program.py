@@ -14,14 +14,12 @@ from serrate._errors import Error
 from serrate._host import HostCalls
 from serrate._imported import Imported
 from serrate._locks import Lock
-from serrate._options import KEEP_PADDING
+from serrate._options import KEEP_PADDING, asks_for_padding
 from serrate._plan import Plan
 from serrate._ranks import warn_of_private_copies
 from serrate._run import LastRun, Run
 
 _NOTATIONS = ("dtensor", "jax", "paddle", "serrate")
-# How a program fails if a mask has made a result depend on the padding that it has skipped.
-_NEEDS_PADDING = "use --keep-padding"
 # In order, each by the name of its pass and by what the module then is.
 _STAGES = (
     ("import", "imported"),
@@ -130,7 +128,7 @@ class Program:
         try:
             results, self._last_run.write_json = self._devices.run(arguments, host)
         except Error as error:
-            if not str(error).rstrip().endswith(_NEEDS_PADDING):
+            if not asks_for_padding(error):
                 raise
             results, self._last_run.write_json = self._start_padded().run(arguments, host)
         return self._outputs(results)

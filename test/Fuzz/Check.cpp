@@ -170,9 +170,11 @@ static Verdict compareWithPlan(const report::Plan &plan, const Execution &run,
   };
   if (Figure sent = plan.communication.bytesSent; sent && sent != run.bytesSent)
     return differ("bytes sent", *sent, run.bytesSent);
-  // A plan counts the flops of jagged shards as if they were evenly filled.
+  // A plan counts the flops of jagged shards as if they were evenly filled, and
+  // those of attention as the CPU runs it.
   if (Figure flops = plan.contractionFlops;
       flops && flops != run.contractionFlops && program.hasKnownFlops &&
+      (target == Target::Cpu || !StringRef(program.text).contains("serrate.attention")) &&
       !StringRef(program.text).contains("offsets") &&
       !StringRef(program.text).contains("serrate.rows"))
     return differ("flops", *flops, run.contractionFlops);

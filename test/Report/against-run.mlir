@@ -3,8 +3,8 @@
 // RUN: serrate run %s --json >> %t
 // RUN: FileCheck %s < %t
 
-// CHECK: "bytes_sent":970,
-// CHECK: "bytes_sent": 970,
+// CHECK: "bytes_sent":969,
+// CHECK: "bytes_sent": 969,
 
 module attributes {serrate.stage = "partitioned"} {
   serrate.mesh @mesh <x = 3, y = 2>

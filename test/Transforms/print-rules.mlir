@@ -33,7 +33,7 @@ func.func @sayable(%m: !M, %v: !V, %b: tensor<2x4x4xf32>, %ids: tensor<4xi32>, %
   %5 = tensor.collapse_shape %b [[0, 1], [2]] : tensor<2x4x4xf32> into tensor<8x4xf32>
   // CHECK: linalg.fill {serrate.rule = "ij->ij"}
   %6 = linalg.fill ins(%s : f32) outs(%m : !M) -> !M
-  // CHECK: serrate.rule = "kj,i->ij"
+  // CHECK: serrate.rule = "kj,i->ij # route k"
   %7 = serrate.gather %m[%ids] dims [-1, 1] index_dims [0] : !M, tensor<4xi32> -> !M
   // CHECK: serrate.rule = "ii->i; whole i"
   %8 = linalg.generic {indexing_maps = [affine_map<(i) -> (i, i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]} ins(%m : !M) outs(%v : !V) {

@@ -424,6 +424,19 @@ private:
         })[0];
   }
 
+  /// Each row's divisor follows its weights. A sum over no keys stays zero.
+  void divideRows(const Tensor &sums, const Tensor &weights, const Index &rows,
+                  const Index &width, const Index &columns) {
+    Index count = choose(emitter.compare(Predicate::eq, columns, 0), 0, rows);
+    emitter.loop(count, [&](const Index &row) {
+      Value divisor = read(emitter, weights, {row, columns})[0];
+      emitter.loop(width, [&](const Index &column) {
+        Value sum = read(emitter, sums, {row, column})[0];
+        write(emitter, emitter.make<LLVM::FDivOp>(sum, divisor), sums, {row, column});
+      });
+    });
+  }
+
   void addUp(size_t at, const Position &position, const Index &rows,
              const Index &columns, const Strips &scratch) {
     const Tensor &weights = scratch.strips[at];
@@ -441,6 +454,8 @@ private:
       multiply(weights, values[at], "ke", position,
                view(result, position, "qe"), {rows, width, columns},
                !isWrittenOnce(at), scratch);
+      if (plan.divisor)
+        divideRows(view(result, position, "qe"), weights, rows, width, columns);
     } else {
       multiply(weights.pick({1, 0}), values[at], "qe", position,
                view(result, position, "ke"), {columns, width, rows},

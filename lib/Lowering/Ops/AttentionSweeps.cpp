@@ -21,13 +21,15 @@ namespace {
 /// The running value of a `serrate.across_keys`.
 class KeyReduction {
 public:
-  KeyReduction(Emitter &emitter, AcrossKeysOp op)
+  /// A sum of more terms than 256 for each lane of a vector is kept in f64.
+  KeyReduction(Emitter &emitter, AcrossKeysOp op, const Volume &keys)
       : emitter(emitter), declared(op.getType()), combiner(op.getCombiner()),
-        type(isHalf(declared) ? emitter.f32 : declared) {}
+        type(isHalf(declared) ? emitter.f32 : declared),
+        isLong(!keys.extents.empty() || keys.factor > 256 * AttentionPlan::vectorLanes) {}
 
   Value start() const {
     Value identity = emitIdentity(emitter, combiner, type);
-    return combiner == Combiner::Sum && isa<FloatType>(type)
+    return combiner == Combiner::Sum && isa<FloatType>(type) && isLong
                ? emitter.zero(emitter.builder.getF64Type())
                : encode(identity);
   }
@@ -78,6 +80,7 @@ private:
   Type declared;
   Combiner combiner;
   Type type;
+  bool isLong;
 };
 
 } // namespace
@@ -211,7 +214,7 @@ void AttentionSweeps::storeWeights(bool isOfQuery, Known &known,
                                    const Index &key) {
   // A weight may overwrite the score that another one is.
   Values weights;
-  for (auto [at, weight] : llvm::enumerate(attention.getWeights()))
+  for (auto [at, weight] : llvm::enumerate(plan.weights))
     weights.push_back(attention.isOfQuery(at) == isOfQuery
                           ? convertScalar(emitter, get(weight, known, key),
                                           weight.getType(), strips[at].element)
@@ -224,10 +227,13 @@ void AttentionSweeps::storeWeights(bool isOfQuery, Known &known,
 void AttentionSweeps::sweep(const AttentionPlan::Sweep &sweep,
                             const Index &keys) {
   compute(sweep.before, ofQuery, 0);
+  const AttentionPlan::Sweep *weighing = &plan.sweeps[plan.weighingSweep];
+  if (&sweep > weighing)
+    return;
   SmallVector<KeyReduction> reductions;
   Values totals;
   for (AcrossKeysOp op : sweep.reductions)
-    totals.push_back(reductions.emplace_back(emitter, op).start());
+    totals.push_back(reductions.emplace_back(emitter, op, countLetters(attention, "k")).start());
   totals = forEachKey(keys, totals, [&](const Index &key, ValueRange running) {
     Known known;
     compute(sweep.steps, known, key);
@@ -239,7 +245,7 @@ void AttentionSweeps::sweep(const AttentionPlan::Sweep &sweep,
     for (auto [op, reduction, total] :
          llvm::zip_equal(sweep.reductions, reductions, running))
       next.push_back(reduction.add(total, get(op->getOperand(0), known, key)));
-    if (&sweep == &plan.sweeps.back())
+    if (&sweep == weighing)
       storeWeights(/*isOfQuery=*/false, known, key);
     return next;
   });
@@ -255,6 +261,8 @@ Value AttentionSweeps::run(const Index &keys, ArrayRef<Tensor> rows,
   for (const AttentionPlan::Sweep &each : plan.sweeps)
     sweep(each, keys);
   storeWeights(/*isOfQuery=*/true, ofQuery, 0);
+  if (plan.divisor)
+    write(emitter, get(plan.divisor, ofQuery, 0), strips[0], keys);
   Value areHigh = emitter.integer(emitter.i1, 1);
   for (auto [source, least] : plan.leastPeaks) {
     Value peak = emitter.widen(ofQuery[source], source.getType());

@@ -125,6 +125,25 @@ def padding_is_skipped():
 
 
 @case
+def a_query_without_keys_gets_the_padded_result():
+    class Earlier(nn.Linear):
+        def forward(self, input, lengths):
+            positions, x = torch.arange(50), super().forward(input)
+            kept = positions < lengths[:, None]
+            seen = kept[:, None] & (positions < positions[:, None])
+            return (x @ x.mT).masked_fill(~seen, -1e9).softmax(2) @ x * kept[..., None]
+
+    mesh, batch = line(), (torch.randn(5, 50, 6), torch.tensor([3, 1, 9, 2, 5]))
+    model, eager = pair(Earlier(6, 8), batch, mesh, {"input": [Shard(0)], "lengths": [Shard(0)]})
+    with pytest.warns(UserWarning, match="padding is computed from now on"):
+        ours = model(*(mine(x, mesh) for x in batch))
+    theirs = eager(*batch)
+    ours.square().sum().backward(), theirs.square().sum().backward()
+    assert_close(ours, theirs, 1e-4)
+    assert_same_gradients(model, eager, 1e-3)
+
+
+@case
 def resuming_from_four_ranks():
     """four_ranks.py has saved these, with other placements."""
     mesh = line()

@@ -100,7 +100,37 @@ TEST(Collectives, AllToAll) {
                            dim, 1 - dim, Placed(context, input),
                            Placed(context, output));
     EXPECT_EQ(output, expected);
-    return getRemoteShare(input.size(), axes);
+    int64_t kept = chunk(shape[0], axes, context->deviceIndex).size() *
+                   chunk(shape[1], axes, context->deviceIndex).size();
+    return 4.0 * static_cast<double>(std::ssize(input) - kept);
+  });
+}
+
+TEST(Collectives, Route) {
+  // Each row has two entries, which name its sender and its receiver.
+  auto countRows = [](int64_t from, int64_t to) { return (from + 2 * to) % 3; };
+  runOnDevices(deviceCount, [&](SerrateContext *context) {
+    for (const Axes &axes : groups) {
+      int64_t own = indexInGroup(axes, context->deviceIndex);
+      std::vector<int64_t> sent, received, input, expected;
+      for (int64_t peer = 0; peer < groupSize(axes); ++peer) {
+        sent.push_back(countRows(own, peer));
+        received.push_back(countRows(peer, own));
+        for (int64_t row = 0; row < sent.back(); ++row)
+          input.insert(input.end(), {own, peer});
+        for (int64_t row = 0; row < received.back(); ++row)
+          expected.insert(expected.end(), {peer, own});
+      }
+      std::vector<int64_t> output(expected.size());
+      context->traffic = {};
+      COLLECTIVE(route)(context, encode(axes).data(), 16, sent.data(),
+                        Placed(context, input), std::ssize(input) / 2,
+                        received.data(), Placed(context, output),
+                        std::ssize(output) / 2);
+      EXPECT_EQ(output, expected);
+      EXPECT_EQ(serrate_bytes_sent(context), 8 * std::ssize(input) - 16 * sent[own]);
+    }
+    return context->status;
   });
 }
 

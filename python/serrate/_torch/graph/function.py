@@ -16,6 +16,7 @@ from .emitter import Emitter, aten, remove_unused
 from .fields import Field
 from .fusions import fuse
 from .groups import Groups
+from .in_place import reuse_memory
 from .numbers import Size, Symbol, apply
 from .opaque import from_carrier, to_carrier
 from .scalars import hold_elements, read_elements
@@ -222,6 +223,8 @@ def build_passes(
         steps = builder.schedule.backward([results[at] for at in gradients])
         builder.finish([*outputs, *(found := builder.run(steps, gradients))])
         forward, backward = _cut(emit.graph, border, outputs, found)
+        reuse_memory(forward)
+        reuse_memory(backward)
         return Passes(
             emit.to_module(forward), emit.to_module(backward), list(builder.checks.messages)
         )

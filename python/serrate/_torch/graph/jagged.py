@@ -180,6 +180,9 @@ def _select(t: Translator, op: Op) -> Field:
     row, place, exists = _find_rows(into, Field.iota(t.emit, shape, 0))
     if (width := _optional_size(t, op, "width", op.segments()[5])) is not None:
         exists = exists & (place < width)
+    if not rows and not starts and into.data is offsets.data and shape == values.shape:
+        # No entry changes its place.
+        return exists.choose(values, 0).over(shape)
     if starts:
         place = place + _entry(starts[0], row)
     if rows:

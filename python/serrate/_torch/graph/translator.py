@@ -45,7 +45,8 @@ class Translator:
         self._check_numbers = check_numbers
         self._values: dict[int, Field] = {}
         self._arriving: dict[int, Arriving] = {}
-        # The greatest number of a check that has failed on this rank, or 0.
+        self._required: set[torch.fx.Node] = set()
+        # The number of the first check that has failed on this rank, or 0.
         self.failure = self.number(0)
         # Within the body of a linalg op: the index of each loop, and where the body is running.
         self.positions: Sequence[Field] | None = None
@@ -117,13 +118,17 @@ class Translator:
 
     def require(self, op: Op, condition: Field) -> None:
         """Notes a failure and goes on, so that no rank leaves the others in a collective."""
-        fails = ~condition & self.mask
-        if fails.equals_constant(False):
+        holds = condition | ~self.mask
+        if holds.equals_constant(True):
             return
         # A body that never runs can't fail.
-        tensor = fails.over(self.loop_sizes or fails.shape).dense()
-        has_failed = Field(self.emit, self.emit(aten.any.default, tensor), torch.bool)
-        self.failure = self.failure.maximum(has_failed.to(torch.int64) * self._check_numbers[op])
+        holds_everywhere = self.emit(aten.all.default, holds.over(self.loop_sizes or holds.shape).dense())
+        # The ops on one jagged tensor all ask the same of its offsets.
+        if holds_everywhere not in self._required:
+            self._required.add(holds_everywhere)
+            passes = Field(self.emit, holds_everywhere, torch.bool)
+            is_settled = passes | self.failure.differs(0)
+            self.failure = is_settled.choose(self.failure, self._check_numbers[op])
 
     def number(self, size: Size) -> Field:
         return Field(self.emit, size, torch.int64)

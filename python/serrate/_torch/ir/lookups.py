@@ -142,11 +142,13 @@ def assign(table: Tensor, selectors: Sequence[Selector], updates: Tensor) -> Ten
     rivals = [1 if dim in selectors else size for dim, size in enumerate(shape)]
     turn = broadcast(reshape(iota(ir, product(rivals)), rivals), shape)
     last = scatter(MAX, constant(ir, -1, torch.int64, table.shape), selectors, turn)
+    # Adding -0.0 changes no number, not even the sign of a zero.
+    nothing = -0.0 if table.dtype.is_floating_point else 0
     winners = compute(
-        lambda update, turn, last: turn.equals(last).choose(update, 0),
+        lambda update, turn, last: turn.equals(last).choose(update, nothing),
         updates,
         turn,
         gather(last, selectors, shape),
     )
-    written = scatter(SUM, constant(ir, 0, table.dtype, table.shape), selectors, winners)
-    return compute(lambda old, last, new: (last < 0).choose(old, new), table, last, written)
+    cleared = compute(lambda old, last: (last < 0).choose(old, nothing), table, last)
+    return scatter(SUM, cleared, selectors, winners)

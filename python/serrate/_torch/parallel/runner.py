@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import Error
+from ..._options import KEEP_PADDING, asks_for_padding
 from ..structure import Call
 from ..trace import Mismatch
 from . import weights
@@ -127,6 +128,20 @@ class Runner:
         return traced.variants[use]
 
     def __call__(self, model: torch.nn.Module, make_call: Callable[[], Call]) -> Any:
+        try:
+            return self._call(model, make_call)
+        except Error as error:
+            if not asks_for_padding(error) or KEEP_PADDING in self.job.options:
+                raise
+            place = str(error).partition(": ")[0]
+        # All ranks have failed alike, and before the model has changed anything.
+        message = f"{place}: a query has no key, so the padding is computed from now on"
+        warnings.warn(message, stacklevel=2)
+        self.job.options = [*self.job.options, KEEP_PADDING]
+        self._traces.clear()
+        return self._call(model, make_call)
+
+    def _call(self, model: torch.nn.Module, make_call: Callable[[], Call]) -> Any:
         own, messages = self._team.agree(
             "a forward pass", lambda: self._propose(model, make_call())
         )

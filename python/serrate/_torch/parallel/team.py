@@ -21,7 +21,13 @@ _USUAL_BYTES, _HEADER_BYTES = 256, 4
 
 def all_gather(x: torch.Tensor, group: Any) -> torch.Tensor:
     """One row for each rank of the group."""
-    started = _functional.all_gather_into_tensor(x, group.size(), group.group_name)
+    count, name = group.size(), group.group_name
+    # On gloo, an all-to-all has the least latency.
+    started = (
+        _functional.all_to_all_single(torch.cat([x] * count), [len(x)] * count, [len(x)] * count, name)
+        if x.is_cpu
+        else _functional.all_gather_into_tensor(x, count, name)
+    )
     return _functional.wait_tensor(started).view(group.size(), -1)
 
 
