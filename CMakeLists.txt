@@ -5,6 +5,7 @@ endif()
 project(Serrate VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "An SPMD sharding compiler for dense and jagged tensors")
 
+option(SERRATE_UNITY_BUILD "Compile several files as one" "$ENV{SERRATE_UNITY_BUILD}")
 option(SERRATE_ENABLE_COMPILER "Build the dialect and passes, which need MLIR" ON)
 # A compiler that embeds Serrate usually has a back end of its own.
 if(PROJECT_IS_TOP_LEVEL OR NOT SERRATE_ENABLE_COMPILER)

@@ -7,6 +7,7 @@ import argparse
 import itertools
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -42,20 +43,22 @@ def clang_format(files: list[Path], fix: bool) -> bool:
 def tidy_batches(files: list[Path]) -> list[list[Path]]:
     """Groups the C and C++ files that the build compiles alike.
 
-    A header is checked through its namesake.
+    A header is checked through its namesake. What a unity build has joined is a group already.
     """
     headers = {file.with_suffix("") for file in files if file.suffix == ".h"}
     groups: dict[tuple[Path, str, bool], list[Path]] = defaultdict(list)
     seen = set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         unit = Path(entry["file"]).resolve()
-        wanted = unit in files or unit.with_suffix("") in headers
-        if wanted and unit.suffix in (".c", ".cpp") and unit not in seen:
+        is_joined = unit.parent.name == "Unity"
+        parts = map(Path, re.findall(r'#include "(.*)"', unit.read_text())) if is_joined else [unit]
+        wanted = any(part in files or part.with_suffix("") in headers for part in parts)
+        if wanted and unit.suffix in (".c", ".cpp", ".cxx") and unit not in seen:
             seen.add(unit)
             flags = entry["command"].partition(" -o ")[0]
             # With both namespaces open, Type and Value would be ambiguous.
             opens_llvm = "using namespace llvm;" in unit.read_text()
-            groups[unit.parent, flags, opens_llvm].append(unit)
+            groups[unit if is_joined else unit.parent, flags, opens_llvm].append(unit)
     return [
         units[start : start + TIDY_BATCH]
         for units in groups.values()
@@ -86,7 +89,7 @@ def clang_tidy(batches: list[list[Path]]) -> bool:
 def tidy_extension(units: list[Path]) -> bool:
     """The build leaves the Python extension out, so it borrows the driver's include paths."""
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    words = shlex.split(next(e["command"] for e in entries if e["file"].endswith("/Session.cpp")))
+    words = shlex.split(next(e["command"] for e in entries if "SerrateExecution" in e["command"]))
     folders = [path for flag, path in itertools.pairwise(words) if flag == "-isystem"]
     nanobind = [str(python_tool("python")), "-m", "nanobind", "--include_dir"]
     folders += [subprocess.check_output(nanobind, text=True).strip(), sysconfig.get_path("include")]

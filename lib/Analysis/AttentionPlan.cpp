@@ -70,11 +70,15 @@ static SmallVector<Operation *> findSteps(Block &body, ValueRange values,
 /// above 1, their products with the values can be summed first.
 static arith::DivFOp findNormalization(const Attention &attention) {
   if (attention.results.size() != 1 || attention.values.size() != 1 ||
-      !llvm::all_of(attention.batch + 'q', [&](char letter) { return attention.isInAllResults(letter); }))
+      !llvm::all_of(attention.batch + 'q', [&](char letter) {
+        return attention.isInAllResults(letter);
+      }))
     return {};
   auto division = attention.getWeights()[0].getDefiningOp<arith::DivFOp>();
-  auto power = division ? division.getLhs().getDefiningOp<math::ExpOp>() : nullptr;
-  auto shifted = power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
+  auto power =
+      division ? division.getLhs().getDefiningOp<math::ExpOp>() : nullptr;
+  auto shifted =
+      power ? power.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
   auto isReducedBy = [](Value term, bool wantsPeak) {
     return llvm::any_of(term.getUsers(), [&](Operation *user) {
       auto across = dyn_cast<AcrossKeysOp>(user);
@@ -82,7 +86,8 @@ static arith::DivFOp findNormalization(const Attention &attention) {
     });
   };
   bool fits = shifted && division.getType() == attention.getProductType() &&
-              attention.varying.contains(power) && !attention.varying.contains(division.getRhs()) &&
+              attention.varying.contains(power) &&
+              !attention.varying.contains(division.getRhs()) &&
               isReducedBy(shifted.getLhs(), true) && isReducedBy(power, false);
   return fits ? division : nullptr;
 }
@@ -162,11 +167,14 @@ void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
       continue;
     }
     PaddedElement term = known.get(across.getTerm());
+    // Minus infinity is also neutral to a maximum that passes over NaNs.
+    Combiner combiner =
+        isMaximum(across.getCombiner()) ? Combiner::Max : across.getCombiner();
     if (std::optional<double> ceiling = term.getCeiling();
         ceiling && isMaximum(across.getCombiner()))
       peaks.emplace_back(across, getLeastPeak(*ceiling));
-    else if (!areSameConstant(term.constant, getIdentity(across.getCombiner(),
-                                                         across.getType())))
+    else if (!areSameConstant(term.constant,
+                              getIdentity(combiner, across.getType())))
       return;
   }
   for (auto [at, weight] : llvm::enumerate(attention.getWeights()))
@@ -239,7 +247,8 @@ OpFoldResult findFirstPosition(const Lettered &read) {
   if (PaddedElement each = evaluateBody(source, {});
       each.kind == PaddedElement::Position)
     return Builder(source).getIndexAttr(each.shift);
-  auto sum = source.getBlock()->back().getOperand(0).getDefiningOp<arith::AddIOp>();
+  auto sum =
+      source.getBlock()->back().getOperand(0).getDefiningOp<arith::AddIOp>();
   if (sum && sum.getLhs().getDefiningOp<linalg::IndexOp>() &&
       sum.getRhs().getParentBlock() != source.getBlock())
     return sum.getRhs();
@@ -318,12 +327,15 @@ AttentionPlan::countScratchBytes(const Attention &attention) const {
     if (!matrix.has('k') || !keepsKeysPacked(attention))
       continue;
     // Either dimension may be the one that is rounded up to whole panels.
-    Volume entry{static_cast<double>(bytesPerElement(attention.getProductType()))};
+    Volume entry{
+        static_cast<double>(bytesPerElement(attention.getProductType()))};
     Volume keys = countLetters(attention, "k"), depth;
-    depth.multiplyBy({matrix.tensor, static_cast<unsigned>(matrix.letters.find_first_of("de"))});
-    bytes.append({keys * depth * entry,
-                  (matrix.has('d') ? depth : keys) * Volume{panelEntries} * entry,
-                  Volume{panelEntries} * entry});
+    depth.multiplyBy({matrix.tensor, static_cast<unsigned>(
+                                         matrix.letters.find_first_of("de"))});
+    bytes.append(
+        {keys * depth * entry,
+         (matrix.has('d') ? depth : keys) * Volume{panelEntries} * entry,
+         Volume{panelEntries} * entry});
   }
   if (masks.empty())
     return bytes;

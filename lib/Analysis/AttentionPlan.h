@@ -9,8 +9,8 @@
 //   1   power = exp(logit - peak)  keep power      total = sum of the powers
 //   2   weight = power / total
 //
-// If those weights are all that is wanted, the powers stand in for them, and the
-// result is divided instead, which has far fewer entries.
+// If those weights are all that is wanted, the powers stand in for them, and
+// the result is divided instead, which has far fewer entries.
 //
 // The strip spans only the keys that no *mask* hides from the whole block.
 //
@@ -66,7 +66,8 @@ struct AttentionPlan {
   llvm::SmallVector<Volume> countScratchBytes(const Attention &attention) const;
 
   llvm::SmallVector<Sweep, 4> sweeps;
-  /// What the strips get, and in which sweep. The result's `divisor` may be null.
+  /// What the strips get, and in which sweep. The result's `divisor` may be
+  /// null.
   llvm::SmallVector<mlir::Value, 3> weights;
   size_t weighingSweep = 0;
   mlir::Value divisor;

@@ -2,6 +2,7 @@
 
 #include "Analysis/KnownIntegers.h"
 
+#include "IR/Builders.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,7 +18,7 @@ namespace serrate {
 
 /// Range inference is exact on ranges of one number, and all of `arith` has it.
 MaybeInteger applyInteger(InferIntRangeInterface op,
-                                           ArrayRef<int64_t> numbers) {
+                          ArrayRef<int64_t> numbers) {
   SmallVector<IntegerValueRange> ranges;
   for (auto [type, number] : llvm::zip_equal(op->getOperandTypes(), numbers))
     ranges.push_back(ConstantIntRanges::constant(
@@ -32,18 +33,14 @@ MaybeInteger applyInteger(InferIntRangeInterface op,
   return result ? result->trySExtValue() : std::nullopt;
 }
 
-static ArrayRef<int64_t> shapeOf(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getShape();
-}
-
-static bool isSmallInteger(Type type) {
+static bool fitsInWord(Type type) {
   return type.isIndex() ||
          (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
 }
 
 static bool isStaticIntegers(Value tensor) {
   auto type = dyn_cast<RankedTensorType>(tensor.getType());
-  return type && type.hasStaticShape() && isSmallInteger(type.getElementType());
+  return type && type.hasStaticShape() && fitsInWord(type.getElementType());
 }
 
 /// None if the position is outside the tensor.
@@ -78,8 +75,10 @@ std::vector<int64_t> KnownIntegers::getAll(Value tensor) {
 }
 
 MaybeInteger KnownIntegers::get(Value scalar, Value given, int64_t number) {
+  assumed = {given, number};
+  entries.clear();
+  scattered.clear();
   Iteration iteration;
-  iteration.known[given] = number;
   return getScalar(scalar, iteration);
 }
 
@@ -97,12 +96,16 @@ MaybeInteger KnownIntegers::getEntry(Value tensor, const Position &position) {
   return entry;
 }
 
-MaybeInteger KnownIntegers::computeEntry(Value tensor, const Position &position) {
+MaybeInteger KnownIntegers::computeEntry(Value tensor,
+                                         const Position &position) {
   Operation *op = tensor.getDefiningOp();
   int64_t number = *toNumber(tensor, position);
   Iteration outside;
-  if (DenseIntElementsAttr constant; matchPattern(tensor, m_Constant(&constant)))
+  if (DenseIntElementsAttr constant;
+      matchPattern(tensor, m_Constant(&constant)))
     return constant.getValues<APInt>()[number].getSExtValue();
+  if (isa_and_present<tensor::FromElementsOp>(op))
+    return getScalar(op->getOperand(number), outside);
   if (auto loops = dyn_cast_if_present<linalg::LinalgOp>(op)) {
     AffineMap map = loops.getIndexingMapMatchingResult(cast<OpResult>(tensor));
     if (!map.isPermutation())
@@ -153,11 +156,13 @@ bool KnownIntegers::runScatter(Operation *base) {
   auto op = cast<ScatterOp>(base);
   if (scattered.contains(base))
     return true;
-  if (op.getCombiner() != Combiner::Max || op.getDims() != ArrayRef<int64_t>{-1} ||
+  if (op.getCombiner() != Combiner::Max ||
+      op.getDims() != ArrayRef<int64_t>{-1} ||
       op.getUpdates().getType().getRank() != 1)
     return false;
   std::vector<int64_t> places = getAll(op.getIndices()[0]);
-  std::vector<int64_t> updates = places.empty() ? places : getAll(op.getUpdates());
+  std::vector<int64_t> updates =
+      places.empty() ? places : getAll(op.getUpdates());
   DenseMap<std::pair<Value, int64_t>, int64_t> changed;
   for (auto [place, update] : llvm::zip(places, updates)) {
     if (!toNumber(op, place))
@@ -176,7 +181,7 @@ MaybeInteger KnownIntegers::getScalar(Value scalar, Iteration &iteration) {
   llvm::SaveAndRestore deeper(depth, depth - 1);
   if (auto found = iteration.known.find(scalar); found != iteration.known.end())
     return found->second;
-  if (--budget < 0 || depth < 0 || !isSmallInteger(scalar.getType()))
+  if (--budget < 0 || depth < 0 || !fitsInWord(scalar.getType()))
     return std::nullopt;
   MaybeInteger number = computeScalar(scalar, iteration);
   if (number)
@@ -185,9 +190,12 @@ MaybeInteger KnownIntegers::getScalar(Value scalar, Iteration &iteration) {
 }
 
 MaybeInteger KnownIntegers::computeScalar(Value scalar, Iteration &iteration) {
+  if (scalar == assumed.first)
+    return assumed.second;
   if (APInt constant; matchPattern(scalar, m_ConstantInt(&constant)))
     return constant.getSExtValue();
-  bool isInBody = iteration.op && scalar.getParentBlock()->getParentOp() == iteration.op;
+  bool isInBody =
+      iteration.op && scalar.getParentBlock()->getParentOp() == iteration.op;
   if (auto argument = dyn_cast<BlockArgument>(scalar)) {
     if (!isInBody)
       return std::nullopt;
@@ -195,12 +203,14 @@ MaybeInteger KnownIntegers::computeScalar(Value scalar, Iteration &iteration) {
     OpOperand *operand = loops.getMatchingOpOperand(argument);
     if (!isa<ShapedType>(operand->get().getType()))
       return getScalar(operand->get(), iteration);
-    return getEntry(operand->get(),
-                    loops.getMatchingIndexingMap(operand).compose(iteration.position));
+    return getEntry(
+        operand->get(),
+        loops.getMatchingIndexingMap(operand).compose(iteration.position));
   }
   Operation *op = scalar.getDefiningOp();
   if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return isInBody ? MaybeInteger(iteration.position[index.getDim()]) : std::nullopt;
+    return isInBody ? MaybeInteger(iteration.position[index.getDim()])
+                    : std::nullopt;
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
     MaybeInteger holds = getScalar(select.getCondition(), iteration);
     return holds ? getScalar(op->getOperand(*holds ? 1 : 2), iteration) : holds;

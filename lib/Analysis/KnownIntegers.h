@@ -1,8 +1,8 @@
 //===- KnownIntegers.h - Indices that need no input -------------*- C++ -*-===//
 //
-// A front end may spell `i // 2` with thirty ops, or hide a range in one column of
-// a tensor of indices. This works such entries out one by one, and looks only at
-// those that each depends on.
+// A front end may spell `i // 2` with thirty ops, or hide a range in one column
+// of a tensor of indices. This works such entries out one by one, and looks
+// only at those that each depends on.
 //
 //===----------------------------------------------------------------------===//
 
@@ -45,10 +45,12 @@ private:
   MaybeInteger computeScalar(mlir::Value scalar, Iteration &iteration);
   bool runScatter(mlir::Operation *op);
 
+  std::pair<mlir::Value, int64_t> assumed;
   /// By tensor and row-major position.
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, int64_t> entries;
   llvm::DenseSet<mlir::Operation *> scattered;
-  /// The steps that are left, about a second's worth, and the room on the stack.
+  /// The steps that are left, about a second's worth, and the room on the
+  /// stack.
   int64_t budget = 1 << 22, depth = 256;
 };
 

@@ -412,7 +412,7 @@ PaddingAnalysis::DimsList PaddingAnalysis::findSkipped(OpOperand &use) {
   return skipped;
 }
 
-static bool readsElements(OpOperand &use) {
+static bool readsPaddedElements(OpOperand &use) {
   if (auto size = dyn_cast<tensor::DimOp>(use.getOwner()))
     return !size.getConstantIndex();
   return true;
@@ -423,7 +423,7 @@ void PaddingAnalysis::visitBackward(Operation *op) {
   SmallVector<std::pair<Operation *, DimsList>> users;
   llvm::SmallSetVector<std::pair<unsigned, unsigned>, 4> candidates;
   for (OpOperand &use :
-       llvm::make_filter_range(result.getUses(), readsElements))
+       llvm::make_filter_range(result.getUses(), readsPaddedElements))
     for (PaddedDims dims :
          users.emplace_back(use.getOwner(), findSkipped(use)).second)
       candidates.insert({dims.row, dims.width});

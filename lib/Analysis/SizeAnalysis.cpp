@@ -3,6 +3,7 @@
 #include "Analysis/SizeAnalysis.h"
 
 #include "Analysis/KnownIntegers.h"
+#include "IR/Builders.h"
 #include "IR/ExampleShape.h"
 #include "IR/HostOp.h"
 
@@ -33,11 +34,6 @@ static bool isSmallInteger(Type type) {
   return type.isIntOrIndex() &&
          ConstantIntRanges::getStorageBitwidth(type) > 0 &&
          ConstantIntRanges::getStorageBitwidth(type) <= 64;
-}
-
-static bool isDynamicTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.hasStaticShape();
 }
 
 static RankedTensorType guessLarge(RankedTensorType type) {
@@ -302,8 +298,8 @@ PerDevice SizeAnalysis::integerResult(Operation *op) {
     if (PerDevice bound = number(op->getOperand(1))) {
       static const char identity = 0;
       auto shares = op->getAttrOfType<IntegerAttr>(boundedAttrName);
-      PerDevice divisor = shares && !fillsJaggedShards ? number(shares)
-                                                       : arena.constant(1);
+      PerDevice divisor =
+          shares && !fillsJaggedShards ? number(shares) : arena.constant(1);
       return arena.asEstimate(arena.map(
           {&identity}, {bound, divisor}, {}, [](int64_t, ArrayRef<int64_t> n) {
             return llvm::divideCeilSigned(n[0], n[1]);

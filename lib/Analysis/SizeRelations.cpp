@@ -2,6 +2,7 @@
 
 #include "Analysis/SizeRelations.h"
 
+#include "IR/Builders.h"
 #include "IR/ControlFlow.h"
 #include "IR/DeviceForm.h"
 
@@ -263,11 +264,6 @@ LogicalResult SizeRelations::visitControlFlow(Operation *op, const Rule &rule) {
     }
   }
   return success();
-}
-
-static bool isDynamicTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && ShapedType::isDynamicShape(tensor.getShape());
 }
 
 LogicalResult SizeRelations::visit(Block &block) {

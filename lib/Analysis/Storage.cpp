@@ -59,7 +59,7 @@ Workload StorageAnalysis::getWorkload(Operation *op, SizeOf sizeOf) const {
   return work;
 }
 
-static ArrayRef<int64_t> shapeOf(Value value) {
+static ArrayRef<int64_t> getStoredShape(Value value) {
   static constexpr int64_t unknown = ShapedType::kDynamic;
   auto type = dyn_cast<TensorType>(value.getType());
   if (!type)
@@ -69,7 +69,7 @@ static ArrayRef<int64_t> shapeOf(Value value) {
 
 Volume countElements(Value value) {
   Volume elements;
-  for (unsigned dim = 0; dim < shapeOf(value).size(); ++dim)
+  for (unsigned dim = 0; dim < getStoredShape(value).size(); ++dim)
     elements.multiplyBy({value, dim});
   return elements;
 }
@@ -130,7 +130,7 @@ FormulaOutline StorageWalker::allocate(ArrayRef<int64_t> sizes, Volume elements,
 }
 
 FormulaOutline StorageWalker::allocate(Value like) {
-  return allocate(shapeOf(like), countElements(like), like.getType());
+  return allocate(getStoredShape(like), countElements(like), like.getType());
 }
 
 FormulaOutline StorageWalker::borrow(Value value, bool isResident) {
@@ -138,7 +138,7 @@ FormulaOutline StorageWalker::borrow(Value value, bool isResident) {
   auto handle = std::make_shared<BufferHandle>(storage.buffers.size(), false);
   storage.buffers.push_back(
       {countBytes(value), value.getDefiningOp(), isResident});
-  return Outline::rowMajor(shapeOf(value), std::move(handle), bytes);
+  return Outline::rowMajor(getStoredShape(value), std::move(handle), bytes);
 }
 
 void StorageWalker::traverse(const Outline &tensor, Volume elements,
@@ -325,7 +325,8 @@ void StorageWalker::visitOpaque(Operation *op) {
   if (auto sort = dyn_cast<SortOp>(op)) {
     Volume scratch{sortScratchBytes};
     scratch.multiplyBy({sort.getInput(), static_cast<unsigned>(sort.getDim())});
-    held.push_back(allocate({}, scratch, IntegerType::get(op->getContext(), 8)));
+    held.push_back(
+        allocate({}, scratch, IntegerType::get(op->getContext(), 8)));
   }
   // The lowering expands these into ops that keep two more copies at most.
   if (isa<linalg::SoftmaxOp, linalg::PackOp, linalg::UnPackOp, scf::ForallOp>(

@@ -47,7 +47,8 @@ SmallVector<Value> getIngredients(Value value) {
     return {};
   if (isa<tensor::ExtractOp, tensor::ExtractSliceOp, tensor::ExpandShapeOp,
           tensor::ReshapeOp, tensor::PadOp, GatherOp, JaggedToPaddedOp,
-          PaddedToJaggedOp, SegmentReduceOp, JaggedSelectOp>(op))
+          PaddedToJaggedOp, SegmentReduceOp, JaggedSelectOp, RepeatRowsOp,
+          PoolOp>(op))
     return {op->getOperand(0)};
   if (isa<CollectiveOpInterface>(op))
     return {op->getOperand(cast<OpResult>(value).getResultNumber())};
@@ -283,6 +284,13 @@ private:
         })
         .Case([&](SegmentReduceOp op) {
           addRows(op.getOffsets(), getSize(op.getValues()));
+        })
+        .Case<PoolOp, UnpoolOp>([&](auto op) {
+          addRows(op.getOffsets(), getSize(op.getIds()));
+          addIndices(op.getIds(), getSize(op.getTable()));
+        })
+        .Case([&](RepeatRowsOp op) {
+          addRows(op.getOffsets(), getCount(op.getTotal()));
         })
         .Case([&](AttentionOp op) {
           Attention attention(op);

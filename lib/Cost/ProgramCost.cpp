@@ -48,8 +48,8 @@ static PerDevice leavingBytes(AllToAllOp op, SizeAnalysis &sizes) {
   kept.push_back(sizes.getArena().constant(bytesPerElement(op.getType())));
   static const char identity = 0;
   return sizes.getArena().map(
-      {&identity}, {sizes.bytes(op.getInput()), sizes.getArena().product(kept)}, {},
-      [](int64_t, ArrayRef<int64_t> bytes) { return bytes[0] - bytes[1]; });
+      {&identity}, {sizes.bytes(op.getInput()), sizes.getArena().product(kept)},
+      {}, [](int64_t, ArrayRef<int64_t> bytes) { return bytes[0] - bytes[1]; });
 }
 
 /// As `toLayoutCut`, but with equally long rows: 100 entries in 10 rows lie on
@@ -184,14 +184,15 @@ static PerDevice evaluate(Operation *op, const Volume &volume,
   };
   auto firstOf = [&](StringRef letter) {
     for (const Lettered &read : attention.reads)
-      if (OpFoldResult first = findFirstPosition(read); first && read.letters == letter)
+      if (OpFoldResult first = findFirstPosition(read);
+          first && read.letters == letter)
         return sizes.number(first);
     return PerDevice();
   };
   static const char identity = 0;
   return sizes.getArena().map(
-      {&identity}, {all, sizeOf('q'), sizeOf('k'), firstOf("q"), firstOf("k")}, {},
-      [](int64_t, ArrayRef<int64_t> n) {
+      {&identity}, {all, sizeOf('q'), sizeOf('k'), firstOf("q"), firstOf("k")},
+      {}, [](int64_t, ArrayRef<int64_t> n) {
         if (n[0] == 0 || n[3] < n[4])
           return n[0];
         return n[0] / n[1] / n[2] *

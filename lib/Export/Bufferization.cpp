@@ -113,11 +113,12 @@ void registerBufferization(DialectRegistry &registry) {
         context->loadDialect<cf::ControlFlowDialect, linalg::LinalgDialect,
                              scf::SCFDialect>();
         attachBufferModels<AllReduceOp, ReduceScatterOp, AllGatherOp,
-                           AllToAllOp, PermuteOp, ExchangeOp, RouteOp, ShardRangeOp,
-                           CheckOffsetsOp, TransposeOp, GatherOp, ScatterOp,
-                           ScanOp, CumsumOp, JaggedToPaddedOp, PaddedToJaggedOp,
-                           SegmentReduceOp, PositionsOp, JaggedSelectOp,
-                           JaggedConcatOp, AttentionOp, SortOp, SearchOp, RepeatRowsOp, PoolOp, UnpoolOp>(*context);
+                           AllToAllOp, PermuteOp, ExchangeOp, RouteOp,
+                           ShardRangeOp, CheckOffsetsOp, TransposeOp, GatherOp,
+                           ScatterOp, ScanOp, CumsumOp, JaggedToPaddedOp,
+                           PaddedToJaggedOp, SegmentReduceOp, PositionsOp,
+                           JaggedSelectOp, JaggedConcatOp, AttentionOp, SortOp,
+                           SearchOp, RepeatRowsOp, PoolOp, UnpoolOp>(*context);
       });
 }
 

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "IR/Expander.h"
 #include "Export/Grid.h"
+#include "IR/Expander.h"
 #include "IR/Stage.h"
 #include "IR/Syntax.h"
 #include "Transforms/RewritePass.h"

@@ -10,9 +10,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "IR/Expander.h"
 #include "Export/Grid.h"
 #include "Export/Reduction.h"
+#include "IR/Expander.h"
 #include "IR/Stage.h"
 #include "Sharding/TargetInfo.h"
 #include "Transforms/RewritePass.h"

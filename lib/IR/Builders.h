@@ -9,6 +9,15 @@
 
 namespace serrate {
 
+inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) {
+  return llvm::cast<mlir::RankedTensorType>(tensor.getType()).getShape();
+}
+
+inline bool isDynamicTensor(mlir::Type type) {
+  auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+  return tensor && !tensor.hasStaticShape();
+}
+
 /// The value that leaves others unchanged under `combiner`.
 mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type element);
 

@@ -364,7 +364,9 @@ LogicalResult RouteOp::canonicalize(RouteOp op, PatternRewriter &rewriter) {
 
 SmallVector<Axis> RouteOp::getGroup() { return meshOf(*this).get(getAxes()); }
 
-LogicalResult RouteOp::verify() { return verifyResultSizes(*this, uint64_t{0}); }
+LogicalResult RouteOp::verify() {
+  return verifyResultSizes(*this, uint64_t{0});
+}
 
 LogicalResult RouteOp::verifySymbolUses(SymbolTableCollection &) {
   if (failed(verifyAxes(*this, getAxes())))

@@ -112,7 +112,8 @@ Values Expander::loop(Size begin, Size end, ValueRange initial,
                                [](OpBuilder &, Location, Value, ValueRange) {});
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(op.getBody());
-  create<scf::YieldOp>(body(op.getInductionVar(), Values(op.getRegionIterArgs())));
+  create<scf::YieldOp>(
+      body(op.getInductionVar(), Values(op.getRegionIterArgs())));
   if (OpBuilder::Listener *listener = builder.getListener())
     listener->notifyOperationInserted(op, {});
   return op.getResults();
@@ -142,21 +143,21 @@ Value Expander::mapVector(Size size, ValueRange inputs,
   {
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointToEnd(&block);
-    Value entry = body(create<linalg::IndexOp>(0), Values(block.getArguments()));
+    Value entry =
+        body(create<linalg::IndexOp>(0), Values(block.getArguments()));
     element = entry.getType();
     create<linalg::YieldOp>(entry);
   }
   block.addArgument(element, loc);
-  Value vector = map(size, element, inputs, {}, [](OpEmitter &, ValueRange in) {
-    return in.back();
-  });
+  Value vector = map(size, element, inputs, {},
+                     [](OpEmitter &, ValueRange in) { return in.back(); });
   vector.getDefiningOp()->getRegion(0).takeBody(region);
   return vector;
 }
 
 static SmallVector<int64_t> getRowDims(Value table) {
-  auto dims =
-      llvm::to_vector(llvm::seq(llvm::cast<ShapedType>(table.getType()).getRank()));
+  auto dims = llvm::to_vector(
+      llvm::seq(llvm::cast<ShapedType>(table.getType()).getRank()));
   dims[0] = -1;
   return dims;
 }

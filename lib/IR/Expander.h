@@ -64,8 +64,8 @@ public:
   /// The table's rows at a vector of positions, or zeros for one out of range.
   mlir::Value pickRows(mlir::Value table, mlir::Value positions);
   /// Combines each row of `rows` into the table's row at its position, if any.
-  mlir::Value combineRows(Combiner combiner, mlir::Value rows, mlir::Value table,
-                          mlir::Value positions);
+  mlir::Value combineRows(Combiner combiner, mlir::Value rows,
+                          mlir::Value table, mlir::Value positions);
   mlir::Value sliceAlong(mlir::Value tensor, unsigned dim, Size begin,
                          Size length);
   /// For each of `total` entries its row: -1 before the first row, and the

@@ -20,12 +20,12 @@ static Size countBits(Size size, Expander &emit) {
     return emit.index(llvm::bit_width(static_cast<uint64_t>(*known)));
   constexpr int64_t mostBits = 56;
   Size zero = emit.index(0);
-  return emit.loop(
-      zero, emit.index(mostBits), emit.value(zero),
-      [&](Value bit, const Values &count) -> Values {
-        Value rest = emit.apply<arith::ShRUIOp>(size, bit);
-        return {emit.value(emit.add(count[0], emit.lesser(rest, emit.index(1))))};
-      })[0];
+  return emit.loop(zero, emit.index(mostBits), emit.value(zero),
+                   [&](Value bit, const Values &count) -> Values {
+                     Value rest = emit.apply<arith::ShRUIOp>(size, bit);
+                     return {emit.value(
+                         emit.add(count[0], emit.lesser(rest, emit.index(1))))};
+                   })[0];
 }
 
 static SmallVector<int64_t> listDims(Value tensor) {
@@ -68,21 +68,22 @@ static Values compareAndSwap(SortOp op, const Values &state, Value mask,
   for (Value own : state)
     both.push_back(emit.create<GatherOp>(own, partners, dims, ArrayRef(dim)));
   Value stays = emit.map(
-      sizes, emit.builder.getI1Type(), both, {}, [&](OpEmitter &, ValueRange in) {
-        Value isEarlier =
-            comesBefore(emit, {in[0], in[1]}, {in[2], in[3]}, op.getDescending());
+      sizes, emit.builder.getI1Type(), both, {},
+      [&](OpEmitter &, ValueRange in) {
+        Value isEarlier = comesBefore(emit, {in[0], in[1]}, {in[2], in[3]},
+                                      op.getDescending());
         Value i = emit.create<linalg::IndexOp>(dim);
         return emit.equal(isEarlier,
                           emit.less(i, emit.apply<arith::XOrIOp>(i, mask)));
       });
   Values next;
   for (auto [own, other] : llvm::zip(state, llvm::drop_begin(both, 2)))
-    next.push_back(emit.cast(
-        emit.map(sizes, getElementTypeOrSelf(own), {stays, own, other}, {},
-                 [&](OpEmitter &, ValueRange in) {
-                   return emit.select(in[0], in[1], in[2]);
-                 }),
-        own.getType()));
+    next.push_back(emit.cast(emit.map(sizes, getElementTypeOrSelf(own),
+                                      {stays, own, other}, {},
+                                      [&](OpEmitter &, ValueRange in) {
+                                        return emit.select(in[0], in[1], in[2]);
+                                      }),
+                             own.getType()));
   return next;
 }
 
@@ -119,9 +120,9 @@ static Values expand(SearchOp op, Expander &emit) {
   dims.back() = -1;
   auto each = [&](ValueRange inputs, Type element,
                   function_ref<Size(ValueRange)> body) {
-    return emit.map(sizes, element, inputs, {}, [&](OpEmitter &, ValueRange in) {
-      return emit.value(body(in));
-    });
+    return emit.map(
+        sizes, element, inputs, {},
+        [&](OpEmitter &, ValueRange in) { return emit.value(body(in)); });
   };
   Type index = emit.builder.getIndexType();
   // The answer lies between the first and the first plus the count.
@@ -136,12 +137,11 @@ static Values expand(SearchOp op, Expander &emit) {
     Value passed =
         each({bound, op.getValues(), range[1]}, index, [&](ValueRange in) {
           using enum arith::CmpFPredicate;
-          Value isPassed =
-              isa<FloatType>(in[0].getType())
-                  ? emit.create<arith::CmpFOp>(op.getRight() ? ULE : ULT, in[0],
-                                               in[1])
-              : op.getRight() ? emit.atMost(in[0], in[1])
-                              : emit.less(in[0], in[1]);
+          Value isPassed = isa<FloatType>(in[0].getType())
+                               ? emit.create<arith::CmpFOp>(
+                                     op.getRight() ? ULE : ULT, in[0], in[1])
+                           : op.getRight() ? emit.atMost(in[0], in[1])
+                                           : emit.less(in[0], in[1]);
           return emit.select(isPassed, emit.lesser(in[2], one), emit.index(0));
         });
     return {each({range[0], middle, passed}, index,
@@ -150,7 +150,8 @@ static Values expand(SearchOp op, Expander &emit) {
                                       emit.add(in[1], one), in[0]);
                  }),
             each({range[1], passed}, index, [&](ValueRange in) {
-              return emit.apply<arith::ShRUIOp>(emit.subtract(in[0], in[1]), one);
+              return emit.apply<arith::ShRUIOp>(emit.subtract(in[0], in[1]),
+                                                one);
             })};
   };
   state = emit.loop(emit.index(0), countBits(size, emit), state, halve);
@@ -167,8 +168,8 @@ static Value findCheckedRows(Value offsets, Size total, Expander &emit) {
 
 static Values expand(RepeatRowsOp op, Expander &emit) {
   return {emit.pickRows(
-      op.getInput(),
-      findCheckedRows(op.getOffsets(), getAsOpFoldResult(op.getTotal()), emit))};
+      op.getInput(), findCheckedRows(op.getOffsets(),
+                                     getAsOpFoldResult(op.getTotal()), emit))};
 }
 
 static Value weigh(Value rows, Value weights, Expander &emit) {
@@ -177,7 +178,8 @@ static Value weigh(Value rows, Value weights, Expander &emit) {
   SmallVector<Size> sizes = emit.sizesOf(rows);
   AffineMap all = emit.builder.getMultiDimIdentityMap(sizes.size());
   return emit.map(sizes, getElementTypeOrSelf(rows), {rows, weights},
-                  {all, all.getMajorSubMap(1)}, [&](OpEmitter &, ValueRange in) {
+                  {all, all.getMajorSubMap(1)},
+                  [&](OpEmitter &, ValueRange in) {
                     return emit.combine(Combiner::Product, in[0], in[1]);
                   });
 }
@@ -185,9 +187,9 @@ static Value weigh(Value rows, Value weights, Expander &emit) {
 static Values expand(PoolOp op, Expander &emit) {
   Value rows = emit.resizeAll(emit.pickRows(op.getTable(), op.getIds()),
                               op.getType().getElementType());
-  return {emit.create<SegmentReduceOp>(SegmentKind::Sum,
-                                       weigh(rows, op.getWeights(), emit),
-                                       op.getOffsets(), Value(), IntegerAttr())};
+  return {emit.create<SegmentReduceOp>(
+      SegmentKind::Sum, weigh(rows, op.getWeights(), emit), op.getOffsets(),
+      Value(), IntegerAttr())};
 }
 
 static Values expand(UnpoolOp op, Expander &emit) {
@@ -202,10 +204,9 @@ static Values expand(UnpoolOp op, Expander &emit) {
 void expandLookup(RewriterBase &rewriter, Operation *op) {
   rewriter.setInsertionPoint(op);
   Expander emit(rewriter, op->getLoc());
-  Values results =
-      llvm::TypeSwitch<Operation *, Values>(op)
-          .Case<SortOp, SearchOp, RepeatRowsOp, PoolOp, UnpoolOp>(
-              [&](auto typed) { return expand(typed, emit); });
+  Values results = llvm::TypeSwitch<Operation *, Values>(op)
+                       .Case<SortOp, SearchOp, RepeatRowsOp, PoolOp, UnpoolOp>(
+                           [&](auto typed) { return expand(typed, emit); });
   for (auto [result, type] : llvm::zip_equal(results, op->getResultTypes()))
     result = emit.cast(result, type);
   inheritAttributes(op, results[0]);

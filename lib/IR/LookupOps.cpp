@@ -10,10 +10,6 @@ using namespace mlir;
 
 namespace serrate {
 
-static SmallVector<int64_t> shapeOf(Value tensor) {
-  return llvm::to_vector(cast<ShapedType>(tensor.getType()).getShape());
-}
-
 static LogicalResult verifyShape(Operation *op, StringRef what, Value tensor,
                                  ArrayRef<int64_t> wanted) {
   if (succeeded(verifyCompatibleShape(shapeOf(tensor), wanted)))
@@ -41,7 +37,7 @@ static LogicalResult reifyAs(Operation *op, OpBuilder &builder,
 
 void SortOp::build(OpBuilder &builder, OperationState &state, Value input,
                    unsigned dim, bool descending, Value first) {
-  SmallVector<int64_t> shape = shapeOf(input);
+  SmallVector<int64_t> shape(shapeOf(input));
   if (first)
     shape[dim] = getConstantIntValue(first).value_or(ShapedType::kDynamic);
   auto type = cast<RankedTensorType>(input.getType()).clone(shape);
@@ -50,7 +46,7 @@ void SortOp::build(OpBuilder &builder, OperationState &state, Value input,
 }
 
 LogicalResult SortOp::verify() {
-  SmallVector<int64_t> shape = shapeOf(getInput());
+  SmallVector<int64_t> shape(shapeOf(getInput()));
   if (getDim() >= shape.size())
     return emitOpError() << "can't sort dimension " << getDimAttr().getInt()
                          << " of a tensor of rank " << shape.size();
@@ -60,7 +56,8 @@ LogicalResult SortOp::verify() {
     shape[getDim()] = ShapedType::kDynamic;
   return success(
       succeeded(verifyShape(*this, "sorted entries", getSorted(), shape)) &&
-      succeeded(verifyShape(*this, "an order", getOrder(), shapeOf(getSorted()))));
+      succeeded(
+          verifyShape(*this, "an order", getOrder(), shapeOf(getSorted()))));
 }
 
 LogicalResult SortOp::reifyResultShapes(OpBuilder &builder,
@@ -79,7 +76,7 @@ void SearchOp::build(OpBuilder &builder, OperationState &state, Value bounds,
 }
 
 LogicalResult SearchOp::verify() {
-  SmallVector<int64_t> bounds = shapeOf(getBounds());
+  SmallVector<int64_t> bounds(shapeOf(getBounds()));
   if (bounds.empty())
     return emitOpError() << "needs bounds with a dimension to search along";
   bounds.back() = ShapedType::kDynamic;
@@ -98,7 +95,7 @@ LogicalResult SearchOp::reifyResultShapes(OpBuilder &builder,
 /// `perRow` has one entry for each row, with the further dimensions of `other`.
 static LogicalResult verifyRows(Operation *op, Value offsets, Value perRow,
                                 Value other) {
-  SmallVector<int64_t> shape = shapeOf(other);
+  SmallVector<int64_t> shape(shapeOf(other));
   int64_t posts = shapeOf(offsets)[0];
   if (shape.empty() || posts == 0)
     return op->emitOpError() << "needs a dimension for the rows, and offsets "
@@ -132,8 +129,9 @@ static LogicalResult verifyBags(Op op, Value bags) {
 
 LogicalResult PoolOp::verify() {
   Type from = getElementTypeOrSelf(getTable()), to = getType().getElementType();
-  if (from != to && !(isa<FloatType>(from) && isa<FloatType>(to) &&
-                      from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth()))
+  if (from != to &&
+      !(isa<FloatType>(from) && isa<FloatType>(to) &&
+        from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth()))
     return emitOpError() << "needs a result of its table's element type, or of "
                             "a wider float";
   return verifyBags(*this, getResult());

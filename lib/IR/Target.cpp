@@ -23,7 +23,8 @@ double readAxisCost(Attribute attr) {
   return real ? real.getValueAsDouble() : 0;
 }
 
-static constexpr std::array<StringRef, 3> optionalOps{"attention", "route", "sort"};
+static constexpr std::array<StringRef, 3> optionalOps{"attention", "route",
+                                                      "sort"};
 
 bool targetHasOp(Operation *module, StringRef name) {
   auto list = getOption<ArrayAttr>(module, "ops");

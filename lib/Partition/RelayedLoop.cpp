@@ -32,11 +32,13 @@ public:
       return WalkResult::advance();
     };
     if (trips < 2 || !isZeroInteger(original.getLowerBound()) ||
-        !isOneInteger(original.getStep()) || !original.getStep().getType().isIndex() ||
+        !isOneInteger(original.getStep()) ||
+        !original.getStep().getType().isIndex() ||
         local.walk(visit).wasInterrupted() || reads.empty())
       return false;
     rows = reads[0].getFrom()[0].split;
-    return rows.isChunked() && !rows.isWhole() && keepsToItsRows() && sendsLess();
+    return rows.isChunked() && !rows.isWhole() && keepsToItsRows() &&
+           sendsLess();
   }
 
   void rewrite() {
@@ -44,30 +46,39 @@ public:
     llvm::SaveAndRestore reason(emit.reason, reads[0].getReasonAttr());
     emit.builder.setInsertionPoint(local);
     // The builder's own ranges may come from later in the block.
-    Size size = emit.index(trips), devices = emit.index(getGroupSize(rows.axes));
+    Size size = emit.index(trips),
+         devices = emit.index(getGroupSize(rows.axes));
     Value own = emit.create<CoordinateOp>(emit.builder.getIndexType(),
-                                          emit.mesh.getName(), emit.mesh.toAttr(rows.axes));
+                                          emit.mesh.getName(),
+                                          emit.mesh.toAttr(rows.axes));
     auto [begin, length] = emit.findChunk(size, rows.axes, own);
-    Size first = *isReversed ? emit.subtract(size, emit.add(begin, length)) : begin;
+    Size first =
+        *isReversed ? emit.subtract(size, emit.add(begin, length)) : begin;
     SmallVector<OpOperand *> uses(llvm::make_pointer_range(local->getUses()));
     Expander::Values results = emit.loop(
-        emit.index(0), devices, local.getInitArgs(), [&](Value turn, Expander::Values state) {
-          Size owner = *isReversed ? emit.subtract(emit.subtract(devices, emit.index(1)), turn)
-                                   : turn;
-          Value count = emit.select(emit.equal(own, owner), length, emit.index(0));
+        emit.index(0), devices, local.getInitArgs(),
+        [&](Value turn, Expander::Values state) {
+          Size owner =
+              *isReversed
+                  ? emit.subtract(emit.subtract(devices, emit.index(1)), turn)
+                  : turn;
+          Value count =
+              emit.select(emit.equal(own, owner), length, emit.index(0));
           local.setLowerBound(emit.value(first));
           local.setUpperBound(emit.value(emit.add(first, count)));
           local.getInitArgsMutable().assign(state);
           local->remove();
           emit.builder.insert(local);
-          for (auto [each, result, global] :
-               llvm::zip_equal(state, local.getResults(), original.getResults()))
-            each = isByRows(global) ? result : emit.broadcast(result, rows.axes, owner);
+          for (auto [each, result, global] : llvm::zip_equal(
+                   state, local.getResults(), original.getResults()))
+            each = isByRows(global) ? result
+                                    : emit.broadcast(result, rows.axes, owner);
           return state;
         });
     for (OpOperand *use : uses)
       use->set(results[cast<OpResult>(use->get()).getResultNumber()]);
-    for (auto [global, result] : llvm::zip_equal(original.getResults(), results))
+    for (auto [global, result] :
+         llvm::zip_equal(original.getResults(), results))
       placement.locals.map(global, result);
     for (ExchangeOp read : reads) {
       emit.builder.setInsertionPoint(read);
@@ -80,8 +91,9 @@ public:
 
 private:
   bool isByRows(Value value) const {
-    return placement.isSpread(value) &&
-           llvm::any_of(rows.axes, [&](Axis axis) { return placement.getSharding(value).uses(axis); });
+    return placement.isSpread(value) && llvm::any_of(rows.axes, [&](Axis axis) {
+             return placement.getSharding(value).uses(axis);
+           });
   }
 
   /// Whether a slice is the trip's row of a tensor that is split by rows.
@@ -91,7 +103,8 @@ private:
         slice.getStaticSizes()[0] != 1 || !slice.isDynamicOffset(0))
       return false;
     auto rowAt = [&](int64_t trip) {
-      return known.get(slice.getDynamicOffset(0), original.getInductionVar(), trip);
+      return known.get(slice.getDynamicOffset(0), original.getInductionVar(),
+                       trip);
     };
     isReversed = isReversed.value_or(rowAt(0) != 0);
     return llvm::all_of(llvm::seq(trips), [&](int64_t trip) {
@@ -113,7 +126,8 @@ private:
           write && isOutermost && isOwnRow(write, write.getDest()))
         return success(!isByRows(write.getSource()));
       auto differs = [&](Value value) { return isByRows(value); };
-      return success(op == original || op == original.getBody()->getTerminator() ||
+      return success(op == original ||
+                     op == original.getBody()->getTerminator() ||
                      (llvm::none_of(op->getOperands(), differs) &&
                       llvm::none_of(op->getResults(), differs) &&
                       !isa<ManualOp, func::CallOp>(op)));
@@ -121,7 +135,8 @@ private:
     if (original.walk(fits).wasInterrupted() || slices != reads.size())
       return false;
     // What is split by rows is passed on as it is, but for the trip's row.
-    for (auto [state, next] : llvm::zip_equal(original.getRegionIterArgs(), original.getYieldedValues())) {
+    for (auto [state, next] : llvm::zip_equal(original.getRegionIterArgs(),
+                                              original.getYieldedValues())) {
       Value source = next;
       while (auto write = source.getDefiningOp<tensor::InsertSliceOp>())
         source = write.getDest();
@@ -133,19 +148,24 @@ private:
       SmallVector<DimCut> from = read.getFrom(), to = read.getTo();
       return from[0].split == rows && !from[0].window && to[0].window &&
              llvm::all_of(llvm::seq<size_t>(1, from.size()), [&](size_t dim) {
-               return from[dim].split == to[dim].split && !from[dim].window && !to[dim].window;
+               return from[dim].split == to[dim].split && !from[dim].window &&
+                      !to[dim].window;
              });
     });
   }
 
   bool sendsLess() {
-    auto bytesOf = [](Value value) { return getShardBytes(cast<RankedTensorType>(value.getType())); };
+    auto bytesOf = [](Value value) {
+      return getShardBytes(cast<RankedTensorType>(value.getType()));
+    };
     double state = 0, row = 0;
-    for (auto [result, global] : llvm::zip_equal(local.getResults(), original.getResults()))
+    for (auto [result, global] :
+         llvm::zip_equal(local.getResults(), original.getResults()))
       state += isByRows(global) ? 0 : bytesOf(result);
     for (ExchangeOp read : reads)
       row += bytesOf(read);
-    return state * static_cast<double>(getGroupSize(rows.axes)) < row * static_cast<double>(trips);
+    return state * static_cast<double>(getGroupSize(rows.axes)) <
+           row * static_cast<double>(trips);
   }
 
   scf::ForOp original, local;

@@ -1,12 +1,13 @@
 //===- RelayedLoop.h - A loop over a split dimension ------------*- C++ -*-===//
 //
-// Trip i of a scan reads row i of some tensors, and writes row i of others. If the
-// rows are split, each would be sent to all devices, which would all make every
-// trip. Instead the devices take turns at their own rows, and pass the state on:
+// Trip i of a scan reads row i of some tensors, and writes row i of others. If
+// the rows are split, each would be sent to all devices, which would all make
+// every trip. Instead the devices take turns at their own rows, and pass the
+// state on:
 //
 //   for turn in devices:
-//     state = the loop over this device's rows, or over none if it is not its turn
-//     state = that of the device whose turn it was
+//     state = the loop over this device's rows, or over none if it is not its
+//     turn state = that of the device whose turn it was
 //
 //===----------------------------------------------------------------------===//
 

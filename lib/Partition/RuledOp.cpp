@@ -320,7 +320,8 @@ private:
       const Sharding &found = getSharding(value);
       Sharding needed =
           isResult && strategy
-              ? apply(rule, tensor, dropResolved(rule, strategy, tensor, assignment),
+              ? apply(rule, tensor,
+                      dropResolved(rule, strategy, tensor, assignment),
                       isResult, nameCut)
               : apply(rule, tensor, assignment, isResult, nameCut);
       if (!isResult && !found.partial.empty()) {

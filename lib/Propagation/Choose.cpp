@@ -176,8 +176,9 @@ private:
       return Score::Memory::Fits;
     double bytes = scratchBytes;
     for (const Use &use : graph.usesOf(node))
-      bytes += getShardBytes(graph.tensorOf(use).type,
-                             solution.getNeed(node, use, choice.assignment)->dims);
+      bytes +=
+          getShardBytes(graph.tensorOf(use).type,
+                        solution.getNeed(node, use, choice.assignment)->dims);
     for (const TensorNode &result : graph.resultsOf(node))
       bytes += getShardBytes(
           result.type, solution.getResultLayout(node, result, choice)->dims);

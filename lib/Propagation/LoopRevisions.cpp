@@ -44,8 +44,8 @@ bool splitCarried(const Solution &solution, Hints &hints) {
   return !finer.empty();
 }
 
-/// The layout of a pending tensor in a loop that this one is made from, in a few
-/// steps of which each has one user.
+/// The layout of a pending tensor in a loop that this one is made from, in a
+/// few steps of which each has one user.
 static Layout findPending(const Solution &solution, const TensorNode &tensor,
                           Operation *loop, int steps) {
   const Graph &graph = solution.getGraph();
@@ -56,7 +56,8 @@ static Layout findPending(const Solution &solution, const TensorNode &tensor,
   if (!solution.layoutOf(tensor)->partial.empty())
     return solution.layoutOf(tensor);
   for (const Use &use : graph.usesOf(node))
-    if (Layout found = findPending(solution, graph.tensorOf(use), loop, steps - 1))
+    if (Layout found =
+            findPending(solution, graph.tensorOf(use), loop, steps - 1))
       return found;
   return nullptr;
 }
@@ -75,12 +76,15 @@ bool carryPending(const Solution &solution, Hints &hints) {
     return false;
   constexpr int maxSteps = 4;
   forEachSource([&](const Node &node) {
-    return findPending(solution, graph.operandOf(node), graph.flows[node.flow].op, maxSteps);
+    return findPending(solution, graph.operandOf(node),
+                       graph.flows[node.flow].op, maxSteps);
   });
   // A while loop passes it on from its condition to its body.
   forEachSource([&](const Node &node) {
     const Node &from = graph.nodes[graph.operandOf(node).producer];
-    return from.kind == Node::FlowTarget ? hints.carriedPending.lookup(from.flow) : nullptr;
+    return from.kind == Node::FlowTarget
+               ? hints.carriedPending.lookup(from.flow)
+               : nullptr;
   });
   return hints.carriedPending.size() > known;
 }
@@ -90,7 +94,8 @@ static double countStateBytes(scf::ForOp loop) {
   double bytes = 0;
   for (Value state : loop.getRegionIterArgs())
     if (auto type = dyn_cast<RankedTensorType>(state.getType());
-        type && !llvm::all_of(state.getUsers(), llvm::IsaPred<tensor::InsertSliceOp>))
+        type &&
+        !llvm::all_of(state.getUsers(), llvm::IsaPred<tensor::InsertSliceOp>))
       bytes += getShardBytes(type);
   return bytes;
 }
@@ -103,13 +108,15 @@ bool splitAcrossSlices(const Solution &solution, Hints &hints) {
   for (const Node &node : graph.nodes) {
     auto slice = dyn_cast_if_present<tensor::ExtractSliceOp>(node.op);
     auto loop = slice ? dyn_cast<scf::ForOp>(slice->getParentOp()) : nullptr;
-    if (!loop || node.kind != Node::Ruled || !loop.isDefinedOutsideOfLoop(slice.getSource()))
+    if (!loop || node.kind != Node::Ruled ||
+        !loop.isDefinedOutsideOfLoop(slice.getSource()))
       continue;
     const TensorNode &source = graph.operandOf(node);
     Sharding moved = *solution.layoutOf(source);
     ArrayRef<int64_t> shape = source.type.planned.getShape();
-    if (shape.size() < 2 || slice.getStaticSizes()[0] != 1 || moved.dims[0].isWhole() ||
-        !moved.dims[1].isChunked() || !moved.partial.empty())
+    if (shape.size() < 2 || slice.getStaticSizes()[0] != 1 ||
+        moved.dims[0].isWhole() || !moved.dims[1].isChunked() ||
+        !moved.partial.empty())
       continue;
     SmallVector<Axis, 2> axes = std::exchange(moved.dims[0], {}).axes;
     moved.dims[1].axes.append(axes);
@@ -117,7 +124,9 @@ bool splitAcrossSlices(const Solution &solution, Hints &hints) {
     if (shape[1] >= getGroupSize(moved.dims[1].axes) &&
         countStateBytes(loop) * static_cast<double>(getGroupSize(axes)) >
             getShardBytes(source.type, moved.dims))
-      found |= hints.offers.try_emplace(graph.idOf(source), graph.layouts.get(moved)).second;
+      found |=
+          hints.offers.try_emplace(graph.idOf(source), graph.layouts.get(moved))
+              .second;
   }
   return found;
 }

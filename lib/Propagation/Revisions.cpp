@@ -200,18 +200,18 @@ static bool routeEntries(const Solution &solution, Hints &hints) {
                         [&](const Use &use) {
                           const TensorNode &operand = graph.tensorOf(use);
                           return !operand.isConstant &&
-                                 solution.needOf(use) != solution.layoutOf(operand);
+                                 solution.needOf(use) !=
+                                     solution.layoutOf(operand);
                         }) ||
            !solution.layoutOf(graph.resultsOf(node)[0])->partial.empty();
   };
-  hints.routes =
-      graph.model.getTarget().canRoute() &&
-      llvm::any_of(graph.nodes, [&](const Node &node) {
-        return node.kind == Node::Ruled &&
-               llvm::any_of(node.rule->strategies,
-                            std::mem_fn(&Strategy::followsData)) &&
-               communicates(node);
-      });
+  hints.routes = graph.model.getTarget().canRoute() &&
+                 llvm::any_of(graph.nodes, [&](const Node &node) {
+                   return node.kind == Node::Ruled &&
+                          llvm::any_of(node.rule->strategies,
+                                       std::mem_fn(&Strategy::followsData)) &&
+                          communicates(node);
+                 });
   return hints.routes;
 }
 
@@ -243,7 +243,8 @@ static bool tryRevision(const Revision &revision, Solution &best) {
   double before = best.getTotalCost(), after = revised.getTotalCost();
   LDBG() << revision.name << " turns " << before << " bytes into " << after;
   ++numRevisionsTried;
-  if (before - after < std::max(revision.leastBytes, before * revision.leastShare))
+  if (before - after <
+      std::max(revision.leastBytes, before * revision.leastShare))
     return false;
   ++numRevisionsKept;
   best = std::move(revised);
@@ -251,7 +252,8 @@ static bool tryRevision(const Revision &revision, Solution &best) {
 }
 
 Solution solveBySweeps(const Graph &graph, const Hints &first) {
-  // With routes the host waits for counts, and a plan can only expect its bytes.
+  // With routes the host waits for counts, and a plan can only expect its
+  // bytes.
   constexpr double routeBytes = 4096, routeShare = 0.125;
   static constexpr std::array<Revision, 9> revisions{
       {{"keeping leading splits", keepLeadingSplits},

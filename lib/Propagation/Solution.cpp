@@ -67,7 +67,8 @@ Layout Solution::getResultLayout(const Node &node, const TensorNode &result,
                                  Choice choice) const {
   if (choice.strategy)
     choice.assignment = graph->layouts.get(
-        dropResolved(*node.rule, choice.strategy, Graph::ruleOf(node, result), *choice.assignment));
+        dropResolved(*node.rule, choice.strategy, Graph::ruleOf(node, result),
+                     *choice.assignment));
   return apply(node, Graph::ruleOf(node, result), choice.assignment, true);
 }
 
@@ -192,7 +193,8 @@ StrategyCosts Solution::getOwnCosts(const Node &node, Choice choice) const {
 static double countRuns(Region *region) {
   constexpr double unknownTrips = 8;
   double runs = 1;
-  for (; !isa<func::FuncOp>(region->getParentOp()); region = region->getParentRegion())
+  for (; !isa<func::FuncOp>(region->getParentOp());
+       region = region->getParentRegion())
     if (auto loop = dyn_cast<LoopLikeOpInterface>(region->getParentOp())) {
       std::optional<APInt> trips = loop.getStaticTripCount();
       runs *= trips ? std::max(trips->roundToDouble(), 1.0) : unknownTrips;
@@ -206,11 +208,13 @@ double Solution::getTotalCost() const {
     for (auto [position, copy] : llvm::enumerate(copiesOf(tensor)))
       cost += getCheapest(graph->layouts, tensor.type, layoutOf(tensor),
                           copiesOf(tensor).take_front(position), copy) *
- countRuns(Value(tensor.value).getParentRegion());
+              countRuns(Value(tensor.value).getParentRegion());
   for (const Node &node : graph->nodes)
     if (choiceOf(node).assignment)
-      if (StrategyCosts own = getOwnCosts(node, choiceOf(node)); !own.sends.empty())
-        cost += graph->model.sends(own).weightedBytes * countRuns(node.op->getParentRegion());
+      if (StrategyCosts own = getOwnCosts(node, choiceOf(node));
+          !own.sends.empty())
+        cost += graph->model.sends(own).weightedBytes *
+                countRuns(node.op->getParentRegion());
   return cost;
 }
 

@@ -33,14 +33,15 @@ SmallVector<Operation *> findSplitSequences(const Solution &solution) {
         !mayMakeScores(graph, node))
       continue;
     Layout chosen = solution.choiceOf(node).assignment;
-    // The loops that only one factor has, and that the op or that factor splits.
+    // The loops that only one factor has, and that the op or that factor
+    // splits.
     SmallVector<unsigned> split;
     ArrayRef<Use> factors = graph.usesOf(node).take_front(2);
     for (auto [side, use] : llvm::enumerate(factors)) {
       if (!use.rule || !factors[1 - side].rule)
         continue;
-      Layout offer = graph.layouts.project(*node.rule, *use.rule,
-                                           solution.layoutOf(graph.tensorOf(use)));
+      Layout offer = graph.layouts.project(
+          *node.rule, *use.rule, solution.layoutOf(graph.tensorOf(use)));
       for (const DimRule &dim : use.rule->dims)
         if (dim.factors.size() == 1 &&
             !llvm::is_contained(factors[1 - side].rule->dims, dim) &&

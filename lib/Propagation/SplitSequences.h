@@ -10,7 +10,8 @@ namespace serrate {
 /// The products that start attention which is written out, and whose queries
 /// the solution has split. As one op, such attention has better strategies than
 /// its parts have one by one.
-llvm::SmallVector<mlir::Operation *> findSplitSequences(const Solution &solution);
+llvm::SmallVector<mlir::Operation *>
+findSplitSequences(const Solution &solution);
 
 } // namespace serrate
 

@@ -143,8 +143,10 @@ private:
       flow.layout = layouts.fill(floor, flow.layout);
     if (Layout pending = solution.hints.carriedPending.lookup(node.flow);
         pending && !flow.layout->local &&
-        llvm::none_of(pending->partial, [&](Axis axis) { return flow.layout->uses(axis); }))
-      flow.layout = layouts.get({flow.layout->dims, pending->partial, pending->combiner});
+        llvm::none_of(pending->partial,
+                      [&](Axis axis) { return flow.layout->uses(axis); }))
+      flow.layout =
+          layouts.get({flow.layout->dims, pending->partial, pending->combiner});
     setLayout(node, flow.layout);
   }
 

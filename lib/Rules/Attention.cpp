@@ -62,9 +62,9 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
   }
 
   static bool canPassKeys(const Attention &attention) {
-    return llvm::all_of(attention.body.getOps<AcrossKeysOp>(), [](AcrossKeysOp op) {
-      return isa<FloatType>(op.getType());
-    });
+    return llvm::all_of(
+        attention.body.getOps<AcrossKeysOp>(),
+        [](AcrossKeysOp op) { return isa<FloatType>(op.getType()); });
   }
 
   static bool canSwap(const Attention &attention) {
@@ -73,7 +73,8 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
 
   static FactorKind getKind(const Attention &attention, char letter) {
     if (letter == 'k')
-      return !attention.offsets && (canPassKeys(attention) || canSwap(attention))
+      return !attention.offsets &&
+                     (canPassKeys(attention) || canSwap(attention))
                  ? FactorKind::Shifted
                  : FactorKind::Whole;
     if (letter == 'q' && attention.isJagged('q'))
@@ -85,9 +86,10 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
   }
 
   static void offerStrategies(const Attention &attention, Rule &rule) {
-    Strategy strategy{.factors = {getFactor(attention, 'q'), getFactor(attention, 'k')},
-                      .sharesAxes = true,
-                      .needsSharedAxes = true};
+    Strategy strategy{
+        .factors = {getFactor(attention, 'q'), getFactor(attention, 'k')},
+        .sharesAxes = true,
+        .needsSharedAxes = true};
     if (canSwap(attention))
       rule.strategies.emplace_back(strategy).name = headsStrategy;
     strategy.savesMemory = true;
@@ -98,11 +100,13 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
   void estimateCosts(Operation *op, const Candidate &candidate,
                      StrategyCosts &costs) const {
     Attention attention(cast<AttentionOp>(op));
-    SmallVector<Axis, 2> axes = candidate.getSplit(getFactor(attention, 'q')).axes;
+    SmallVector<Axis, 2> axes =
+        candidate.getSplit(getFactor(attention, 'q')).axes;
     int64_t devices = getGroupSize(axes);
     bool isRing = candidate.getStrategy() == ringStrategy;
     auto countPieces = [&](char letter) {
-      return getGroupSize(candidate.getSplit(getFactor(attention, letter)).axes);
+      return getGroupSize(
+          candidate.getSplit(getFactor(attention, letter)).axes);
     };
     char spare = 0;
     if (candidate.getStrategy() == headsStrategy) {
@@ -117,17 +121,20 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
     }
     auto others = static_cast<double>(devices - 1);
     DenseSet<Value> counted;
-    for (const Lettered &each : llvm::concat<const Lettered>(
-             attention.factors, attention.values, attention.reads, attention.results)) {
+    for (const Lettered &each :
+         llvm::concat<const Lettered>(attention.factors, attention.values,
+                                      attention.reads, attention.results)) {
       bool isSplit = each.has('q') || isOfKeys(attention, each);
-      if (!isSplit || findFirstPosition(each) || !counted.insert(each.tensor).second)
+      if (!isSplit || findFirstPosition(each) ||
+          !counted.insert(each.tensor).second)
         continue;
       double bytes = candidate.getShardBytes(each.tensor), sent = 0;
       if (spare)
         sent = bytes * others / (each.has(spare) ? others + 1 : 1);
       else if (isRing && !each.has('q'))
         sent = bytes * others *
-               static_cast<double>(each.has('d') ? AttentionPlan(attention).sweeps.size() : 1);
+               static_cast<double>(
+                   each.has('d') ? AttentionPlan(attention).sweeps.size() : 1);
       else if (!isRing && each.has('q'))
         sent = bytes / 2;
       costs.sends.push_back({axes, sent});
@@ -153,7 +160,10 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
         size.terms.push_back({op->getNumOperands() - 1, std::nullopt});
       } else if (letter == 'k') {
         auto [tensor, along] = attention.findDim('k');
-        size.terms.push_back({static_cast<unsigned>(llvm::find(op->getOperands(), tensor) - op->operand_begin()), along});
+        size.terms.push_back(
+            {static_cast<unsigned>(llvm::find(op->getOperands(), tensor) -
+                                   op->operand_begin()),
+             along});
       } else {
         continue;
       }

@@ -32,7 +32,8 @@ char findSpareLetter(const Attention &attention, int64_t pieces,
     // A dynamic size is the largest of all.
     std::tuple rank(ShapedType::isStatic(size) &&
                         size % (pieces * countPieces(letter)) == 0,
-                    attention.factors[1].has(letter), static_cast<uint64_t>(size));
+                    attention.factors[1].has(letter),
+                    static_cast<uint64_t>(size));
     if (attention.isInAllResults(letter) && (!best || rank > bestRank))
       std::tie(best, bestRank) = std::pair(letter, rank);
   }
@@ -64,7 +65,8 @@ public:
       : attention(attention), form(form), emit(form.getDeviceBuilder()) {}
 
   /// The op's parts, with what `take` gives for each operand.
-  AttentionParts takeOperands(function_ref<Value(const Lettered &)> take) const {
+  AttentionParts
+  takeOperands(function_ref<Value(const Lettered &)> take) const {
     AttentionParts parts = attention;
     for (auto [local, original] : llvm::zip(
              llvm::concat<Lettered>(parts.factors, parts.values, parts.reads),
@@ -118,15 +120,17 @@ public:
 
   /// With `sums`, results that lack the queries are terms, and so not halves.
   ValueRange build(const AttentionParts &parts, bool sums = false) const {
-    auto elements = llvm::map_to_vector(attention.results, [&](const Lettered &each) {
-      Type element = getElementTypeOrSelf(each.tensor);
-      return sums && !each.has('q') ? emit.widen(element) : element;
-    });
+    auto elements =
+        llvm::map_to_vector(attention.results, [&](const Lettered &each) {
+          Type element = getElementTypeOrSelf(each.tensor);
+          return sums && !each.has('q') ? emit.widen(element) : element;
+        });
     return build(parts, attention.getWeights(), elements);
   }
 
   Value combine(Combiner combiner, Value a, Value b) const {
-    return emit.cast(emit.map(emit.sizesOf(a), getElementTypeOrSelf(a), {a, b}, {},
+    return emit.cast(emit.map(emit.sizesOf(a), getElementTypeOrSelf(a), {a, b},
+                              {},
                               [&](OpEmitter &, ValueRange in) {
                                 return emit.combine(combiner, in[0], in[1]);
                               }),
@@ -151,14 +155,18 @@ public:
   DeviceBuilder &emit;
 
 private:
-  static SmallVector<int64_t> getShape(const AttentionParts &parts, size_t result) {
+  static SmallVector<int64_t> getShape(const AttentionParts &parts,
+                                       size_t result) {
     SmallVector<int64_t> shape;
     for (char letter : parts.results[result].letters) {
-      int64_t &size = shape.emplace_back(letter == '_' ? 1 : ShapedType::kDynamic);
-      for (const Lettered &each :
-           llvm::concat<const Lettered>(parts.factors, parts.values, parts.reads))
-        if (each.has(letter) && (letter != 'e' || &each == &parts.values[result]))
-          size = std::max(size, shapeOf(each.tensor)[each.letters.find(letter)]);
+      int64_t &size =
+          shape.emplace_back(letter == '_' ? 1 : ShapedType::kDynamic);
+      for (const Lettered &each : llvm::concat<const Lettered>(
+               parts.factors, parts.values, parts.reads))
+        if (each.has(letter) &&
+            (letter != 'e' || &each == &parts.values[result]))
+          size =
+              std::max(size, shapeOf(each.tensor)[each.letters.find(letter)]);
     }
     return shape;
   }
@@ -175,8 +183,9 @@ public:
         block(getAsOpFoldResult(emit.apply<arith::DivUIOp>(
             emit.add(keys, emit.subtract(devices, emit.index(1))), devices))) {
     for (char letter : attention.batch + 'q')
-      if (llvm::any_of(llvm::concat<const Lettered>(attention.factors, attention.reads),
-                       [&](const Lettered &each) { return each.has(letter); }))
+      if (llvm::any_of(
+              llvm::concat<const Lettered>(attention.factors, attention.reads),
+              [&](const Lettered &each) { return each.has(letter); }))
         ofQuery += letter;
   }
 
@@ -214,7 +223,8 @@ private:
       if (!known)
         known = emit.create<tensor::ConcatOp>(
             dim, ValueRange{move(shard, dim, blocksFrom(turn)),
-                            move(shard, dim, blocksFrom(emit.subtract(turn, devices)))});
+                            move(shard, dim,
+                                 blocksFrom(emit.subtract(turn, devices)))});
       return known;
     });
     parts.reads.append(reduced);
@@ -233,9 +243,9 @@ private:
       return move(along(own, dim, size, blocksFrom(from)), dim, blocksFrom(to));
     };
     return emit.create<tensor::ConcatOp>(
-        dim,
-        ValueRange{send(emit.subtract(keys, passed), zero, emit.subtract(zero, turn)),
-                   send(passed, emit.subtract(turn, devices), zero)});
+        dim, ValueRange{send(emit.subtract(keys, passed), zero,
+                             emit.subtract(zero, turn)),
+                        send(passed, emit.subtract(turn, devices), zero)});
   }
 
   SmallVector<Size> getLocalSizes(StringRef letters) const {
@@ -252,19 +262,21 @@ private:
     for (AcrossKeysOp each : reductions) {
       terms.push_back(each);
       elements.push_back(emit.widen(each.getType()));
-      totals.push_back(emit.fill(getLocalSizes(ofQuery),
-                                 emit.identity(each.getCombiner(), elements.back())));
+      totals.push_back(
+          emit.fill(getLocalSizes(ofQuery),
+                    emit.identity(each.getCombiner(), elements.back())));
     }
-    totals = emit.loop(emit.index(0), devices, totals, [&](Value turn, Values sums) {
-      Size begin;
-      AttentionParts parts = takeTurn(turn, /*takesValues=*/false, begin);
-      parts.values.clear();
-      parts.results.assign(terms.size(), {{}, ofQuery});
-      for (auto [sum, own, op] :
-           llvm::zip(sums, build(parts, terms, elements, known), reductions))
-        sum = combine(AcrossKeysOp(op).getCombiner(), sum, own);
-      return sums;
-    });
+    totals =
+        emit.loop(emit.index(0), devices, totals, [&](Value turn, Values sums) {
+          Size begin;
+          AttentionParts parts = takeTurn(turn, /*takesValues=*/false, begin);
+          parts.values.clear();
+          parts.results.assign(terms.size(), {{}, ofQuery});
+          for (auto [sum, own, op] : llvm::zip(
+                   sums, build(parts, terms, elements, known), reductions))
+            sum = combine(AcrossKeysOp(op).getCombiner(), sum, own);
+          return sums;
+        });
     for (auto [term, total] : llvm::zip_equal(terms, totals))
       reduced.push_back({convertFloats(emit, total, term.getType()), ofQuery});
     known.append(terms);
@@ -281,26 +293,31 @@ private:
       elements.push_back(emit.widen(getElementTypeOrSelf(result.tensor)));
       totals.push_back(emit.fill(sizes, emit.zero(elements.back())));
     }
-    totals = emit.loop(emit.index(0), devices, totals, [&](Value turn, Values sums) {
-      Size begin;
-      AttentionParts parts = takeTurn(turn, /*takesValues=*/true, begin);
-      ValueRange terms = build(parts, attention.getWeights(), elements, known);
-      for (auto [at, sum, result] : llvm::enumerate(sums, attention.results)) {
-        size_t dim = result.letters.find('k');
-        if (attention.isOfQuery(at)) {
-          sum = emit.cast(terms[at], sum.getType());
-        } else if (result.has('k') && result.has('q')) {
-          SmallVector<Size> offsets(result.letters.size(), emit.index(0));
-          offsets[dim] = begin;
-          sum = emit.insertSlice(terms[at], sum, offsets);
-        } else {
-          sum = combine(Combiner::Sum, sum,
-                        result.has('k') ? giveBack(terms[at], dim, turn) : terms[at]);
-        }
-      }
-      return sums;
-    });
-    for (auto [at, total, result] : llvm::enumerate(totals, attention.results)) {
+    totals =
+        emit.loop(emit.index(0), devices, totals, [&](Value turn, Values sums) {
+          Size begin;
+          AttentionParts parts = takeTurn(turn, /*takesValues=*/true, begin);
+          ValueRange terms =
+              build(parts, attention.getWeights(), elements, known);
+          for (auto [at, sum, result] :
+               llvm::enumerate(sums, attention.results)) {
+            size_t dim = result.letters.find('k');
+            if (attention.isOfQuery(at)) {
+              sum = emit.cast(terms[at], sum.getType());
+            } else if (result.has('k') && result.has('q')) {
+              SmallVector<Size> offsets(result.letters.size(), emit.index(0));
+              offsets[dim] = begin;
+              sum = emit.insertSlice(terms[at], sum, offsets);
+            } else {
+              sum = combine(Combiner::Sum, sum,
+                            result.has('k') ? giveBack(terms[at], dim, turn)
+                                            : terms[at]);
+            }
+          }
+          return sums;
+        });
+    for (auto [at, total, result] :
+         llvm::enumerate(totals, attention.results)) {
       if (size_t dim = result.letters.find('k'); isOfKeys(attention, result))
         total = move(along(total, dim, keys, blocksFrom(emit.index(0))), dim,
                      form.getCuts(result.tensor)[dim]);
@@ -343,19 +360,22 @@ void buildOnHeads(const Attention &attention, DeviceForm &form) {
       }
     return cuts;
   };
-  ValueRange results = local.build(local.takeOperands([&](const Lettered &each) {
-    Shard shard = form.getShard(form.skipRecut(each.tensor));
-    if (shard.shape.size() == 1)
-      if (Value positions = local.count(each, emit.index(0), shard.shape[0]))
-        return positions;
-    // The gradient takes the queries, keys and values as they have arrived.
-    SmallVector<DimCut> cuts = getCuts(each);
-    std::vector<const void *> identity{shard.local.getAsOpaquePointer()};
-    for (const DimCut &cut : cuts)
-      identity.push_back(form.getMesh().toAttr(cut.split).getAsOpaquePointer());
-    return emit.once(std::move(identity),
-                     [&] { return Values{form.move(shard, cuts)}; })[0];
-  }));
+  ValueRange results =
+      local.build(local.takeOperands([&](const Lettered &each) {
+        Shard shard = form.getShard(form.skipRecut(each.tensor));
+        if (shard.shape.size() == 1)
+          if (Value positions =
+                  local.count(each, emit.index(0), shard.shape[0]))
+            return positions;
+        // The gradient takes the queries, keys and values as they have arrived.
+        SmallVector<DimCut> cuts = getCuts(each);
+        std::vector<const void *> identity{shard.local.getAsOpaquePointer()};
+        for (const DimCut &cut : cuts)
+          identity.push_back(
+              form.getMesh().toAttr(cut.split).getAsOpaquePointer());
+        return emit.once(std::move(identity),
+                         [&] { return Values{form.move(shard, cuts)}; })[0];
+      }));
   for (auto [at, value, result] : llvm::enumerate(results, attention.results)) {
     Shard shard{value, {}, getCuts(result)};
     for (size_t dim = 0; dim < shard.cuts.size(); ++dim)
@@ -385,10 +405,12 @@ void buildMirrored(const Attention &attention, DeviceForm &form) {
 
   Size all = emit.multiply(traded, devices);
   DimCut reversed = chunks;
-  reversed.window = {all, emit.index(-1), emit.subtract(all, one), emit.index(0), one};
+  reversed.window = {all, emit.index(-1), emit.subtract(all, one),
+                     emit.index(0), one};
   auto trade = [&](Value part, unsigned along) {
-    return emit.cast(local.move(local.along(part, along, all, chunks), along, reversed),
-                     part.getType());
+    return emit.cast(
+        local.move(local.along(part, along, all, chunks), along, reversed),
+        part.getType());
   };
   auto build = [&](bool isTraded) {
     auto take = [&](const Lettered &each) -> Value {
@@ -396,15 +418,19 @@ void buildMirrored(const Attention &attention, DeviceForm &form) {
       size_t along = each.letters.find('q');
       if (!each.has('q'))
         return shard;
-      if (Value positions = local.count(each, isTraded ? tradedBegin : own.begin,
-                                        isTraded ? traded : kept))
+      if (Value positions =
+              local.count(each, isTraded ? tradedBegin : own.begin,
+                          isTraded ? traded : kept))
         return positions;
       if (!isTraded)
         return emit.sliceAlong(shard, along, emit.index(0), kept);
-      Attribute dimension = emit.builder.getIndexAttr(static_cast<int64_t>(along));
-      return emit.once({shard.getAsOpaquePointer(), dimension.getAsOpaquePointer()}, [&] {
-        return Values{trade(emit.sliceAlong(shard, along, kept, traded), along)};
-      })[0];
+      Attribute dimension =
+          emit.builder.getIndexAttr(static_cast<int64_t>(along));
+      return emit.once(
+          {shard.getAsOpaquePointer(), dimension.getAsOpaquePointer()}, [&] {
+            return Values{
+                trade(emit.sliceAlong(shard, along, kept, traded), along)};
+          })[0];
     };
     return local.build(local.takeOperands(take), /*sums=*/true);
   };

@@ -1,11 +1,14 @@
 //===- AttentionForms.h - Attention along a split sequence ------*- C++ -*-===//
 //
 // swap      The split moves from the sequence to the heads or another batch
-//           letter, and back afterwards. No device then has more work than another.
-// plain     Each device gathers the keys. Under a causal mask the last would have
-//           the most work, so each trades half of its queries with its *mirror*,
-//           which is as far from the end as it is from the start.
-// ring      Each device holds one block of keys at a time. The keys pass once for
+//           letter, and back afterwards. No device then has more work than
+//           another.
+// plain     Each device gathers the keys. Under a causal mask the last would
+// have
+//           the most work, so each trades half of its queries with its
+//           *mirror*, which is as far from the end as it is from the start.
+// ring      Each device holds one block of keys at a time. The keys pass once
+// for
 //           each sweep of the body, so this only ever saves memory.
 //
 //===----------------------------------------------------------------------===//
@@ -18,7 +21,8 @@
 
 namespace serrate {
 
-inline constexpr llvm::StringLiteral headsStrategy = "swap", ringStrategy = "ring";
+inline constexpr llvm::StringLiteral headsStrategy = "swap",
+                                     ringStrategy = "ring";
 
 /// The factor of a batch letter, of `q` or of `k`.
 inline unsigned getFactor(const Attention &attention, char letter) {

@@ -1,7 +1,8 @@
 //===- Bags.cpp - Pooled lookups, their gradients, and repeated rows ------===//
 //
-// Where bags and table lie along the same axes, each id goes to the owner of its
-// row. The owner pools the ids that it got of each bag, and answers with one entry.
+// Where bags and table lie along the same axes, each id goes to the owner of
+// its row. The owner pools the ids that it got of each bag, and answers with
+// one entry.
 //
 //===----------------------------------------------------------------------===//
 
@@ -56,14 +57,14 @@ public:
                         form.getGlobalSize(op.getIds(), 0));
     bagCount = emit.subtract(emit.sizesOf(offsets)[0], emit.index(1));
     if (isRouted) {
-      Values found = emit.once(
-          {ids.getAsOpaquePointer(), offsets.getAsOpaquePointer(),
-           rows.getOpaqueValue(),
-           form.getMesh().toAttr(cut.split).getAsOpaquePointer()},
-          [&] {
-            return sendIds(countEntries(form, op.getIds(), 0),
-                           form.getGlobalSize(bagsValue, 0));
-          });
+      Values found =
+          emit.once({ids.getAsOpaquePointer(), offsets.getAsOpaquePointer(),
+                     rows.getOpaqueValue(),
+                     form.getMesh().toAttr(cut.split).getAsOpaquePointer()},
+                    [&] {
+                      return sendIds(countEntries(form, op.getIds(), 0),
+                                     form.getGlobalSize(bagsValue, 0));
+                    });
       parts = Route::takeFrom(found);
       Route ofIds = Route::takeFrom(found);
       ids = found[0];
@@ -75,9 +76,11 @@ public:
     if (axes.empty())
       return;
     Value begin = emit.value(form.getRange(op.getTable(), 0).begin);
-    ids = emit.mapVector(emit.sizesOf(ids)[0], ids, [&](Value, const Values &id) {
-      return emit.value(emit.subtract(emit.convert(id[0], begin.getType()), begin));
-    });
+    ids =
+        emit.mapVector(emit.sizesOf(ids)[0], ids, [&](Value, const Values &id) {
+          return emit.value(
+              emit.subtract(emit.convert(id[0], begin.getType()), begin));
+        });
   }
 
   /// From an entry for each of these bags to one for each of the device's own.
@@ -109,8 +112,8 @@ private:
         count, {passed, emit.findRows(offsets, count)},
         [&](Value, const Values &in) {
           Size owner = emit.subtract(emit.convert(in[0], index), one);
-          Value exists = emit.apply<arith::AndIOp>(emit.isWithin(owner, devices),
-                                                   emit.isWithin(in[1], bagCount));
+          Value exists = emit.apply<arith::AndIOp>(
+              emit.isWithin(owner, devices), emit.isWithin(in[1], bagCount));
           return emit.select(exists,
                              emit.add(emit.multiply(owner, bagCount), in[1]),
                              emit.multiply(devices, bagCount));
@@ -129,8 +132,9 @@ private:
         });
     KeyRuns runs(emit, buildKeys(numbers, count), bounds);
     CountBound ownParts{emit.lesser(count, emit.multiply(bagCount, devices))};
-    CountBound allParts{emit.lesser(allIds.most, emit.multiply(allBags, devices)),
-                        allIds.shares};
+    CountBound allParts{
+        emit.lesser(allIds.most, emit.multiply(allBags, devices)),
+        allIds.shares};
     SmallVector<Route, 2> routes =
         Route::open(emit, axes, {runs.keyPosts, runs.runPosts},
                     {{{count}, allIds}, {ownParts, allParts}});
@@ -140,25 +144,26 @@ private:
     Value places = emit.slice(runs.order, zero, leaving);
     Value marked = emit.mapVector(
         leaving,
-        {emit.pickRows(numbers, places), emit.slice(runs.starts, zero, leaving)},
+        {emit.pickRows(numbers, places),
+         emit.slice(runs.starts, zero, leaving)},
         [&](Value, const Values &in) {
           return emit.value(emit.add(emit.add(in[0], in[0]), in[1]));
         });
     marked = routes[0].forth(emit, axes, marked);
     Size arrived = routes[0].receivedTotal;
     Value divisor = emit.apply<arith::MaxSIOp>(bagCount, one);
-    Values found{
-        emit.mapVector(arrived, marked,
-                       [&](Value, const Values &in) {
-                         return emit.apply<arith::ShRUIOp>(in[0], one);
-                       }),
-        findOffsets(marked, arrived, routes[1].receivedTotal),
-        emit.mapVector(routes[1].sentTotal,
-                       runs.listRunKeys(emit, routes[1].sentTotal),
-                       [&](Value, const Values &key) {
-                         return emit.apply<arith::RemUIOp>(key[0], divisor);
-                       }),
-        places};
+    Values found{emit.mapVector(arrived, marked,
+                                [&](Value, const Values &in) {
+                                  return emit.apply<arith::ShRUIOp>(in[0], one);
+                                }),
+                 findOffsets(marked, arrived, routes[1].receivedTotal),
+                 emit.mapVector(routes[1].sentTotal,
+                                runs.listRunKeys(emit, routes[1].sentTotal),
+                                [&](Value, const Values &key) {
+                                  return emit.apply<arith::RemUIOp>(key[0],
+                                                                    divisor);
+                                }),
+                 places};
     for (const Route &route : routes)
       route.appendTo(found);
     return found;
@@ -174,9 +179,10 @@ private:
     Value ends = emit.mapVector(count, {}, [&](Value at, const Values &) {
       return emit.convert(emit.value(emit.add(at, one)), wide);
     });
-    return emit.combineRows(Combiner::Max, ends,
-                            emit.fill(emit.add(partCount, one), emit.zero(wide)),
-                            emit.create<ScanOp>(Combiner::Sum, starts, 0, false));
+    return emit.combineRows(
+        Combiner::Max, ends,
+        emit.fill(emit.add(partCount, one), emit.zero(wide)),
+        emit.create<ScanOp>(Combiner::Sum, starts, 0, false));
   }
 
   DeviceBuilder &emit;
@@ -197,11 +203,12 @@ void estimateBags(Op op, Value bags, const Candidate &candidate,
   ArrayRef<Axis> axes = candidate.getSplit(tableFactor).axes;
   double ids = candidate.getShardBytes(op.getIds()) /
                static_cast<double>(bytesPerElement(op.getIds().getType()));
-  auto count = static_cast<double>(llvm::divideCeilSigned(
-      candidate.getShape(bags)[0],
-      getGroupSize(candidate.getSplit(bagFactor).axes)));
+  auto count = static_cast<double>(
+      llvm::divideCeilSigned(candidate.getShape(bags)[0],
+                             getGroupSize(candidate.getSplit(bagFactor).axes)));
   double parts = std::min(ids, count * static_cast<double>(getGroupSize(axes)));
-  double weights = op.getWeights() ? candidate.getShardBytes(op.getWeights()) : 0;
+  double weights =
+      op.getWeights() ? candidate.getShardBytes(op.getWeights()) : 0;
   addRouteCosts(costs, axes,
                 {8 * ids + weights,
                  parts * candidate.getShardBytes(bags) / std::max(count, 1.0)});
@@ -237,11 +244,12 @@ struct PoolRule : RuleFor<PoolRule, PoolOp> {
     SmallVector<int64_t> shape(shapeOf(form.getOperand(0)));
     shape[0] = shapeOf(bags.offsets)[0];
     shape[0] -= ShapedType::isStatic(shape[0]) ? 1 : 0;
-    form.setResult(
-        0, bags.collect(emit.create<PoolOp>(
-               RankedTensorType::get(shape, element), form.getOperand(0),
-               bags.ids, bags.offsets,
-               bags.weights ? convertFloats(emit, bags.weights, element) : Value())));
+    form.setResult(0,
+                   bags.collect(emit.create<PoolOp>(
+                       RankedTensorType::get(shape, element),
+                       form.getOperand(0), bags.ids, bags.offsets,
+                       bags.weights ? convertFloats(emit, bags.weights, element)
+                                    : Value())));
     return success();
   }
 };
@@ -274,8 +282,8 @@ struct UnpoolRule : RuleFor<UnpoolRule, UnpoolOp> {
     };
     Value entries = asResult(bags.handOut(form.getLocal(op.getBags())));
     Value table = asResult(form.getOperand(0));
-    form.setResult(0, emit.create<UnpoolOp>(table, bags.ids, bags.offsets, entries,
-                                            asResult(bags.weights)));
+    form.setResult(0, emit.create<UnpoolOp>(table, bags.ids, bags.offsets,
+                                            entries, asResult(bags.weights)));
     return success();
   }
 };

@@ -13,8 +13,7 @@ namespace serrate {
 
 using Sizes = ArrayRef<OpFoldResult>;
 
-bool coversDim(OffsetSizeAndStrideOpInterface op, Value whole,
-                      unsigned dim) {
+bool coversDim(OffsetSizeAndStrideOpInterface op, Value whole, unsigned dim) {
   if (!isZeroInteger(op.getMixedOffsets()[dim]) ||
       !isOneInteger(op.getMixedStrides()[dim]))
     return false;
@@ -72,31 +71,31 @@ Canvas::Canvas(DeviceForm &form, OpEmitter &emit, Value original,
 
 Value Canvas::insert(Value box, Sizes sourceShape, Sizes offsets, Sizes strides,
                      function_ref<Value(ArrayRef<DimCut>)> getPart) {
-    SmallVector<DimCut> wanted(cuts);
-    SmallVector<OpFoldResult> at(cuts.size(), emit.index(0));
-    for (auto [dim, cut] : llvm::enumerate(wanted)) {
-      if (!offsets[dim])
-        continue;
-      at[dim] = offsets[dim];
-      if (cut.split.isWhole() && !cut.window)
-        continue;
-      if (!cut.window)
-        cut.window = windowAt(emit, shape[dim], emit.index(0));
-      cut.window->offset = emit.subtract(cut.window->offset, offsets[dim]);
-      cut.window->divisor = strides[dim];
-      OpFoldResult first = emit.multiply(
-          form.getRange(sourceShape[dim], cut).begin, strides[dim]);
-      at[dim] =
-          emit.clamp(emit.subtract(emit.add(first, offsets[dim]), begins[dim]),
-                     sizes[dim]);
-    }
+  SmallVector<DimCut> wanted(cuts);
+  SmallVector<OpFoldResult> at(cuts.size(), emit.index(0));
+  for (auto [dim, cut] : llvm::enumerate(wanted)) {
+    if (!offsets[dim])
+      continue;
+    at[dim] = offsets[dim];
+    if (cut.split.isWhole() && !cut.window)
+      continue;
+    if (!cut.window)
+      cut.window = windowAt(emit, shape[dim], emit.index(0));
+    cut.window->offset = emit.subtract(cut.window->offset, offsets[dim]);
+    cut.window->divisor = strides[dim];
+    OpFoldResult first =
+        emit.multiply(form.getRange(sourceShape[dim], cut).begin, strides[dim]);
+    at[dim] = emit.clamp(
+        emit.subtract(emit.add(first, offsets[dim]), begins[dim]), sizes[dim]);
+  }
   return emit.insertSlice(getPart(wanted), box, at, strides);
 }
 
 Value Canvas::insert(Value box, const Shard &source, Sizes offsets,
                      Sizes strides) {
-  return insert(box, source.shape, offsets, strides,
-                [&](ArrayRef<DimCut> wanted) { return form.move(source, wanted); });
+  return insert(
+      box, source.shape, offsets, strides,
+      [&](ArrayRef<DimCut> wanted) { return form.move(source, wanted); });
 }
 
 Value Canvas::insert(Value box, Value original, Sizes offsets) {
@@ -116,7 +115,7 @@ bool isPadded(tensor::PadOp op, unsigned dim) {
 }
 
 Value buildPad(DeviceForm &form, OpEmitter &emit, tensor::PadOp op,
-                      ArrayRef<DimCut> cuts) {
+               ArrayRef<DimCut> cuts) {
   Canvas canvas(form, emit, op, cuts);
   Value padding = op.getConstantPaddingValue();
   padding = op->isAncestor(padding.getParentBlock()->getParentOp())
@@ -130,9 +129,8 @@ Value buildPad(DeviceForm &form, OpEmitter &emit, tensor::PadOp op,
                        offsets);
 }
 
-void takeStrided(DeviceForm &form, OpEmitter &emit, Shard &shard,
-                        unsigned dim, OpFoldResult offset, OpFoldResult size,
-                        OpFoldResult stride) {
+void takeStrided(DeviceForm &form, OpEmitter &emit, Shard &shard, unsigned dim,
+                 OpFoldResult offset, OpFoldResult size, OpFoldResult stride) {
   DimCut &cut = shard.cuts[dim];
   SmallVector<OpFoldResult> sizes = emit.sizesOf(shard.local);
   SmallVector<OpFoldResult> offsets(sizes.size(), emit.index(0));
@@ -177,7 +175,8 @@ Shard locate(DeviceForm &form, OpEmitter &emit, Value original) {
 /// Two ops that need the same box of a tensor share its exchange.
 static Value moveOnce(DeviceForm &form, OpEmitter &emit, Value original,
                       ArrayRef<DimCut> cuts) {
-  std::vector<const void *> identity{form.getLocal(original).getAsOpaquePointer()};
+  std::vector<const void *> identity{
+      form.getLocal(original).getAsOpaquePointer()};
   for (const DimCut &cut : cuts) {
     identity.push_back(form.getMesh().toAttr(cut.split).getAsOpaquePointer());
     if (const std::optional<Window> &window = cut.window)
@@ -196,7 +195,8 @@ Value fetch(DeviceForm &form, OpEmitter &emit, Value original,
     return remade;
   // A padded convolution then exchanges only its halo.
   auto pad = original.getDefiningOp<tensor::PadOp>();
-  if (pad && pad.getConstantPaddingValue() && form.getSharding(pad).partial.empty())
+  if (pad && pad.getConstantPaddingValue() &&
+      form.getSharding(pad).partial.empty())
     return buildPad(form, emit, pad, cuts);
   return moveOnce(form, emit, original, cuts);
 }

@@ -1,10 +1,10 @@
 //===- Fetch.h - Getting a box of a tensor to a device ----------*- C++ -*-===//
 //
-// Every tensor is laid out in chunks, so each slice, pad or concat would move its
-// operand a little. In `pad(u[:-2] + u[2:], 1)` that is three moves of up to two
-// rows. But a device's box of the pad needs only one row from each side, if it is
-// made from boxes of the slices. In the same way, a slice of `x @ w` is made from
-// a slice of `w`.
+// Every tensor is laid out in chunks, so each slice, pad or concat would move
+// its operand a little. In `pad(u[:-2] + u[2:], 1)` that is three moves of up
+// to two rows. But a device's box of the pad needs only one row from each side,
+// if it is made from boxes of the slices. In the same way, a slice of `x @ w`
+// is made from a slice of `w`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,7 +31,8 @@ mlir::Value reverse(OpEmitter &emit, mlir::Value tensor,
                     llvm::ArrayRef<unsigned> dims);
 
 /// Makes the positions in a local op's body count from these, where not null.
-void shiftIndices(mlir::linalg::LinalgOp local, llvm::ArrayRef<mlir::Value> origins);
+void shiftIndices(mlir::linalg::LinalgOp local,
+                  llvm::ArrayRef<mlir::Value> origins);
 
 /// Keeps the entries `offset + i * stride`, for i below `size`, of one
 /// dimension of a shard, without moving any.
@@ -70,8 +71,8 @@ struct Canvas {
 
 private:
   mlir::Value
-  insert(mlir::Value box, OpEmitter::Sizes sourceShape, OpEmitter::Sizes offsets,
-         OpEmitter::Sizes strides,
+  insert(mlir::Value box, OpEmitter::Sizes sourceShape,
+         OpEmitter::Sizes offsets, OpEmitter::Sizes strides,
          llvm::function_ref<mlir::Value(llvm::ArrayRef<DimCut>)> getPart);
 };
 

@@ -36,8 +36,8 @@ describeLookup(Op op, function_ref<DimRule()> addIndexed) {
 /// routed. It is the first after those of the entries.
 static unsigned getRoutedFactor(Value entries) { return rankOf(entries); }
 
-/// The indices, counted from the start of this device's part of the table. Those
-/// that are routed stay as they are.
+/// The indices, counted from the start of this device's part of the table.
+/// Those that are routed stay as they are.
 template <typename Op>
 static SmallVector<Value> getLocalIndices(Op op, Value table, LocalForm &form,
                                           OpEmitter &emit) {

@@ -28,8 +28,8 @@ static ValueRange computeIf(OpEmitter &emit, Value condition,
   return branch.getResults();
 }
 
-Values relayReduction(linalg::LinalgOp local, DeviceForm &form,
-                          OpEmitter &emit, ArrayRef<Axis> axes) {
+Values relayReduction(linalg::LinalgOp local, DeviceForm &form, OpEmitter &emit,
+                      ArrayRef<Axis> axes) {
   Value coordinate = form.getCoordinate(axes);
   auto takeTurn = [&](Value turn, ValueRange outputs) {
     auto reduce = [&]() -> Values {
@@ -44,7 +44,8 @@ Values relayReduction(linalg::LinalgOp local, DeviceForm &form,
           return form.getDeviceBuilder().broadcast(output, axes, turn);
         });
   };
-  return form.getDeviceBuilder().loop(emit.index(0), emit.index(getGroupSize(axes)),
+  return form.getDeviceBuilder().loop(emit.index(0),
+                                      emit.index(getGroupSize(axes)),
                                       Values(local.getDpsInits()), takeTurn);
 }
 
@@ -83,7 +84,8 @@ Value relayProducts(Value shard, unsigned dim, bool reverse, DeviceForm &form,
   sizes[dim] = one;
   Value ones = emit.fill(
       sizes, emit.identity(Combiner::Product, getElementTypeOrSelf(shard)));
-  Value carry = form.getDeviceBuilder().loop(zero, emit.index(lastTurn), ones, takeTurn)[0];
+  Value carry = form.getDeviceBuilder().loop(zero, emit.index(lastTurn), ones,
+                                             takeTurn)[0];
   return scanFrom(carry, reverse ? zero : one, length);
 }
 

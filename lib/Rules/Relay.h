@@ -11,8 +11,9 @@ namespace serrate {
 
 /// Lets the devices along `axes` take turns at the reduction `local`, each
 /// starting from the outputs of the one before. All get the last one's.
-llvm::SmallVector<mlir::Value> relayReduction(mlir::linalg::LinalgOp local, DeviceForm &form,
-                                OpEmitter &emit, llvm::ArrayRef<Axis> axes);
+llvm::SmallVector<mlir::Value> relayReduction(mlir::linalg::LinalgOp local,
+                                              DeviceForm &form, OpEmitter &emit,
+                                              llvm::ArrayRef<Axis> axes);
 
 /// This device's part of the running products of a tensor whose dimension `dim`
 /// is split along `axes`. The product of one shard alone may overflow, though a

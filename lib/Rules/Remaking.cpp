@@ -61,7 +61,8 @@ public:
 
   /// What the tensor's op would need of its operands. None if it can't be built
   /// for just any range.
-  std::optional<SmallVector<WantedRange, 2>> findSources(const WantedRange &wanted) {
+  std::optional<SmallVector<WantedRange, 2>>
+  findSources(const WantedRange &wanted) {
     Operation *op = wanted.tensor.getDefiningOp();
     const Sharding &sharding = form.getSharding(wanted.tensor);
     const Split &split = sharding.dims[wanted.dim];
@@ -79,7 +80,8 @@ public:
                                           slice.getStaticOffset(wanted.dim));
       // The window would reach past the ends of the slice.
       if (countMost([&](int64_t device) {
-            return rangeOf(source, device).size() - rangeOf(wanted, device).size();
+            return rangeOf(source, device).size() -
+                   rangeOf(wanted, device).size();
           }) == 0)
         return {{source}};
     }
@@ -93,8 +95,9 @@ public:
       return false;
     // A slice of the source shares its exchange with other uses of the source.
     double remaking = addUp(*sources), moving = weighMoving(wanted);
-    return budget > 0 && (remaking < moving ||
-                          wanted.tensor.getDefiningOp<tensor::ExtractSliceOp>());
+    return budget > 0 &&
+           (remaking < moving ||
+            wanted.tensor.getDefiningOp<tensor::ExtractSliceOp>());
   }
 
 private:
@@ -110,8 +113,8 @@ private:
     return most;
   }
 
-  std::optional<SmallVector<WantedRange, 2>> findSources(LinalgOp op,
-                                                         const WantedRange &wanted) {
+  std::optional<SmallVector<WantedRange, 2>>
+  findSources(LinalgOp op, const WantedRange &wanted) {
     AffineMap output = op.getIndexingMapsArray().back();
     bool reduces = op.getNumReductionLoops() > 0;
     SetVector<Value> captured;
@@ -119,10 +122,13 @@ private:
     if (!output.isProjectedPermutation() || !isMemoryEffectFree(op) ||
         (op.hasIndexSemantics() && !isa<linalg::GenericOp>(op)) ||
         (classifyWork(op, reduces) > Work::Cheap && !wanted.isSoleUse) ||
-        llvm::any_of(captured, [](Value each) { return isa<TensorType>(each.getType()); }))
+        llvm::any_of(captured, [](Value each) {
+          return isa<TensorType>(each.getType());
+        }))
       return std::nullopt;
     AffineExpr loop = output.getResult(wanted.dim);
-    AffineExpr mirrored = simplifyAffineExpr(wanted.size() - 1 - loop, op.getNumLoops(), 0);
+    AffineExpr mirrored =
+        simplifyAffineExpr(wanted.size() - 1 - loop, op.getNumLoops(), 0);
     SmallVector<WantedRange, 2> sources;
     for (OpOperand &operand : op->getOpOperands()) {
       Value tensor = operand.get();
@@ -131,16 +137,21 @@ private:
       const Sharding &sharding = form.getSharding(tensor);
       if (!sharding.partial.empty())
         return std::nullopt;
-      for (auto [dim, index] : llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults())) {
-        bool isMirrored = isa<linalg::GenericOp>(op) && index != loop &&
-                          simplifyAffineExpr(index, op.getNumLoops(), 0) == mirrored;
-        if ((index == loop || isMirrored) && shapeOf(tensor)[dim] == wanted.size()) {
-          WantedRange &source = sources.emplace_back(wanted.shifted(tensor, dim, 0));
+      for (auto [dim, index] :
+           llvm::enumerate(op.getMatchingIndexingMap(&operand).getResults())) {
+        bool isMirrored =
+            isa<linalg::GenericOp>(op) && index != loop &&
+            simplifyAffineExpr(index, op.getNumLoops(), 0) == mirrored;
+        if ((index == loop || isMirrored) &&
+            shapeOf(tensor)[dim] == wanted.size()) {
+          WantedRange &source =
+              sources.emplace_back(wanted.shifted(tensor, dim, 0));
           if (isMirrored) {
             source.window.scale *= -1;
             source.window.offset = wanted.size() - 1 - source.window.offset;
           }
-        } else if (index.isFunctionOfDim(cast<AffineDimExpr>(loop).getPosition()) ||
+        } else if (index.isFunctionOfDim(
+                       cast<AffineDimExpr>(loop).getPosition()) ||
                    (!sharding.dims[dim].isWhole() &&
                     !llvm::is_contained(output.getResults(), index))) {
           return std::nullopt;
@@ -161,11 +172,13 @@ private:
   static std::optional<WantedRange> findShifted(const WantedRange &wanted) {
     if (auto slice = wanted.tensor.getDefiningOp<tensor::ExtractSliceOp>();
         slice && findOnlyCutDim(slice) == wanted.dim)
-      return wanted.shifted(slice.getSource(), wanted.dim, slice.getStaticOffset(wanted.dim));
+      return wanted.shifted(slice.getSource(), wanted.dim,
+                            slice.getStaticOffset(wanted.dim));
     if (auto pad = wanted.tensor.getDefiningOp<tensor::PadOp>();
         pad && ShapedType::isStatic(pad.getStaticLow()[wanted.dim]) &&
         ShapedType::isStatic(shapeOf(pad.getSource())[wanted.dim]))
-      return wanted.shifted(pad.getSource(), wanted.dim, -pad.getStaticLow()[wanted.dim]);
+      return wanted.shifted(pad.getSource(), wanted.dim,
+                            -pad.getStaticLow()[wanted.dim]);
     return std::nullopt;
   }
 
@@ -175,24 +188,28 @@ private:
       return 0;
     int64_t entries = countMost([&](int64_t device) {
       layout::Range range = rangeOf(wanted, device);
-      layout::Range own = layout::chunk(shapeOf(held)[wanted.dim], strided, device);
+      layout::Range own =
+          layout::chunk(shapeOf(held)[wanted.dim], strided, device);
       return range.size() -
              intersect(range, {own.begin - offset, own.end - offset}).size();
     });
     double bytes = static_cast<double>(bytesPerElement(held.getType()));
-    RankedTensorType type = SizedType(cast<RankedTensorType>(held.getType())).planned;
+    RankedTensorType type =
+        SizedType(cast<RankedTensorType>(held.getType())).planned;
     for (auto [dim, size] : llvm::enumerate(type.getShape()))
       bytes *= dim == wanted.dim ? 1 : static_cast<double>(size);
     // All slices of a product then choose alike, even one that is in place.
     constexpr double tieBreak = 1e-3;
-    return (static_cast<double>(entries) + (wanted.isSoleUse ? tieBreak : 0)) * bytes;
+    return (static_cast<double>(entries) + (wanted.isSoleUse ? tieBreak : 0)) *
+           bytes;
   }
 
   /// From the tensor's chunks, with its share of what it takes to make those.
   double weighMoving(const WantedRange &wanted) {
     auto slice = wanted.tensor.getDefiningOp<tensor::ExtractSliceOp>();
     if (slice && slice->hasOneUse() && findOnlyCutDim(slice) == wanted.dim)
-      return weighExchange(wanted, slice.getSource(), slice.getStaticOffset(wanted.dim));
+      return weighExchange(wanted, slice.getSource(),
+                           slice.getStaticOffset(wanted.dim));
     return weighExchange(wanted, wanted.tensor, 0) +
            weighMaking(wanted.tensor, wanted.dim) / wanted.tensor.getNumUses();
   }
@@ -204,8 +221,10 @@ private:
     if (std::optional<WantedRange> source = findShifted(own))
       return weighExchange(*source, source->tensor, 0);
     double bytes = 0;
-    for (const WantedRange &source : findSources(own).value_or(SmallVector<WantedRange, 2>()))
-      bytes += weighMaking(source.tensor, source.dim) / source.tensor.getNumUses();
+    for (const WantedRange &source :
+         findSources(own).value_or(SmallVector<WantedRange, 2>()))
+      bytes +=
+          weighMaking(source.tensor, source.dim) / source.tensor.getNumUses();
     return bytes;
   }
 
@@ -230,8 +249,9 @@ private:
 
 static DimCut toCut(OpEmitter &emit, const Split &split,
                     const layout::WindowBounds &window) {
-  return {split, Window{emit.index(window.rows), emit.index(window.scale),
-                        emit.index(window.offset), emit.index(0), emit.index(1)}};
+  return {split,
+          Window{emit.index(window.rows), emit.index(window.scale),
+                 emit.index(window.offset), emit.index(0), emit.index(1)}};
 }
 
 static Value remakeLoops(DeviceForm &form, OpEmitter &emit, LinalgOp op,
@@ -257,7 +277,8 @@ static Value remakeLoops(DeviceForm &form, OpEmitter &emit, LinalgOp op,
     for (auto [dim, index] : llvm::enumerate(indices)) {
       if (!index.isFunctionOfDim(cast<AffineDimExpr>(loop).getPosition()))
         continue;
-      own[dim] = toCut(emit, cuts[wanted.dim].split, sources.consume_front().window);
+      own[dim] =
+          toCut(emit, cuts[wanted.dim].split, sources.consume_front().window);
       if (std::exchange(index, loop) != loop)
         mirrored.push_back(dim);
     }
@@ -284,10 +305,11 @@ static Value remakeLoops(DeviceForm &form, OpEmitter &emit, LinalgOp op,
 
 Value remake(DeviceForm &form, OpEmitter &emit, Value original,
              ArrayRef<DimCut> cuts) {
-  const auto *shifted = llvm::find_if(cuts, [](const DimCut &cut) { return cut.window; });
+  const auto *shifted =
+      llvm::find_if(cuts, [](const DimCut &cut) { return cut.window; });
   constexpr int64_t maxPieces = 1024;
-  if (shifted == cuts.end() || !shifted->split.isChunked() || shifted->split.isWhole() ||
-      getGroupSize(shifted->split.axes) > maxPieces)
+  if (shifted == cuts.end() || !shifted->split.isChunked() ||
+      shifted->split.isWhole() || getGroupSize(shifted->split.axes) > maxPieces)
     return {};
   for (auto [cut, own] : llvm::zip_equal(cuts, form.getSharding(original).dims))
     if (&cut != shifted && (cut.window || cut.split != own))
@@ -295,20 +317,26 @@ Value remake(DeviceForm &form, OpEmitter &emit, Value original,
   const Window &window = *shifted->window;
   auto fields = getConstantIntValues(
       {window.rows, window.scale, window.offset, window.halo, window.divisor});
-  if (!fields || std::abs((*fields)[1]) != 1 || (*fields)[3] != 0 || (*fields)[4] != 1)
+  if (!fields || std::abs((*fields)[1]) != 1 || (*fields)[3] != 0 ||
+      (*fields)[4] != 1)
     return {};
   auto dim = static_cast<unsigned>(shifted - cuts.begin());
   int64_t sliced = 0;
   bool isOnlySliced = llvm::all_of(original.getUsers(), [&](Operation *user) {
     auto slice = dyn_cast<tensor::ExtractSliceOp>(user);
-    sliced += slice && findOnlyCutDim(slice) == dim ? slice.getStaticSize(dim) : 0;
+    sliced +=
+        slice && findOnlyCutDim(slice) == dim ? slice.getStaticSize(dim) : 0;
     return isa<tensor::DimOp>(user) || (slice && findOnlyCutDim(slice) == dim);
   });
-  WantedRange wanted{original, dim, {(*fields)[0], (*fields)[1], (*fields)[2]},
-                     original.hasOneUse() || (isOnlySliced && sliced <= shapeOf(original)[dim])};
+  WantedRange wanted{original,
+                     dim,
+                     {(*fields)[0], (*fields)[1], (*fields)[2]},
+                     original.hasOneUse() ||
+                         (isOnlySliced && sliced <= shapeOf(original)[dim])};
   Remaker remaker(form, shifted->split.axes);
   Operation *op = original.getDefiningOp();
-  std::optional<SmallVector<WantedRange, 2>> sources = remaker.findSources(wanted);
+  std::optional<SmallVector<WantedRange, 2>> sources =
+      remaker.findSources(wanted);
   // What needs no operand's box is made where it is wanted.
   if (!sources || (!sources->empty() && !remaker.isWorthRemaking(wanted)))
     return {};

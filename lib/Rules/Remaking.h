@@ -13,9 +13,9 @@ namespace serrate {
 /// there whose place is known, within a known size.
 std::optional<unsigned> findOnlyCutDim(mlir::tensor::ExtractSliceOp op);
 
-/// For `fetch`: the box, built by the tensor's own op from boxes of its operands.
-/// Null unless that is known to send less, which takes static sizes along the
-/// one dimension that is shifted.
+/// For `fetch`: the box, built by the tensor's own op from boxes of its
+/// operands. Null unless that is known to send less, which takes static sizes
+/// along the one dimension that is shifted.
 mlir::Value remake(DeviceForm &form, OpEmitter &emit, mlir::Value original,
                    llvm::ArrayRef<DimCut> cuts);
 

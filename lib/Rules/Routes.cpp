@@ -38,8 +38,9 @@ CountBound countEntries(DeviceForm &form, Value original,
 }
 
 static Value addUp(DeviceBuilder &emit, Value counts, CountBound bound) {
-  Value sum = emit.reduce(counts, 0, Combiner::Sum, emit.builder.getI64Type(),
-                          [](OpEmitter &, ValueRange count) { return count[0]; });
+  Value sum =
+      emit.reduce(counts, 0, Combiner::Sum, emit.builder.getI64Type(),
+                  [](OpEmitter &, ValueRange count) { return count[0]; });
   auto least = emit.create<arith::MinSIOp>(emit.readIndex(sum, {}),
                                            emit.value(bound.most));
   least->setDiscardableAttr(boundedAttrName,
@@ -56,7 +57,8 @@ Route::open(DeviceBuilder &emit, ArrayRef<Axis> axes, ValueRange posts,
   for (auto [route, own] : llvm::zip_equal(routes, posts)) {
     route.sent = emit.mapVector(
         devices,
-        {emit.slice(own, one, devices), emit.slice(own, emit.index(0), devices)},
+        {emit.slice(own, one, devices),
+         emit.slice(own, emit.index(0), devices)},
         [&](Value, const Values &ends) {
           return emit.convert(emit.apply<arith::SubIOp>(ends[0], ends[1]),
                               emit.builder.getI64Type());
@@ -65,9 +67,11 @@ Route::open(DeviceBuilder &emit, ArrayRef<Axis> axes, ValueRange posts,
   }
   Value arrived = emit.swapRows(
       emit.builder.createOrFold<tensor::ConcatOp>(emit.loc, 1, columns), axes);
-  for (auto [column, route, bounds] : llvm::enumerate(routes, sentAndReceived)) {
+  for (auto [column, route, bounds] :
+       llvm::enumerate(routes, sentAndReceived)) {
     route.received = emit.dropUnitDims(
-        emit.sliceAlong(arrived, 1, emit.index(static_cast<int64_t>(column)), one),
+        emit.sliceAlong(arrived, 1, emit.index(static_cast<int64_t>(column)),
+                        one),
         1);
     route.sentTotal = addUp(emit, route.sent, bounds.first);
     route.receivedTotal = addUp(emit, route.received, bounds.second);
@@ -122,8 +126,9 @@ KeyRuns::KeyRuns(DeviceBuilder &emit, Value unsorted, Value bounds) {
   starts = emit.mapVector(
       count, {keys, pickBefore(emit, keys, {})},
       [&](Value at, const Values &pair) {
-        return emit.select(emit.equal(at, zero), one,
-                           emit.select(emit.equal(pair[0], pair[1]), zero, one));
+        return emit.select(
+            emit.equal(at, zero), one,
+            emit.select(emit.equal(pair[0], pair[1]), zero, one));
       });
   Value begun = emit.create<ScanOp>(Combiner::Sum, starts, 0, false);
   runs = emit.mapVector(count, begun, [&](Value, const Values &number) {
@@ -135,7 +140,8 @@ KeyRuns::KeyRuns(DeviceBuilder &emit, Value unsorted, Value bounds) {
 
 Value KeyRuns::listRunKeys(DeviceBuilder &emit, Value count) const {
   return emit.combineRows(Combiner::Max, keys,
-                          emit.fill(Size(count), emit.value(emit.index(0))), runs);
+                          emit.fill(Size(count), emit.value(emit.index(0))),
+                          runs);
 }
 
 namespace {
@@ -194,8 +200,8 @@ public:
         emit.fill(shape, emit.identity(combiner, getElementTypeOrSelf(table)));
     Value rows = emit.create<ScatterOp>(combiner, updates, none, slots,
                                         getDimsInRows(), indexDims);
-    return emit.create<ScatterOp>(combiner, route.forth(emit, axes, rows), table,
-                                  positions, getDimsInTable(),
+    return emit.create<ScatterOp>(combiner, route.forth(emit, axes, rows),
+                                  table, positions, getDimsInTable(),
                                   ArrayRef<int64_t>{0});
   }
 
@@ -226,19 +232,23 @@ private:
     Type index = emit.builder.getIndexType();
     Size none = countKeys(keyDims);
     SmallVector<Size> shape = emit.sizesOf(indices[0]);
-    Value keys = emit.map(shape, index, indices, {}, [&](OpEmitter &, ValueRange in) {
-      Size key = emit.index(0);
-      Value exists = emit.identity(Combiner::And, emit.builder.getI1Type());
-      for (size_t dim : keyDims) {
-        Value at = dims[dim] < 0
-                       ? emit.convert(in[llvm::count(dims.take_front(dim), -1)], index)
-                       : emit.create<linalg::IndexOp>(
-                             llvm::find(indexDims, dims[dim]) - indexDims.begin());
-        exists = emit.apply<arith::AndIOp>(exists, emit.isWithin(at, sizes[dim]));
-        key = emit.add(emit.multiply(key, sizes[dim]), at);
-      }
-      return emit.select(exists, key, none);
-    });
+    Value keys =
+        emit.map(shape, index, indices, {}, [&](OpEmitter &, ValueRange in) {
+          Size key = emit.index(0);
+          Value exists = emit.identity(Combiner::And, emit.builder.getI1Type());
+          for (size_t dim : keyDims) {
+            Value at =
+                dims[dim] < 0
+                    ? emit.convert(in[llvm::count(dims.take_front(dim), -1)],
+                                   index)
+                    : emit.create<linalg::IndexOp>(
+                          llvm::find(indexDims, dims[dim]) - indexDims.begin());
+            exists = emit.apply<arith::AndIOp>(exists,
+                                               emit.isWithin(at, sizes[dim]));
+            key = emit.add(emit.multiply(key, sizes[dim]), at);
+          }
+          return emit.select(exists, key, none);
+        });
     SmallVector<ReassociationIndices> all{
         llvm::to_vector<2>(llvm::seq<int64_t>(std::ssize(shape)))};
     return shape.size() == 1 ? keys
@@ -255,11 +265,12 @@ private:
                                  countKeys(ArrayRef(keyDims).drop_front())));
     Route opened =
         Route::open(emit, axes, runs.runPosts, {{{count}, allIndices}})[0];
-    Value places =
-        emit.combineRows(Combiner::Sum, runs.runs,
-                         emit.fill(count, emit.value(emit.index(0))), runs.order);
-    Values found{unflatten(places),
-                 opened.forth(emit, axes, runs.listRunKeys(emit, opened.sentTotal))};
+    Value places = emit.combineRows(Combiner::Sum, runs.runs,
+                                    emit.fill(count, emit.value(emit.index(0))),
+                                    runs.order);
+    Values found{
+        unflatten(places),
+        opened.forth(emit, axes, runs.listRunKeys(emit, opened.sentTotal))};
     opened.appendTo(found);
     return found;
   }
@@ -287,7 +298,8 @@ private:
       return emit.apply<arith::MaxSIOp>(size, emit.index(1));
     };
     for (auto [place, dim] : llvm::enumerate(keyDims)) {
-      Value stride = atLeastOne(countKeys(ArrayRef(keyDims).drop_front(place + 1)));
+      Value stride =
+          atLeastOne(countKeys(ArrayRef(keyDims).drop_front(place + 1)));
       Value size = atLeastOne(sizes[dim]);
       bool isRouted = place == 0;
       found[dim] = emit.mapVector(
@@ -330,7 +342,8 @@ Value routeScatter(ScatterOp op, DeviceForm &form, ValueRange indices) {
   if (element.isF16())
     element = emit.builder.getF32Type();
   return RoutedLookup(op, op.getInput(), form, indices)
-      .scatter(op.getCombiner(), convertFloats(emit, form.getOperand(0), element),
+      .scatter(op.getCombiner(),
+               convertFloats(emit, form.getOperand(0), element),
                convertFloats(emit, form.getOperand(1), element));
 }
 

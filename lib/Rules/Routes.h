@@ -1,7 +1,7 @@
 //===- Routes.h - Entries whose destination is data -------------*- C++ -*-===//
 //
-// A device sorts its keys, which groups them by owner and brings repeats together.
-// For a table of 8 rows on 2 devices, and the ids 5 1 5 2:
+// A device sorts its keys, which groups them by owner and brings repeats
+// together. For a table of 8 rows on 2 devices, and the ids 5 1 5 2:
 //
 //   keys     1 2 | 5 5        the first two are for device 0
 //   runs     0 1 | 2 2        so it gets the keys 1 2, and device 1 gets 5
@@ -20,7 +20,8 @@ inline constexpr llvm::StringLiteral routeStrategy = "route";
 
 /// The strategy of a lookup whose ids lie along the axes of its table's factor.
 inline Strategy offerRoute(unsigned factor) {
-  return {routeStrategy, {factor}, /*sharesAxes=*/true, /*needsSharedAxes=*/true,
+  return {routeStrategy,         {factor},
+          /*sharesAxes=*/true,   /*needsSharedAxes=*/true,
           /*savesMemory=*/false, /*followsData=*/true};
 }
 
@@ -64,8 +65,8 @@ struct Route {
   }
   static Route takeFrom(Expander::Values &values) {
     Route route;
-    for (mlir::Value *each : {&route.receivedTotal, &route.sentTotal,
-                              &route.received, &route.sent})
+    for (mlir::Value *each :
+         {&route.receivedTotal, &route.sentTotal, &route.received, &route.sent})
       *each = values.pop_back_val();
     return route;
   }
@@ -94,7 +95,8 @@ struct KeyRuns {
 
 /// The local forms of `serrate.gather` and `serrate.scatter` that route along
 /// the first dimension that is indexed. `indices` are local along the others.
-mlir::Value routeGather(GatherOp op, DeviceForm &form, mlir::ValueRange indices);
+mlir::Value routeGather(GatherOp op, DeviceForm &form,
+                        mlir::ValueRange indices);
 mlir::Value routeScatter(ScatterOp op, DeviceForm &form,
                          mlir::ValueRange indices);
 

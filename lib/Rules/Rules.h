@@ -3,6 +3,7 @@
 #ifndef SERRATE_LIB_RULES_RULES_H
 #define SERRATE_LIB_RULES_RULES_H
 
+#include "IR/Builders.h"
 #include "IR/DeviceForm.h"
 #include "Rules/Sends.h"
 
@@ -26,10 +27,6 @@ using RuleFor = RuleOpInterface::ExternalModel<Model, Op>;
 
 inline int64_t rankOf(mlir::Value tensor) {
   return llvm::cast<mlir::RankedTensorType>(tensor.getType()).getRank();
-}
-
-inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor) {
-  return llvm::cast<mlir::RankedTensorType>(tensor.getType()).getShape();
 }
 
 /// A dimension that has the factor's axes, but its own size.

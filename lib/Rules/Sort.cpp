@@ -61,10 +61,11 @@ public:
       SmallVector<Size> sizes = emit.sizesOf(best.entries);
       SmallVector<Size> origin(sizes.size(), zero);
       sizes[dim] = first;
-      best = {emit.insertSlice(best.entries, emit.fill(sizes, getLast()), origin),
-              emit.insertSlice(
-                  best.order, emit.fill(sizes, emit.convert(emit.value(size), wide)),
-                  origin)};
+      best = {
+          emit.insertSlice(best.entries, emit.fill(sizes, getLast()), origin),
+          emit.insertSlice(
+              best.order,
+              emit.fill(sizes, emit.convert(emit.value(size), wide)), origin)};
     }
     best = {emit.joinPieces(best.entries, dim, axes),
             emit.joinPieces(best.order, dim, axes)};
@@ -138,7 +139,8 @@ private:
 
   /// Equal entries must be in the order of their positions already.
   PlacedEntries sortAgain(PlacedEntries placed, Value first) {
-    auto sort = emit.create<SortOp>(placed.entries, dim, op.getDescending(), first);
+    auto sort =
+        emit.create<SortOp>(placed.entries, dim, op.getDescending(), first);
     return {sort.getSorted(), reorder(placed.order, sort.getOrder())};
   }
 
@@ -164,28 +166,32 @@ private:
     // The samples of an empty shard are zeros, wherever that shard lies.
     auto byPlace = emit.create<SortOp>(samples.order, 0U);
     samples = sortAgain(
-        {reorder(samples.entries, byPlace.getOrder()), byPlace.getSorted()}, {});
+        {reorder(samples.entries, byPlace.getOrder()), byPlace.getSorted()},
+        {});
     int64_t devices = getGroupSize(axes);
     PlacedEntries splitters = sample(samples, devices);
 
     Size count = emit.sizesOf(own.entries)[0], zero = emit.index(0);
     AffineMap pairs = emit.builder.getMultiDimIdentityMap(2);
     AffineMap ofOwn = pairs.dropResult(0), ofSplitter = pairs.dropResult(1);
-    Value isBefore = emit.map(
-        {emit.index(devices), count}, emit.builder.getI1Type(),
-        {own.entries, own.order, splitters.entries, splitters.order},
-        {ofOwn, ofOwn, ofSplitter, ofSplitter}, [&](OpEmitter &, ValueRange in) {
-          return comesBefore(emit, {in[0], in[1]}, {in[2], in[3]},
-                             op.getDescending());
-        });
-    Value before = emit.reduce(isBefore, 1, Combiner::Sum, emit.builder.getIndexType(),
-                               [&](OpEmitter &, ValueRange holds) {
-                                 return emit.select(holds[0], emit.index(1), zero);
-                               });
+    Value isBefore =
+        emit.map({emit.index(devices), count}, emit.builder.getI1Type(),
+                 {own.entries, own.order, splitters.entries, splitters.order},
+                 {ofOwn, ofOwn, ofSplitter, ofSplitter},
+                 [&](OpEmitter &, ValueRange in) {
+                   return comesBefore(emit, {in[0], in[1]}, {in[2], in[3]},
+                                      op.getDescending());
+                 });
+    Value before =
+        emit.reduce(isBefore, 1, Combiner::Sum, emit.builder.getIndexType(),
+                    [&](OpEmitter &, ValueRange holds) {
+                      return emit.select(holds[0], emit.index(1), zero);
+                    });
     return emit.create<tensor::ConcatOp>(
-        0, ValueRange{emit.fill(emit.index(1), emit.value(zero)),
-                      emit.slice(before, emit.index(1), emit.index(devices - 1)),
-                      emit.fill(emit.index(1), emit.value(count))});
+        0,
+        ValueRange{emit.fill(emit.index(1), emit.value(zero)),
+                   emit.slice(before, emit.index(1), emit.index(devices - 1)),
+                   emit.fill(emit.index(1), emit.value(count))});
   }
 
   SortOp op;
@@ -211,7 +217,8 @@ struct SortRule : RuleFor<SortRule, SortOp> {
     } else if (tensor.dims.size() > 1) {
       rule.strategies.push_back({swapStrategy, {dim}});
     } else {
-      rule.strategies.push_back({.name = routeStrategy, .factors = {dim}, .followsData = true});
+      rule.strategies.push_back(
+          {.name = routeStrategy, .factors = {dim}, .followsData = true});
     }
     rule.results = {tensor, tensor};
     return success();
@@ -227,12 +234,14 @@ struct SortRule : RuleFor<SortRule, SortOp> {
     if (candidate.getStrategy() == mergeStrategy) {
       costs.sends.push_back({axes, results * (devices - 1)});
     } else if (candidate.getStrategy() == swapStrategy) {
-      costs.sends.push_back({axes, (results + candidate.getShardBytes(op.getInput())) *
-                                       (devices - 1) / devices});
+      costs.sends.push_back(
+          {axes, (results + candidate.getShardBytes(op.getInput())) *
+                     (devices - 1) / devices});
     } else if (candidate.getStrategy() == routeStrategy) {
       int64_t sampleBytes =
           countSamples(axes) * (8 + bytesPerElement(op.getInput().getType()));
-      costs.sends.push_back({axes, static_cast<double>(sampleBytes) * (devices - 1)});
+      costs.sends.push_back(
+          {axes, static_cast<double>(sampleBytes) * (devices - 1)});
       addRouteCosts(costs, axes, results);
     }
   }
@@ -276,13 +285,15 @@ struct SearchRule : RuleFor<SearchRule, SearchOp> {
   /// A search that meets one goes astray, in a way that depends on its range.
   static void refuseNans(DeviceBuilder &emit, Value bounds) {
     Type bit = emit.builder.getI1Type();
-    Value areNumbers = emit.map(
-        emit.sizesOf(bounds), bit, bounds, {}, [&](OpEmitter &, ValueRange in) {
-          return emit.create<arith::CmpFOp>(arith::CmpFPredicate::ORD, in[0], in[0]);
-        });
+    Value areNumbers = emit.map(emit.sizesOf(bounds), bit, bounds, {},
+                                [&](OpEmitter &, ValueRange in) {
+                                  return emit.create<arith::CmpFOp>(
+                                      arith::CmpFPredicate::ORD, in[0], in[0]);
+                                });
     while (rankOf(areNumbers) > 0)
-      areNumbers = emit.reduce(areNumbers, 0, Combiner::And, bit,
-                               [](OpEmitter &, ValueRange in) { return in[0]; });
+      areNumbers =
+          emit.reduce(areNumbers, 0, Combiner::And, bit,
+                      [](OpEmitter &, ValueRange in) { return in[0]; });
     emit.require(emit.read(areNumbers, {}),
                  "bounds that are split must not hold a NaN");
   }

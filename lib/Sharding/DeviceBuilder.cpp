@@ -131,13 +131,16 @@ static bool isWorseSpread(const Shard &shard, ArrayRef<DimCut> to,
   layout::Exchange exchange;
   exchange.shape.assign(shape->begin(), shape->end());
   for (auto [held, needed] : llvm::zip_equal(shard.cuts, to)) {
-    std::optional<layout::Cut> before = getConstantCut(held), after = getConstantCut(needed);
+    std::optional<layout::Cut> before = getConstantCut(held),
+                               after = getConstantCut(needed);
     if (!before || !after)
       return false;
     exchange.from.push_back(*before);
     exchange.to.push_back(*after);
   }
-  auto countMost = [&] { return std::ranges::max(exchange.elementsSent(mesh.getDeviceCount())); };
+  auto countMost = [&] {
+    return std::ranges::max(exchange.elementsSent(mesh.getDeviceCount()));
+  };
   int64_t unspread = countMost();
   exchange.spread = toLayout(spread);
   return countMost() > unspread;
@@ -236,7 +239,8 @@ Value DeviceBuilder::gatherPieces(Value local, ArrayRef<Axis> axes) {
   return joinPieces(addUnitDims(local, 0), 0, axes);
 }
 
-Value DeviceBuilder::joinPieces(Value local, unsigned dim, ArrayRef<Axis> axes) {
+Value DeviceBuilder::joinPieces(Value local, unsigned dim,
+                                ArrayRef<Axis> axes) {
   if (axes.empty())
     return local;
   SmallVector<Size> sizes = sizesOf(local);
@@ -266,8 +270,7 @@ Value DeviceBuilder::broadcast(Value tensor, ArrayRef<Axis> axes, Size sender) {
   SmallVector<DimCut> wanted = all.cuts;
   all.cuts[0].split.axes.assign(axes.begin(), axes.end());
   wanted[0].window = {index(1), index(1), sender, index(0), index(1)};
-  return cast(dropUnitDims(move(all, wanted), 0),
-                   tensor.getType());
+  return cast(dropUnitDims(move(all, wanted), 0), tensor.getType());
 }
 
 Value DeviceBuilder::route(Value rows, ArrayRef<Axis> axes, Value sent,

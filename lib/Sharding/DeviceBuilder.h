@@ -37,7 +37,8 @@ public:
   /// The values of the whole group, stacked along a new first dimension.
   mlir::Value gatherPieces(mlir::Value local, llvm::ArrayRef<Axis> axes);
 
-  /// The values of the whole group, which have one size, end to end along `dim`.
+  /// The values of the whole group, which have one size, end to end along
+  /// `dim`.
   mlir::Value joinPieces(mlir::Value local, unsigned dim,
                          llvm::ArrayRef<Axis> axes);
 
@@ -46,14 +47,16 @@ public:
   mlir::Value swapRows(mlir::Value local, llvm::ArrayRef<Axis> axes);
 
   /// Gives all devices along `axes` the tensor that the one at `sender` has.
-  mlir::Value broadcast(mlir::Value tensor, llvm::ArrayRef<Axis> axes, Size sender);
+  mlir::Value broadcast(mlir::Value tensor, llvm::ArrayRef<Axis> axes,
+                        Size sender);
 
   /// See `serrate.route`. `total` is the sum of `received`.
   mlir::Value route(mlir::Value rows, llvm::ArrayRef<Axis> axes,
                     mlir::Value sent, mlir::Value received, Size total);
 
   /// What `build` gave for this key before, if that can still be used.
-  Values once(std::vector<const void *> key, llvm::function_ref<Values()> build);
+  Values once(std::vector<const void *> key,
+              llvm::function_ref<Values()> build);
 
   /// Combines the pieces that come before this device's, or after it.
   mlir::Value combineEarlier(mlir::Value pieces, llvm::ArrayRef<Axis> axes,

@@ -329,7 +329,8 @@ static bool onlyCombines(Operation *op, Combiner combiner,
       op->getNumResults() != 1 || getDeclaredRule(op))
     return false;
   Operation *step = loops.getBlock()->back().getOperand(0).getDefiningOp();
-  return step && getCombiner(step) == combiner && combiner != Combiner::Product &&
+  return step && getCombiner(step) == combiner &&
+         combiner != Combiner::Product &&
          llvm::hasNItems(*loops.getBlock(), 2) &&
          llvm::all_of(operands, [&](unsigned operand) {
            return operand < loops.getNumDpsInputs() &&
@@ -345,8 +346,7 @@ bool passesPending(Operation *op, const Rule &rule, Combiner combiner,
   if (combiner != Combiner::Sum)
     return onlyCombines(op, combiner, operands);
   auto interface = dyn_cast<RuleOpInterface>(op);
-  return interface && !getDeclaredRule(op) &&
-         interface.isLinearIn(operands);
+  return interface && !getDeclaredRule(op) && interface.isLinearIn(operands);
 }
 
 bool passesPendingSafely(Operation *op, const Rule &rule, Combiner combiner,

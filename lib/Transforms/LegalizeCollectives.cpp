@@ -156,7 +156,8 @@ private:
     Value arrived = target.allows(CollectiveKind::AllToAll)
                         ? collective(step, all, wanted)
                         : recut(all, wanted);
-    auto [senders, places] = locateRows(op.getReceived(), getResultSizes(op)[0]);
+    auto [senders, places] =
+        locateRows(op.getReceived(), getResultSizes(op)[0]);
     SmallVector<int64_t> dims{-1, -1};
     llvm::append_range(dims, llvm::seq<int64_t>(1, op.getType().getRank()));
     return create<GatherOp>(arrived, ValueRange{senders, places}, dims,
@@ -185,12 +186,12 @@ private:
     Value before = mapVector(total, {}, [&](Value row, const Values &) {
       return value(subtract(apply<arith::DivUIOp>(row, divisor), index(1)));
     });
-    return pickRows(
-        rows, mapVector(total, pickRows(ends, before),
-                        [&](Value row, const Values &begin) {
-                          return value(add(convert(begin[0], row.getType()),
-                                           apply<arith::RemUIOp>(row, divisor)));
-                        }));
+    return pickRows(rows, mapVector(total, pickRows(ends, before),
+                                    [&](Value row, const Values &begin) {
+                                      return value(add(
+                                          convert(begin[0], row.getType()),
+                                          apply<arith::RemUIOp>(row, divisor)));
+                                    }));
   }
 
   /// As `move`, but without an exchange unless that is allowed.

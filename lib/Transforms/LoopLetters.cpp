@@ -46,8 +46,7 @@ Lettered spellResult(LinalgOp op, StringRef loops) {
   return {op->getResult(0), spell(op, getOutput(op), loops).letters};
 }
 
-std::string nameLoopsBy(LinalgOp op, OpOperand *known,
-                               StringRef letters) {
+std::string nameLoopsBy(LinalgOp op, OpOperand *known, StringRef letters) {
   std::string loops(op.getNumLoops(), '_');
   auto forEachDim = [&](OpOperand &operand, auto visit) {
     for (auto [dim, index] :
@@ -78,7 +77,7 @@ std::string findSummed(LinalgOp op, StringRef loops) {
 }
 
 std::optional<std::string> reshapeLetters(Operation *op, Value other,
-                                                 StringRef letters) {
+                                          StringRef letters) {
   if (!isa_and_present<tensor::CastOp, tensor::ExpandShapeOp,
                        tensor::CollapseShapeOp>(op) ||
       !isPlainTensor(other.getType()))
@@ -96,7 +95,8 @@ std::optional<std::string> reshapeLetters(Operation *op, Value other,
   }
   for (auto [dim, group] : llvm::enumerate(groups)) {
     auto large = llvm::filter_to_vector(group, [&](int64_t part) {
-      return isOtherLarger ? getRankedShape(other)[part] != 1 : letters[part] != '_';
+      return isOtherLarger ? getRankedShape(other)[part] != 1
+                           : letters[part] != '_';
     });
     if (large.size() > 1)
       return std::nullopt;

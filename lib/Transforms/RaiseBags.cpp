@@ -27,7 +27,8 @@ template <typename Op>
 static bool takesRows(Op op) {
   ArrayRef<int64_t> dims = op.getDims();
   return op.getIndexDims() == ArrayRef<int64_t>{0} && dims[0] == -1 &&
-         llvm::equal(dims.drop_front(), llvm::seq<int64_t>(1, std::ssize(dims)));
+         llvm::equal(dims.drop_front(),
+                     llvm::seq<int64_t>(1, std::ssize(dims)));
 }
 
 namespace {
@@ -46,7 +47,8 @@ static bool stepBack(WeighedRows &found) {
       !op.getIndexingMapsArray().back().isIdentity())
     return false;
   auto getInput = [&](Value entry, bool isWeight) -> Value {
-    if (auto widened = entry.getDefiningOp<arith::ExtFOp>(); widened && !isWeight)
+    if (auto widened = entry.getDefiningOp<arith::ExtFOp>();
+        widened && !isWeight)
       entry = widened.getIn();
     auto argument = dyn_cast<BlockArgument>(entry);
     if (!argument || argument.getOwner() != op.getBlock())

@@ -23,10 +23,6 @@ namespace serrate {
 
 using Size = Expander::Size;
 
-static ArrayRef<int64_t> shapeOf(Value tensor) {
-  return cast<ShapedType>(tensor.getType()).getShape();
-}
-
 namespace {
 
 /// Entry i of the run is `first + step * (i / repeats)`, or if `first` is
@@ -57,16 +53,20 @@ static IndexRun findRun(ArrayRef<int64_t> indices) {
     return extend({same.first, 1, -1});
   // An edge that is repeated before a ramp is a run of its own.
   IndexRun rising = extend({same.first, 1, step, same.length});
-  return step > 0 && (same.length == 1 || rising.length >= 2 * same.length) ? rising : same;
+  return step > 0 && (same.length == 1 || rising.length >= 2 * same.length)
+             ? rising
+             : same;
 }
 
 /// Empty if there are more than a few, or if they are short.
-static SmallVector<IndexRun> findRuns(std::vector<int64_t> indices, int64_t size) {
+static SmallVector<IndexRun> findRuns(std::vector<int64_t> indices,
+                                      int64_t size) {
   for (int64_t &index : indices)
     index = index < 0 || index >= size ? -1 : index;
   constexpr size_t maxRuns = 4;
   SmallVector<IndexRun> runs;
-  for (ArrayRef rest(indices); !rest.empty(); rest = rest.drop_front(runs.back().length)) {
+  for (ArrayRef rest(indices); !rest.empty();
+       rest = rest.drop_front(runs.back().length)) {
     if (runs.size() == maxRuns)
       return {};
     runs.push_back(findRun(rest));
@@ -94,19 +94,22 @@ static Value readRun(Expander &emit, Value table, unsigned dim, IndexRun run) {
   auto copy = [](OpEmitter &, ValueRange entry) { return entry[0]; };
   if (run.step < 0) {
     AffineMap all = emit.builder.getMultiDimIdentityMap(sizes.size());
-    AffineMap mirrored = all.dropResult(dim).insertResult(count - 1 - all.getResult(dim), dim);
+    AffineMap mirrored =
+        all.dropResult(dim).insertResult(count - 1 - all.getResult(dim), dim);
     return emit.map(sizes, element, part, mirrored, copy);
   }
   if (run.repeats == 1)
     return part;
   sizes.insert(sizes.begin() + dim + 1, emit.index(run.repeats));
-  part = emit.map(sizes, element, part,
-                  emit.builder.getMultiDimIdentityMap(sizes.size()).dropResult(dim + 1), copy);
+  part = emit.map(
+      sizes, element, part,
+      emit.builder.getMultiDimIdentityMap(sizes.size()).dropResult(dim + 1),
+      copy);
   SmallVector<ReassociationIndices> groups;
   for (int64_t each = 0; each < std::ssize(sizes); ++each)
     (each == dim + 1 ? groups.back() : groups.emplace_back()).push_back(each);
-  return emit.sliceAlong(emit.create<tensor::CollapseShapeOp>(part, groups), dim,
-                         emit.index(0), emit.index(run.length));
+  return emit.sliceAlong(emit.create<tensor::CollapseShapeOp>(part, groups),
+                         dim, emit.index(0), emit.index(run.length));
 }
 
 static Value padAlong(Expander &emit, Value tensor, unsigned dim, int64_t low,
@@ -128,7 +131,8 @@ static std::optional<unsigned> findOnlyIndexed(Op op, Value table) {
   for (auto [dim, target] : llvm::enumerate(op.getDims()))
     if (target != (std::cmp_equal(dim, along) ? -1 : static_cast<int64_t>(dim)))
       return std::nullopt;
-  if (along >= std::ssize(op.getDims()) || ShapedType::isDynamic(shapeOf(table)[along]))
+  if (along >= std::ssize(op.getDims()) ||
+      ShapedType::isDynamic(shapeOf(table)[along]))
     return std::nullopt;
   return along;
 }
@@ -147,12 +151,16 @@ struct ResolveIndicesPass : impl::ResolveIndicesPassBase<ResolveIndicesPass> {
       Value tensor = op.getIndices()[operand];
       std::vector<int64_t> indices = KnownIntegers().getAll(tensor);
       int64_t stride = std::ssize(indices);
-      for (auto [along, count] : llvm::zip(op.getIndexDims(), shapeOf(tensor))) {
+      for (auto [along, count] :
+           llvm::zip(op.getIndexDims(), shapeOf(tensor))) {
         stride /= std::max<int64_t>(count, 1);
-        if (!indices.empty() && target < 0 && count == size && !llvm::is_contained(dims, along) &&
-            llvm::all_of(llvm::seq(std::ssize(indices)), [&, count = count](int64_t at) {
-              return indices[at] == at / stride % count;
-            }))
+        if (!indices.empty() && target < 0 && count == size &&
+            !llvm::is_contained(dims, along) &&
+            llvm::all_of(
+                llvm::seq(std::ssize(indices)),
+                [&, count = count](int64_t at) {
+                  return indices[at] == at / stride % count;
+                }))
           target = along;
       }
       if (target < 0) {
@@ -170,8 +178,9 @@ struct ResolveIndicesPass : impl::ResolveIndicesPassBase<ResolveIndicesPass> {
     std::optional<unsigned> dim = findOnlyIndexed(op, op.getTable());
     if (!dim)
       return;
-    SmallVector<IndexRun> runs = findRuns(KnownIntegers().getAll(op.getIndices()[0]),
-                                          shapeOf(op.getTable())[*dim]);
+    SmallVector<IndexRun> runs =
+        findRuns(KnownIntegers().getAll(op.getIndices()[0]),
+                 shapeOf(op.getTable())[*dim]);
     auto isRead = [](IndexRun run) { return run.first >= 0; };
     if (llvm::none_of(runs, isRead))
       return;
@@ -179,12 +188,16 @@ struct ResolveIndicesPass : impl::ResolveIndicesPassBase<ResolveIndicesPass> {
     Expander emit(builder, op.getLoc());
     Value result;
     if (llvm::count_if(runs, isRead) == 1 && runs.size() > 1) {
-      result = padAlong(emit, readRun(emit, op.getTable(), *dim, *llvm::find_if(runs, isRead)),
-                        *dim, isRead(runs[0]) ? 0 : runs[0].length, shapeOf(op.getIndices()[0])[0],
-                        emit.zero(op.getType().getElementType()));
+      result = padAlong(
+          emit,
+          readRun(emit, op.getTable(), *dim, *llvm::find_if(runs, isRead)),
+          *dim, isRead(runs[0]) ? 0 : runs[0].length,
+          shapeOf(op.getIndices()[0])[0],
+          emit.zero(op.getType().getElementType()));
     } else {
-      auto parts = llvm::map_to_vector(
-          runs, [&](IndexRun run) { return readRun(emit, op.getTable(), *dim, run); });
+      auto parts = llvm::map_to_vector(runs, [&](IndexRun run) {
+        return readRun(emit, op.getTable(), *dim, run);
+      });
       result = builder.createOrFold<tensor::ConcatOp>(emit.loc, *dim, parts);
     }
     replace(op, emit.cast(result, op.getType()));
@@ -199,22 +212,27 @@ struct ResolveIndicesPass : impl::ResolveIndicesPassBase<ResolveIndicesPass> {
     if (!dim || ShapedType::isDynamic(shapeOf(op.getUpdates())[*dim]))
       return;
     int64_t size = shapeOf(op.getInput())[*dim];
-    SmallVector<IndexRun> runs = findRuns(KnownIntegers().getAll(op.getIndices()[0]), size);
+    SmallVector<IndexRun> runs =
+        findRuns(KnownIntegers().getAll(op.getIndices()[0]), size);
     // A few updates are cheaper than a pass over the table.
     if (runs.size() != 1 || runs[0].step != 1 || runs[0].repeats != 1 ||
-        4 * runs[0].length < size || !isa<FloatType>(op.getType().getElementType()))
+        4 * runs[0].length < size ||
+        !isa<FloatType>(op.getType().getElementType()))
       return;
     OpBuilder builder(op);
     Expander emit(builder, op.getLoc());
     Type element = op.getType().getElementType();
-    Value padded = padAlong(emit, op.getUpdates(), *dim, runs[0].first, size, emit.zero(element));
+    Value padded = padAlong(emit, op.getUpdates(), *dim, runs[0].first, size,
+                            emit.zero(element));
     Value combined = emit.map(
         emit.sizesOf(op.getInput()), element, {op.getInput(), padded}, {},
         [&](OpEmitter &, ValueRange in) {
-          Size place = emit.subtract(emit.create<linalg::IndexOp>(*dim).getResult(),
-                                     emit.index(runs[0].first));
+          Size place =
+              emit.subtract(emit.create<linalg::IndexOp>(*dim).getResult(),
+                            emit.index(runs[0].first));
           Value isUpdated = emit.isWithin(place, emit.index(runs[0].length));
-          return emit.select(isUpdated, emit.combine(op.getCombiner(), in[0], in[1]), in[0]);
+          return emit.select(
+              isUpdated, emit.combine(op.getCombiner(), in[0], in[1]), in[0]);
         });
     replace(op, emit.cast(combined, op.getType()));
   }

@@ -174,7 +174,8 @@ static Verdict compareWithPlan(const report::Plan &plan, const Execution &run,
   // those of attention as the CPU runs it.
   if (Figure flops = plan.contractionFlops;
       flops && flops != run.contractionFlops && program.hasKnownFlops &&
-      (target == Target::Cpu || !StringRef(program.text).contains("serrate.attention")) &&
+      (target == Target::Cpu ||
+       !StringRef(program.text).contains("serrate.attention")) &&
       !StringRef(program.text).contains("offsets") &&
       !StringRef(program.text).contains("serrate.rows"))
     return differ("flops", *flops, run.contractionFlops);
@@ -232,7 +233,8 @@ static void giveExampleShapes(ModuleOp module, const Program &program) {
 static void allowRoutes(ModuleOp module) {
   allowAllOps(module);
   Builder builder(module);
-  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName)), costs;
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName)),
+      costs;
   for (MeshOp mesh : module.getOps<MeshOp>())
     for (StringRef axis : mesh.getAxisNames().getAsValueRange<StringAttr>())
       costs.set(axis, builder.getF64FloatAttr(1024));

@@ -32,7 +32,8 @@ static cl::opt<Family> family(
     "only", cl::cat(category), cl::desc("Write only one kind of program"),
     cl::values(clEnumValN(Family::Numbers, "numbers", "On awkward numbers"),
                clEnumValN(Family::Padded, "padded", "Padded models"),
-               clEnumValN(Family::Attention, "attention", "On split sequences")));
+               clEnumValN(Family::Attention, "attention",
+                          "On split sequences")));
 static cl::opt<bool> verbose("verbose", cl::cat(category),
                              cl::desc("Also say why programs were left out"));
 static cl::opt<bool> usesCuda("cuda", cl::cat(category),
@@ -92,7 +93,7 @@ static Family getFamily(uint64_t seed) {
     return family;
   if (seed % 7 == 6)
     return Family::Numbers;
-  return seed % 14 == 3   ? Family::Padded
+  return seed % 14 == 3    ? Family::Padded
          : seed % 28 == 10 ? Family::Attention
                            : Family::Mixed;
 }

@@ -265,10 +265,10 @@ SERRATE_EXPORT SerrateStatus serrate_permute(
 /// `input` holds `sent[i]` rows for the i-th device of the group, for each in
 /// turn, and `output` likewise gets `received[i]` rows from it. The counts must
 /// add up to `inputRows` and `outputRows`.
-SERRATE_EXPORT SerrateStatus serrate_route(
-    SerrateContext *context, const int64_t *axes, int64_t rowBytes,
-    const int64_t *sent, const void *input, int64_t inputRows,
-    const int64_t *received, void *output, int64_t outputRows);
+SERRATE_EXPORT SerrateStatus
+serrate_route(SerrateContext *context, const int64_t *axes, int64_t rowBytes,
+              const int64_t *sent, const void *input, int64_t inputRows,
+              const int64_t *received, void *output, int64_t outputRows);
 
 /// A cut says which range of one dimension each device has. It is the seven
 /// fields below, then an axis list.

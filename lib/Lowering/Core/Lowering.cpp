@@ -354,7 +354,8 @@ void Lowering::lowerOp(Operation *op) {
   bool isKnown = failed || lowerScalarOp(op) || lowerLinalgOp(*this, op) ||
                  lowerTensorOp(*this, op) || lowerControlFlow(*this, op) ||
                  lowerIndexedOp(*this, op) || lowerJaggedOp(*this, op) ||
-                 lowerAttention(*this, op) || lowerSortOrSearch(*this, op) || lowerDeviceOp(*this, op);
+                 lowerAttention(*this, op) || lowerSortOrSearch(*this, op) ||
+                 lowerDeviceOp(*this, op);
   if (!isKnown)
     fail(op);
   if (failed)

@@ -281,15 +281,19 @@ private:
     for (Value value : plan.kept)
       all.kept.push_back(allocate(emitter, AttentionSweeps::getKeptType(value),
                                   {threads, pitch}));
-    for (const SpelledTensor &matrix : llvm::concat<SpelledTensor>(factors, values)) {
-      if (!matrix.spelled.has('k') || !AttentionPlan::keepsKeysPacked(attention))
+    for (const SpelledTensor &matrix :
+         llvm::concat<SpelledTensor>(factors, values)) {
+      if (!matrix.spelled.has('k') ||
+          !AttentionPlan::keepsKeysPacked(attention))
         continue;
       constexpr int64_t panel = AttentionPlan::panelEntries;
-      Index columns = matrix.spelled.has('d') ? sizes['k'] : getSize(matrix, 'e');
+      Index columns =
+          matrix.spelled.has('d') ? sizes['k'] : getSize(matrix, 'e');
       all.packed[&matrix] = allocate(
           emitter, element,
           {threads,
-           (countPackedRows(matrix) * divideUp(emitter, columns, panel) + 1) * panel});
+           (countPackedRows(matrix) * divideUp(emitter, columns, panel) + 1) *
+               panel});
     }
     // The next task, and the multiply-adds so far.
     Tensor counters = Tensor::wrap(emitter, emitter.i64, {2}, emitter.slots(2),
@@ -305,7 +309,8 @@ private:
         own.kept.push_back(row.slice(0, thread, 1).pick({1}));
       for (const auto &[matrix, rooms] : all.packed) {
         Tensor &room = own.packed[matrix] = rooms.slice(0, thread, 1).pick({1});
-        emitter.store(emitter.value(0), addressOf(emitter, room), emitter.i64, 0);
+        emitter.store(emitter.value(0), addressOf(emitter, room), emitter.i64,
+                      0);
       }
       // No thread takes more turns than this, even if it gets all tasks.
       emitter.loop(tasks, [&](const Index &) {
@@ -408,8 +413,8 @@ private:
   Value weigh(const Position &position, const Index &rows, const Index &columns,
               const Strips &scratch) {
     for (size_t at = 0; at < factors.size(); at += 2)
-      multiply(view(factors[at], position, "qd"),
-               factors[at + 1], "dk", position, scratch.strips[at / 2],
+      multiply(view(factors[at], position, "qd"), factors[at + 1], "dk",
+               position, scratch.strips[at / 2],
                {rows, columns, getSize(factors[at], 'd')},
                /*accumulates=*/false, scratch);
     return forEachQuery(
@@ -432,7 +437,8 @@ private:
       Value divisor = read(emitter, weights, {row, columns})[0];
       emitter.loop(width, [&](const Index &column) {
         Value sum = read(emitter, sums, {row, column})[0];
-        write(emitter, emitter.make<LLVM::FDivOp>(sum, divisor), sums, {row, column});
+        write(emitter, emitter.make<LLVM::FDivOp>(sum, divisor), sums,
+              {row, column});
       });
     });
   }

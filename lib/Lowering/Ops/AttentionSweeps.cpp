@@ -25,7 +25,8 @@ public:
   KeyReduction(Emitter &emitter, AcrossKeysOp op, const Volume &keys)
       : emitter(emitter), declared(op.getType()), combiner(op.getCombiner()),
         type(isHalf(declared) ? emitter.f32 : declared),
-        isLong(!keys.extents.empty() || keys.factor > 256 * AttentionPlan::vectorLanes) {}
+        isLong(!keys.extents.empty() ||
+               keys.factor > 256 * AttentionPlan::vectorLanes) {}
 
   Value start() const {
     Value identity = emitIdentity(emitter, combiner, type);
@@ -233,7 +234,9 @@ void AttentionSweeps::sweep(const AttentionPlan::Sweep &sweep,
   SmallVector<KeyReduction> reductions;
   Values totals;
   for (AcrossKeysOp op : sweep.reductions)
-    totals.push_back(reductions.emplace_back(emitter, op, countLetters(attention, "k")).start());
+    totals.push_back(
+        reductions.emplace_back(emitter, op, countLetters(attention, "k"))
+            .start());
   totals = forEachKey(keys, totals, [&](const Index &key, ValueRange running) {
     Known known;
     compute(sweep.steps, known, key);

@@ -22,9 +22,9 @@ public:
   std::pair<Index, Index> findVisibleKeys(const Index &keys);
 
   /// Turns the scores in the query's row of each strip into weights. A weight
-  /// for the whole query goes into the first column, and the plan's divisor after
-  /// the last. Returns whether the peaks are high enough for keys to have been
-  /// skipped.
+  /// for the whole query goes into the first column, and the plan's divisor
+  /// after the last. Returns whether the peaks are high enough for keys to have
+  /// been skipped.
   mlir::Value run(const Index &keys, llvm::ArrayRef<Tensor> strips,
                   llvm::ArrayRef<Tensor> kept);
 

@@ -276,8 +276,9 @@ void DeviceCall::lower(RouteOp route) {
   for (size_t d = 1; d < input.rank(); ++d)
     lowering.expectSize(output, d, input.sizes[d], "the result");
   auto onHost = [&](Value counts) {
-    return addressOf(emitter, held.emplace_back(contiguous(
-                                  emitter, lowering.tensor(counts), Place::Host)));
+    return addressOf(
+        emitter, held.emplace_back(contiguous(emitter, lowering.tensor(counts),
+                                              Place::Host)));
   };
   Value sent = onHost(route.getSent()), received = onHost(route.getReceived());
   Index rowBytes =
@@ -304,12 +305,13 @@ Index lowerCoordinate(Emitter &emitter, ArrayRef<Axis> axes) {
 bool lowerDeviceOp(Lowering &lowering, Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case<CoordinateOp, ShardRangeOp, AllReduceOp, ReduceScatterOp,
-            AllGatherOp, AllToAllOp, PermuteOp, ExchangeOp, RouteOp>([&](auto typed) {
-        std::optional<Mesh> mesh = Mesh::lookup(op, typed.getMeshAttr());
-        if (mesh)
-          DeviceCall(lowering, op, *mesh).lower(typed);
-        return mesh.has_value();
-      })
+            AllGatherOp, AllToAllOp, PermuteOp, ExchangeOp, RouteOp>(
+          [&](auto typed) {
+            std::optional<Mesh> mesh = Mesh::lookup(op, typed.getMeshAttr());
+            if (mesh)
+              DeviceCall(lowering, op, *mesh).lower(typed);
+            return mesh.has_value();
+          })
       .Default(false);
 }
 

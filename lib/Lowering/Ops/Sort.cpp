@@ -28,9 +28,10 @@ static void lower(Lowering &lowering, SortOp op) {
   others[dim] = 1;
   Index lines = emitter.atom(product(others));
   constexpr int64_t bytesPerComparison = 64;
-  Index threads = smaller(emitter, lines,
-                          Index::of(emitter.callExternal(
-                              "serrate_thread_count", emitter.i64, emitter.context)));
+  Index threads =
+      smaller(emitter, lines,
+              Index::of(emitter.callExternal("serrate_thread_count",
+                                             emitter.i64, emitter.context)));
   Tensor scratch = allocate(emitter, emitter.builder.getI8Type(),
                             {threads, size * sortScratchBytes});
   Index share = divideUp(emitter, lines, larger(emitter, threads, 1));
@@ -78,13 +79,14 @@ static Value search(Emitter &emitter, const Tensor &bounds, Indices position,
         using Real = LLVM::FCmpPredicate;
         Value isPassed =
             isa<FloatType>(bounds.element)
-                ? Value(emitter.make<LLVM::FCmpOp>(right ? Real::ule : Real::ult,
-                                                   bound, value))
+                ? Value(emitter.make<LLVM::FCmpOp>(
+                      right ? Real::ule : Real::ult, bound, value))
                 : emitter.make<LLVM::ICmpOp>(
                       right ? Predicate::sle : Predicate::slt, bound, value);
         isPassed =
             emitter.both(isPassed, emitter.compare(Predicate::slt, 0, count));
-        Value next = emitter.value(middle + 1), fewer = emitter.value(count - 1);
+        Value next = emitter.value(middle + 1),
+              fewer = emitter.value(count - 1);
         return Values{emitter.select(isPassed, next, range[0]),
                       emitter.make<LLVM::LShrOp>(
                           emitter.select(isPassed, fewer, range[1]), one)};
@@ -104,7 +106,8 @@ static void lower(Lowering &lowering, SearchOp op) {
       product(values.sizes) * bytesPerSearch, [&](ArrayRef<Index> at) {
         Indices position(at.take_front(bounds.rank() - 1));
         position.emplace_back();
-        Value value = emitter.widen(read(emitter, values, at)[0], values.element);
+        Value value =
+            emitter.widen(read(emitter, values, at)[0], values.element);
         write(emitter, search(emitter, bounds, position, value, op.getRight()),
               places, at);
       });

@@ -239,13 +239,17 @@ struct Multiplier {
               std::max(packed.columns, b.columns)};
 
     // A block of the panels stays in the first cache while all rows pass.
-    constexpr auto space = static_cast<int64_t>(kSmallProductRoom / 2 / sizeof(T));
-    int64_t depth = lesser(a.columns, space / lesser(kPanel * 4, divideUp(c.columns, kPanel) * kPanel));
+    constexpr auto space =
+        static_cast<int64_t>(kSmallProductRoom / 2 / sizeof(T));
+    int64_t depth =
+        lesser(a.columns, space / lesser(kPanel * 4,
+                                         divideUp(c.columns, kPanel) * kPanel));
     int64_t width = std::max(space / depth / kPanel, int64_t{1}) * kPanel;
     for (int64_t l = 0; l < a.columns; l += depth)
       for (int64_t first = 0; first < c.columns; first += width)
         for (int64_t i = 0; i < c.rows; i += kBand)
-          for (int64_t j = first; j < lesser(first + width, c.columns); j += kPanel)
+          for (int64_t j = first; j < lesser(first + width, c.columns);
+               j += kPanel)
             multiplyPanel(a.sliceRows(i, kBand).sliceColumns(l, depth),
                           panels + j * room + l * kPanel,
                           c.sliceRows(i, kBand).sliceColumns(j, kPanel),
@@ -280,8 +284,10 @@ static void multiplyTile(const int64_t *descriptor, const void *left,
                          const void *right, void *result, bool accumulate,
                          void *packed) {
   int64_t m = descriptor[0], n = descriptor[1], k = descriptor[2];
-  Matrix<const T> a{static_cast<const T *>(left), m, k, descriptor[3], descriptor[4]};
-  Matrix<const T> b{static_cast<const T *>(right), k, n, descriptor[5], descriptor[6]};
+  Matrix<const T> a{static_cast<const T *>(left), m, k, descriptor[3],
+                    descriptor[4]};
+  Matrix<const T> b{static_cast<const T *>(right), k, n, descriptor[5],
+                    descriptor[6]};
   Matrix<T> c{static_cast<T *>(result), m, n, descriptor[7], 1};
   if (packed && m > 0 && n > 0 && k > 0)
     return withIsa(detectIsa(), [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
@@ -296,10 +302,11 @@ static void multiplyTile(const int64_t *descriptor, const void *left,
 } // namespace serrate::runtime::cpu
 
 void serrate_cpu_tile_product(SerrateElementType type,
-                                const int64_t *descriptor, const void *a,
-                                const void *b, void *c, int32_t accumulate,
-                                void *packed) {
+                              const int64_t *descriptor, const void *a,
+                              const void *b, void *c, int32_t accumulate,
+                              void *packed) {
   using serrate::runtime::cpu::multiplyTile;
-  (type == SERRATE_F64 ? multiplyTile<double> : multiplyTile<float>)(
-      descriptor, a, b, c, accumulate != 0, packed);
+  (type == SERRATE_F64
+       ? multiplyTile<double>
+       : multiplyTile<float>)(descriptor, a, b, c, accumulate != 0, packed);
 }

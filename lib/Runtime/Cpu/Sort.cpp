@@ -29,7 +29,8 @@ template <typename Word, typename Value>
 Word toKey(Value value) {
   constexpr Word sign = Word{1} << (8 * sizeof(Word) - 1);
   if constexpr (std::is_integral_v<Value>) {
-    return static_cast<Word>(static_cast<std::make_signed_t<Word>>(value)) ^ sign;
+    return static_cast<Word>(static_cast<std::make_signed_t<Word>>(value)) ^
+           sign;
   } else {
     using Real = std::conditional_t<sizeof(Word) == 4, float, double>;
     // Adding zero makes -0.0 positive.
@@ -40,7 +41,8 @@ Word toKey(Value value) {
 
 /// By one byte after another, and only those in which the keys differ.
 template <typename Entry>
-std::span<Entry> sortByDigits(std::span<Entry> entries, std::span<Entry> spare) {
+std::span<Entry> sortByDigits(std::span<Entry> entries,
+                              std::span<Entry> spare) {
   auto [least, most] = std::ranges::minmax(entries, {}, &Entry::key);
   int bits = std::bit_width(most.key - least.key);
   for (int shift = 0; shift < bits; shift += 8) {

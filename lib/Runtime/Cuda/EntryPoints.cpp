@@ -218,12 +218,13 @@ SerrateStatus serrate_cuda_permute(SerrateContext *context,
                   output, outputBytes);
 }
 
-SerrateStatus serrate_cuda_route(
-    SerrateContext *context, const int64_t *axes, int64_t rowBytes,
-    const int64_t *sent, const void *input, int64_t inputRows,
-    const int64_t *received, void *output, int64_t outputRows) {
-  return onDevice(serrate_route, context, axes, rowBytes, sent, input, inputRows,
-                  received, output, outputRows);
+SerrateStatus serrate_cuda_route(SerrateContext *context, const int64_t *axes,
+                                 int64_t rowBytes, const int64_t *sent,
+                                 const void *input, int64_t inputRows,
+                                 const int64_t *received, void *output,
+                                 int64_t outputRows) {
+  return onDevice(serrate_route, context, axes, rowBytes, sent, input,
+                  inputRows, received, output, outputRows);
 }
 
 SerrateStatus serrate_cuda_exchange(

@@ -128,8 +128,8 @@ SerrateStatus serrate_cuda_permute(SerrateContext *context, const int64_t *,
   return refuse(*context);
 }
 SerrateStatus serrate_cuda_route(SerrateContext *context, const int64_t *,
-                                 int64_t, const int64_t *, const void *, int64_t,
-                                 const int64_t *, void *, int64_t) {
+                                 int64_t, const int64_t *, const void *,
+                                 int64_t, const int64_t *, void *, int64_t) {
   return refuse(*context);
 }
 

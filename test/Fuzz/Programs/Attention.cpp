@@ -17,7 +17,8 @@ public:
     string ofKeys = b.chance(75) ? "hk" : "k";
     operands = {alongSequence("hqd"), alongSequence(ofKeys + "d")};
     Spelled values = alongSequence(ofKeys + "e");
-    bool isGradient = b.chance(40), hasBias = sizes['q'].size < 100 && b.chance(30);
+    bool isGradient = b.chance(40),
+         hasBias = sizes['q'].size < 100 && b.chance(30);
     Strings results{"hqe"};
     if (isGradient) {
       Spelled incoming = alongSequence("hqd");
@@ -30,9 +31,10 @@ public:
       operands.push_back(values);
     }
     for (string letter : {"q", "k"})
-      operands.push_back({b.generic({}, {{b.empty(shapeOf(letter), "index"), {"d0"}}}, "p", 1,
-                                    "%r = linalg.index 0 : index\nlinalg.yield %r : index"),
-                          letter});
+      operands.push_back(
+          {b.generic({}, {{b.empty(shapeOf(letter), "index"), {"d0"}}}, "p", 1,
+                     "%r = linalg.index 0 : index\nlinalg.yield %r : index"),
+           letter});
     if (hasBias)
       operands.push_back(argument(b.oneOf<string>({"qk", "hqk", "k"})));
     if (hasBias && isGradient)
@@ -42,8 +44,9 @@ public:
     program.hasKnownFlops = !hasWindow;
     // Keys pass round a ring only where memory is short.
     if (b.chance(25) && !program.text.starts_with("module"))
-      program.text = format("module attributes {serrate.target = {hardware = $0}} {\n$1}\n",
-                            {describeHardware(), program.text});
+      program.text = format(
+          "module attributes {serrate.target = {hardware = $0}} {\n$1}\n",
+          {describeHardware(), program.text});
     return program;
   }
 
@@ -51,19 +54,21 @@ private:
   Spelled alongSequence(const string &letters) {
     Spelled x = argument(letters);
     if (b.chance(85))
-      x.tensor = b.define(
-          x.tensor.shape, "f64", 1, "serrate.constrain $0 : $T to <@mesh, [$1$2, {}]>",
-          {x.tensor, letters.size() == 3 ? "{}, " : "",
-           b.getMesh().size() == 3 ? "{z, x}" : "{x}"});
+      x.tensor = b.define(x.tensor.shape, "f64", 1,
+                          "serrate.constrain $0 : $T to <@mesh, [$1$2, {}]>",
+                          {x.tensor, letters.size() == 3 ? "{}, " : "",
+                           b.getMesh().size() == 3 ? "{z, x}" : "{x}"});
     return x;
   }
 
   /// The shards may fit, but hardly with all keys.
   string describeHardware() {
-    int64_t bytes = 8 * b.between(2, 12) * sizes['h'].size * sizes['k'].size * sizes['d'].size;
-    return format(R"("{\"flops\": {\"f32\": 1e9}, \"memory\": {\"size\": $0, \"bandwidth\": 1e9},)"
-                  R"( \"launch_overhead\": 1, \"network\": [{\"bandwidth\": 1e9, \"latency\": 1}]}")",
-                  {bytes});
+    int64_t bytes = 8 * b.between(2, 12) * sizes['h'].size * sizes['k'].size *
+                    sizes['d'].size;
+    return format(
+        R"("{\"flops\": {\"f32\": 1e9}, \"memory\": {\"size\": $0, \"bandwidth\": 1e9},)"
+        R"( \"launch_overhead\": 1, \"network\": [{\"bandwidth\": 1e9, \"latency\": 1}]}")",
+        {bytes});
   }
 
   /// It defines %weight, and for a gradient %slope.
@@ -82,7 +87,8 @@ private:
         %either = arith.ori %near, %sink : i1
         %kept = arith.andi %seen, %either : i1
         )"
-                      : "%yes = arith.constant true\n%kept = arith.andi %seen, %yes : i1\n";
+                      : "%yes = arith.constant true\n%kept = arith.andi %seen, "
+                        "%yes : i1\n";
     body += b.chance(75) ? format(R"(%low = arith.constant $0 : f64
         %masked = arith.select %kept, %logit, %low : f64
         %peak = serrate.across_keys max %masked : f64
@@ -111,28 +117,35 @@ private:
     string letters, given;
     size_t factors = isGradient ? 4 : 2, values = isGradient ? 2 : 1;
     for (size_t at = 0; at < operands.size(); ++at) {
-      groups[at < factors ? 0 : at < factors + values ? 1 : 2].push_back(
-          operands[at].tensor.name);
+      groups[at < factors            ? 0
+             : at < factors + values ? 1
+                                     : 2]
+          .push_back(operands[at].tensor.name);
       types.push_back(operands[at].tensor.type());
       letters += (at > 0 ? "," : "") + operands[at].letters;
     }
     string name = b.newName();
     for (const string &result : results) {
-      b.publishLast({format("$0#$1", {name, std::ssize(resultTypes)}), shapeOf(result), "f64"});
+      b.publishLast({format("$0#$1", {name, std::ssize(resultTypes)}),
+                     shapeOf(result), "f64"});
       given += (given.empty() ? "" : ",") + result;
       resultTypes.push_back(typeOf(shapeOf(result), "f64"));
     }
     if (isGradient)
       weights = {"%slope", "%weight", "%slope"};
     weights.resize(results.size());
-    string block = format("^bb0(%score: f64, $0%q: index, %k: index$1):\n$2serrate.weights $3 : $4",
-                          {isGradient ? "%incoming: f64, " : "", hasBias ? ", %bias: f64" : "",
-                           writeBody(isGradient, hasBias), weights, Strings(results.size(), "f64")});
-    b.write(R"($0:$1 = serrate.attention "$2" factors($3) values($4) reads($5) skips {
+    string block =
+        format("^bb0(%score: f64, $0%q: index, %k: "
+               "index$1):\n$2serrate.weights $3 : $4",
+               {isGradient ? "%incoming: f64, " : "",
+                hasBias ? ", %bias: f64" : "", writeBody(isGradient, hasBias),
+                weights, Strings(results.size(), "f64")});
+    b.write(
+        R"($0:$1 = serrate.attention "$2" factors($3) values($4) reads($5) skips {
       $6
       } : ($7) -> ($8))",
-            {name, std::ssize(results), letters + "->" + given, groups[0], groups[1], groups[2],
-             block, types, resultTypes});
+        {name, std::ssize(results), letters + "->" + given, groups[0],
+         groups[1], groups[2], block, types, resultTypes});
   }
 
   std::vector<Spelled> operands;
@@ -141,6 +154,8 @@ private:
 
 } // namespace
 
-Program generateAttention(uint64_t seed) { return AttentionModel(seed).write(); }
+Program generateAttention(uint64_t seed) {
+  return AttentionModel(seed).write();
+}
 
 } // namespace serrate::fuzz

@@ -129,7 +129,7 @@ void Builder::addSteps(int64_t count) {
       getStructuredSteps(), getStructuredSteps(), getStructuredSteps(),
       getReshapingSteps(),  getReshapingSteps(),  getReshapingSteps(),
       getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps(),
-      getManualSteps(), getSortingSteps()};
+      getManualSteps(),     getSortingSteps()};
   bool wasSound = isSound;
   for (int64_t tries = 0; count > 0 && tries < 100; ++tries) {
     State before = state;

@@ -263,10 +263,11 @@ static void cumsum(Builder &b) {
 static void repeatRows(Builder &b) {
   Tensor x = b.pick(1, 3);
   Jagged rows = getRows(b, x.shape[0].size, -1);
-  b.publish(b.define(withFirst(x.shape, rows.total), x.element, x.bound,
-                     "serrate.repeat_rows $0 offsets [$1] total $2 : $3, $4 -> $T",
-                     {x, rows.offsets, b.sizeValue(rows.total), x.type(),
-                      rows.offsets.type()}));
+  b.publish(
+      b.define(withFirst(x.shape, rows.total), x.element, x.bound,
+               "serrate.repeat_rows $0 offsets [$1] total $2 : $3, $4 -> $T",
+               {x, rows.offsets, b.sizeValue(rows.total), x.type(),
+                rows.offsets.type()}));
 }
 
 /// Bags of a table's rows, or their gradient, or both.
@@ -280,9 +281,11 @@ static void poolBags(Builder &b) {
   Tensor table = b.chance(70) && b.state.scope.manualAxes.empty()
                      ? b.argumentByRows(shape, element, entries)
                      : b.argument(shape, element, entries);
-  Tensor ids = b.indices({rows.total}, b.chance(50) ? "i32" : "i64", -1, shape[0].size);
+  Tensor ids =
+      b.indices({rows.total}, b.chance(50) ? "i32" : "i64", -1, shape[0].size);
   string operands = format("$0[$1] offsets [$2]", {table, ids, rows.offsets});
-  string types = format("$0, $1, $2", {table.type(), ids.type(), rows.offsets.type()});
+  string types =
+      format("$0, $1, $2", {table.type(), ids.type(), rows.offsets.type()});
   auto terms = static_cast<double>(rows.total.size + 1);
   if (b.chance(50)) {
     Tensor weights = b.indices({rows.total}, element, -1, 1);
@@ -293,8 +296,8 @@ static void poolBags(Builder &b) {
   Shape bags = withFirst(shape, getRowCount(rows));
   bool pools = b.chance(70);
   if (pools)
-    b.publish(b.define(bags, element, terms * table.bound, "serrate.pool $0 : $1 -> $T",
-                       {operands, types}));
+    b.publish(b.define(bags, element, terms * table.bound,
+                       "serrate.pool $0 : $1 -> $T", {operands, types}));
   if (pools && b.chance(50))
     return;
   Tensor gradient = b.get(bags, element);
@@ -309,10 +312,11 @@ static void useOffsetsAsData(Builder &b) {
 }
 
 Steps getJaggedSteps() {
-  return {pad,       pad,          unpad,
-          unpad,     reducePadded, reduceSegments,
-          positions, selectRows,   concatRows,
-          cumsum,    cumsum,       useOffsetsAsData, repeatRows, poolBags, poolBags};
+  return {pad,        pad,          unpad,
+          unpad,      reducePadded, reduceSegments,
+          positions,  selectRows,   concatRows,
+          cumsum,     cumsum,       useOffsetsAsData,
+          repeatRows, poolBags,     poolBags};
 }
 
 } // namespace serrate::fuzz

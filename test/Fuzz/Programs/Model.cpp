@@ -53,17 +53,22 @@ Spelled ModelWriter::compute(const string &letters,
   if (!combiner.empty()) {
     string first = b.value("arith.constant $0 : f64",
                            {combiner == "addf" ? "0.0" : minusInfinity});
-    start = b.define(shape, element, 1, "linalg.fill ins($0 : f64) outs($1 : $T) -> $T",
+    start = b.define(shape, element, 1,
+                     "linalg.fill ins($0 : f64) outs($1 : $T) -> $T",
                      {first, start});
-    text += format("%total = arith.$0 %a$1, $2 : f64\n", {combiner, std::ssize(inputs), body.empty() ? "%a0" : "%r"});
+    text += format("%total = arith.$0 %a$1, $2 : f64\n",
+                   {combiner, std::ssize(inputs), body.empty() ? "%a0" : "%r"});
   }
-  text += format("linalg.yield $0 : $1", {combiner.empty() ? "%r" : "%total", element});
+  text += format("linalg.yield $0 : $1",
+                 {combiner.empty() ? "%r" : "%total", element});
   string iterators(letters.size(), 'p');
   iterators.resize(loops.size(), 'r');
-  return {b.generic(operands, {spell(start, letters)}, iterators, 1, text), letters};
+  return {b.generic(operands, {spell(start, letters)}, iterators, 1, text),
+          letters};
 }
 
-Spelled ModelWriter::apply(const string &op, const Spelled &x, const Spelled &y) {
+Spelled ModelWriter::apply(const string &op, const Spelled &x,
+                           const Spelled &y) {
   return compute(unite("", {x, y}), {x, y},
                  format("%r = arith.$0 %a0, %a1 : $1", {op, x.tensor.element}),
                  x.tensor.element);
@@ -71,7 +76,8 @@ Spelled ModelWriter::apply(const string &op, const Spelled &x, const Spelled &y)
 
 Spelled ModelWriter::multiply(const string &letters, const Spelled &x,
                               const Spelled &y) {
-  return compute(letters, {x, y}, "%r = arith.mulf %a0, %a1 : f64", "f64", "addf");
+  return compute(letters, {x, y}, "%r = arith.mulf %a0, %a1 : f64", "f64",
+                 "addf");
 }
 
 Spelled ModelWriter::reduce(const string &letters, const Spelled &x,

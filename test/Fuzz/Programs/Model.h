@@ -34,7 +34,8 @@ protected:
                   const string &combiner = "");
   Spelled apply(const string &op, const Spelled &x, const Spelled &y);
   Spelled multiply(const string &letters, const Spelled &x, const Spelled &y);
-  Spelled reduce(const string &letters, const Spelled &x, const string &combiner);
+  Spelled reduce(const string &letters, const Spelled &x,
+                 const string &combiner);
   /// `x` where the mask holds, and else the number.
   Spelled where(const Spelled &mask, const Spelled &x, const string &number);
 

@@ -51,8 +51,8 @@ private:
                      "serrate.jagged_to_padded $0 offsets [$1] widths [$2] "
                      "padding $3 : $4, $5 -> $T",
                      {values, offsets, width,
-                      b.constant(b.oneOf<int64_t>({0, 0, 1}), "f64"), values.type(),
-                      offsets.type()}),
+                      b.constant(b.oneOf<int64_t>({0, 0, 1}), "f64"),
+                      values.type(), offsets.type()}),
             "bqd"};
   }
 
@@ -62,19 +62,22 @@ private:
     const string numbers = format("%one = arith.constant 1 : i64\n"
                                   "%last = arith.constant $0 : i64\n",
                                   {sizes['q'].size - 1});
-    Strings right{"%r = arith.cmpi slt, $0 , %a0 : i64",
-                  "%r = arith.cmpi sgt, %a0, $0 : i64",
-                  "%n = arith.subi %a0, %one : i64\n%r = arith.cmpi sle, $0 , %n : i64"};
-    Strings wrong{"%r = arith.cmpi sle, $0 , %a0 : i64",
-                  "%r = arith.cmpi sge, $0 , %a0 : i64",
-                  "%n = arith.subi $0 , %one : i64\n%r = arith.cmpi slt, %n, %a0 : i64",
-                  "%n = arith.subi %last, $0 : i64\n%r = arith.cmpi slt, %n, %a0 : i64"};
+    Strings right{
+        "%r = arith.cmpi slt, $0 , %a0 : i64",
+        "%r = arith.cmpi sgt, %a0, $0 : i64",
+        "%n = arith.subi %a0, %one : i64\n%r = arith.cmpi sle, $0 , %n : i64"};
+    Strings wrong{
+        "%r = arith.cmpi sle, $0 , %a0 : i64",
+        "%r = arith.cmpi sge, $0 , %a0 : i64",
+        "%n = arith.subi $0 , %one : i64\n%r = arith.cmpi slt, %n, %a0 : i64",
+        "%n = arith.subi %last, $0 : i64\n%r = arith.cmpi slt, %n, %a0 : i64"};
     if (given.letters != "b") {
       right = {"%r = arith.cmpi eq, %a0, %one : i64"};
       wrong = {"%r = arith.cmpi ne, %a0, %one : i64"};
     }
-    return compute(letters, {{given.tensor, letters.substr(0, given.letters.size())}},
-                   numbers + format(b.oneOf(b.chance(6) ? wrong : right), {at}), "i1");
+    return compute(
+        letters, {{given.tensor, letters.substr(0, given.letters.size())}},
+        numbers + format(b.oneOf(b.chance(6) ? wrong : right), {at}), "i1");
   }
 
   Spelled asNumbers(const Spelled &bits) {
@@ -82,7 +85,8 @@ private:
   }
 
   Spelled masked(const Spelled &x, const Spelled &bits) {
-    return b.chance(50) ? where(bits, x, "0.0") : apply("mulf", x, asNumbers(bits));
+    return b.chance(50) ? where(bits, x, "0.0")
+                        : apply("mulf", x, asNumbers(bits));
   }
 
   static Spelled rename(Spelled x, char from, char to) {
@@ -95,17 +99,20 @@ private:
     return b.chance(30) ? apply("addf", y, argument("d")) : y;
   }
 
-  Spelled instead(const Spelled &x, const string &special, const string &number) {
-    return compute(x.letters, {x},
-                   format("%s = arith.constant $0 : f64\n%n = arith.constant $1 : f64\n"
-                          "%is = arith.cmpf oeq, %a0, %s : f64\n"
-                          "%r = arith.select %is, %n, %a0 : f64",
-                          {special, number}));
+  Spelled instead(const Spelled &x, const string &special,
+                  const string &number) {
+    return compute(
+        x.letters, {x},
+        format("%s = arith.constant $0 : f64\n%n = arith.constant $1 : f64\n"
+               "%is = arith.cmpf oeq, %a0, %s : f64\n"
+               "%r = arith.select %is, %n, %a0 : f64",
+               {special, number}));
   }
 
   /// Along k. With minus infinity, a query that has no key gets zeros.
   Spelled softmax(Spelled scores, const Spelled &keys) {
-    auto low = b.oneOf<string>({minusInfinity, minusInfinity, "-1.0e9", "-1.0e4", "-3.0"});
+    auto low = b.oneOf<string>(
+        {minusInfinity, minusInfinity, "-1.0e9", "-1.0e4", "-3.0"});
     if (b.chance(50))
       scores = where(keys, scores, low);
     else if (b.chance(92))
@@ -122,7 +129,8 @@ private:
     Spelled powers = compute(scores.letters, {apply("subf", scores, peak)},
                              "%r = math.exp %a0 : f64");
     Spelled sum = reduce(others, powers, "addf");
-    return apply("divf", powers, low == minusInfinity ? instead(sum, "0.0", "1.0") : sum);
+    return apply("divf", powers,
+                 low == minusInfinity ? instead(sum, "0.0", "1.0") : sum);
   }
 
   Spelled attend(const Spelled &x) {
@@ -137,15 +145,19 @@ private:
     }
     Spelled queries = project(x);
     Spelled scores = multiply("bqk", queries, rename(project(x), 'q', 'k'));
-    Spelled weights = b.chance(75) ? softmax(scores, keys) : masked(tanh(scores), keys);
-    return apply("addf", x, multiply("bqd", weights, rename(project(x), 'q', 'k')));
+    Spelled weights =
+        b.chance(75) ? softmax(scores, keys) : masked(tanh(scores), keys);
+    return apply("addf", x,
+                 multiply("bqd", weights, rename(project(x), 'q', 'k')));
   }
 
   Spelled tanh(const Spelled &x) {
     return compute(x.letters, {x}, "%r = math.tanh %a0 : f64");
   }
 
-  Spelled sum(const Spelled &x) { return reduce("bd", masked(x, mask('q')), "addf"); }
+  Spelled sum(const Spelled &x) {
+    return reduce("bd", masked(x, mask('q')), "addf");
+  }
 
   Spelled pool(const Spelled &x) {
     Spelled keys = rename(x, 'q', 'k');
@@ -182,13 +194,14 @@ private:
               "bqd"};
     default:
       // A reversal, or a window that reaches one further.
-      return {b.generic({{x.tensor,
-                          {"d0",
-                           format(b.chance(50) ? "$0 - d1" : "(d1 + 1) mod ($0 + 1)",
-                                  {width - 1}),
-                           "d2"}}},
-                        {{b.empty(shape, "f64"), loopNames(iota(3))}}, "ppp", 1,
-                        "linalg.yield %a0 : f64"),
+      return {b.generic(
+                  {{x.tensor,
+                    {"d0",
+                     format(b.chance(50) ? "$0 - d1" : "(d1 + 1) mod ($0 + 1)",
+                            {width - 1}),
+                     "d2"}}},
+                  {{b.empty(shape, "f64"), loopNames(iota(3))}}, "ppp", 1,
+                  "linalg.yield %a0 : f64"),
               "bqd"};
     }
   }
@@ -204,10 +217,12 @@ private:
     case 1:
       return where(mask('q'), x, b.chance(50) ? "0.0" : "2.0").tensor;
     case 2:
-      return reduce("bd", where(mask('q'), x, minusInfinity), "maximumf").tensor;
+      return reduce("bd", where(mask('q'), x, minusInfinity), "maximumf")
+          .tensor;
     case 3:
       // As in a weight's gradient.
-      return multiply("de", masked(x, mask('q')), rename(tanh(x), 'd', 'e')).tensor;
+      return multiply("de", masked(x, mask('q')), rename(tanh(x), 'd', 'e'))
+          .tensor;
     case 4:
       return b.chance(50) ? x.tensor : reduce("bd", x, "addf").tensor;
     default:

@@ -128,7 +128,8 @@ TEST(Collectives, Route) {
                         received.data(), Placed(context, output),
                         std::ssize(output) / 2);
       EXPECT_EQ(output, expected);
-      EXPECT_EQ(serrate_bytes_sent(context), 8 * std::ssize(input) - 16 * sent[own]);
+      EXPECT_EQ(serrate_bytes_sent(context),
+                8 * std::ssize(input) - 16 * sent[own]);
     }
     return context->status;
   });
