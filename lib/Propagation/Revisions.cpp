@@ -6,6 +6,7 @@
 #include "Propagation/LoopRevisions.h"
 #include "Propagation/Sweeps.h"
 
+#include "llvm/ADT/SetOperations.h"
 #include "llvm/ADT/Statistic.h"
 #include "llvm/Support/DebugLog.h"
 
@@ -192,26 +193,44 @@ static bool scatterAsOffered(const Solution &solution, Hints &hints) {
   return !hints.goals.empty();
 }
 
-/// Routes are tried if an op that offers one makes anything move.
+/// The dimension of an op's tensor along which it could route.
+static std::optional<size_t> findRoutedDim(const Node &node,
+                                           const TensorRule &tensor) {
+  for (const Strategy &strategy : node.rule->strategies)
+    for (auto [dim, rule] : llvm::enumerate(tensor.dims))
+      if (strategy.followsData &&
+          llvm::is_contained(rule.factors, strategy.factors[0]))
+        return dim;
+  return std::nullopt;
+}
+
+/// Routes are tried if a table is split, or if one is summed over the devices.
+/// But the gradient of a table that all hold whole is as any weight's.
 static bool routeEntries(const Solution &solution, Hints &hints) {
   const Graph &graph = solution.getGraph();
-  auto communicates = [&](const Node &node) {
-    return llvm::any_of(graph.usesOf(node),
-                        [&](const Use &use) {
-                          const TensorNode &operand = graph.tensorOf(use);
-                          return !operand.isConstant &&
-                                 solution.needOf(use) !=
-                                     solution.layoutOf(operand);
-                        }) ||
-           !solution.layoutOf(graph.resultsOf(node)[0])->partial.empty();
-  };
-  hints.routes = graph.model.getTarget().canRoute() &&
-                 llvm::any_of(graph.nodes, [&](const Node &node) {
-                   return node.kind == Node::Ruled &&
-                          llvm::any_of(node.rule->strategies,
-                                       std::mem_fn(&Strategy::followsData)) &&
-                          communicates(node);
-                 });
+  if (!graph.model.getTarget().canRoute())
+    return false;
+  DenseSet<Type> whole, summed;
+  for (const Node &node : graph.nodes) {
+    if (node.kind != Node::Ruled || node.rule->strategies.empty())
+      continue;
+    for (const Use &use : graph.usesOf(node)) {
+      const TensorNode &table = graph.tensorOf(use);
+      std::optional<size_t> dim =
+          use.rule ? findRoutedDim(node, *use.rule) : std::nullopt;
+      if (!dim || table.isDeferred())
+        continue;
+      if (!solution.layoutOf(table)->dims[*dim].isWhole())
+        hints.routes = true;
+      else if (!use.rule->accumulator)
+        whole.insert(table.type.planned);
+    }
+    for (const TensorNode &table : graph.resultsOf(node))
+      if (findRoutedDim(node, Graph::ruleOf(node, table)) &&
+          !solution.layoutOf(table)->isReplicated())
+        summed.insert(table.type.planned);
+  }
+  hints.routes |= !llvm::set_is_subset(summed, whole);
   return hints.routes;
 }
 

@@ -196,8 +196,13 @@ public:
     SmallVector<Size> shape{route.sentTotal};
     for (size_t dim : rowDims)
       shape.push_back(sizes[dim]);
+    // Adding 0.0 would turn -0.0 into 0.0.
+    Type element = getElementTypeOrSelf(table);
     Value none =
-        emit.fill(shape, emit.identity(combiner, getElementTypeOrSelf(table)));
+        emit.fill(shape, combiner == Combiner::Sum && isa<FloatType>(element)
+                             ? emit.create<arith::ConstantOp>(
+                                   emit.builder.getFloatAttr(element, -0.0))
+                             : emit.identity(combiner, element));
     Value rows = emit.create<ScatterOp>(combiner, updates, none, slots,
                                         getDimsInRows(), indexDims);
     return emit.create<ScatterOp>(combiner, route.forth(emit, axes, rows),

@@ -14,6 +14,7 @@
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 
@@ -22,13 +23,37 @@ namespace serrate {
 #define GEN_PASS_DEF_RAISEBAGSPASS
 #include "serrate/Passes.h.inc"
 
-/// Whether a gather or a scatter takes whole rows, at one vector of ids.
+/// Whether a gather or a scatter takes whole rows, at ids of this rank.
 template <typename Op>
-static bool takesRows(Op op) {
+static bool takesRows(Op op, int64_t rank) {
   ArrayRef<int64_t> dims = op.getDims();
-  return op.getIndexDims() == ArrayRef<int64_t>{0} && dims[0] == -1 &&
+  return llvm::equal(op.getIndexDims(), llvm::seq(rank)) && dims[0] == -1 &&
          llvm::equal(dims.drop_front(),
-                     llvm::seq<int64_t>(1, std::ssize(dims)));
+                     llvm::seq<int64_t>(rank, rank + std::ssize(dims) - 1));
+}
+
+/// Bags of one length have a matrix of ids, and so a reshape between the lookup
+/// and the bags. Skips one that changes only the first dimension, and gives the
+/// rank of the ids.
+template <typename Reshape>
+static int64_t skipFlattening(Value &rows) {
+  auto op = rows.getDefiningOp<Reshape>();
+  if (!op || op.getReassociationIndices().empty())
+    return 1;
+  SmallVector<ReassociationIndices, 4> groups = op.getReassociationIndices();
+  if (llvm::any_of(llvm::drop_begin(groups),
+                   [](auto &group) { return group.size() > 1; }))
+    return 1;
+  rows = op.getSrc();
+  return std::ssize(groups[0]);
+}
+
+static Value flattenIds(OpBuilder &builder, Value ids, int64_t rank) {
+  if (rank == 1)
+    return ids;
+  return tensor::CollapseShapeOp::create(
+      builder, ids.getLoc(), ids,
+      ArrayRef<ReassociationIndices>{llvm::to_vector<2>(llvm::seq(rank))});
 }
 
 namespace {
@@ -82,9 +107,8 @@ static bool stepBack(WeighedRows &found) {
   return false;
 }
 
-/// The op of this type that made the rows, and their weights if any.
-template <typename Op>
-static std::pair<Op, Value> findSource(Value rows) {
+/// The rows before they were weighed, and their weights if any.
+static std::optional<WeighedRows> findSource(Value rows) {
   WeighedRows found{rows, {}};
   constexpr int maxSteps = 4;
   for (int step = 0; step < maxSteps && stepBack(found); ++step)
@@ -98,34 +122,43 @@ static std::pair<Op, Value> findSource(Value rows) {
        getElementTypeOrSelf(found.rows).getIntOrFloatBitWidth() < 16) ||
       (found.weights && getElementTypeOrSelf(found.weights) != element))
     return {};
-  return {found.rows.getDefiningOp<Op>(), found.weights};
+  return found;
 }
 
 namespace {
 
 struct RaiseBagsPass : impl::RaiseBagsPassBase<RaiseBagsPass> {
   void raise(SegmentReduceOp op) {
-    auto [gather, weights] = findSource<GatherOp>(op.getValues());
-    if (!gather || !takesRows(gather) || op.getKind() != SegmentKind::Sum ||
-        op.getMixedWidth() || !op.getOffsets().getType().hasRank() ||
-        !op.getType().hasRank())
+    std::optional<WeighedRows> source = findSource(op.getValues());
+    if (!source)
+      return;
+    int64_t rank = skipFlattening<tensor::CollapseShapeOp>(source->rows);
+    auto gather = source->rows.getDefiningOp<GatherOp>();
+    if (!gather || !takesRows(gather, rank) ||
+        op.getKind() != SegmentKind::Sum || op.getMixedWidth() ||
+        !op.getOffsets().getType().hasRank() || !op.getType().hasRank())
       return;
     OpBuilder builder(op);
+    Value ids = flattenIds(builder, gather.getIndices()[0], rank);
     replace(op, PoolOp::create(builder, op.getLoc(), op.getType(),
-                               gather.getTable(), gather.getIndices()[0],
-                               op.getOffsets(), weights)
+                               gather.getTable(), ids, op.getOffsets(),
+                               source->weights)
                     .getResult());
   }
 
   void raise(ScatterOp op) {
-    auto [repeat, weights] = findSource<RepeatRowsOp>(op.getUpdates());
-    if (!repeat || !takesRows(op) || op.getCombiner() != Combiner::Sum ||
+    Value updates = op.getUpdates();
+    int64_t rank = skipFlattening<tensor::ExpandShapeOp>(updates);
+    std::optional<WeighedRows> source = findSource(updates);
+    auto repeat = source ? source->rows.getDefiningOp<RepeatRowsOp>() : nullptr;
+    if (!repeat || !takesRows(op, rank) || op.getCombiner() != Combiner::Sum ||
         getElementTypeOrSelf(repeat) != getElementTypeOrSelf(op.getInput()))
       return;
     OpBuilder builder(op);
-    replace(op, UnpoolOp::create(builder, op.getLoc(), op.getInput(),
-                                 op.getIndices()[0], repeat.getOffsets(),
-                                 repeat.getInput(), weights)
+    Value ids = flattenIds(builder, op.getIndices()[0], rank);
+    replace(op, UnpoolOp::create(builder, op.getLoc(), op.getInput(), ids,
+                                 repeat.getOffsets(), repeat.getInput(),
+                                 source->weights)
                     .getResult());
   }
 

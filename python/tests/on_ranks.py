@@ -51,6 +51,9 @@ def compare_fuzzed(stem):
     """Whether the program could be compared: some are invalid, or fail on their inputs."""
     try:
         program = serrate.from_mlir(stem.with_suffix(".mlir"))
+        # A graph can't run again with its padding, as a program does.
+        if "--keep-padding" in program.mlir("normalize"):
+            program = serrate.from_mlir(stem.with_suffix(".mlir"), keep_padding=True)
         tensors = read_inputs(program, stem.with_suffix(".npz"))
         expected = run_natively(program, tensors)
     except serrate.Error:

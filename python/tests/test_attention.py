@@ -71,3 +71,13 @@ def test_jaxs_attention_and_its_gradient():
     program = serrate.from_jax(step, args, serrate.Mesh(data=2), specs)
     assert program.mlir("partition").count("serrate.attention") == 2
     np.testing.assert_allclose(program(*args), step(*args), atol=1e-4, rtol=1e-4)
+
+
+def test_huge_values_do_not_overflow_before_they_are_divided():
+    def attend(q, k, v):
+        return (q @ k.mT).softmax(-1) @ v
+
+    args = torch.randn(2, 259, 8), torch.randn(2, 259, 8) / 8, 1e37 * torch.rand(2, 259, 8)
+    program = serrate.from_torch(attend, args, serrate.Mesh(x=2), {"q": "S(1)"})
+    assert "serrate.attention" in program.mlir("partition")
+    torch.testing.assert_close(program(*args), attend(*args), rtol=1e-4, atol=0)

@@ -100,13 +100,13 @@ def test_a_llama_on_512_ranks():
 def test_a_dry_run_of_a_call():
     """The model starts on the host. Autograd's engine would need the driver."""
     with fake_job((512,), 3) as mesh, FakeTensorMode():
-        model = nn.Sequential(nn.Embedding(1024, 8), nn.Dropout(), nn.BatchNorm1d(4))
+        model = nn.Sequential(nn.Embedding(64, 8), nn.Linear(8, 1024), nn.Dropout(), nn.BatchNorm1d(4))
         ids = torch.zeros(1024, 4, dtype=torch.int64)
-        serrate.parallelize(model, (ids,), mesh, {"input": [Shard(0)], "0.weight": [Shard(0)]})
+        serrate.parallelize(model, (ids,), mesh, {"input": [Shard(0)], "1.weight": [Shard(0)]})
         own = on_gpu(ids[:2])
         with Watch() as watch:
             result = model(own)
-    assert result.is_cuda and result.shape == (1024, 4, 8) and not watch.on_host
+    assert result.is_cuda and result.shape == (1024, 4, 1024) and not watch.on_host
 
 
 def test_halves_are_multiplied_into_f32_without_a_copy():

@@ -85,6 +85,41 @@ def test_owners_pool_bags_and_take_their_gradients(mode):
     check_graphs(program, step, args)
 
 
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+def test_bags_of_one_length(mode):
+    def step(ids, table):
+        bags = functional.embedding_bag(ids, table := table.detach().requires_grad_(), mode=mode)
+        return bags.detach(), *torch.autograd.grad(bags.sin().sum(), table)
+
+    program = check(step, (torch.randint(ROWS, (61, 40)), torch.randn(ROWS, SIZE)), "ids table")
+    assert program.last_run.bytes_sent < 2 * 48 * 4 * SIZE + 16 * 640
+
+
+@pytest.mark.parametrize(("how", "include_self"), [("amax", True), ("prod", False), ("mean", False)])
+def test_rows_that_are_reduced_into_a_table(how, include_self):
+    def reduce(table, at, rows):
+        return table.index_reduce(0, at, rows, how, include_self=include_self)
+
+    args = torch.randn(ROWS, SIZE), torch.randint(ROWS, (301,)), torch.randn(301, SIZE)
+    assert check(reduce, args, "table at rows").last_run.bytes_sent < 500 * 4 * SIZE
+
+
+def test_a_routed_sum_keeps_the_sign_of_a_zero():
+    args = torch.arange(1000) * 2, -torch.zeros(ROWS, SIZE), -torch.zeros(1000, SIZE)
+    program = check(lambda at, table, rows: table.index_add(0, at, rows), args, "at table rows")
+    assert "route" in kinds(program)
+    assert program(*args).signbit().all()
+
+
+def test_a_table_without_a_placement_stays_whole():
+    def gradient(ids, table):
+        table = table.detach().requires_grad_()
+        return torch.autograd.grad(look_up(ids, table).sin().sum(), table)[0]
+
+    program = check(gradient, (torch.randint(ROWS, (99,)), torch.randn(ROWS, SIZE)), "ids")
+    assert "route" not in kinds(program)
+
+
 def test_messages_along_edges():
     def convolve(nodes, sources, targets):
         return nodes.index_add(0, targets, nodes[sources].tanh())

@@ -429,18 +429,26 @@ private:
         })[0];
   }
 
-  /// Each row's divisor follows its weights. A sum over no keys stays zero.
-  void divideRows(const Tensor &sums, const Tensor &weights, const Index &rows,
-                  const Index &width, const Index &columns) {
-    Index count = choose(emitter.compare(Predicate::eq, columns, 0), 0, rows);
-    emitter.loop(count, [&](const Index &row) {
-      Value divisor = read(emitter, weights, {row, columns})[0];
-      emitter.loop(width, [&](const Index &column) {
-        Value sum = read(emitter, sums, {row, column})[0];
-        write(emitter, emitter.make<LLVM::FDivOp>(sum, divisor), sums,
-              {row, column});
-      });
-    });
+  /// Each row's divisor follows its weights. Returns whether all is finite.
+  Value divideRows(const Tensor &matrix, const Index &rows, const Index &width,
+                   const Tensor &weights, const Index &keys) {
+    Value infinity = emitter.real(element, HUGE_VAL);
+    return emitter.loop(
+        rows, emitter.integer(emitter.i1, 1),
+        [&](const Index &row, ValueRange soFar) {
+          Value divisor = read(emitter, weights, {row, keys})[0];
+          return emitter.loop(
+              width, soFar, [&](const Index &column, ValueRange areFinite) {
+                Value entry = emitter.make<LLVM::FDivOp>(
+                    read(emitter, matrix, {row, column})[0], divisor);
+                write(emitter, entry, matrix, {row, column});
+                return Values{emitter.both(
+                    areFinite[0],
+                    emitter.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::olt,
+                                               emitter.intrinsic("fabs", entry),
+                                               infinity))};
+              });
+        })[0];
   }
 
   void addUp(size_t at, const Position &position, const Index &rows,
@@ -457,11 +465,23 @@ private:
               });
     } else if (Index width = getSize(values[at], 'e');
                result.spelled.has('q')) {
-      multiply(weights, values[at], "ke", position,
-               view(result, position, "qe"), {rows, width, columns},
-               !isWrittenOnce(at), scratch);
-      if (plan.divisor)
-        divideRows(view(result, position, "qe"), weights, rows, width, columns);
+      Tensor sums = view(result, position, "qe");
+      auto sumUp = [&](bool accumulates) {
+        multiply(weights, values[at], "ke", position, sums,
+                 {rows, width, columns}, accumulates, scratch);
+      };
+      sumUp(!isWrittenOnce(at));
+      if (!plan.divisor)
+        return;
+      // Huge values may overflow before they are divided, and a sum over no
+      // keys has a divisor of 0. Then the weights are divided after all.
+      Value areFinite = divideRows(sums, rows, width, weights, columns);
+      emitter.when(
+          emitter.make<LLVM::XOrOp>(areFinite, emitter.integer(emitter.i1, 1)),
+          [&] {
+            divideRows(weights, rows, columns, weights, columns);
+            sumUp(/*accumulates=*/false);
+          });
     } else {
       multiply(weights.pick({1, 0}), values[at], "qe", position,
                view(result, position, "ke"), {columns, width, rows},

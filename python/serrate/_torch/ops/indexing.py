@@ -181,6 +181,16 @@ def scatter_add(call: Call, x: Tensor, dim: int, positions: Tensor, source: Tens
 translates("scatter_reduce")(_scatter_elements)
 
 
+@translates("index_reduce")
+def index_reduce(
+    call: Call, x: Tensor, dim: int, positions: Tensor, source: Tensor, how: str
+) -> Tensor:
+    if x.rank:
+        along = place(_at_least_vector(positions), [dim % x.rank], x.rank)
+        positions = broadcast(along, source.shape)
+    return _scatter_elements(call, x, dim, positions, source, how)
+
+
 def _select(call: Call, x: Tensor, mask: Tensor, count: Size | None) -> Tensor:
     """The entries along the leading dimensions at which the mask is set.
 
