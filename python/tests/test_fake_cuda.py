@@ -100,7 +100,9 @@ def test_a_llama_on_512_ranks():
 def test_a_dry_run_of_a_call():
     """The model starts on the host. Autograd's engine would need the driver."""
     with fake_job((512,), 3) as mesh, FakeTensorMode():
-        model = nn.Sequential(nn.Embedding(64, 8), nn.Linear(8, 1024), nn.Dropout(), nn.BatchNorm1d(4))
+        model = nn.Sequential(
+            nn.Embedding(64, 8), nn.Linear(8, 1024), nn.Dropout(), nn.BatchNorm1d(4)
+        )
         ids = torch.zeros(1024, 4, dtype=torch.int64)
         serrate.parallelize(model, (ids,), mesh, {"input": [Shard(0)], "1.weight": [Shard(0)]})
         own = on_gpu(ids[:2])

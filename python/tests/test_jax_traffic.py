@@ -54,7 +54,12 @@ def test_slices_of_a_split_batch_move_once():
     ("function", "halo"),
     [
         (lambda x: x.at[2:-1].set(x[:-3] * x[3:]), 3),
-        (lambda x: jnp.concatenate([jnp.ones((1, 12)), x[:-1]]) * jnp.pad(x[:-1], ((1, 0), (0, 0))), 1),
+        (
+            lambda x: (
+                jnp.concatenate([jnp.ones((1, 12)), x[:-1]]) * jnp.pad(x[:-1], ((1, 0), (0, 0)))
+            ),
+            1,
+        ),
         (lambda x: jnp.diff(jnp.pad(x, ((1, 1), (0, 0)), "reflect"), 2, 0), 4),
         (lambda x: x[jnp.arange(43)[::-1]][::-1], 22),
     ],
@@ -69,7 +74,9 @@ def test_indices_that_follow_the_rows_move_nothing():
     def pick(x, columns):
         return x[jnp.arange(120) // 3], x[jnp.arange(40), columns]
 
-    assert sent(pick, (normal(40, 12), np.arange(40, dtype="i4") % 7), (ROWS, ROWS), (ROWS, ROWS)) == 0
+    assert (
+        sent(pick, (normal(40, 12), np.arange(40, dtype="i4") % 7), (ROWS, ROWS), (ROWS, ROWS)) == 0
+    )
 
 
 def test_a_fused_projection_moves_its_weight():

@@ -73,7 +73,9 @@ def test_an_id_out_of_range_fails_all_devices(wrong):
 def test_owners_pool_bags_and_take_their_gradients(mode):
     def step(lengths, ids, weights, table):
         table, offsets = table.detach().requires_grad_(), functional.pad(lengths.cumsum(0), (1, 0))
-        options = {"mode": "sum", "per_sample_weights": weights} if mode == "weighted" else {"mode": mode}
+        options = (
+            {"mode": "sum", "per_sample_weights": weights} if mode == "weighted" else {"mode": mode}
+        )
         bags = functional.embedding_bag(ids, table, offsets, include_last_offset=True, **options)
         return bags.detach(), *torch.autograd.grad(bags.sin().sum(), table)
 
@@ -95,7 +97,9 @@ def test_bags_of_one_length(mode):
     assert program.last_run.bytes_sent < 2 * 48 * 4 * SIZE + 16 * 640
 
 
-@pytest.mark.parametrize(("how", "include_self"), [("amax", True), ("prod", False), ("mean", False)])
+@pytest.mark.parametrize(
+    ("how", "include_self"), [("amax", True), ("prod", False), ("mean", False)]
+)
 def test_rows_that_are_reduced_into_a_table(how, include_self):
     def reduce(table, at, rows):
         return table.index_reduce(0, at, rows, how, include_self=include_self)
@@ -200,7 +204,10 @@ def test_unique(x):
 @pytest.mark.parametrize(
     "function",
     [
-        *(lambda x, mode=mode: functional.pad(x, (3, 2), mode) for mode in ("reflect", "replicate", "circular")),
+        *(
+            lambda x, mode=mode: functional.pad(x, (3, 2), mode)
+            for mode in ("reflect", "replicate", "circular")
+        ),
         lambda x: functional.max_pool1d(x, 3, 2, 1),
     ],
 )

@@ -31,7 +31,10 @@ def test_llama_70b_has_the_plan_of_megatron_and_fsdp(monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["README.md", "docs/attention.md", "docs/padding.md", "docs/pytorch.md", "docs/torchrun.md"],
+    [
+        "README.md",
+        *(f"docs/{x}.md" for x in ("attention", "padding", "pytorch", "routing", "torchrun")),
+    ],
 )
 def test_page(name):
     page = str(ROOT / name)

@@ -121,7 +121,10 @@ WHOLE = {
     ),
     "unsigned integers in": (lambda x: x.float(), (rand(3, 5) * 4e4).to(torch.uint16)),
     "8-bit floats on the way": (lambda x: x.to(torch.float8_e4m3fn).float(), rand(3, 5)),
-    "bytes": (lambda x: torch.unique_consecutive(x * 50), torch.tensor([[5, 1, 5], [3, 4, 1]]).byte()),
+    "bytes": (
+        lambda x: torch.unique_consecutive(x * 50),
+        torch.tensor([[5, 1, 5], [3, 4, 1]]).byte(),
+    ),
     "halves": (lambda x: x.lgamma(), rand(3, 5).bfloat16()),
     "sizes from data": (lambda x: x.round().unique_consecutive(return_counts=True), rand(3, 5) * 3),
     "a list, and a number": (counted, rand(3, 5), rand(6)),

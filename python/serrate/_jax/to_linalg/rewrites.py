@@ -56,7 +56,9 @@ def _argsort(wanted: ir.Type, keys: ir.Value, attributes: dict[str, ir.Attribute
     """JAX can't write an operand of type index, nor as a rule a result of 64 bits."""
     operands = [keys]
     if (first := attributes.pop("first", None)) is not None:
-        operands += ir.Operation.create("arith.constant", [first.type], [], {"value": first}).results
+        operands += ir.Operation.create(
+            "arith.constant", [first.type], [], {"value": first}
+        ).results
     elements = keys.type.element_type, ir.IntegerType.get_signless(64)
     types = [ir.RankedTensorType.get(wanted.shape, x) for x in elements]
     order = ir.Operation.create("serrate.sort", types, operands, attributes).results[1]

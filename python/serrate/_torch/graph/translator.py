@@ -122,7 +122,9 @@ class Translator:
         if holds.equals_constant(True):
             return
         # A body that never runs can't fail.
-        holds_everywhere = self.emit(aten.all.default, holds.over(self.loop_sizes or holds.shape).dense())
+        holds_everywhere = self.emit(
+            aten.all.default, holds.over(self.loop_sizes or holds.shape).dense()
+        )
         # The ops on one jagged tensor all ask the same of its offsets.
         if holds_everywhere not in self._required:
             self._required.add(holds_everywhere)

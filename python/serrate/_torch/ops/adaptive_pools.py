@@ -15,7 +15,7 @@ from ..ir.lookups import Selector, gather, scatter
 from ..ir.loops import SUM, cast, compute, iota, reduce, reshape
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, divided, is_static, product, quotient
-from ..ir.views import Tensor, constant, broadcast_dim, without
+from ..ir.views import Tensor, broadcast_dim, constant, without
 from .convolutions import peaks_of_windows
 from .registry import Call, translates_pools
 

@@ -132,7 +132,9 @@ def embedding_bag(call: Call, table: Tensor, ids: Tensor, offsets: Tensor, *rest
     entries = bags.look_up(table)
     if weights is not None:
         entries = cast(entries, widened(call.dtype))
-        entries = compute(operator.mul, entries, bags.masked(cast(as_column(weights), entries.dtype), 0))
+        entries = compute(
+            operator.mul, entries, bags.masked(cast(as_column(weights), entries.dtype), 0)
+        )
     sums = bags.reduce("sum", entries)
     return bags.averaged(sums) if _MODES[mode] == "mean" else sums, None, None, None
 

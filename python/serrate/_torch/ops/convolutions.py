@@ -185,10 +185,15 @@ def _max_pool_backward(
     slides, plane = _slides(rank, width, stride or width, *rest[:2]), x.shape[-rank:]
     # With each result repeated by the stride, those windows lie a stride apart.
     reach = [divided(s.span - 1, s.stride) for s in slides]
-    back = [_Slide(n + 1, 1, n * s.stride - s.padding, s.stride) for n, s in zip(reach, slides, strict=True)]
+    back = [
+        _Slide(n + 1, 1, n * s.stride - s.padding, s.stride)
+        for n, s in zip(reach, slides, strict=True)
+    ]
 
     def around(y: Tensor, fill: Number) -> Tensor:
-        repeated = (dim + broadcast_dim(s.stride) for dim, s in zip(y.dims[-rank:], slides, strict=True))
+        repeated = (
+            dim + broadcast_dim(s.stride) for dim, s in zip(y.dims[-rank:], slides, strict=True)
+        )
         return _windows(Tensor(y.value, (*y.dims[:-rank], *repeated)), back, plane, fill)
 
     window = range(x.rank, x.rank + rank)

@@ -12,7 +12,17 @@ from ..ir.loops import MAX, MIN, PRODUCT, SUM, cast, compute, iota, reduce, resh
 from ..ir.scalars import Scalar
 from ..ir.sizes import Size, is_static, plain, product
 from ..ir.slices import concat, narrow, read_into, require_all, scan
-from ..ir.views import Tensor, as_column, broadcast, broadcast_shape, constant, place, swap, view, without
+from ..ir.views import (
+    Tensor,
+    as_column,
+    broadcast,
+    broadcast_shape,
+    constant,
+    place,
+    swap,
+    view,
+    without,
+)
 from .jagged import offsets_of, spread
 from .reductions import norm
 from .registry import Call, translates

@@ -57,12 +57,18 @@ def _number_runs(call: Call, flat: Tensor, wants_counts: bool) -> tuple[Tensor, 
     ir, (size,), (count,) = call.ir, flat.shape, call.shape
     before = narrow(pad(flat, {0: (1, 0)}), 0, 0, size)
     starts = compute(
-        lambda x, y, at: at.equals(0) | x.differs(y), flat, before, iota(ir, size), dtype=torch.int64
+        lambda x, y, at: at.equals(0) | x.differs(y),
+        flat,
+        before,
+        iota(ir, size),
+        dtype=torch.int64,
     )
     read_into(count, reduce(SUM, [0], starts))
     runs = compute(lambda begun: begun - 1, scan(SUM, starts, 0))
     firsts = compute(lambda run, is_first: is_first.equals(1).choose(run, -1), runs, starts)
-    entries = scatter(MAX, constant(ir, MAX.identity(flat.dtype), flat.dtype, [count]), [firsts], flat)
+    entries = scatter(
+        MAX, constant(ir, MAX.identity(flat.dtype), flat.dtype, [count]), [firsts], flat
+    )
     zeros, ones = (constant(ir, n, torch.int64, s) for n, s in ((0, [count]), (1, [size])))
     return entries, runs, scatter(SUM, zeros, [runs], ones) if wants_counts else None
 

@@ -24,7 +24,9 @@ def all_gather(x: torch.Tensor, group: Any) -> torch.Tensor:
     count, name = group.size(), group.group_name
     # On gloo, an all-to-all has the least latency.
     started = (
-        _functional.all_to_all_single(torch.cat([x] * count), [len(x)] * count, [len(x)] * count, name)
+        _functional.all_to_all_single(
+            torch.cat([x] * count), [len(x)] * count, [len(x)] * count, name
+        )
         if x.is_cpu
         else _functional.all_gather_into_tensor(x, count, name)
     )
