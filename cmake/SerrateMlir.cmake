@@ -69,7 +69,7 @@ add_library(SerratePch OBJECT "${CMAKE_CURRENT_BINARY_DIR}/SerratePch.cpp")
 target_compile_options(SerratePch PRIVATE ${SERRATE_MLIR_FLAGS})
 target_precompile_headers(SerratePch PRIVATE ${headers})
 
-# Half of the time for a file goes to MLIR's templates, which files that are compiled as one share.
+# Much of the time for a file goes to MLIR's templates, which files that are compiled as one share.
 function(serrate_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
   get_target_property(sources ${target} SOURCES)

@@ -75,7 +75,8 @@ public:
     return parts;
   }
 
-  /// What a read that counts has in this range. Any other tensor gives null.
+  /// If the read holds consecutive positions, builds those of a range anew, so
+  /// that they need not be sent. Any other tensor gives null.
   Value count(const Lettered &read, Size begin, Size length) const {
     std::optional<int64_t> first;
     if (OpFoldResult found = findFirstPosition(read))
@@ -118,7 +119,8 @@ public:
     return op.getResults();
   }
 
-  /// With `sums`, results that lack the queries are terms, and so not halves.
+  /// With `sums`, a result that is summed over the queries will be added to
+  /// another, so it is kept in f32 where the op has f16 or bf16.
   ValueRange build(const AttentionParts &parts, bool sums = false) const {
     auto elements =
         llvm::map_to_vector(attention.results, [&](const Lettered &each) {
@@ -392,7 +394,8 @@ void buildMirrored(const Attention &attention, DeviceForm &form) {
   Size queries = form.getGlobalSize(tensor, dim), one = emit.index(1);
   Size devices = emit.index(getGroupSize(chunks.split.axes));
   Size last = emit.subtract(devices, one);
-  // Even the shortest shard has so many.
+  // Each device trades half of its share, but no more than the last shard is
+  // sure to have, which may be `last` queries short of that share.
   Size share = emit.apply<arith::DivUIOp>(queries, devices);
   Size traded = getAsOpFoldResult(emit.value(emit.clamp(
       emit.subtract(share, last), emit.apply<arith::ShRUIOp>(share, one))));

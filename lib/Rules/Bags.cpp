@@ -22,7 +22,7 @@ using Values = Expander::Values;
 
 /// Both ops take the table, the ids and the offsets first.
 constexpr unsigned offsetsOperand = 2;
-constexpr unsigned bagFactor = 0, tableFactor = 1;
+constexpr unsigned bagFactor = rowFactor, tableFactor = 1;
 
 namespace {
 
