@@ -311,6 +311,32 @@ def CombineAllReducesPass : Serrate_Rewrite<"serrate-combine-all-reduces"> {
   }];
 }
 
+def CombineRoutesPass : Serrate_Rewrite<"serrate-combine-routes"> {
+  let summary = "Lets the lookups in many tables share their routes";
+  let description = [{
+    Routes along the same axes that don't depend on each other become one, and so
+    do the gathers and all-to-alls of a few integers that lead to them.
+  }];
+}
+
+def UpdateRowsPass : Serrate_Rewrite<"serrate-update-rows"> {
+  let summary = "Computes only those rows of a table that a step changes";
+  let description = [{
+    For a result with `serrate.updates`. It follows a scatter through the ops that
+    treat each row alone, and works out what they make of a row that no id names.
+    If such a row stays as it was, the ops run on the distinct ids' rows only, and
+    a `tensor.scatter` puts those back. A remark says what has prevented this.
+  }];
+}
+
+def BalanceRowsPass : Serrate_Rewrite<"serrate-balance-rows"> {
+  let summary = "Reorders jagged rows so that all devices have the same work";
+  let description = [{
+    With the option [`balance`](routing.md#balance), which it then drops. The ops on
+    tokens get them in the new order, and all other ops in the old one.
+  }];
+}
+
 def ExportPass : Serrate_Stage<"serrate-export"> {
   let summary = "Turns a partitioned module into one of upstream's dialects alone";
   let description = [{

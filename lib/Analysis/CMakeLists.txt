@@ -15,6 +15,7 @@ serrate_add_library(SerrateAnalysis
     Padding.cpp
     PaddingMasks.cpp
     PerDevice.cpp
+    RowPatch.cpp
     Selection.cpp
     SizeAnalysis.cpp
     SizeRelations.cpp

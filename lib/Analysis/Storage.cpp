@@ -336,6 +336,11 @@ void StorageWalker::visitOpaque(Operation *op) {
         if (isa<TensorType>(value.getType()))
           held.push_back(allocate({}, countElements(value),
                                   Float64Type::get(op->getContext())));
+  // Several tensors travel in one message, and arrive in another.
+  if (auto route = dyn_cast<RouteOp>(op); route && op->getNumResults() > 1)
+    for (ValueRange side : {ValueRange(route.getInputs()), {op->getResults()}})
+      for (Value value : side)
+        held.push_back(allocate(value));
   if (isa<CollectiveOpInterface>(op))
     events.push_back({Event::Communicate, 0, op});
   for (Region &region : op->getRegions())

@@ -45,7 +45,7 @@ double getShardBytes(SizedType type, ArrayRef<Split> dims) {
   auto bytes = static_cast<double>(bytesPerElement(type.planned));
   for (auto [dim, size] : llvm::enumerate(type.planned.getShape()))
     bytes *= static_cast<double>(llvm::divideCeilSigned(
-        size, dims.empty() ? 1 : getGroupSize(dims[dim].axes)));
+        size, dims.empty() ? 1 : getGroupSize(dims[dim].getDividingAxes())));
   return bytes;
 }
 
@@ -126,9 +126,16 @@ Cost CostModel::reshard(SizedType type, const Sharding &from,
     // What each device would hold if it gathered enough to slice the rest.
     Sharding gathered = step.from;
     SmallVector<Axis, 2> crossed;
+    // An owner sends to all the others by itself.
+    double receivers = 1;
     for (auto [split, next] : llvm::zip_equal(gathered.dims, step.to.dims))
-      while (!isPrefix(split, next))
+      while (!isPrefix(split, next)) {
+        if (split.owners.size() == split.axes.size()) {
+          split.owners.pop_back();
+          receivers *= static_cast<double>(split.axes.back().size - 1);
+        }
         crossed.push_back(split.axes.pop_back_val());
+      }
 
     Cost cost;
     bool reduces = false;
@@ -149,8 +156,8 @@ Cost CostModel::reshard(SizedType type, const Sharding &from,
       // A re-cut on the same axes moves only what lies near the boundaries.
       bool isRecut = llvm::equal(
           step.from.dims, step.to.dims,
-          [](const Split &a, const Split &b) { return a.axes == b.axes; });
-      cost = collective(*kind, crossed, isRecut ? after / 4 : after);
+          [](const Split &a, const Split &b) { return a.axes == b.axes && a.owners == b.owners; });
+      cost = collective(*kind, crossed, isRecut ? after / 4 : after * receivers);
       break;
     }
 

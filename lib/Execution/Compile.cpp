@@ -1,5 +1,6 @@
 //===- Compile.cpp - From an annotated module to an executable ------------===//
 
+#include "Analysis/RowPatch.h"
 #include "Execution/Executable.h"
 #include "Execution/Unshard.h"
 #include "Runtime/Elements.h"
@@ -50,6 +51,8 @@ FailureOr<Interface> serrate::lowerSharded(ModuleOp module,
                                            const CompileOptions &options) {
   if (failed(findMain(module)) || failed(partitionModule(module)))
     return failure();
+  if (options.returnsRowPatches)
+    returnRowPatches(*findMain(module));
   return lower(module, options);
 }
 

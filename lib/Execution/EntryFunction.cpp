@@ -154,6 +154,7 @@ private:
         entry.size = tensor.getDimSize(dim);
       entry.axes = toLayout(split.axes);
       entry.fenceposts = split.fenceposts;
+      entry.owners = toLayout(split).owners;
       if (split.rows && !split.fenceposts)
         interface.jaggedDimensions.push_back(
             {isResult, index, dim, split.rows.str()});

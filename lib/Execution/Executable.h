@@ -29,6 +29,8 @@ struct CompileOptions {
   bool profiles = false;
   /// Only a Session can run an executable that has layouts.
   CallOptions calls;
+  /// See `returnRowPatches`. The caller then puts the rows in their places.
+  bool returnsRowPatches = false;
 };
 
 /// It outlives its module and context, and may run on several threads at once.

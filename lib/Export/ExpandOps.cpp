@@ -160,7 +160,7 @@ static Values expandOp(ShardRangeOp op, Expander &emit) {
   if (cut.split.rows) {
     std::tie(begin, end) = findRows(rows, cut, piece, emit);
   } else {
-    std::tie(begin, end) = emit.findChunk(rows, cut.split.axes, piece);
+    std::tie(begin, end) = emit.findChunk(rows, cut.split.axes, piece, cut.split.owners);
     end = emit.add(begin, end);
   }
   if (cut.window)

@@ -72,15 +72,26 @@ void printAxisList(raw_ostream &os, ArrayRef<AxisAttr> axes) {
   os << '}';
 }
 
-/// `{data, model}` or `{data, ?}`
+/// `{data, model}`, `{data, ?}` or `{model = 2, data}`
 static ParseResult parseDimAxes(AsmParser &parser,
-                                SmallVectorImpl<AxisAttr> &axes, bool &isOpen) {
+                                SmallVectorImpl<AxisAttr> &axes,
+                                SmallVectorImpl<int32_t> &owners,
+                                bool &isOpen) {
   auto parseEntry = [&]() -> ParseResult {
+    SMLoc loc = parser.getCurrentLocation();
     if (isOpen)
-      return parser.emitError(parser.getCurrentLocation())
-             << "'?' must come last, as in {data, ?}";
+      return parser.emitError(loc) << "'?' must come last, as in {data, ?}";
     isOpen = succeeded(parser.parseOptionalQuestion());
-    return isOpen ? success() : parseAxis(parser, axes.emplace_back());
+    if (isOpen)
+      return success();
+    if (parseAxis(parser, axes.emplace_back()))
+      return failure();
+    if (failed(parser.parseOptionalEqual()))
+      return success();
+    if (owners.size() + 1 != axes.size())
+      return parser.emitError(loc)
+             << "an axis with an owner must come first, as in {model = 2, data}";
+    return parser.parseInteger(owners.emplace_back());
   };
   return parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces,
                                         parseEntry, " in a list of mesh axes");
@@ -101,12 +112,13 @@ static ParseResult parseOptionalPriority(AsmParser &parser, int32_t &priority) {
 ParseResult parseSplit(AsmParser &parser, SplitAttr &split) {
   SMLoc loc = parser.getCurrentLocation();
   SmallVector<AxisAttr> axes;
+  SmallVector<int32_t> owners;
   StringAttr rows;
   bool fenceposts = false;
   int32_t priority = 0;
   bool undecided = succeeded(parser.parseOptionalQuestion());
   if (!undecided) {
-    if (parseDimAxes(parser, axes, undecided) ||
+    if (parseDimAxes(parser, axes, owners, undecided) ||
         parseOptionalPriority(parser, priority))
       return failure();
     fenceposts = succeeded(parser.parseOptionalKeyword("fenceposts"));
@@ -120,27 +132,33 @@ ParseResult parseSplit(AsmParser &parser, SplitAttr &split) {
            << "'" << (rows ? "by" : "fenceposts")
            << (undecided ? "' can't follow an open dimension"
                          : "' needs at least one axis to split on");
+  if (!owners.empty() && (undecided || rows || fenceposts))
+    return parser.emitError(loc) << "a dimension with an owner can't be open, "
+                                    "or have 'by' or 'fenceposts'";
   if (axes.empty() && !undecided && priority != 0)
     return parser.emitError(loc)
            << "{} has no axes to spread, so it takes no priority";
   split = SplitAttr::get(parser.getContext(), axes, rows, fenceposts, undecided,
-                         priority);
+                         priority, owners);
   return success();
 }
 
 void printSplit(raw_ostream &os, SplitAttr split) {
-  if (!split.getUndecided()) {
-    printAxisList(os, split.getAxes());
-  } else if (split.getAxes().empty() && split.getPriority() == 0) {
+  bool isOpen = split.getUndecided();
+  if (isOpen && split.getAxes().empty() && split.getPriority() == 0) {
     os << '?';
-  } else {
-    os << '{';
-    for (AxisAttr axis : split.getAxes()) {
-      printAxis(os, axis);
-      os << ", ";
-    }
-    os << "?}";
+    return;
   }
+  llvm::ListSeparator comma;
+  os << '{';
+  for (auto [at, axis] : llvm::enumerate(split.getAxes())) {
+    printAxis(os << comma, axis);
+    if (at < split.getOwners().size())
+      os << " = " << split.getOwners()[at];
+  }
+  if (isOpen)
+    os << comma << '?';
+  os << '}';
   if (split.getPriority() != 0)
     os << 'p' << split.getPriority();
   if (split.getRows())
@@ -176,6 +194,8 @@ void printPlacement(raw_ostream &os, PlacementAttr placement) {
     os << "Shard(dim=" << *dim << ')';
   else if (placement.getPartial())
     os << "Partial(" << stringifyCombiner(*placement.getPartial()) << ')';
+  else if (placement.getOwner())
+    os << "On(" << *placement.getOwner() << ')';
   else
     os << "Replicate()";
 }

@@ -12,12 +12,14 @@ serrate_add_library(SerrateIR
     Expander.cpp
     ForeignAnnotations.cpp
     JaggedOps.cpp
+    KeyRuns.cpp
     LookupExpansion.cpp
     LookupOps.cpp
     ManualOp.cpp
     Notation.cpp
     Ops.cpp
     PythonSyntax.cpp
+    RouteOp.cpp
     Rule.cpp
     RuleMeaning.cpp
     RulePrinter.cpp

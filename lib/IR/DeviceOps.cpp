@@ -121,6 +121,11 @@ static LogicalResult verifyCutAxes(Op op, ArrayAttr splits, ValueRange counts,
     llvm::append_range(axes, split.getAxes());
   if (failed(verifyAxes(op, axes)))
     return failure();
+  for (auto split : splits.getAsRange<SplitAttr>())
+    for (auto [axis, owner] :
+         llvm::zip(meshOf(op).get(split).axes, split.getOwners()))
+      if (owner < 0 || owner >= axis.size)
+        return op.emitOpError() << "has an owner that is not on its axis";
   auto nextCounts = counts.begin();
   for (auto split : splits.getAsRange<SplitAttr>())
     if (split.getRows() &&
@@ -353,9 +358,7 @@ LogicalResult PermuteOp::verifySymbolUses(SymbolTableCollection &) {
 }
 
 CollectiveKind RouteOp::getKind() { return CollectiveKind::Route; }
-ValueRange RouteOp::getPayload() {
-  return getOperation()->getOperands().take_front();
-}
+ValueRange RouteOp::getPayload() { return getInputs(); }
 bool RouteOp::hasSharedResults() { return false; }
 
 LogicalResult RouteOp::canonicalize(RouteOp op, PatternRewriter &rewriter) {
@@ -364,14 +367,10 @@ LogicalResult RouteOp::canonicalize(RouteOp op, PatternRewriter &rewriter) {
 
 SmallVector<Axis> RouteOp::getGroup() { return meshOf(*this).get(getAxes()); }
 
-LogicalResult RouteOp::verify() {
-  return verifyResultSizes(*this, uint64_t{0});
-}
-
 LogicalResult RouteOp::verifySymbolUses(SymbolTableCollection &) {
   if (failed(verifyAxes(*this, getAxes())))
     return failure();
-  for (Value counts : {getSent(), getReceived()})
+  for (Value counts : llvm::concat<Value>(getSent(), getReceived()))
     if (cast<ShapedType>(counts.getType()).getDimSize(0) !=
         getGroupSize(getGroup()))
       return emitOpError() << "needs one count for each of its "

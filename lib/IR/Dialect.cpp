@@ -346,6 +346,14 @@ LogicalResult SerrateDialect::verifyRegionResultAttribute(Operation *op,
   auto function = dyn_cast<FunctionOpInterface>(op);
   if (!function)
     return success();
+  if (attr.getName() == updatesAttrName) {
+    auto number = dyn_cast<IntegerAttr>(attr.getValue());
+    if (number ? number.getValue().ult(function.getNumArguments())
+               : attr.getValue() == StringAttr::get(getContext(), "zeros"))
+      return success();
+    return op->emitError() << "result " << index << ": " << updatesAttrName
+                           << " must be the number of an argument, or \"zeros\"";
+  }
   return verifySignatureAttribute(
       op, function.getResultTypes()[index], attr,
       [&] { return op->emitError() << "result " << index << ": "; });

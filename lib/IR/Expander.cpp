@@ -192,13 +192,20 @@ Value Expander::findRows(Value offsets, Size total) {
 }
 
 std::pair<Size, Size> Expander::findChunk(Size size, ArrayRef<Axis> axes,
-                                          Value number) {
+                                          Value number,
+                                          ArrayRef<int32_t> owners) {
   Size begin = index(0), length = size;
   int64_t inner = getGroupSize(axes);
   for (Axis axis : axes) {
     inner /= axis.size;
     Value coordinate = apply<arith::DivUIOp>(number, index(inner));
     number = apply<arith::RemUIOp>(number, index(inner));
+    if (!owners.empty()) {
+      Size owner = index(owners.consume_front());
+      begin = add(begin, select(less(owner, coordinate), length, index(0)));
+      length = select(equal(owner, coordinate), length, index(0));
+      continue;
+    }
     Value piece = apply<arith::DivUIOp>(add(length, index(axis.size - 1)),
                                         index(axis.size));
     Value skipped = lesser(length, multiply(piece, coordinate));

@@ -73,9 +73,10 @@ public:
   mlir::Value findRows(mlir::Value offsets, Size total);
 
   /// The first index and the length of piece `number` of `size` entries, which
-  /// `axes` split one after another.
+  /// `axes` split one after another. The first of them may have `owners`.
   std::pair<Size, Size> findChunk(Size size, llvm::ArrayRef<Axis> axes,
-                                  mlir::Value number);
+                                  mlir::Value number,
+                                  llvm::ArrayRef<int32_t> owners = {});
 };
 
 } // namespace serrate

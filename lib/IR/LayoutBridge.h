@@ -20,6 +20,7 @@ inline layout::Cut toLayout(const Split &split) {
   layout::Cut cut;
   cut.axes = toLayout(split.axes);
   cut.fenceposts = split.fenceposts;
+  cut.owners.assign(split.owners.begin(), split.owners.end());
   return cut;
 }
 

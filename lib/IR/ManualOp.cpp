@@ -49,7 +49,7 @@ static FailureOr<int64_t> countManualPieces(const Split &split, int64_t size,
     return llvm::is_contained(manual, axis);
   });
   if (!split.isChunked())
-    return emitError() << "can't be cut by rows";
+    return emitError() << "can't be cut by rows, or have an owner";
   if (llvm::any_of(llvm::drop_begin(split.axes, first.size()),
                    [&](Axis axis) { return llvm::is_contained(manual, axis); }))
     return emitError() << "must have its manual axes before its others";

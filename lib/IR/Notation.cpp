@@ -26,7 +26,10 @@ static bool isExpressible(const Sharding &sharding, const Mesh &mesh,
     return axis == mesh.getAxis(axis.meshAxis);
   };
   auto isPlain = [&](const Split &split) {
-    return split.isChunked() && llvm::all_of(split.axes, isWholeAxis) &&
+    bool isOn = !split.owners.empty() && notation == Notation::DTensor &&
+                &split == sharding.dims.data();
+    return (split.isChunked() || isOn) &&
+           llvm::all_of(split.axes, isWholeAxis) &&
            split.priority == 0 &&
            (!split.undecided || (split.isWhole() && notation == Notation::Jax));
   };
@@ -41,7 +44,7 @@ static void printDTensor(raw_ostream &os, const Sharding &sharding,
   layout::AxisOrder order;
   for (const Split &split : sharding.dims) {
     order.emplace_back();
-    for (Axis axis : split.axes)
+    for (Axis axis : split.getDividingAxes())
       order.back().push_back(axis.meshAxis);
   }
   auto placements = layout::toPlacements(order, mesh.getAxisSizes());
@@ -50,9 +53,14 @@ static void printDTensor(raw_ostream &os, const Sharding &sharding,
     std::optional<Combiner> partial;
     if (llvm::is_contained(sharding.partial, mesh.getAxis(axis)))
       partial = sharding.combiner;
+    std::optional<int32_t> owner;
+    for (const Split &split : sharding.dims)
+      for (auto [owned, coordinate] : llvm::zip(split.axes, split.owners))
+        if (owned == mesh.getAxis(axis))
+          owner = coordinate;
     printPlacement(os, PlacementAttr::get(
                            mesh.getName().getContext(), placements[axis].dim,
-                           placements[axis].splitFactor, partial));
+                           placements[axis].splitFactor, partial, owner));
   });
   os << ']';
 }

@@ -130,6 +130,7 @@ ParseResult toPlacement(AsmParser &parser, const PythonTerm &term,
   std::optional<int64_t> dim;
   int64_t splitFactor = 1;
   std::optional<Combiner> partial;
+  std::optional<int32_t> owner;
   if (term.label ||
       (term.kind != PythonTerm::Word && term.kind != PythonTerm::Call))
     return reject(
@@ -159,14 +160,17 @@ ParseResult toPlacement(AsmParser &parser, const PythonTerm &term,
         toCombiner(parser, arguments[0].loc, arguments[0].text, *partial))
       return failure();
   } else if (term.isNamed({"on"})) {
-    return reject("the placement On(k) is not supported yet");
+    if (arguments.size() != 1 || !isNumber(0, {"coordinate"}) ||
+        !llvm::isInt<32>(arguments[0].number))
+      return reject("On takes one coordinate of its mesh axis, as in On(0)");
+    owner = static_cast<int32_t>(arguments[0].number);
   } else {
     return reject("unknown placement '" + term.text +
-                  "'; expected Shard, Replicate, Partial or _StridedShard for "
-                  "each mesh axis, or one PartitionSpec or dims_mapping");
+                  "'; expected Shard, Replicate, Partial, On or _StridedShard "
+                  "for each mesh axis, or one PartitionSpec or dims_mapping");
   }
   placement =
-      PlacementAttr::get(parser.getContext(), dim, splitFactor, partial);
+      PlacementAttr::get(parser.getContext(), dim, splitFactor, partial, owner);
   return success();
 }
 

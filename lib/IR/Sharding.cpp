@@ -56,8 +56,9 @@ RankedTensorType Sharding::getLocalType(RankedTensorType global) const {
     int64_t pieces = getGroupSize(split.axes);
     if (pieces == 1 || ShapedType::isDynamic(size))
       continue;
+    bool hasEmptyPieces = getGroupSize(split.getDividingAxes()) != pieces;
     int64_t extra = split.fenceposts && size > 0 ? 1 : 0;
-    bool even = !split.rows && (size - extra) % pieces == 0;
+    bool even = !split.rows && !hasEmptyPieces && (size - extra) % pieces == 0;
     size = even ? (size - extra) / pieces + extra : ShapedType::kDynamic;
   }
   return global.clone(shape);
@@ -168,6 +169,16 @@ FailureOr<Axis> Mesh::resolve(AxisAttr attr, ErrorEmitter emitError) const {
   return axis;
 }
 
+static LogicalResult checkOwners(const Mesh &mesh, const Split &split,
+                                 ErrorEmitter emitError) {
+  for (auto [axis, owner] : llvm::zip(split.axes, split.owners))
+    if (owner < 0 || owner >= axis.size)
+      return emitError() << "axis " << mesh.getAxisNames()[axis.meshAxis]
+                         << " has no coordinate " << owner
+                         << "; they run from 0 to " << axis.size - 1;
+  return success();
+}
+
 static FailureOr<Sharding> resolvePlacements(const Mesh &mesh,
                                              PlacementsAttr attr, int64_t rank,
                                              ErrorEmitter emitError) {
@@ -181,6 +192,18 @@ static FailureOr<Sharding> resolvePlacements(const Mesh &mesh,
     return emitError() << error;
 
   Sharding sharding = Sharding::replicated(rank);
+  for (auto [axis, placement] : llvm::enumerate(attr.getPlacements())) {
+    std::optional<int32_t> owner = placement.getOwner();
+    if (!owner)
+      continue;
+    if (rank == 0)
+      return emitError() << "On needs a dimension that it can leave empty, "
+                            "but the tensor has rank 0";
+    sharding.dims[0].axes.push_back(mesh.getAxis(axis));
+    sharding.dims[0].owners.push_back(*owner);
+    if (failed(checkOwners(mesh, sharding.dims[0], emitError)))
+      return failure();
+  }
   for (auto [split, axes] : llvm::zip_equal(sharding.dims, *order))
     for (int64_t axis : axes)
       split.axes.push_back(mesh.getAxis(axis));
@@ -253,9 +276,9 @@ static LogicalResult checkLocal(const Mesh &mesh, ArrayRef<AxisAttr> local,
       !std::ranges::is_permutation(axes, sharding.dims.back().axes))
     return emitError()
            << "'local' must name exactly the axes of the last dimension";
-  if (sharding.dims.back().undecided)
-    return emitError()
-           << "the last dimension of a 'local' tensor can't be open";
+  if (sharding.dims.back().undecided || !sharding.dims.back().owners.empty())
+    return emitError() << "the last dimension of a 'local' tensor can't be "
+                          "open, or have an owner";
   if (!sharding.partial.empty())
     return emitError() << "a tensor can't be both 'partial' and 'local'";
   return success();
@@ -298,6 +321,9 @@ FailureOr<Sharding> Mesh::resolve(Attribute attr, int64_t rank,
     split.fenceposts = dim.getFenceposts();
     split.undecided = dim.getUndecided();
     split.priority = dim.getPriority();
+    llvm::append_range(split.owners, dim.getOwners());
+    if (failed(checkOwners(*this, split, emitError)))
+      return failure();
   }
   if (failed(append(written.getPartial(), sharding.partial)) ||
       failed(append(written.getReplicated(), sharding.replicatedAxes)))
@@ -327,6 +353,7 @@ Split Mesh::get(SplitAttr attr) const {
               attr.getFenceposts(),
               attr.getUndecided(),
               attr.getPriority()};
+  llvm::append_range(split.owners, attr.getOwners());
   for (AxisAttr axis : attr.getAxes())
     split.axes.push_back(resolve(axis, errorAt(attr)).value());
   return split;
@@ -358,7 +385,7 @@ ArrayAttr Mesh::toAttr(ArrayRef<Axis> axes) const {
 SplitAttr Mesh::toAttr(const Split &split) const {
   return SplitAttr::get(name.getContext(), toAttrs(*this, split.axes),
                         split.rows, split.fenceposts, split.undecided,
-                        split.priority);
+                        split.priority, split.owners);
 }
 
 ShardingAttr Mesh::toAttr(const Sharding &sharding) const {

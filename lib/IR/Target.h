@@ -27,6 +27,7 @@ inline constexpr SharedOption sharedOptions[] = {
     {"lift-constants", "BYTES",
      "Hold only shards of split constants of this size or more"},
     {"keep-padding", "", "Compute even the padding that no result needs"},
+    {"balance", "", "Deal jagged rows out to the devices by their work"},
 };
 
 /// A field of a module's target, or null.

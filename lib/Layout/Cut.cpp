@@ -66,12 +66,21 @@ void Cut::setCounts(std::span<const int64_t> counts) {
   }
 }
 
+static Range ownedChunk(int64_t size, const Cut &cut, int64_t device) {
+  for (size_t at = 0; at < cut.owners.size(); ++at) {
+    int64_t coordinate = cut.axes[at].coordinate(device);
+    if (coordinate != cut.owners[at])
+      return coordinate < cut.owners[at] ? Range{0, 0} : Range{size, size};
+  }
+  return chunk(size, AxesRef(cut.axes).subspan(cut.owners.size()), device);
+}
+
 Range Cut::rangeOf(int64_t size, int64_t device) const {
   int64_t rows = fenceposts ? size - 1 : size;
   rows = std::max<int64_t>(window ? window->rows : rows, 0);
   Range range;
   if (starts.empty()) {
-    range = chunk(rows, axes, device);
+    range = ownedChunk(rows, *this, device);
   } else {
     auto piece = static_cast<size_t>(indexInGroup(axes, device));
     bool isLast = piece + 1 == starts.size();

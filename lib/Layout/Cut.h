@@ -58,6 +58,9 @@ struct Cut {
   std::optional<WindowBounds> window;
   /// Where each piece begins, for jagged cuts; empty for chunks.
   std::vector<int64_t> starts;
+  /// For each of the first axes, the one coordinate that gets all. Only the
+  /// axes after them make chunks.
+  std::vector<int64_t> owners;
 
   /// Makes the cut jagged, from the number of rows in each piece. The last
   /// piece runs to the end. Any counts give ordered ranges within bounds.

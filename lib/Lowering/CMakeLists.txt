@@ -27,6 +27,7 @@ serrate_add_library(SerrateLowering
     Ops/IndexedOps.cpp
     Ops/JaggedOps.cpp
     Ops/LinalgOps.cpp
+    Ops/RoutedRows.cpp
     Ops/ScatterSum.cpp
     Ops/Sort.cpp
     Ops/TensorOps.cpp

@@ -186,7 +186,8 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
       if (failed(requireStaticShapes(function, mesh)))
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
-    return runSteps({createCombineAllReducesPass, createLookUpTokensPass,
+    return runSteps({createUpdateRowsPass, createCombineRoutesPass,
+                     createCombineAllReducesPass, createLookUpTokensPass,
                      createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
                                                       : expandAttention});

@@ -280,7 +280,7 @@ private:
              (sharesAxes ||
               llvm::none_of(offered.axes,
                             [&](Axis axis) { return found.uses(axis); }))) ||
-            (offered.rows && offered.axes == split.axes))
+            (!offered.isChunked() && offered.axes == split.axes))
           split = offered;
     });
     legalize(rule, found);

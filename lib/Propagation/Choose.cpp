@@ -38,6 +38,11 @@ bool dropsLeadingSplit(const Solution &solution, const Node &node,
   });
 }
 
+bool scattersIntoTable(const Rule &rule) {
+  return llvm::any_of(rule.strategies, std::mem_fn(&Strategy::followsData)) &&
+         llvm::any_of(rule.operands, std::mem_fn(&TensorRule::accumulator));
+}
+
 namespace {
 
 /// Lower is better, field by field.
@@ -86,7 +91,8 @@ public:
     // Elsewhere a wish that is only a slice waits for the last sweep, which
     // grants it if all uses agree.
     bool contracts = rule.work == Work::Contraction;
-    if (wishedToo && (contracts || !mayGatherEarly(merged)) && !mayRoute())
+    if (wishedToo && (contracts || !mayGatherEarly(merged)) && !mayRoute() &&
+        !(solution.hints.gathersUpdates && scattersIntoTable(rule)))
       return legal(contracts || anyPending ? wishedToo : merged);
     addOffer(wished);
     search();
@@ -234,7 +240,7 @@ private:
     SmallVector<Axis, 4> used;
     for (auto [factor, split] :
          llvm::zip(rule.factors, choice.assignment->dims)) {
-      for (Axis axis : split.axes)
+      for (Axis axis : split.getDividingAxes())
         if (!llvm::is_contained(used, axis))
           used.push_back(axis);
       if (factor.kind != FactorKind::Parallel)
@@ -385,7 +391,7 @@ private:
           isManualAt(node.op, graph.mesh, axis))
         continue;
       for (auto [index, factor] : llvm::enumerate(rule.factors)) {
-        if (factor.kind > FactorKind::Reduced || base->dims[index].rows)
+        if (factor.kind > FactorKind::Reduced || !base->dims[index].isChunked())
           continue;
         Sharding trial = *base;
         trial.dims[index].axes.push_back(axis);

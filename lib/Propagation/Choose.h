@@ -30,6 +30,9 @@ std::optional<Choice> chooseStrategy(const Solution &solution, const Node &node,
 bool dropsLeadingSplit(const Solution &solution, const Node &node,
                        Layout assignment);
 
+/// Whether the op combines entries into a tensor, at places that are data.
+bool scattersIntoTable(const Rule &rule);
+
 } // namespace serrate
 
 #endif // SERRATE_LIB_PROPAGATION_CHOOSE_H

@@ -86,7 +86,7 @@ LogicalResult LocalCallees::redirect(const Solution &solution,
          llvm::zip_equal(tensor.type.type.getShape(), layout->dims)) {
       if (!split.isWhole())
         (ShapedType::isDynamic(size) ? splitsDynamic : splitsStatic) = true;
-      splitsRows |= split.rows != nullptr;
+      splitsRows |= split.rows || !split.owners.empty();
     }
   };
   // The caller has made an initial value pending, so that it counts once.

@@ -95,7 +95,7 @@ static Layout scatterPending(const Graph &graph, const Node &node,
     bool isEven = ShapedType::isDynamic(size)
                       ? result.type.planned.getDimSize(position) >= pieces
                       : size % pieces == 0;
-    if (!split.rows && isEven &&
+    if (split.isChunked() && isEven &&
         soonShrinksTo(graph, &node, dim.factors[0], smallEnough))
       return graph.layouts.legalize(*node.rule, graph.layouts.get(trial));
   }

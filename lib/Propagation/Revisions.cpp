@@ -193,6 +193,22 @@ static bool scatterAsOffered(const Solution &solution, Hints &hints) {
   return !hints.goals.empty();
 }
 
+/// A few updates are cheaper to share than the large table that they go into.
+static bool gatherUpdates(const Solution &solution, Hints &hints) {
+  const Graph &graph = solution.getGraph();
+  hints.gathersUpdates = llvm::any_of(graph.nodes, [&](const Node &node) {
+    if (node.kind != Node::Ruled || !scattersIntoTable(*node.rule))
+      return false;
+    const TensorNode &table = graph.resultOf(node);
+    return !solution.layoutOf(table)->partial.empty() &&
+           llvm::all_of(graph.usesOf(node), [&](const Use &use) {
+             return !use.rule || use.rule->accumulator ||
+                    getShardBytes(graph.tensorOf(use).type) < getShardBytes(table.type);
+           });
+  });
+  return hints.gathersUpdates;
+}
+
 /// The dimension of an op's tensor along which it could route.
 static std::optional<size_t> findRoutedDim(const Node &node,
                                            const TensorRule &tensor) {
@@ -274,7 +290,7 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
   // With routes the host waits for counts, and a plan can only expect its
   // bytes.
   constexpr double routeBytes = 4096, routeShare = 0.125;
-  static constexpr std::array<Revision, 9> revisions{
+  static constexpr std::array<Revision, 10> revisions{
       {{"keeping leading splits", keepLeadingSplits},
        {"scattering for all users", scatterForAllUsers},
        {"scattering as offered", scatterAsOffered},
@@ -283,7 +299,8 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
        {"splitting across slices", splitAcrossSlices, 1, 1, 0, carryPending},
        {"carrying pending reductions", carryPending, 4, 1},
        {"splitting arguments", splitArguments},
-       {"routing entries", routeEntries, 1, routeBytes, routeShare}}};
+       {"routing entries", routeEntries, 1, routeBytes, routeShare},
+       {"gathering updates", gatherUpdates, 1, routeBytes, routeShare}}};
   Solution best(graph);
   best.hints = first;
   sweep(best);

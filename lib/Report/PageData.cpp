@@ -132,6 +132,8 @@ private:
     const auto &[size, axes, cut, rows] = dimension;
     std::string key = join_items('\n', itostr(size.value_or(-1)), axes, rows,
                                  itostr(cut.fenceposts));
+    for (int64_t owner : cut.owners)
+      key += '\n' + itostr(owner);
     return cuts.add(key, [&] {
       return json::Object{{"size", size ? exact(*size) : nullptr},
                           {"axes", jsonText(axes)},

@@ -183,7 +183,7 @@ struct AttentionRule : RuleFor<AttentionRule, AttentionOp> {
       buildOnHeads(attention, DeviceForm::of(form));
     else if (form.getStrategy() == ringStrategy)
       buildRing(attention, DeviceForm::of(form));
-    else if (!queries.rows && mirrorsQueries(attention, queries.axes))
+    else if (queries.isChunked() && mirrorsQueries(attention, queries.axes))
       buildMirrored(attention, DeviceForm::of(form));
     else
       form.cloneOp();

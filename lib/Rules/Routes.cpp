@@ -41,11 +41,7 @@ static Value addUp(DeviceBuilder &emit, Value counts, CountBound bound) {
   Value sum =
       emit.reduce(counts, 0, Combiner::Sum, emit.builder.getI64Type(),
                   [](OpEmitter &, ValueRange count) { return count[0]; });
-  auto least = emit.create<arith::MinSIOp>(emit.readIndex(sum, {}),
-                                           emit.value(bound.most));
-  least->setDiscardableAttr(boundedAttrName,
-                            emit.builder.getI64IntegerAttr(bound.shares));
-  return least;
+  return boundCount(emit, emit.readIndex(sum, {}), bound.most, bound.shares);
 }
 
 SmallVector<Route, 2>
@@ -97,51 +93,11 @@ Value listPieceBounds(DeviceBuilder &emit, const DimCut &cut, Size size,
       emit.index(pieces + 1), begins, [&](Value piece, const Values &given) {
         Size begin = cut.counts
                          ? emit.lesser(given[0], size)
-                         : emit.findChunk(size, cut.split.axes, piece).first;
+                         : emit.findChunk(size, cut.split.axes, piece, cut.split.owners).first;
         return emit.value(emit.multiply(
             emit.select(emit.equal(piece, emit.index(pieces)), size, begin),
             scale));
       });
-}
-
-/// The entry before each of the vector's positions, or zero before the first.
-static Value pickBefore(DeviceBuilder &emit, Value vector, Value positions) {
-  Size count = emit.sizesOf(positions ? positions : vector)[0];
-  return emit.pickRows(
-      vector,
-      emit.mapVector(count, positions ? ValueRange(positions) : ValueRange(),
-                     [&](Value own, const Values &given) {
-                       Value at = given.empty()
-                                      ? own
-                                      : emit.convert(given[0], own.getType());
-                       return emit.value(emit.subtract(at, emit.index(1)));
-                     }));
-}
-
-KeyRuns::KeyRuns(DeviceBuilder &emit, Value unsorted, Value bounds) {
-  auto sort = emit.create<SortOp>(unsorted, 0U);
-  keys = sort.getSorted();
-  order = sort.getOrder();
-  Size count = emit.sizesOf(keys)[0], zero = emit.index(0), one = emit.index(1);
-  starts = emit.mapVector(
-      count, {keys, pickBefore(emit, keys, {})},
-      [&](Value at, const Values &pair) {
-        return emit.select(
-            emit.equal(at, zero), one,
-            emit.select(emit.equal(pair[0], pair[1]), zero, one));
-      });
-  Value begun = emit.create<ScanOp>(Combiner::Sum, starts, 0, false);
-  runs = emit.mapVector(count, begun, [&](Value, const Values &number) {
-    return emit.value(emit.subtract(number[0], one));
-  });
-  keyPosts = emit.create<SearchOp>(keys, bounds, /*right=*/false);
-  runPosts = pickBefore(emit, begun, keyPosts);
-}
-
-Value KeyRuns::listRunKeys(DeviceBuilder &emit, Value count) const {
-  return emit.combineRows(Combiner::Max, keys,
-                          emit.fill(Size(count), emit.value(emit.index(0))),
-                          runs);
 }
 
 namespace {
@@ -270,11 +226,8 @@ private:
                                  countKeys(ArrayRef(keyDims).drop_front())));
     Route opened =
         Route::open(emit, axes, runs.runPosts, {{{count}, allIndices}})[0];
-    Value places = emit.combineRows(Combiner::Sum, runs.runs,
-                                    emit.fill(count, emit.value(emit.index(0))),
-                                    runs.order);
     Values found{
-        unflatten(places),
+        unflatten(runs.listSlots(emit)),
         opened.forth(emit, axes, runs.listRunKeys(emit, opened.sentTotal))};
     opened.appendTo(found);
     return found;

@@ -1,17 +1,14 @@
 //===- Routes.h - Entries whose destination is data -------------*- C++ -*-===//
 //
 // A device sorts its keys, which groups them by owner and brings repeats
-// together. For a table of 8 rows on 2 devices, and the ids 5 1 5 2:
-//
-//   keys     1 2 | 5 5        the first two are for device 0
-//   runs     0 1 | 2 2        so it gets the keys 1 2, and device 1 gets 5
-//   slots    2 0 2 1          each id's place among the three answers
+// together; see IR/KeyRuns.h.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_RULES_ROUTES_H
 #define SERRATE_LIB_RULES_ROUTES_H
 
+#include "IR/KeyRuns.h"
 #include "Sharding/DeviceBuilder.h"
 
 namespace serrate {
@@ -77,21 +74,6 @@ struct Route {
 /// Where each piece of a cut begins, and then `size`; all times `scale`.
 mlir::Value listPieceBounds(DeviceBuilder &emit, const DimCut &cut,
                             mlir::OpFoldResult size, mlir::OpFoldResult scale);
-
-/// A vector of keys, sorted. A *run* is some adjacent keys that are equal.
-struct KeyRuns {
-  /// The keys from `bounds[i]` up to `bounds[i + 1]` are for device `i`. Those
-  /// from the last bound on are for none.
-  KeyRuns(DeviceBuilder &emit, mlir::Value unsorted, mlir::Value bounds);
-
-  /// The key of each of the first `count` runs.
-  mlir::Value listRunKeys(DeviceBuilder &emit, mlir::Value count) const;
-
-  /// For each key: itself, where it was, whether it starts a run, and its run.
-  mlir::Value keys, order, starts, runs;
-  /// Where the keys, and the runs, for each device begin.
-  mlir::Value keyPosts, runPosts;
-};
 
 /// The local forms of `serrate.gather` and `serrate.scatter` that route along
 /// the first dimension that is indexed. `indices` are local along the others.

@@ -110,7 +110,7 @@ bool fits(const Port &port, const SerrateShard &shard, int64_t device) {
     if (dim.rowsArgument
             ? size < (dim.fenceposts ? 1 : 0) || size > whole
             : size !=
-                  Cut{dim.axes, dim.fenceposts}.rangeOf(whole, device).size())
+                  dim.getCut().rangeOf(whole, device).size())
       return false;
   }
   return true;

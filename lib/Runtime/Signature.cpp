@@ -23,8 +23,12 @@ void transfer(Archive &archive, T &value) {
   } else if constexpr (std::is_same_v<T, layout::StridedAxis>) {
     fields(value.stride, value.size);
   } else if constexpr (std::is_same_v<T, PortDimension>) {
-    fields(value.size, value.axes, value.fenceposts, value.rowsArgument,
-           value.rowsKey);
+    int64_t flags = (value.fenceposts ? SERRATE_CUT_IS_FENCEPOSTS : 0) +
+                    (value.owners.empty() ? 0 : SERRATE_CUT_HAS_OWNERS);
+    fields(value.size, value.axes, flags, value.rowsArgument, value.rowsKey);
+    value.fenceposts = (flags & SERRATE_CUT_IS_FENCEPOSTS) != 0;
+    if ((flags & SERRATE_CUT_HAS_OWNERS) != 0)
+      fields(value.owners);
   } else if constexpr (std::is_same_v<T, Port>) {
     fields(value.type, value.dims, value.partial, value.combiner, value.isLocal,
            value.holdsLengths, value.withinArgument, value.withinKey);

@@ -25,6 +25,12 @@ struct PortDimension {
   std::optional<int64_t> rowsArgument;
   /// If that argument is a matrix, which row of it.
   std::optional<int64_t> rowsKey;
+  std::vector<int64_t> owners;
+
+  /// A cut by rows still needs its starts.
+  layout::Cut getCut() const {
+    return {.axes = axes, .fenceposts = fenceposts, .owners = owners};
+  }
 };
 
 /// An argument or a result, as a whole.

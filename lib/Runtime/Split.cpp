@@ -93,7 +93,7 @@ bool runtime::cutArgument(const Signature &signature, int64_t index,
               ": offsets need at least one entry";
       return false;
     }
-    Cut &cut = cuts.emplace_back(Cut{dim.axes, dim.fenceposts});
+    Cut &cut = cuts.emplace_back(dim.getCut());
     if (dim.rowsArgument &&
         !findStarts(signature, wholes, *dim.rowsArgument, dim.rowsKey, dim.axes,
                     dim.fenceposts ? size - 1 : size, cut.starts, error))

@@ -62,7 +62,7 @@ static std::optional<int64_t> getCommonLength(int64_t size,
                                               const layout::Cut &cut) {
   int64_t length = cut.rangeOf(size, 0).size();
   bool common =
-      cut.window
+      cut.window || !cut.owners.empty()
           ? holdsInEveryPiece(cut.axes,
                               [&](int64_t device) {
                                 return cut.rangeOf(size, device).size() ==
@@ -278,8 +278,10 @@ Value DeviceBuilder::route(Value rows, ArrayRef<Axis> axes, Value sent,
   SmallVector<Size> sizes = sizesOf(rows);
   sizes[0] = total;
   auto [type, dynamic] = describeResult({rows}, sizes);
-  return create<RouteOp>(type, rows, mesh.getName(), mesh.toAttr(axes), sent,
-                         received, dynamic, reason);
+  dynamic.insert(dynamic.begin(), {rows, sent, received});
+  return create<RouteOp>(type, dynamic, mesh.getName(), mesh.toAttr(axes),
+                         reason)
+      .getResult(0);
 }
 
 Expander::Values DeviceBuilder::once(std::vector<const void *> key,

@@ -46,6 +46,7 @@ static void keepEven(const Factor &factor, Split &split) {
   if (!factor.even)
     return;
   split.rows = {};
+  split.owners.clear();
   while (!split.isWhole() && (ShapedType::isDynamic(factor.size) ||
                               factor.size % getGroupSize(split.axes) != 0))
     split.axes.pop_back();
@@ -133,6 +134,26 @@ static bool takesJaggedCut(const Rule &rule, unsigned factor) {
          !sharesDimension(rule, factor) && !isResized(rule, factor);
 }
 
+/// A jagged cut follows the chunks of its rows, so those can't have an owner.
+/// Of the strategies, only a route asks where its pieces lie.
+static bool takesOwners(const Rule &rule, unsigned factor) {
+  auto isJagged = [&](const TensorRule &tensor) {
+    return llvm::any_of(tensor.dims, [&](const DimRule &dim) {
+      return llvm::is_contained(dim.factors, factor) &&
+             (dim.rowsOf >= 0 || dim.fenceposts || tensor.local);
+    });
+  };
+  auto needsChunks = [&](const Strategy &strategy) {
+    return !strategy.followsData &&
+           llvm::is_contained(strategy.factors, factor);
+  };
+  return rule.factors[factor].kind <= FactorKind::Reduced &&
+         takesJaggedCut(rule, factor) &&
+         llvm::none_of(rule.strategies, needsChunks) &&
+         llvm::none_of(rule.operands, isJagged) &&
+         llvm::none_of(rule.results, isJagged);
+}
+
 bool crossesShards(const Rule &rule, unsigned factor, const Split &split) {
   auto [kind, combiner, size, even] = rule.factors[factor];
   if (split.isWhole())
@@ -212,6 +233,7 @@ bool isLegal(const Rule &rule, const Sharding &assignment) {
     };
     if (!split.isWhole() && (rule.factors[factor].kind == FactorKind::Whole ||
                              (split.rows && !takesJaggedCut(rule, factor)) ||
+                             (!split.owners.empty() && !takesOwners(rule, factor)) ||
                              (llvm::none_of(rule.operands, isInTensor) &&
                               llvm::none_of(rule.results, isInTensor))))
       return false;
@@ -235,6 +257,7 @@ Sharding dropResolved(const Rule &rule, const Strategy *strategy,
         (lists(strategy, factor) || (strategy && strategy->needsSharedAxes))) {
       llvm::erase_if(split.axes, isResolved);
       split.rows = {};
+      split.owners.clear();
     }
   return kept;
 }
@@ -259,6 +282,8 @@ Sharding project(const Rule &rule, const TensorRule &tensor,
       continue;
     if (split.rows && dim.rowsOf < 0 && takesJaggedCut(rule, factor))
       assignment.dims[factor].rows = split.rows;
+    if (!split.owners.empty() && takesOwners(rule, factor))
+      assignment.dims[factor].owners = split.owners;
     keepEven(rule.factors[factor], assignment.dims[factor]);
   }
   return assignment;
@@ -303,6 +328,7 @@ Sharding apply(const Rule &rule, const TensorRule &tensor,
       continue;
     split.rows = getRows(rule, dim, assignment.dims[dim.factors[0]], nameCut);
     split.fenceposts = dim.fenceposts;
+    split.owners = assignment.dims[dim.factors[0]].owners;
   }
   sharding.local = tensor.local && !sharding.dims.back().isWhole();
   if (!isResult)

@@ -43,6 +43,9 @@ void dropUnitAxes(Sharding &sharding) {
   auto isUnit = [](Axis axis) { return axis.size == 1; };
   llvm::erase_if(sharding.partial, isUnit);
   for (Split &split : sharding.dims) {
+    for (size_t at = split.owners.size(); at-- > 0;)
+      if (isUnit(split.axes[at]))
+        split.owners.erase(split.owners.begin() + at);
     llvm::erase_if(split.axes, isUnit);
     if (split.isWhole())
       split = {};

@@ -1,8 +1,11 @@
 serrate_add_library(SerrateTransforms
   SOURCES
+    BalanceRows.cpp
     CombineAllReduces.cpp
+    CombineRoutes.cpp
     ConvertNotations.cpp
     ConvertTosa.cpp
+    DealtRows.cpp
     Decompose.cpp
     DetachInits.cpp
     DropUnusedGlobals.cpp
@@ -11,6 +14,7 @@ serrate_add_library(SerrateTransforms
     FuseAttention.cpp
     FusePadding.cpp
     Generalize.cpp
+    Hoist.cpp
     ImportAnnotations.cpp
     InferShapesPass.cpp
     InlineCalls.cpp
@@ -37,5 +41,7 @@ serrate_add_library(SerrateTransforms
     TokenAttention.cpp
     TokenForm.cpp
     Unflatten.cpp
+    UntouchedRows.cpp
+    UpdateRows.cpp
     WrittenAttention.cpp
   LINK SerrateCost)

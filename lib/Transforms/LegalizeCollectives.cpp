@@ -79,7 +79,7 @@ public:
     case CollectiveKind::Exchange:
       return rebuild(llvm::cast<ExchangeOp>(*op));
     case CollectiveKind::Route:
-      return rebuild(llvm::cast<RouteOp>(*op));
+      return rebuild(llvm::cast<RouteOp>(*op), result);
     }
     llvm_unreachable("unknown collective");
   }
@@ -138,13 +138,13 @@ private:
   }
 
   /// Every device sends every other as many rows as any two exchange.
-  Value rebuild(RouteOp op) {
+  Value rebuild(RouteOp op, unsigned result) {
     SmallVector<Axis> axes = op.getGroup();
     Type wide = builder.getI64Type();
-    Value most = reduce(op.getSent(), 0, Combiner::Max, wide,
+    Value most = reduce(op.getSent()[result], 0, Combiner::Max, wide,
                         [](OpEmitter &, ValueRange count) { return count[0]; });
     Value room = readIndex(reduceOver(most, axes, Combiner::Max), {});
-    Value padded = padRows(op.getInput(), op.getSent(), room);
+    Value padded = padRows(op.getInputs()[result], op.getSent()[result], room);
 
     Size devices = index(getGroupSize(axes));
     Shard all = asShard(addUnitDims(padded, 0), 0, devices, axes);
@@ -157,9 +157,9 @@ private:
                         ? collective(step, all, wanted)
                         : recut(all, wanted);
     auto [senders, places] =
-        locateRows(op.getReceived(), getResultSizes(op)[0]);
+        locateRows(op.getReceived()[result], op.getMixedSizes(result)[0]);
     SmallVector<int64_t> dims{-1, -1};
-    llvm::append_range(dims, llvm::seq<int64_t>(1, op.getType().getRank()));
+    llvm::append_range(dims, llvm::seq<int64_t>(1, std::ssize(op.getMixedSizes(result))));
     return create<GatherOp>(arrived, ValueRange{senders, places}, dims,
                             ArrayRef<int64_t>{0});
   }

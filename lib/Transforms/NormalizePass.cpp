@@ -32,6 +32,7 @@ struct NormalizePass : impl::NormalizePassBase<NormalizePass> {
         createRemovePaddingPass,
         createFusePaddingPass,
         createRaiseBagsPass,
+        createBalanceRowsPass,
     });
   }
 

@@ -214,14 +214,14 @@ Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
   return Error::success();
 }
 
-Error Compilation::compile(Session::Arguments examples) {
+Error Compilation::compile(Session::Arguments examples, bool returnsRowPatches) {
   if (state->executable)
     return Error::success();
   return state->attempt([&]() -> LogicalResult {
     FailureOr<Interface> interface = describeMain(*state->partitioned);
     if (failed(interface))
       return failure();
-    CompileOptions options;
+    CompileOptions options{.returnsRowPatches = returnsRowPatches};
     if (Error error = Session::fitTo(*interface, state->argumentNames, examples)
                           .moveInto(options.calls)) {
       state->diagnostics = toString(std::move(error));

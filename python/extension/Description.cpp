@@ -79,7 +79,8 @@ static json::Object describeSplit(const Split &split) {
   return json::Object{
       {"axes", toList(split.axes, describeAxis)},
       {"rows", split.rows ? toText(split.rows.getValue()) : nullptr},
-      {"fenceposts", split.fenceposts}};
+      {"fenceposts", split.fenceposts},
+      {"owners", json::Array(split.owners)}};
 }
 
 /// One element stands for all that are equal. A bool takes a byte.

@@ -21,6 +21,7 @@ class Options(TypedDict, total=False):
     hardware: str | os.PathLike[str] | Mapping[str, Any] | None
     lift_constants: int | None
     keep_padding: bool | None
+    balance: bool | None
 
 
 def read_options(options: Options) -> tuple[bytes, ...]:

@@ -62,6 +62,7 @@ class _Compiler:
         self.compilation = interruptibly(
             lambda: _native.Compilation.create(text, name, entry, *options)
         )
+        self._takes_row_patches = imported.takes_row_patches
         self._lock = Lock("a program can't be used from inside its own compiler")
 
     def write_plan(self, notation: str, format: _native.PlanFormat) -> str:
@@ -83,7 +84,7 @@ class _Compiler:
     def start_session(self, examples: list[_native.Argument]) -> _native.Session:
         def compile() -> None:
             with self._lock:
-                self.compilation.compile(examples)
+                self.compilation.compile(examples, self._takes_row_patches)
 
         interruptibly(compile)
         return self.compilation.start_session()

@@ -25,6 +25,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.offsets` | argument | With `serrate.rows`, until propagation: it holds offsets. With neither, it holds lengths unless an op or its sharding takes it for offsets |
     | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
     | `serrate.example_shape` | argument | A global shape at which to [plan](commands.md#dynamic-sizes) its dynamic sizes |
+    | `serrate.updates` | result | The number of the argument that it replaces, or `"zeros"`. If it differs from that only in the rows of some ids, [just those are computed](routing.md#updating-a-table) |
     | `serrate.rule` | op, function | A [rule as text](rules.md), such as `"mk,kn->mn"` |
     | `serrate.host_op` | call | Numbers an [opaque op](pytorch.md#opaque-ops), which its front end runs. The call's last operands are the sizes of its results, with -1 for one that depends on data |
     | `serrate.target` | module | [What the back end can run](embedding.md#the-target), and at what cost |
@@ -130,6 +131,7 @@ def Serrate_SplitAttr : Serrate_Attr<"Split", "split"> {
     | `{data, model}` | Split by `data`, then each piece by `model`. Of n entries split k ways, piece i is `[i*c, min(n, (i+1)*c))` with `c = ceil(n/k)` |
     | `{data, ?}` | *Open*: split by `data`, and by any minor axes that propagation adds |
     | `{data}p1` | With a *priority*. Lower numbers spread first, and the default is 0 |
+    | `{model = 2, data}` | Coordinate 2 of `model` is the *owner*: it gets all, and the other pieces are empty. Axes with owners come first |
     | `{data} by j0` | Cut where the rows of the jagged cut `j0` are cut |
     | `{data} fenceposts` | n + 1 entries cut as n rows; each shard has both its ends |
   }];
@@ -138,14 +140,16 @@ def Serrate_SplitAttr : Serrate_Attr<"Split", "split"> {
     AttrParameter<"::mlir::StringAttr", "the jagged cut, or null">:$rows,
     "bool":$fenceposts,
     AttrParameter<"bool", "whether propagation may add axes">:$undecided,
-    "int32_t":$priority
+    "int32_t":$priority,
+    ArrayRefParameter<"int32_t", "a coordinate for each of the first axes">:$owners
   );
   let skipDefaultBuilders = 1;
   let builders = [
     AttrBuilder<(ins "::llvm::ArrayRef<AxisAttr>":$axes,
                      "::mlir::StringAttr":$rows, "bool":$fenceposts,
-                     "bool":$undecided, CArg<"int32_t", "0">:$priority), [{
-      return $_get($_ctxt, axes, rows, fenceposts, undecided, priority);
+                     "bool":$undecided, CArg<"int32_t", "0">:$priority,
+                     CArg<"::llvm::ArrayRef<int32_t>", "{}">:$owners), [{
+      return $_get($_ctxt, axes, rows, fenceposts, undecided, priority, owners);
     }]>];
 }
 
@@ -214,12 +218,14 @@ def Serrate_PlacementAttr : Serrate_Attr<"Placement", "placement"> {
     `Shard(dim=0)`, `Shard(0)` or `S(0)`; `Replicate()` or `R`; `Partial(sum)`,
     `Partial()` or `P(sum)`; `_StridedShard(dim=0, sf=2)`, which shards after
     later axes whose sizes multiply to `sf`. Negative dimensions count from the
-    end. Letter case does not matter.
+    end. `On(2)` puts the whole tensor at coordinate 2, and leaves the first
+    dimension of the other shards empty. Letter case does not matter.
   }];
   let parameters = (ins
     AttrParameter<"std::optional<int64_t>", "the sharded dimension">:$dim,
     "int64_t":$splitFactor,
-    AttrParameter<"std::optional<Combiner>", "what is pending">:$partial
+    AttrParameter<"std::optional<Combiner>", "what is pending">:$partial,
+    AttrParameter<"std::optional<int32_t>", "the coordinate of `On`">:$owner
   );
 }
 

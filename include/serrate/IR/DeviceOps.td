@@ -269,24 +269,40 @@ def Serrate_ExchangeOp : Serrate_SizedCollective<"exchange",
   }];
 }
 
-def Serrate_RouteOp : Serrate_SizedCollective<"route",
-    (ins Serrate_Axes:$axes, Arg<Serrate_Counts, "", [MemRead]>:$sent,
-         Arg<Serrate_Counts, "", [MemRead]>:$received),
-    [{
-      $input `on` $mesh custom<Axes>($axes) `send` $sent `:` type($sent)
-      `receive` $received `:` type($received)
-    }]> {
+def Serrate_RouteOp : Serrate_Collective<"route", [Serrate_Reify]> {
   let summary = "Sends rows to devices that the data has chosen";
   let description = [{
     The operand's rows are in the order of their receivers, and `send` says how
     many go to each device of the group. The result's are in the order of their
     senders, and `receive` says how many come from each. With the counts swapped,
-    a second route takes answers back.
+    a second route takes answers back. Several tensors of one element type travel
+    together, each with counts of its own.
 
     ```mlir
     %asked = serrate.route %ids on @mesh {data} send %out : tensor<4xi64>
         receive %in : tensor<4xi64> sizes [%n] : tensor<64xi64> -> tensor<?xi64>
     ```
+  }];
+  // The tensors, the counts to send, those to receive, and the dynamic sizes.
+  let arguments = (ins Arg<Variadic<AnyType>, "", [MemRead]>:$all_operands,
+                       FlatSymbolRefAttr:$mesh, Serrate_Axes:$axes,
+                       OptionalAttr<StrAttr>:$reason);
+  let results = (outs Res<Variadic<Serrate_Payload>, "", [MemAlloc]>:$outputs);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    ::mlir::OperandRange getInputs() { return getList(0); }
+    ::mlir::OperandRange getSent() { return getList(1); }
+    ::mlir::OperandRange getReceived() { return getList(2); }
+    ::mlir::OperandRange getSizes() {
+      return getAllOperands().drop_front(size_t{3} * getNumResults());
+    }
+    /// All sizes of one result.
+    ::llvm::SmallVector<::mlir::OpFoldResult> getMixedSizes(unsigned result);
+
+  private:
+    ::mlir::OperandRange getList(size_t number) {
+      return getAllOperands().slice(number * getNumResults(), getNumResults());
+    }
   }];
 }
 

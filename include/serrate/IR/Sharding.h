@@ -35,10 +35,16 @@ struct Split {
   /// Propagation may add minor axes.
   bool undecided = false;
   int32_t priority = 0;
+  /// For each of the first axes, the one coordinate that gets all.
+  llvm::SmallVector<int32_t, 0> owners;
 
   bool operator==(const Split &) const = default;
   bool isWhole() const { return axes.empty(); }
-  bool isChunked() const { return !rows && !fenceposts; }
+  bool isChunked() const { return !rows && !fenceposts && owners.empty(); }
+  /// Those axes along which each device gets a part.
+  llvm::ArrayRef<Axis> getDividingAxes() const {
+    return llvm::ArrayRef(axes).drop_front(owners.size());
+  }
 };
 
 /// See `ShardingAttr`.

@@ -271,7 +271,8 @@ serrate_route(SerrateContext *context, const int64_t *axes, int64_t rowBytes,
               const int64_t *received, void *output, int64_t outputRows);
 
 /// A cut says which range of one dimension each device has. It is the seven
-/// fields below, then an axis list.
+/// fields below, then an axis list. With SERRATE_CUT_HAS_OWNERS, a count and so
+/// many coordinates follow: along each of the first axes, the one that has all.
 enum {
   /// The sum of those SERRATE_CUT_IS_ and SERRATE_CUT_HAS_ flags that apply.
   SERRATE_CUT_FLAGS = 0,
@@ -288,7 +289,7 @@ enum {
   SERRATE_CUT_DIVISOR = 6,
   SERRATE_CUT_AXES = 7
 };
-enum { SERRATE_CUT_IS_FENCEPOSTS = 1, SERRATE_CUT_HAS_WINDOW = 2 };
+enum { SERRATE_CUT_IS_FENCEPOSTS = 1, SERRATE_CUT_HAS_WINDOW = 2, SERRATE_CUT_HAS_OWNERS = 4 };
 
 /// Sets `range` to the begin and the length of this device's part of a
 /// dimension of `size`. It doesn't communicate.

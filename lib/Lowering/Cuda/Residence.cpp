@@ -101,7 +101,8 @@ void Residence::analyze(func::FuncOp function) {
     else if (auto reshape = dyn_cast<tensor::ReshapeOp>(op))
       want(reshape.getShape());
     else if (isa<ShardRangeOp, ExchangeOp, RouteOp>(op))
-      for (Value counts : op->getOperands().drop_front())
+      for (Value counts : op->getOperands().drop_front(
+               isa<RouteOp>(op) ? op->getNumResults() : 1))
         want(counts);
     else if (isa_and_present<scf::SCFDialect, func::FuncDialect>(
                  op->getDialect()) &&

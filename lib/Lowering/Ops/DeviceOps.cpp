@@ -1,6 +1,7 @@
 //===- DeviceOps.cpp - Coordinates, ranges and collectives ----------------===//
 
 #include "Lowering/Core/Lowering.h"
+#include "Lowering/Ops/RoutedRows.h"
 
 #include "serrate/IR/Ops.h"
 
@@ -66,6 +67,7 @@ private:
   /// The size of this device's chunk.
   Index chunkOf(const Index &size, ArrayAttr axes);
   std::pair<Value, Value> rangeOf(const Index &size, Value cut);
+  Tensor allocateResult(Value result, Type element, const Indices &sizes);
   template <typename OpT>
   void prepare(OpT collective);
   /// Fails at run time unless both have `shape`, but for the given chunks.
@@ -101,7 +103,8 @@ Value DeviceCall::cutList(ArrayRef<DimCut> cuts) {
     Indices fields(SERRATE_CUT_AXES);
     fields[SERRATE_CUT_FLAGS] =
         (cut.split.fenceposts ? SERRATE_CUT_IS_FENCEPOSTS : 0) +
-        (cut.window ? SERRATE_CUT_HAS_WINDOW : 0);
+        (cut.window ? SERRATE_CUT_HAS_WINDOW : 0) +
+        (cut.split.owners.empty() ? 0 : SERRATE_CUT_HAS_OWNERS);
     if (cut.counts) {
       Tensor &counts = held.emplace_back(
           contiguous(emitter, lowering.tensor(cut.counts), Place::Host));
@@ -123,6 +126,9 @@ Value DeviceCall::cutList(ArrayRef<DimCut> cuts) {
     }
     entries.append(fields);
     appendAxes(entries, cut.split.axes);
+    if (!cut.split.owners.empty())
+      entries.push_back(std::ssize(cut.split.owners));
+    llvm::append_range(entries, cut.split.owners);
   }
   return emitter.array(entries);
 }
@@ -147,17 +153,23 @@ Index DeviceCall::chunkOf(const Index &size, ArrayAttr axes) {
   return Index::of(rangeOf(size, cutList(cut)).second);
 }
 
-template <typename OpT>
-void DeviceCall::prepare(OpT collective) {
-  input = contiguous(emitter, lowering.tensor(collective.getInput()));
-  Indices sizes =
-      lowering.indices(getMixedValues(collective.getType().getShape(),
-                                      collective.getSizes(), op->getContext()));
+Tensor DeviceCall::allocateResult(Value result, Type element,
+                                  const Indices &sizes) {
   for (const Index &size : sizes)
     emitter.require(emitter.compare(Predicate::sle, 0, size),
                     "a size is negative: {}", size);
-  output = allocate(emitter, input.element, sizes);
-  lowering.bind(collective, output);
+  Tensor made = allocate(emitter, element, sizes);
+  lowering.bind(result, made);
+  return made;
+}
+
+template <typename OpT>
+void DeviceCall::prepare(OpT collective) {
+  input = contiguous(emitter, lowering.tensor(collective.getInput()));
+  output = allocateResult(
+      collective, input.element,
+      lowering.indices(getMixedValues(collective.getType().getShape(),
+                                      collective.getSizes(), op->getContext())));
 }
 
 void DeviceCall::expectShapes(const Indices &shape, ArrayAttr axes,
@@ -272,20 +284,34 @@ void DeviceCall::lower(ExchangeOp exchange) {
 }
 
 void DeviceCall::lower(RouteOp route) {
-  prepare(route);
-  for (size_t d = 1; d < input.rank(); ++d)
-    lowering.expectSize(output, d, input.sizes[d], "the result");
   auto onHost = [&](Value counts) {
-    return addressOf(
-        emitter, held.emplace_back(contiguous(emitter, lowering.tensor(counts),
-                                              Place::Host)));
+    return contiguous(emitter, lowering.tensor(counts), Place::Host);
   };
-  Value sent = onHost(route.getSent()), received = onHost(route.getReceived());
-  Index rowBytes =
-      product(ArrayRef(input.sizes).drop_front()) * elementBytes(input.element);
-  call("route", {axisList(route.getAxes()), number(rowBytes), sent,
-                 addressOf(emitter, input), number(input.sizes[0]), received,
-                 addressOf(emitter, output), number(output.sizes[0])});
+  SmallVector<RoutedRows, 1> leaving, arriving;
+  for (auto [at, result] : llvm::enumerate(route.getOutputs())) {
+    Tensor from = contiguous(emitter, lowering.tensor(route.getInputs()[at]));
+    Tensor to = allocateResult(result, from.element,
+                               lowering.indices(route.getMixedSizes(at)));
+    for (size_t d = 1; d < from.rank(); ++d)
+      lowering.expectSize(to, d, from.sizes[d], "the result");
+    leaving.push_back({from, onHost(route.getSent()[at])});
+    arriving.push_back({to, onHost(route.getReceived()[at])});
+  }
+  auto send = [&](const RoutedRows &from, const RoutedRows &to) {
+    call("route",
+         {axisList(route.getAxes()),
+          number(from.getWidth() * elementBytes(from.rows.element)),
+          addressOf(emitter, from.counts), addressOf(emitter, from.rows),
+          number(from.rows.sizes[0]), addressOf(emitter, to.counts),
+          addressOf(emitter, to.rows), number(to.rows.sizes[0])});
+  };
+  if (leaving.size() == 1)
+    return send(leaving[0], arriving[0]);
+  RoutedRows from = allocateMessage(emitter, leaving);
+  RoutedRows to = allocateMessage(emitter, arriving);
+  packMessage(emitter, leaving, from);
+  send(from, to);
+  unpackMessage(emitter, arriving, to);
 }
 
 Index lowerCoordinate(Emitter &emitter, ArrayRef<Axis> axes) {

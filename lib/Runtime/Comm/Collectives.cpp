@@ -49,6 +49,10 @@ static Cut readCut(const int64_t *&cursor) {
   cursor += SERRATE_CUT_AXES;
   Cut cut;
   cut.axes = readAxes(cursor);
+  if ((fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_HAS_OWNERS) != 0) {
+    cut.owners.assign(cursor + 1, cursor + 1 + *cursor);
+    cursor += 1 + *cursor;
+  }
   cut.fenceposts = (fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_IS_FENCEPOSTS) != 0;
   if ((fields[SERRATE_CUT_FLAGS] & SERRATE_CUT_HAS_WINDOW) != 0)
     cut.window =

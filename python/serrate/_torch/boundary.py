@@ -1,7 +1,7 @@
 """PyTorch's tensors into a compiled program, and its results back to where eager would put them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,9 +10,11 @@ from .._errors import Error
 from .gradients import has_hooks_on_its_node, nodes_behind
 from .guard import TensorGuard
 from .ir.elements import is_supported
+from .ir.sizes import is_static, shape_of
 from .layouts import Layouts
 from .nested import Jagged
 from .opaque.carriers import from_carrier, to_carrier
+from .row_patches import RowPatch, take_patches
 from .trace import Given, Input, Trace
 from .turns import Overtaken, writing
 
@@ -79,6 +81,8 @@ class Boundary:
         ]
         self._histories = {at: _reader(x, positions) for at, x in trace.histories.items()}
         self._leaves = trace.leaves
+        self._shapes = [shape_of(x) if torch.is_tensor(x) else () for x in trace.outputs]
+        self._sparse = [at for at, x in enumerate(trace.outputs) if id(x) in trace.sparse]
 
     def name_of(self, position: int) -> str:
         return self._names.get(position, "a tensor")
@@ -106,6 +110,7 @@ class Boundary:
             def finish() -> list[Any]:
                 if written:
                     self._write(written, versions, results[-len(written) :])
+                self._fill_gradients(results, symbols)
                 self._layouts.apply(results, given, symbols)
                 for position in self._numbers:
                     results[position] = results[position].item()
@@ -124,7 +129,15 @@ class Boundary:
                 raise Overtaken(self.name_of(source) if isinstance(source, int) else "a tensor")
         with torch.no_grad():
             for tensor, value in zip(written, new, strict=True):
-                tensor.copy_(value)
+                value.write_into(tensor) if isinstance(value, RowPatch) else tensor.copy_(value)
+
+    def _fill_gradients(self, results: list[Any], symbols: Mapping[Any, Any]) -> None:
+        for at in (at for at in self._sparse if not isinstance(results[at], RowPatch)):
+            results[at] = results[at].to_sparse(1)
+        for at, (x, traced) in enumerate(zip(results, self._shapes, strict=False)):
+            if isinstance(x, RowPatch):
+                shape = [n if is_static(n) else int(n.xreplace(symbols)) for n in traced]
+                results[at] = x.as_sparse(shape) if at in self._sparse else x.among_zeros(shape)
 
     def _execute(
         self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
@@ -135,8 +148,11 @@ class Boundary:
         ]
         for position in self._carried:
             arguments[position] = to_carrier(arguments[position])
-        pairs = zip(map(torch.from_dlpack, execute(arguments)), self._result_types, strict=True)
-        return [x if x.dtype == dtype else from_carrier(x, dtype) for x, dtype in pairs]
+        results = list(map(torch.from_dlpack, execute(arguments)))
+        for at, dtype in enumerate(self._result_types):
+            if results[at].dtype != dtype:
+                results[at] = from_carrier(results[at], dtype)
+        return take_patches(results, len(self._result_types))
 
     def _check_overlaps(self, given: Sequence[Any]) -> None:
         """The trace has taken each tensor to have memory of its own."""

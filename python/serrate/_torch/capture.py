@@ -125,7 +125,10 @@ def _is_surely_declined(call: Call, names: Names) -> bool:
     tensors = [*call.flat.leaves, *filter(torch.is_tensor, [names.first_weight])]
     code = getattr(getattr(call.target, "forward", call.target), "__code__", None)
     is_step = code is not None and not facts_of(code).reads.isdisjoint(("backward", "autograd"))
-    return is_step or bool(call.flat.nested) or any(x.is_meta for x in tensors)
+    # Dynamo would keep FBGEMM's table-batched op, which no rule can split.
+    listed = (name for each in names.of_tensors.values() for name in each)
+    has_batched_tables = any(name.endswith("D_offsets") for name in listed)
+    return is_step or has_batched_tables or bool(call.flat.nested) or any(x.is_meta for x in tensors)
 
 
 def record(

@@ -1,5 +1,6 @@
 """Follows gradients through a trace: those that tensors come with, their hooks and histories."""
 
+import collections
 import contextlib
 import functools
 import sys
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 
 from .._errors import Error
+from .sparse import SparseGradients, dense_gradient
 from .twins import Twin, Twins, is_real, untraced
 
 _ZERO_GRADS = (
@@ -25,6 +27,14 @@ def nodes_behind(nodes: Iterable[Any]) -> Iterator[Any]:
             seen.add(node)
             yield node
             pending += [inner for inner, _ in node.next_functions]
+
+
+def _nodes_of(roots: Any) -> list[Any]:
+    return [
+        torch.autograd.graph._get_grad_fn_or_grad_acc(x)
+        for x in ([roots] if isinstance(roots, torch.Tensor) else roots)
+        if getattr(x, "requires_grad", True)
+    ]
 
 
 def _is_being_cleared() -> bool:
@@ -83,6 +93,7 @@ class Gradients:
         self._kept: list[Any] = []
         # Whether gradients stop at the twins, for the caller to hand on to the real tensors.
         self._is_apart = False
+        self.sparse = SparseGradients()
 
     def take(self, roots: Sequence[Any], tangents: Sequence[Any]) -> dict[Twin, torch.Tensor]:
         """Each tensor's gradient, which passes none of its hooks and leaves its `grad` alone."""
@@ -111,7 +122,7 @@ class Gradients:
         with untraced():
             if self._is_apart or not x.real.is_leaf:
                 return
-            self._twins.parts.append((x, "grad", old := x.real.grad))
+            self._twins.parts.append((x, "grad", old := dense_gradient(x.real)))
             if old is not None:
                 twin = self._twins.of(old)
                 twin.names = twin.names or [f"{name}.grad" for name in x.names]
@@ -123,16 +134,10 @@ class Gradients:
 
         The latter are the inputs of an `autograd.Function`, which takes them as they are.
         """
-        roots = [roots] if isinstance(roots, torch.Tensor) else roots
         with untraced():
-            starts = [
-                torch.autograd.graph._get_grad_fn_or_grad_acc(x)
-                for x in roots
-                if getattr(x, "requires_grad", True)
-            ]
             outside = {x.real.grad_fn for x in self._twins.by_real.values()}
             reached, bypassed = [], {}
-            for node in nodes_behind(starts):
+            for node in nodes_behind(_nodes_of(roots)):
                 if node in outside:
                     raise Error(
                         "an autograd.Function takes a tensor whose autograd history began outside "
@@ -167,12 +172,28 @@ class Gradients:
             self._load(x)
         if inputs is not None:
             inputs = [*inputs, *(x.real for x in bypassed if any(x.fake is y for y in inputs))]
+        makers = self._find_makers(roots)
+        with untraced():
+            earlier = {x: x.fake.grad for x in reached if id(x.fake) in makers}
         with contextlib.ExitStack() as stack:
             for x, node in bypassed.items():
                 stack.enter_context(
                     node.register_prehook(functools.partial(_divert, x, self._is_apart))
                 )
             run(roots, inputs=inputs, **options)
+        with untraced():
+            for x, before in earlier.items():
+                if x.fake.grad is not None and x not in bypassed:
+                    self.sparse.note_gradient(x.fake.grad, makers[id(x.fake)], before)
+
+    def _find_makers(self, roots: Any) -> dict[int, list[Any]]:
+        """If a gradient may be sparse: by the identity of each leaf, the nodes that make its."""
+        makers = collections.defaultdict(list)
+        with untraced():
+            for node in nodes_behind(_nodes_of(roots) if self.sparse.has_lookups else ()):
+                for inner, _ in node.next_functions:
+                    makers[id(getattr(inner, "variable", None))].append(node)
+        return dict(makers)
 
     def grad(
         self, run: Callable[..., Any], roots: Any, inputs: Sequence[Any], **options: Any
@@ -180,9 +201,13 @@ class Gradients:
         bypassed = {id(x.fake): x.real for x in self._prepare(roots)[1]}
         extra = {at: bypassed[id(x)] for at, x in enumerate(inputs) if id(x) in bypassed}
         options["allow_unused"] = options["allow_unused"] or bool(extra)
+        makers = self._find_makers(roots)
         found = list(run(roots, [*inputs, *extra.values()], **options))
         for at, gradient in zip(extra, found[len(inputs) :], strict=True):
             found[at] = gradient if found[at] is None else found[at] + gradient
+        for x, gradient in zip(inputs, found, strict=False):
+            if gradient is not None and id(x) in makers and id(x) not in bypassed:
+                self.sparse.note_gradient(gradient, makers[id(x)], None)
         self._kept.append(found)
         self.owners.update(zip(map(id, found), inputs, strict=False))
         return tuple(found[: len(inputs)])

@@ -10,12 +10,15 @@ from .._errors import Error
 from .ir.sizes import is_static, plain, shape_of
 from .nested import is_jagged, parts_of
 from .questions import summary_of_answer
+from .row_patches import RowGradient
 from .sizes import SizeGuard
+from .sparse import dense_gradient
 from .trace import Mismatch, Trace
 
 
 def _kind(x: torch.Tensor) -> tuple[Any, ...]:
-    return type(x), x.dtype, x.is_cpu, x.requires_grad, x.is_leaf
+    kind = torch.Tensor if type(x) is RowGradient else type(x)
+    return kind, x.dtype, x.is_cpu, x.requires_grad, x.is_leaf
 
 
 def _numbers(x: torch.Tensor) -> Sequence[int]:
@@ -65,7 +68,10 @@ class TensorGuard:
         if len(given) != self._count:
             raise Mismatch("it has other tensors")
         for owner, name in self._parts:
-            given.append(getattr(given[owner], name, None))
+            is_gradient = name == "grad" and given[owner] is not None
+            given.append(
+                dense_gradient(given[owner]) if is_gradient else getattr(given[owner], name, None)
+            )
         if ties(given) != self._ties:
             raise Mismatch("other tensors have gradients already, or are one and the same")
         for at, kind, numbers, name in self._kinds:

@@ -1,8 +1,7 @@
 """From a trace and placements to a module, with the ways into and out of it."""
 
-import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +28,7 @@ from .translate import Translator
 
 # A sharding up to the end of its last dimension, and the rest. The name of an axis is any string.
 _DIMENSIONS = re.compile(r'((?:"(?:\\.|[^"])*"|[^]"])*)(.*)', re.DOTALL)
+_LEAST_TABLE_ROWS = 1024
 
 
 @dataclass
@@ -65,6 +65,8 @@ class Pins:
     results: dict[int, str] = field(default_factory=dict)
     # The sharding in which the ops get an argument, if that is not its own.
     uses: dict[Input, str] = field(default_factory=dict)
+    # The positions of the gradients that the caller can take as only their rows that are not zero.
+    gradients: Collection[int] = ()
 
 
 @dataclass
@@ -141,7 +143,11 @@ class _Importer:
             unchanged.get(id(owner), x)
             for owner, x in zip(owners, [None] * len(traced) + written, strict=True)
         ]
-        types = ", ".join(map(self._spell_result, itertools.count(), results, like))
+        bases = self._find_bases(written, results) if "serrate.scatter" in body else {}
+        types = ", ".join(
+            _spell_result(x, [self._spell_sharding(at, x, like[at]), bases.get(at)])
+            for at, x in enumerate(results)
+        )
         return f"func.func @main({arguments})\n    -> ({types}) {{\n{body}}}\n", written, results
 
     def _require_deferred_checks(self) -> None:
@@ -151,14 +157,26 @@ class _Importer:
             for condition in (plain(self._shape_env.replace(check.expr)) for check in checks):
                 self.ir.symbols.require(condition, f"the check {condition} failed")
 
-    def _spell_result(self, position: int, value: Value, like: _Argument | None) -> str:
+    def _find_bases(self, written: Sequence[_Argument], results: Sequence[Value]) -> dict[int, str]:
+        """By position, the `serrate.updates` of results. Small tables are not worth a sort."""
+        numbers = {id(x): at for at, x in enumerate(self.arguments)}
+        bases: dict[int, Any] = dict.fromkeys(self._pins.gradients, '"zeros"')
+        for at, x in enumerate(written, len(results) - len(written)):
+            if id(x) in numbers and x.source and is_supported(x.source.fake.dtype):
+                bases[at] = numbers[id(x)]
+        rows = [results[at].shape[0] for at in bases if results[at].shape]
+        if all(is_static(size) and size < _LEAST_TABLE_ROWS for size in rows):
+            return {}
+        return {at: f"serrate.updates = {x}" for at, x in bases.items() if results[at].shape}
+
+    def _spell_sharding(self, position: int, value: Value, like: _Argument | None) -> str | None:
         """A gradient or a new value of an annotated tensor lies as that tensor does."""
         if position in self._pins.results:
-            return f"{value.type} {{{self._pins.results[position]}}}"
+            return self._pins.results[position]
         sharding, is_partial = self._find_sharding(like) if like else (None, False)
         if not like or not sharding or is_partial or like.value.type != value.type:
-            return value.type
-        return f"{value.type} {{serrate.sharding = {sharding}}}"
+            return None
+        return f"serrate.sharding = {sharding}"
 
     def _find_sharding(self, argument: _Argument) -> tuple[str | None, bool]:
         """Its annotation, and whether that leaves a reduction pending."""
@@ -194,6 +212,11 @@ class _Importer:
         return [self._shape_env.replace(condition) for condition in conditions]
 
 
+def _spell_result(value: Value, attributes: Sequence[str | None]) -> str:
+    listed = ", ".join(filter(None, attributes))
+    return f"{value.type} {{{listed}}}" if listed else value.type
+
+
 def write_module(
     trace: Trace, steps: Sequence[Step], title: str, mesh: Mesh, placements: Placements, pins: Pins
 ) -> Written:
@@ -214,7 +237,7 @@ def write_module(
         [getattr(fake, "dtype", x.dtype) for fake, x in zip(fakes, results, strict=True)],
     )
     imported = Imported(
-        text, lambda inputs: inputs, lambda results: results, host_ops, types, title
+        text, lambda inputs: inputs, lambda results: results, host_ops, types, title, takes_row_patches=True
     )
     names = [x.name for x in importer.arguments]
     return Written(imported, names, arguments, changed, importer.conditions())
@@ -222,6 +245,10 @@ def write_module(
 
 def import_trace(trace: Trace, title: str, mesh: Mesh, placements: Placements) -> Variant:
     steps = list(Decomposer(trace.fake_mode, trace.to_fake).run(trace.steps))
-    x = write_module(trace, steps, title, mesh, placements, Pins())
+    stored = {id(x) for _, name, x in trace.assignments if name == "grad"} | trace.sparse
+    gradients = [
+        at for at, x in enumerate(trace.outputs) if id(x) in stored and is_supported(x.dtype)
+    ]
+    x = write_module(trace, steps, title, mesh, placements, Pins(gradients=gradients))
     boundary = Boundary(trace, x.arguments, x.imported.torch_types[1], x.changed, x.conditions)
     return Variant(x.imported, boundary, x.argument_names)

@@ -61,7 +61,8 @@ class Layouts:
         self._views: list[tuple[Any, _Place]] = []
         groups = collections.defaultdict(list)
         for position, fake in enumerate(trace.outputs):
-            if not isinstance(fake, torch.Tensor) or fake.layout != torch.strided:
+            is_dense = isinstance(fake, torch.Tensor) and id(fake) not in trace.sparse
+            if not is_dense or fake.layout != torch.strided:
                 continue
             # The memory of a lazy conjugate or negation does not hold its values.
             if fake.is_conj() or fake.is_neg():

@@ -34,6 +34,9 @@ class Outcome:
             elif gradient is not None:
                 trace.histories[self._positions[id(x.real)]] = self._value(gradient)
         trace.outputs = list(self._outputs.values())
+        trace.sparse = {id(x) for x in trace.outputs if x in self._gradients.sparse}
+        for x in (x for x in trace.outputs if id(x) in trace.sparse):
+            self._gradients.sparse.check_unchanged(x)
         initial = {key: x.initial for key, x in self._twins.by_fake.items()}
         trace.gradient_of = {
             key: initial.get(id(x), x) for key, x in self._gradients.owners.items()

@@ -17,6 +17,7 @@ from .._program import Program
 from .calling import call_trace
 from .capture import is_tracing
 from .guard import current_modes, refuse_unseen_modes
+from .keyed import split_by_key
 from .structure import Call, untied
 from .trace import Mismatch
 from .tracer import Traced, Tracer
@@ -50,6 +51,7 @@ class TorchProgram(Program):
         # Hugging Face's `generate` asks which arguments `forward` takes.
         with contextlib.suppress(TypeError, ValueError):
             self.__signature__ = inspect.signature(self._forward or model)
+        args, kwargs = split_by_key((args, kwargs))
         self._tracer = Tracer(model, self._forward or model, mesh, placements, dynamic_shapes)
         first = self._trace(self._bind(*untied(args, kwargs)), is_first=True)
         # In both, the one that was used last comes first. None stands for this program itself.
@@ -69,6 +71,7 @@ class TorchProgram(Program):
             raise _CalledWhileTraced(id(self))
         self._warn_of_private_copies()
         refuse_unseen_modes()
+        args, kwargs = split_by_key((args, kwargs))
         while True:
             # Reading the state, running and writing it back are one turn.
             with self._turn, contextlib.suppress(LockIsBusy):

@@ -29,6 +29,7 @@ from .outcome import Outcome
 from .questions import Questions
 from .structure import Flat
 from .substitution import Substitution
+from .table_batched import traceable_tables
 from .trace import Branch, Input, Trace, same_as
 from .twins import Twins, WholeOf, is_real, untraced
 
@@ -82,6 +83,7 @@ class Recording:
             self.recorder,
             CompositeChecker(),
             FusedStepsInF32(),
+            traceable_tables(may_update=self._example.epilogue is None),
             Substitution(self),
         ):
             yield

@@ -78,7 +78,7 @@ class Substitution(TorchFunctionMode):
         recorder = self._recording.recorder
         outer, recorder.function = recorder.function, op
         try:
-            result = self._recording.call(op, fakes, options)
+            result = self._recording.gradients.sparse.call(self._recording.call, op, fakes, options)
         finally:
             recorder.function = outer
         # An op in place gives back the very tensor that it was given.

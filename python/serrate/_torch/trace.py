@@ -112,6 +112,8 @@ class Trace:
     outputs: list[Any] = field(default_factory=list)
     # For the identity of each fake that is a gradient, the fake that it is the gradient of.
     gradient_of: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    # The identities of those outputs that are sparse tensors in eager.
+    sparse: set[int] = field(default_factory=set)
     # Whether the model has asked where in its memory a tensor begins.
     reads_offsets: bool = False
     # What else it has asked of the given tensors, such as `_version`, by their positions.

@@ -15,6 +15,7 @@ from .dynamo import MAX_COUNT
 from .exported import ExportedCapture
 from .guard import current_modes
 from .importer import Variant, import_trace
+from .keyed import spread_keys
 from .names import Names
 from .placements import Placements
 from .sizes import DeclaredSizes, dynamic_choices
@@ -50,7 +51,7 @@ class Tracer:
     ) -> None:
         """`function` is the model, or the `forward` of a module."""
         self._model, self._mesh, self._dynamic_shapes = model, mesh, dynamic_shapes
-        self._placements = Placements(placements, mesh)
+        self._keys, self._placements = placements, Placements(placements, mesh)
         is_exported = isinstance(model, torch.export.ExportedProgram)
         self._exported = ExportedCapture(model) if is_exported else None
         self.parameters = self._exported.parameters if self._exported else Parameters.of(function)
@@ -88,6 +89,7 @@ class Tracer:
         flat, exported = call.flat, self._exported
         names = exported.names() if exported else Names.of(self._model, call.named)
         if is_first:
+            self._placements = Placements(spread_keys(self._keys, flat), self._mesh)
             self._first_shapes = {n: x.shape for n, x in zip(flat.names, flat.leaves, strict=True)}
             if self._dynamic_shapes is not None:
                 self._declared = DeclaredSizes(self._dynamic_shapes, self.parameters, flat)

@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .._errors import Error
 from .ir.sizes import plain
 from .nested import Jagged, is_jagged
+from .row_patches import RowGradient
 
 # The tensors of these modes are the caller's own, as in a dry run of a job, and so are not twins.
 CALLERS_FAKE_MODES: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -146,5 +147,5 @@ def _check_kind(tensor: torch.Tensor, name: str) -> None:
     has_own_ops = kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ or (
         getattr(kind.__torch_function__, "__func__", kind.__torch_function__) not in plain_hooks
     )
-    if has_own_ops and not is_jagged(tensor):
+    if has_own_ops and not is_jagged(tensor) and kind is not RowGradient:
         raise Error(f"{name} is a {kind.__name__}, which has ops of its own; pass a plain tensor")

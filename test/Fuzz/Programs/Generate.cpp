@@ -37,7 +37,9 @@ string Builder::placements(const Tensor &tensor) {
   Strings entries;
   string kind = oneOf<string>({"sum", "sum", "max", "min", "product"});
   for (size_t axis = 0; axis < mesh.size(); ++axis) {
-    if (tensor.rank() > 0 && chance(65))
+    if (tensor.rank() > 0 && chance(15))
+      entries.push_back(format("On($0)", {between(0, mesh[axis] - 1)}));
+    else if (tensor.rank() > 0 && chance(65))
       entries.push_back(
           format("Shard($0)", {between(-tensor.rank(), tensor.rank() - 1)}));
     else
@@ -69,13 +71,19 @@ string Builder::sharding(const Tensor &tensor, bool forArgument) {
       replicated.push_back(axis);
   }
   bool mayBeOffsets = tensor.element == "i32" || tensor.element == "i64";
+  bool hasOwners = false;
   for (int64_t dim : iota(tensor.rank())) {
     if (axes[dim].empty()) {
       splits.emplace_back(chance(mayBeOpen ? 70 : 20) ? "?" : "{}");
       continue;
     }
+    bool hasOwner = !mayBeOpen && !isInManual && chance(7);
+    hasOwners |= hasOwner;
+    // Every axis, and every part of one, has these coordinates.
+    if (hasOwner)
+      axes[dim][0] += std::ranges::count(mesh, 1) > 0 || chance(50) ? " = 0" : " = 1";
     string &split = splits.emplace_back(this->split(axes[dim], mayBeOpen));
-    if (mayBeOpen)
+    if (mayBeOpen || hasOwner)
       continue;
     int64_t size = tensor.shape[dim].size;
     bool fenceposts =
@@ -92,7 +100,7 @@ string Builder::sharding(const Tensor &tensor, bool forArgument) {
   string rest;
   if (!pending.empty())
     rest = format(", partial $0 {$1}", {pendingKind(tensor.element), pending});
-  else if (mayBeOffsets && !mayBeOpen && !axes.empty() &&
+  else if (mayBeOffsets && !mayBeOpen && !hasOwners && !axes.empty() &&
            !axes.back().empty() &&
            chance(splits.back().ends_with("posts") ? 60 : 8))
     rest = format(", local {$0}", {axes.back()});

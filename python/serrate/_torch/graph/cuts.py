@@ -97,6 +97,14 @@ class Cut(NamedTuple):
     window: Window | None = None
     # For a jagged cut, where each piece begins.
     starts: Sequence[Size] = ()
+    # For each of the first axes, the one coordinate that gets all.
+    owners: tuple[int, ...] = ()
+
+    def _chunk(self, size: Size, device: int) -> Range:
+        for axis, owner in zip(self.axes, self.owners, strict=False):
+            if axis.coordinate(device) != owner:
+                return Range(0 if axis.coordinate(device) < owner else size, 0)
+        return chunk(size, self.axes[len(self.owners) :], device)
 
     def range_of(self, size: Size, device: int, is_owned: bool = False) -> Range:
         """If it `is_owned`, a fencepost that two pieces share is only in the later one."""
@@ -108,7 +116,7 @@ class Cut(NamedTuple):
             end = rows if is_last else lesser(self.starts[piece + 1], rows)
             found = Range(begin, greater(end - begin, 0))
         else:
-            found = chunk(rows, self.axes, device)
+            found = self._chunk(rows, device)
         if self.window:
             return self.window.follow(found, size)
         if self.has_fenceposts and (is_last or not is_owned):

@@ -137,7 +137,8 @@ def read_axes(axes: Sequence[Sequence[int]]) -> tuple[Axis, ...]:
 
 
 def read_split(split: Mapping[str, Any]) -> Cut:
-    return Cut(read_axes(split["axes"]), split["rows"], split["fenceposts"])
+    axes, owners = read_axes(split["axes"]), tuple(split["owners"])
+    return Cut(axes, split["rows"], split["fenceposts"], owners=owners)
 
 
 class Description:

@@ -16,10 +16,10 @@ from ..._mesh import to_mesh
 from ..._plan import Plan
 from ..capture import is_tracing
 from ..graph.groups import MeshGroups
+from ..keyed import split_by_key, spread_keys
 from ..names import Names
 from ..placements import Placements
 from ..structure import Call, Parameters, read_example, untied
-from .keyed import split_by_key, spread_keys
 from .runner import Runner
 from .team import Team
 from .variant import Job

@@ -86,7 +86,7 @@ class Joint:
         self.gradients.sort(key=lambda pair: order[pair[0]])
         self._gradients = {}
         for source, _ in (x for x in self.gradients if x[1].layout != torch.strided):
-            raise Error(f"the gradient of {source.names[0]} is sparse; leave out sparse=True")
+            raise Error(f"the gradient of {source.names[0]} is sparse; make it dense")
         # Only these can hold a gradient whose sum is pending.
         self.dtensors = {
             x for x, _ in self.gradients if isinstance(self.trace.given[x.source], DTensor)

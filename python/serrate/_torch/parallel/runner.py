@@ -12,13 +12,13 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import Error
 from ..._options import KEEP_PADDING, asks_for_padding
+from ..keyed import find_lengths
 from ..structure import Call
 from ..trace import Mismatch
 from . import weights
 from .accumulation import Accumulation
 from .arguments import Arguments, Tensors, describe, only_plain
 from .batches import Shape, check_replicas
-from .keyed import find_lengths
 from .layouts import Layout
 from .running import Run
 from .team import Team

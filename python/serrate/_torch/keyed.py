@@ -15,8 +15,8 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..._errors import Error
-from ..structure import Flat
+from .._errors import Error
+from .structure import Flat
 
 _MODULE = "torchrec.sparse.jagged_tensor"
 # The lengths of each key.

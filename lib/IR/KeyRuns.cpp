@@ -1,0 +1,65 @@
+//===- KeyRuns.cpp - The distinct keys of a vector ------------------------===//
+
+#include "IR/KeyRuns.h"
+
+using namespace mlir;
+
+namespace serrate {
+
+using Size = Expander::Size;
+using Values = Expander::Values;
+
+/// The entry before each of the vector's positions, or zero before the first.
+static Value pickBefore(Expander &emit, Value vector, Value positions) {
+  Size count = emit.sizesOf(positions ? positions : vector)[0];
+  return emit.pickRows(
+      vector,
+      emit.mapVector(count, positions ? ValueRange(positions) : ValueRange(),
+                     [&](Value own, const Values &given) {
+                       Value at = given.empty()
+                                      ? own
+                                      : emit.convert(given[0], own.getType());
+                       return emit.value(emit.subtract(at, emit.index(1)));
+                     }));
+}
+
+KeyRuns::KeyRuns(Expander &emit, Value unsorted, Value bounds) {
+  auto sort = emit.create<SortOp>(unsorted, 0U);
+  keys = sort.getSorted();
+  order = sort.getOrder();
+  Size count = emit.sizesOf(keys)[0], zero = emit.index(0), one = emit.index(1);
+  starts = emit.mapVector(
+      count, {keys, pickBefore(emit, keys, {})},
+      [&](Value at, const Values &pair) {
+        return emit.select(
+            emit.equal(at, zero), one,
+            emit.select(emit.equal(pair[0], pair[1]), zero, one));
+      });
+  Value begun = emit.create<ScanOp>(Combiner::Sum, starts, 0, false);
+  runs = emit.mapVector(count, begun, [&](Value, const Values &number) {
+    return emit.value(emit.subtract(number[0], one));
+  });
+  keyPosts = emit.create<SearchOp>(keys, bounds, /*right=*/false);
+  runPosts = pickBefore(emit, begun, keyPosts);
+}
+
+Value KeyRuns::listRunKeys(Expander &emit, Value count) const {
+  return emit.combineRows(Combiner::Max, keys,
+                          emit.fill(Size(count), emit.value(emit.index(0))),
+                          runs);
+}
+
+Value KeyRuns::listSlots(Expander &emit) const {
+  return emit.combineRows(
+      Combiner::Sum, runs,
+      emit.fill(emit.sizesOf(keys), emit.value(emit.index(0))), order);
+}
+
+Value boundCount(Expander &emit, Value count, Size most, int64_t shares) {
+  auto least = emit.create<arith::MinSIOp>(count, emit.value(most));
+  least->setDiscardableAttr(boundedAttrName,
+                            emit.builder.getI64IntegerAttr(shares));
+  return least;
+}
+
+} // namespace serrate

@@ -1,0 +1,124 @@
+"""Results that come as a few rows of a table; see `returnRowPatches` in lib/Analysis/RowPatch.h."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils import _pytree as pytree
+
+aten = torch.ops.aten
+# A smaller gradient is written out at once.
+_LEAST_LAZY_BYTES = 1 << 20
+_ADDS = {aten.add_.Tensor: 1, aten.sub_.Tensor: -1}
+_ADDS_TO_EACH = {aten._foreach_add_.List: aten.add_.Tensor}
+
+
+class RowPatch(NamedTuple):
+    """The ids increase. They count rows as wide as these, whatever the table's own shape is."""
+
+    ids: torch.Tensor
+    rows: torch.Tensor
+
+    def _as_rows(self, table: torch.Tensor) -> torch.Tensor:
+        is_alike = table.shape[1:] == self.rows.shape[1:]
+        return table if is_alike else table.reshape(-1, *self.rows.shape[1:])
+
+    def write_into(self, table: torch.Tensor, scale: float | None = None) -> torch.Tensor:
+        """With a `scale`, it adds so many times the rows."""
+        seen = self._as_rows(table)
+        if scale is None:
+            seen.index_copy_(0, self.ids, self.rows)
+        else:
+            seen.index_add_(0, self.ids, self.rows, alpha=scale)
+        is_view = seen is table or torch._C._is_alias_of(seen, table)
+        return table if is_view else table.copy_(seen.view(table.shape))
+
+    def among_zeros(self, shape: Sequence[int]) -> torch.Tensor:
+        if math.prod(shape) * self.rows.itemsize < _LEAST_LAZY_BYTES:
+            return self.write_into(self.rows.new_zeros(shape))
+        return RowGradient([self], shape)
+
+    def as_sparse(self, shape: Sequence[int]) -> torch.Tensor:
+        rows = self.rows.view(len(self.ids), *shape[1:])
+        return torch.sparse_coo_tensor(
+            self.ids[None], rows, tuple(shape), is_coalesced=True, check_invariants=False
+        )
+
+
+def take_patches(results: list[Any], count: int) -> list[Any]:
+    """The first `count` results, of which the others make some a `RowPatch`."""
+    results, added = results[:count], results[count:]
+    for ids, numbers in zip(added[::2], added[1::2], strict=True):
+        positions, counts, sizes = numbers.view(-1, 3).unbind(1)
+        if len(counts) > 1:
+            ids = ids + (sizes.cumsum(0) - sizes).repeat_interleave(counts)
+        at = int(positions[0])
+        results[at] = RowPatch(ids, results[at])
+    return results
+
+
+class RowGradient(torch.Tensor):
+    """A table's dense gradient, whose zeros are written only when something reads them.
+
+    Most steps just drop it, or add a multiple of it to the table.
+    """
+
+    # The patch, or else what has been made of it. Detached tensors share this list.
+    _held: list[Any]
+
+    @staticmethod
+    def __new__(cls, held: list[Any], shape: Sequence[int]) -> "RowGradient":
+        like = held[0].rows if isinstance(held[0], RowPatch) else held[0]
+        gradient = torch.Tensor._make_wrapper_subclass(
+            cls, tuple(shape), dtype=like.dtype, device=like.device
+        )
+        gradient._held = held
+        return gradient
+
+    def written_out(self) -> torch.Tensor:
+        if isinstance(patch := self._held[0], RowPatch):
+            with torch.inference_mode(False):
+                self._held[0] = patch.write_into(patch.rows.new_zeros(self.shape))
+        return self._held[0]
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    @classmethod
+    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if op is aten.detach.default:
+            return cls(args[0]._held, args[0].shape)
+        if op in _ADDS_TO_EACH:
+            for pair in zip(*args, strict=True):
+                _ADDS_TO_EACH[op](*pair, **kwargs)
+            return None
+        if op in _ADDS and _can_add_rows(*args, scale := _ADDS[op] * kwargs.get("alpha", 1)):
+            return args[1]._held[0].write_into(args[0], scale)
+        plain = pytree.tree_map_only(cls, cls.written_out, (args, kwargs))
+        result = op(*plain[0], **plain[1])
+        return args[0] if args and result is plain[0][0] and op._schema.is_mutable else result
+
+
+def _can_add_rows(table: torch.Tensor, gradient: torch.Tensor, scale: Any) -> bool:
+    return (
+        not isinstance(table, RowGradient)
+        and isinstance(gradient._held[0], RowPatch)  # type: ignore[attr-defined]
+        and (table.shape, table.dtype, table.layout) == (gradient.shape, gradient.dtype, torch.strided)
+        and math.isfinite(scale)
+    )
+
+
+def _forward_to_dense(name: str) -> None:
+    def method(self: RowGradient, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.written_out(), name)(*args, **kwargs)
+
+    setattr(RowGradient, name, method)
+
+
+# These go to a tensor's memory without an op.
+for _name in (
+    *("numpy", "tolist", "data_ptr", "storage", "untyped_storage", "_typed_storage"),
+    *("__array__", "__dlpack__", "__reduce_ex__", "__deepcopy__", "__repr__"),
+):
+    _forward_to_dense(_name)
