@@ -7,15 +7,14 @@ in a job for each.
 
 import argparse
 import json
-import os
 import re
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from ranks import launch
 
 RANKS, ROWS, TOKENS = 2, 4, 128
 # The hidden size, the layers and the vocabulary, for about so many megabytes of weights.
@@ -107,17 +106,6 @@ def run_rank(megabytes: int, kind: str, contenders: list[bool], rounds: int) -> 
     dist.destroy_process_group()
 
 
-def launch(megabytes: int, kind: str, contenders: list[bool], rounds: int) -> Any:
-    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={RANKS}"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command += [__file__, "--rank-of", json.dumps([megabytes, kind, contenders, rounds])]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-    job = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if job.returncode:
-        sys.exit(job.stderr)
-    return json.loads(job.stdout.splitlines()[-1])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, nargs="+", choices=MODELS, default=list(MODELS))
@@ -130,11 +118,11 @@ def main() -> None:
     print("| ---: | --- | ---: | ---: | ---: | ---: |")
     for megabytes in options.megabytes:
         for kind, peer in PEERS.items():
-            theirs, ours = launch(megabytes, kind, [False, True], options.rounds)["seconds"]
+            theirs, ours = launch(__file__, RANKS, megabytes, kind, [False, True], options.rounds)["seconds"]
             memory = ""
             # The interpreter and its libraries would hide the memory of a small model.
             if megabytes == max(MODELS):
-                peaks = [launch(megabytes, kind, [x], 3)["kilobytes"] for x in (False, True)]
+                peaks = [launch(__file__, RANKS, megabytes, kind, [x], 3)["kilobytes"] for x in (False, True)]
                 memory = f"{peaks[1] / peaks[0]:.2f} ({peaks[1] >> 10} and {peaks[0] >> 10} MiB)"
             times = f"{theirs * 1e3:.0f} ms | {ours * 1e3:.0f} ms | {theirs / ours:.2f}x"
             print(f"| {megabytes} MB | {peer} | {times} | {memory} |", flush=True)

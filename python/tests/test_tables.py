@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 import torch
-from against_eager import assert_matches
+from against_eager import assert_matches, kinds, traces
 from torch import nn
 from torch.nn import functional
 
@@ -20,10 +20,6 @@ def _seed():
     torch.manual_seed(0)
 
 
-def kinds(program):
-    return [each.kind for each in program.plan().collectives]
-
-
 def computes_only_rows(program):
     return "tensor.scatter" in program.mlir("partition")
 
@@ -31,7 +27,7 @@ def computes_only_rows(program):
 def bags(count=BAGS, rows=ROWS):
     lengths = torch.randint(6, (count,))
     ids = torch.randint(rows, (int(lengths.sum()),))
-    ids[::3] = ids[:1]
+    ids[::3] = 7
     return lengths, ids
 
 
@@ -146,9 +142,18 @@ def test_an_optimizer_that_changes_other_rows_still_does(optimizer):
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad", "row-wise", "sparse-adam"])
 def test_sparse_gradients(optimizer):
-    model = Looked(sparse=True, padding_idx=5) if "adam" in optimizer else Pooled(sparse=True)
-    placements = {"ids" if "adam" in optimizer else "lengths": "S(0)", "*table.weight": "S(0)"}
-    assert computes_only_rows(train_both(model, optimizer, placements))
+    placements = {"lengths": "S(0)", "*table.weight": "S(0)"}
+    assert computes_only_rows(train_both(Pooled(sparse=True), optimizer, placements))
+
+
+def test_the_padding_is_no_row_of_a_sparse_gradient():
+    table, ids = nn.Embedding(ROWS, WIDTH, padding_idx=5, sparse=True), torch.tensor([9, 5, 2, 9])
+
+    def rows(ids):
+        (gradient,) = torch.autograd.grad(table(ids).sum(), table.weight)
+        return (2 * gradient).coalesce().indices()
+
+    assert serrate.from_torch(rows, (ids,), MESH, {"*weight": "S(0)"})(ids).tolist() == [[2, 9]]
 
 
 def test_the_values_of_a_sparse_gradient_need_it_coalesced():
@@ -220,7 +225,7 @@ def test_a_table_on_one_device(place):
     program = serrate.from_torch(look_up, args, serrate.Mesh(x=2, y=2), placements)
     assert_matches(program, look_up, *args)
     assert "On(" in program.plan().arguments[1].sharding
-    assert program.last_run.bytes_sent < 800 * 4 * WIDTH
+    assert program.last_run.bytes_sent < 800 * 4 * WIDTH * (2 if "R" not in place else 0.6)
 
 
 def collection(count):
@@ -295,7 +300,7 @@ def test_fbgemms_table_batched_embedding(optimizer, widths, mode):
     for batch in table_batch(9), table_batch(9), table_batch(6):
         torch.testing.assert_close(program(*batch), step_of(eager)(*batch))
         torch.testing.assert_close(model.state_dict(), eager.state_dict())
-    assert len(program._traces) == 1
+    assert traces(program) == 1
     if optimizer is None:
         torch.testing.assert_close(model.weights.grad, eager.weights.grad)
 

@@ -28,6 +28,7 @@ from .translate import Translator
 
 # A sharding up to the end of its last dimension, and the rest. The name of an axis is any string.
 _DIMENSIONS = re.compile(r'((?:"(?:\\.|[^"])*"|[^]"])*)(.*)', re.DOTALL)
+_LOOKUP, _AXIS = re.compile(r"serrate\.gather (%\d+)\["), re.compile(r"{[^}]")
 _LEAST_TABLE_ROWS = 1024
 
 
@@ -136,8 +137,14 @@ class _Importer:
         ]
         arguments = ",".join(f"\n    {self._spell(argument)}" for argument in self.arguments)
         owners = [self._trace.gradient_of.get(id(x)) for x in traced]
-        # A gradient that an optimizer has used lies as suits the optimizer's state.
-        unchanged = {key: x for key, x in self._by_identity.items() if not x.is_written()}
+        # A gradient that an optimizer has used lies as suits the optimizer's state. But that of a
+        # split table must never be whole.
+        tables = set(_LOOKUP.findall(body))
+        unchanged = {
+            key: x
+            for key, x in self._by_identity.items()
+            if not x.is_written() or self._is_split_table(x, tables)
+        }
         owners += [x.source and self._trace.gradient_of.get(id(x.source.fake)) for x in written]
         like = [
             unchanged.get(id(owner), x)
@@ -156,6 +163,10 @@ class _Importer:
         for checks in getattr(self._shape_env, "deferred_runtime_asserts", {}).values():
             for condition in (plain(self._shape_env.replace(check.expr)) for check in checks):
                 self.ir.symbols.require(condition, f"the check {condition} failed")
+
+    def _is_split_table(self, argument: _Argument, tables: Collection[str]) -> bool:
+        is_table = argument.value.name in tables
+        return is_table and bool(_AXIS.search(self._find_sharding(argument)[0] or ""))
 
     def _find_bases(self, written: Sequence[_Argument], results: Sequence[Value]) -> dict[int, str]:
         """By position, the `serrate.updates` of results. Small tables are not worth a sort."""

@@ -29,7 +29,6 @@ from .outcome import Outcome
 from .questions import Questions
 from .structure import Flat
 from .substitution import Substitution
-from .table_batched import traceable_tables
 from .trace import Branch, Input, Trace, same_as
 from .twins import Twins, WholeOf, is_real, untraced
 
@@ -72,6 +71,8 @@ class Recording:
         self.gradients, self.questions = Gradients(self.twins), Questions(self.twins)
         self.recorder = ModelRecorder(self.twins, locate)
         self.reads_offsets = False
+        # An epilogue's backward pass runs apart from the call, and can write nothing.
+        self.may_write_in_backward = example.epilogue is None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -83,7 +84,6 @@ class Recording:
             self.recorder,
             CompositeChecker(),
             FusedStepsInF32(),
-            traceable_tables(may_update=self._example.epilogue is None),
             Substitution(self),
         ):
             yield

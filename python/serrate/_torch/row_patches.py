@@ -10,8 +10,19 @@ from torch.utils import _pytree as pytree
 aten = torch.ops.aten
 # A smaller gradient is written out at once.
 _LEAST_LAZY_BYTES = 1 << 20
+_INTEGERS = {x.itemsize: x for x in (torch.int8, torch.int16, torch.int32, torch.int64)}
 _ADDS = {aten.add_.Tensor: 1, aten.sub_.Tensor: -1}
 _ADDS_TO_EACH = {aten._foreach_add_.List: aten.add_.Tensor}
+
+
+def _copy_rows(table: torch.Tensor, ids: torch.Tensor, rows: torch.Tensor) -> None:
+    """NumPy copies whole rows, and wakes no threads that would then spin beside the devices'."""
+    if not table.is_cpu or type(table) not in (torch.Tensor, torch.nn.Parameter):
+        table.index_copy_(0, ids, rows)
+        return
+    bits = _INTEGERS[table.itemsize]
+    table.detach().view(bits).numpy()[ids.numpy()] = rows.view(bits).numpy()
+    torch.autograd.graph.increment_version(table)
 
 
 class RowPatch(NamedTuple):
@@ -28,7 +39,7 @@ class RowPatch(NamedTuple):
         """With a `scale`, it adds so many times the rows."""
         seen = self._as_rows(table)
         if scale is None:
-            seen.index_copy_(0, self.ids, self.rows)
+            _copy_rows(seen, self.ids, self.rows)
         else:
             seen.index_add_(0, self.ids, self.rows, alpha=scale)
         is_view = seen is table or torch._C._is_alias_of(seen, table)
@@ -50,10 +61,11 @@ def take_patches(results: list[Any], count: int) -> list[Any]:
     """The first `count` results, of which the others make some a `RowPatch`."""
     results, added = results[:count], results[count:]
     for ids, numbers in zip(added[::2], added[1::2], strict=True):
-        positions, counts, sizes = numbers.view(-1, 3).unbind(1)
-        if len(counts) > 1:
-            ids = ids + (sizes.cumsum(0) - sizes).repeat_interleave(counts)
-        at = int(positions[0])
+        begin = first_row = 0
+        for at, length, size in numbers.view(-1, 3).tolist():
+            if first_row:
+                ids.numpy()[begin : begin + length] += first_row
+            begin, first_row = begin + length, first_row + size
         results[at] = RowPatch(ids, results[at])
     return results
 

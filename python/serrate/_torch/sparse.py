@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.nn import functional
 from torch.optim.adagrad import adagrad
 from torch.optim.sgd import sgd
@@ -43,7 +44,11 @@ class _Rows:
     def distinct(self) -> Tensor:
         if not self.is_coalesced:
             flat = [x.flatten() if pad is None else x[x != pad] for x, pad in self.ids]
-            self.ids, self.is_coalesced = [(torch.cat(flat).long().unique(), None)], True
+            found = torch.cat(flat).long().unique()
+            # SparseAdam branches on this.
+            if any(pad is None and guard_or_false(x.numel() > 0) for x, pad in self.ids):
+                torch._check(found.shape[0] > 0)
+            self.ids, self.is_coalesced = [(found, None)], True
         return self.ids[0][0]
 
 
@@ -77,7 +82,7 @@ class SparseGradients:
         if given and (answer := self._answer(name, args, given[-1])) is not None:
             return answer
         result = run(op, args, kwargs)
-        is_scaled = name in _SCALE and not getattr(args[1], "ndim", 0)
+        is_scaled = name in _SCALE and len(args) > 1 and not getattr(args[1], "ndim", 0)
         if given and given[0].tensor is args[0] and (name in _KEEP_THE_ROWS or is_scaled):
             self._add(result, given[0].ids, given[0].is_coalesced)
         return result

@@ -4,12 +4,10 @@ Their `forward` counts its calls in Python, and ends in an op whose tables are d
 So a trace runs the functions here in its place.
 """
 
-import contextlib
 import functools
 import itertools
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -59,6 +57,8 @@ def _look_up(
     weights: Tensor | None,
 ) -> Tensor:
     tables, mode = _stack_tables(module), module.pooling_mode.name.lower()
+    if weights is not None:
+        torch._check(weights.shape[0] == indices.shape[0])
     batch, pooled, done = (offsets.shape[0] - 1) // len(features), [], 0
     for stack, group in itertools.groupby((tables[x] for x in features), key=lambda x: x[0]):
         places = torch.tensor([table[1:] for table in group], device=indices.device)
@@ -164,21 +164,17 @@ def _find_features(module: Any) -> list[int]:
     return [module.weights_physical_offsets.index(begin) for begin in begins]
 
 
-@contextlib.contextmanager
-def traceable_tables(may_update: bool) -> Iterator[None]:
-    """Other threads keep FBGEMM's own `forward`."""
-    library, thread = sys.modules.get(_MODULE), threading.get_ident()
+class StandIn:
+    """Such a module, but for its `forward`."""
 
-    def replace(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def forward(*args: Any, **kwargs: Any) -> Tensor:
-            if threading.get_ident() != thread:
-                return original(*args, **kwargs)
-            return _forward(may_update, *args, **kwargs)
+    def __init__(self, module: Any, may_update: bool) -> None:
+        self._module, self.forward = module, functools.partial(_forward, may_update, module)
 
-        return forward
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
 
-    with contextlib.ExitStack() as stack:
-        for kind in (getattr(library, name) for name in (_FUSED, _DENSE) if library):
-            stack.callback(setattr, kind, "forward", kind.forward)
-            kind.forward = replace(kind.forward)
-        yield
+
+def is_table_batched(module: Any) -> bool:
+    library = sys.modules.get(_MODULE)
+    kinds = (getattr(library, name) for name in (_FUSED, _DENSE) if library)
+    return any(type(module).forward is kind.forward for kind in kinds)

@@ -58,6 +58,8 @@ class Value:
     is_iota: bool = False
     # If it holds the row of each entry of a jagged tensor, that tensor's offsets.
     rows_of: "Value | None" = None
+    # If it holds the offsets of some lengths, those.
+    lengths: "Value | None" = None
     # The value that it is a reshape, a conversion or the running sum of.
     reshaped_from: "Value | None" = None
     cast_from: "Value | None" = None

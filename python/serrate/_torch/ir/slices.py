@@ -147,7 +147,9 @@ def scan(combiner: Combiner, x: Tensor, dim: int) -> Tensor:
 def cumsum(kind: str, lengths: Value) -> Tensor:
     shape = [*lengths.shape[:-1], lengths.shape[-1] + int(kind == "complete")]
     text = f"serrate.cumsum {kind} {lengths.name} : {lengths.type} -> "
-    return view(lengths.ir.value(text, shape, lengths.dtype))
+    sums = lengths.ir.value(text, shape, lengths.dtype)
+    sums.lengths = lengths if kind == "complete" else None
+    return view(sums)
 
 
 def _offsets_ending_in(x: Tensor) -> Tensor | None:

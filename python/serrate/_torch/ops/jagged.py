@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,6 +40,8 @@ def starts_and_ends(offsets: Tensor) -> list[Tensor]:
 
 
 def lengths_of(offsets: Tensor) -> Tensor:
+    if (lengths := offsets.value.lengths) and offsets.dims == view(offsets.value).dims:
+        return view(lengths)
     last = offsets.rank - 1
     starts, ends = (narrow(offsets, last, first, offsets.shape[last] - 1) for first in (0, 1))
     return compute(operator.sub, ends, starts)
@@ -50,6 +53,11 @@ def require_of_rows(test: Callable[..., Scalar], message: str, offsets: Tensor) 
     A device that has some of the rows has both of their ends, so this sends nothing.
     """
     (level,), _, _ = _listed(offsets)
+    if not is_static(level.shape[0]):
+        # The compiler sees that these are whole rows only if it is the offsets' own size.
+        ir, rows = level.ir, level.ir.symbols.new_size()
+        ir.symbols.bind(rows, ir.emit(f"arith.subi {ir.dim(level, 0)}, {ir.index(1)} : index"))
+        level = replace(level, shape=(rows + 1,))
     starts, ends = starts_and_ends(view(level))
     require_all(test, message, starts, ends, iota(offsets.ir, ends.shape[0]))
 

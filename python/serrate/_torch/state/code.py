@@ -41,6 +41,8 @@ _ASIDE = (
 _CALLS_CUSTOM_GRADIENTS = _within(torch.__file__, "_library/autograd.py")
 _FRAMEWORKS = (*_within(torch.__file__, ""), *_within(numpy.__file__, ""))
 _SERRATE = _within(os.path.dirname(os.path.dirname(__file__)), "")
+# This code reads a module's attributes in place of the module's own.
+_STAND_FOR_MODULES = _within(os.path.dirname(__file__), "table_batched.py")
 # With these, code can get at an attribute whose name it does not spell out.
 _BY_NAME = {"getattr", "hasattr", "setattr", "delattr"}
 _ALL_NAMES = {
@@ -60,6 +62,8 @@ _PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
 def origin_of(file: str) -> Origin:
     if file.startswith(_ASIDE) and file not in _CALLS_CUSTOM_GRADIENTS:
         return Origin.ASIDE
+    if file in _STAND_FOR_MODULES:
+        return Origin.FRAMEWORK
     if file.startswith(_SERRATE):
         return Origin.SERRATE
     if file.startswith(_FRAMEWORKS):

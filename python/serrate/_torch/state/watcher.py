@@ -18,6 +18,7 @@ from torch.optim.optimizer import _get_value
 from ..optimizers import Rates
 from ..recorder import Locator
 from ..recording import Recording
+from ..table_batched import StandIn, is_table_batched
 from ..twins import untraced
 from .code import Facts, Origin, facts_of, origin_of
 from .contents import KNOWN_MODULES
@@ -29,6 +30,7 @@ from .signals import LOCKS, Locks, is_notifying, is_signalling
 _STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _SEEDS = (inspect.unwrap(torch.manual_seed).__code__, inspect.unwrap(torch.seed).__code__)
 _GET_VALUE = _get_value.__code__
+_CALL = torch.nn.Module._call_impl.__code__
 _DDP = torch.nn.parallel.DistributedDataParallel.forward.__code__
 _BACKWARD = torch.autograd.backward.__code__
 _FLEX, _CHECK_OF_FLEX_DEVICE = flex_attention.__code__, _validate_device.__code__
@@ -150,6 +152,8 @@ class Watcher:
             frame.f_locals["disable"] = True
             # The files that it still looks for are no part of the model's state.
             self._aside = frame
+        elif code is _CALL and is_table_batched(module := frame.f_locals["self"]):
+            frame.f_locals["self"] = StandIn(module, self._recording.may_write_in_backward)
         elif code is _DDP:
             self._has_met_ddp = True
         elif code is _BACKWARD and self._has_met_ddp:
