@@ -3,11 +3,14 @@
 #include "Execution/Join.h"
 
 #include "Arrays/Compare.h"
+#include "Runtime/BufferPool.h"
 #include "Runtime/Comm/Combine.h"
 #include "Runtime/Elements.h"
 #include "Runtime/StridedCopy.h"
 
 #include "llvm/ADT/STLExtras.h"
+
+#include <mutex>
 
 using namespace llvm;
 using namespace serrate;
@@ -100,6 +103,30 @@ static Error continueLastDimension(const runtime::Port &port,
   return Error::success();
 }
 
+/// Malloc gives large blocks back to the system, and faulting their pages in
+/// again takes longer than the copy. So a few stay here for the next call.
+static Expected<Array> allocateResult(const ArrayType &type) {
+  constexpr size_t leastBytes = size_t{256} << 10, budget = size_t{64} << 20;
+  struct Shared {
+    std::mutex mutex;
+    runtime::BufferPool pool;
+  };
+  static auto shared = std::make_shared<Shared>();
+  auto bytes = static_cast<size_t>(type.getBytes().value_or(0));
+  void *data = nullptr;
+  if (bytes >= leastBytes) {
+    std::scoped_lock lock(shared->mutex);
+    if (shared->pool.getStatistics().liveBytes + bytes <= budget)
+      data = shared->pool.allocate(bytes);
+  }
+  if (!data)
+    return Array::allocate(type);
+  return Array(type, std::shared_ptr<void>(data, [owner = shared](void *block) {
+                 std::scoped_lock lock(owner->mutex);
+                 owner->pool.free(block);
+               }));
+}
+
 Expected<Array> Joiner::join() const {
   ArrayType type = shards.at(0).getType();
   std::vector<std::vector<Range>> pieces;
@@ -127,7 +154,7 @@ Expected<Array> Joiner::join() const {
       boxes.emplace(piece, std::pair(device, box));
   }
 
-  Expected<Array> whole = Array::allocate(type);
+  Expected<Array> whole = allocateResult(type);
   if (!whole)
     return whole;
   for (const auto &[piece, placed] : boxes) {

@@ -165,7 +165,8 @@ public:
 
 private:
   bool isAllowed(const Strategy &strategy) const {
-    return !strategy.followsData || solution.hints.routes;
+    return !strategy.followsData || solution.hints.routes ||
+           (solution.hints.routesBags && node.isJagged);
   }
 
   /// Whether a route may split the factor, or with none any factor.

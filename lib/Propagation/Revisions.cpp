@@ -250,6 +250,19 @@ static bool routeEntries(const Solution &solution, Hints &hints) {
   return hints.routes;
 }
 
+/// With a jagged op the host waits for counts in any case, so its route need not
+/// save a share of all bytes.
+static bool routeBags(const Solution &solution, Hints &hints) {
+  Hints forAll = hints;
+  hints.routesBags =
+      !hints.routes && routeEntries(solution, forAll) &&
+      llvm::any_of(solution.getGraph().nodes, [](const Node &node) {
+        return node.kind == Node::Ruled && node.isJagged &&
+               llvm::any_of(node.rule->strategies, std::mem_fn(&Strategy::followsData));
+      });
+  return hints.routesBags;
+}
+
 namespace {
 
 struct Revision {
@@ -290,7 +303,7 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
   // With routes the host waits for counts, and a plan can only expect its
   // bytes.
   constexpr double routeBytes = 4096, routeShare = 0.125;
-  static constexpr std::array<Revision, 10> revisions{
+  static constexpr std::array<Revision, 11> revisions{
       {{"keeping leading splits", keepLeadingSplits},
        {"scattering for all users", scatterForAllUsers},
        {"scattering as offered", scatterAsOffered},
@@ -300,6 +313,7 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
        {"carrying pending reductions", carryPending, 4, 1},
        {"splitting arguments", splitArguments},
        {"routing entries", routeEntries, 1, routeBytes, routeShare},
+       {"routing bags", routeBags, 1, routeBytes},
        {"gathering updates", gatherUpdates, 1, routeBytes, routeShare}}};
   Solution best(graph);
   best.hints = first;

@@ -31,6 +31,8 @@ struct Hints {
   bool keepsLeadingSplits = false;
   /// Whether ops may take strategies that follow the data.
   bool routes = false;
+  /// The same, but only for jagged ops.
+  bool routesBags = false;
   /// Whether a scatter may gather its updates, to leave no table pending.
   bool gathersUpdates = false;
   /// By pending tensor: the layout to offer its users in place of its own.

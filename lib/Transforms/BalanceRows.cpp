@@ -92,7 +92,7 @@ public:
       : function(function), mesh(mesh), visited(visited) {}
 
   /// Follows the rows of a jagged op. Returns whether it has reordered them.
-  bool run(Operation *seed, const Rule &rule, unsigned factor, StringRef name) {
+  FailureOr<bool> run(Operation *seed, const Rule &rule, unsigned factor, StringRef name) {
     visit(seed, rule, factor, Value());
     while (!pending.empty()) {
       auto [value, label] = pending.pop_back_val();
@@ -110,9 +110,12 @@ public:
     auto makers = llvm::map_to_vector(work, [](auto &entry) { return entry.first.getDefiningOp(); });
     if (!hoistBefore(region[0], makers, [&](Operation *op) { return region.contains(op); }))
       return refuse(seed, "their lengths are known only after work on them");
+    JaggedCuts cuts;
+    if (failed(cuts.read(function, OpList(function))))
+      return failure();
     OpBuilder builder(region[0]);
-    Expander emit(builder, seed->getLoc());
-    DealtRows dealt(emit, mesh, axes, work, name);
+    Expander emit(builder, NameLoc::get(builder.getStringAttr("balancing"), seed->getLoc()));
+    DealtRows dealt(emit, mesh, axes, cuts, work, name);
     for (Operation *op : region)
       takeNewOrder(op, dealt, emit);
     return true;
@@ -389,7 +392,7 @@ private:
 };
 
 struct BalanceRowsPass : impl::BalanceRowsPassBase<BalanceRowsPass> {
-  static size_t balance(func::FuncOp function, const Mesh &mesh) {
+  static FailureOr<size_t> balance(func::FuncOp function, const Mesh &mesh) {
     // Attention comes first, since it has the most to gain.
     SetVector<Operation *> seeds;
     seeds.insert_range(function.front().getOps<AttentionOp>());
@@ -404,10 +407,13 @@ struct BalanceRowsPass : impl::BalanceRowsPassBase<BalanceRowsPass> {
       const auto *offsets = llvm::find_if(rule.operands, [](const TensorRule &tensor) {
         return tensor.dims.size() == 1 && tensor.dims[0].fenceposts && tensor.dims[0].factors.size() == 1;
       });
-      if (offsets != rule.operands.end() &&
-          RowBalancer(function, mesh, visited)
-              .run(op, rule, offsets->dims[0].factors[0], "balanced" + std::to_string(balanced) + "_"))
-        ++balanced;
+      if (offsets == rule.operands.end())
+        continue;
+      FailureOr<bool> hasReordered = RowBalancer(function, mesh, visited)
+              .run(op, rule, offsets->dims[0].factors[0], "balanced" + std::to_string(balanced) + "_");
+      if (failed(hasReordered))
+        return failure();
+      balanced += *hasReordered ? 1 : 0;
     }
     return balanced;
   }
@@ -424,8 +430,12 @@ struct BalanceRowsPass : impl::BalanceRowsPassBase<BalanceRowsPass> {
       FailureOr<Mesh> mesh = Mesh::of(function);
       if (failed(mesh))
         return failure();
-      if (function.getBody().hasOneBlock() && mesh->getDeviceCount() > 1)
-        noteChanges(balance(function, *mesh));
+      if (!function.getBody().hasOneBlock() || mesh->getDeviceCount() == 1)
+        continue;
+      FailureOr<size_t> balanced = balance(function, *mesh);
+      if (failed(balanced))
+        return failure();
+      noteChanges(*balanced);
     }
     return success();
   }

@@ -18,7 +18,7 @@ Value DealtRows::constrain(Value tensor, unsigned dim, const Split &split) {
 }
 
 DealtRows::DealtRows(Expander &emit, const Mesh &mesh, ArrayRef<Axis> axes,
-                     const RowWorkloads &work, StringRef name)
+                     const JaggedCuts &cuts, const RowWorkloads &work, StringRef name)
     : emit(emit), mesh(mesh), chunks{SmallVector<Axis, 2>(axes)} {
   Size zero = emit.index(0), one = emit.index(1);
   Type real = emit.builder.getF64Type(), wide = emit.builder.getI64Type();
@@ -27,7 +27,13 @@ DealtRows::DealtRows(Expander &emit, const Mesh &mesh, ArrayRef<Axis> axes,
   };
   rows = emit.subtract(emit.sizesOf(work.front().first)[0], one);
   Values wholes, lengths;
+  SmallVector<StringAttr> oldCuts;
   for (Value offsets : llvm::make_first_range(work)) {
+    StringAttr &cut = oldCuts.emplace_back(cuts.foreseeName(offsets, StringAttr()));
+    if (cut.empty()) {
+      cut = emit.builder.getStringAttr("un" + name + Twine(wholes.size()));
+      offsets = emit.create<RowsOp>(offsets.getType(), cut, offsets, StringAttr());
+    }
     Value whole = wholes.emplace_back(constrain(offsets, 0, {}));
     lengths.push_back(emit.mapVector(
         rows, {emit.slice(whole, one, rows), emit.slice(whole, zero, rows)},
@@ -53,7 +59,7 @@ DealtRows::DealtRows(Expander &emit, const Mesh &mesh, ArrayRef<Axis> axes,
                        emit.fill(rows, emit.value(zero)), newPlaces),
       0, {});
   for (auto [at, entry] : llvm::enumerate(work))
-    jagged[entry.first] = placeTokens(wholes[at], lengths[at],
+    jagged[entry.first] = placeTokens(wholes[at], lengths[at], oldCuts[at],
                                       emit.builder.getStringAttr(name + Twine(at)));
 }
 
@@ -98,7 +104,7 @@ Value DealtRows::findPlaces(Value work) {
                    deal)[2];
 }
 
-DealtRows::Tokens DealtRows::placeTokens(Value whole, Value lengths, StringAttr cut) {
+DealtRows::Tokens DealtRows::placeTokens(Value whole, Value lengths, StringAttr oldCut, StringAttr newCut) {
   Size zero = emit.index(0);
   // Tokens before the first row and after the last stay where they are.
   Value steps = emit.create<tensor::ConcatOp>(
@@ -113,8 +119,8 @@ DealtRows::Tokens DealtRows::placeTokens(Value whole, Value lengths, StringAttr 
   };
   Split posts = chunks;
   posts.fenceposts = true;
-  return {emit.create<RowsOp>(whole.getType(), cut, constrain(offsets, 0, posts), StringAttr()),
-          cut, listShifts(whole, offsets, newPlaces), listShifts(offsets, whole, oldPlaces)};
+  return {emit.create<RowsOp>(whole.getType(), newCut, constrain(offsets, 0, posts), StringAttr()),
+          oldCut, newCut, listShifts(whole, offsets, newPlaces), listShifts(offsets, whole, oldPlaces)};
 }
 
 Value DealtRows::listSources(Order order, Value offsets, Size total) {
@@ -136,13 +142,15 @@ Value DealtRows::reorder(Value tensor, unsigned dim, Value sources, Order order,
                          Value offsets) {
   auto dims = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shapeOf(tensor))));
   dims[dim] = -1;
-  Value moved = emit.cast(
-      emit.create<GatherOp>(tensor, sources, dims, ArrayRef<int64_t>{dim}), tensor.getType());
+  Split from = chunks, to = chunks;
+  if (offsets) {
+    from.rows = jagged.at(offsets).oldCut;
+    to.rows = jagged.at(offsets).newCut;
+  }
   if (order == Order::Old)
-    return moved;
-  Split split = chunks;
-  split.rows = offsets ? jagged.at(offsets).cut : StringAttr();
-  return constrain(moved, dim, split);
+    std::swap(from, to);
+  Value moved = emit.create<GatherOp>(constrain(tensor, dim, from), sources, dims, ArrayRef<int64_t>{dim});
+  return constrain(emit.cast(moved, tensor.getType()), dim, to);
 }
 
 } // namespace serrate

@@ -9,6 +9,7 @@
 #ifndef SERRATE_LIB_TRANSFORMS_DEALTROWS_H
 #define SERRATE_LIB_TRANSFORMS_DEALTROWS_H
 
+#include "Analysis/JaggedCuts.h"
 #include "IR/Expander.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -28,7 +29,7 @@ using RowWorkloads = llvm::MapVector<mlir::Value, RowWork>;
 class DealtRows {
 public:
   DealtRows(Expander &emit, const Mesh &mesh, llvm::ArrayRef<Axis> axes,
-            const RowWorkloads &work, llvm::StringRef name);
+            const JaggedCuts &cuts, const RowWorkloads &work, llvm::StringRef name);
 
   enum class Order : uint8_t { Old, New };
 
@@ -48,14 +49,14 @@ public:
 private:
   struct Tokens {
     mlir::Value offsets;
-    mlir::StringAttr cut;
+    mlir::StringAttr oldCut, newCut;
     /// By row, in each order: how far its tokens lie from their other places.
     mlir::Value oldShifts, newShifts;
   };
 
   mlir::Value constrain(mlir::Value tensor, unsigned dim, const Split &split);
   mlir::Value findPlaces(mlir::Value work);
-  Tokens placeTokens(mlir::Value whole, mlir::Value lengths, mlir::StringAttr cut);
+  Tokens placeTokens(mlir::Value whole, mlir::Value lengths, mlir::StringAttr oldCut, mlir::StringAttr newCut);
 
   Expander &emit;
   const Mesh &mesh;

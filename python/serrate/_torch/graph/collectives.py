@@ -8,7 +8,8 @@ alone, and never from this rank's sizes, so that all ranks take the same one.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch.fx import Node
@@ -360,13 +361,31 @@ def _permute(t: Translator, op: Op) -> list[Arriving]:
 
 @translates("serrate.route")
 def _route(t: Translator, op: Op) -> list[Arriving]:
-    x, shape = t[op.operands[0]], t.shape(t.result_type(op).shape, op.operands[3:])
-    wire, row = _Wire(t, read_axes(op["axes"]), x.dtype), product(shape[1:])
+    """Each member gets one message, with its rows of all the tensors."""
+    count, sizes = len(op.results), iter(op.operands[3 * len(op.results) :])
+    inputs, *lists = (t.read(op.operands[at * count : (at + 1) * count]) for at in range(3))
+    shapes = [t.shape(t.types[x].shape, sizes) for x in op.results]
+    wire = _Wire(t, read_axes(op["axes"]), inputs[0].dtype)
+    # By tensor, and then by member.
     sent, received = (
-        [count * row for count in t.counts(t[each], len(wire.members))] for each in op.operands[1:3]
+        [
+            [rows * product(shape[1:]) for rows in t.counts(x, len(wire.members))]
+            for x, shape in zip(counts, shapes, strict=True)
+        ]
+        for counts in lists
     )
-    arriving = wire.swap(_flat(x), sent, received)
-    return [lambda: reshape(arriving(), shape)]
+    flat = _flat(inputs[0]) if count == 1 else _join(_by_column(map(_split, map(_flat, inputs), sent)))
+    arriving = wire.swap(flat, *([total(x) for x in zip(*each, strict=True)] for each in (sent, received)))
+
+    def finish() -> list[Field]:
+        parts = _split(arriving(), _by_column(received)) if count > 1 else [arriving()]
+        return [reshape(_join(parts[at::count]), shape) for at, shape in enumerate(shapes)]
+
+    return _later(count, finish)
+
+
+def _by_column(rows: Iterable[Sequence[Any]]) -> list[Any]:
+    return [x for column in zip(*rows, strict=True) for x in column]
 
 
 @translates("serrate.coordinate")

@@ -17,6 +17,7 @@ from .fields import Field
 from .fusions import fuse
 from .groups import Groups
 from .in_place import reuse_memory
+from .lookups import ROWS_AMONG_ZEROS
 from .numbers import Size, Symbol, apply
 from .opaque import from_carrier, to_carrier
 from .scalars import hold_elements, read_elements
@@ -37,13 +38,15 @@ class Passes(NamedTuple):
     """Both take one list, which they empty, so that each tensor is freed after its last use.
 
     The forward pass gives its results and what it saves. The backward pass takes that, followed by
-    the tangents.
+    the tangents. It gives the gradients, and the numbers of the rows of those that are `patched`.
     """
 
     forward: GraphModule
     backward: GraphModule
     # Those of the checks that can fail.
     messages: Sequence[str]
+    # By position, the shape of each gradient that comes as only the rows that may not be zero.
+    patched: Mapping[int, Sequence[int]]
 
 
 @translates(TANGENT)
@@ -68,6 +71,8 @@ class _Builder:
         self.t = Translator(description, groups, self.emit, signature.host_ops, self.checks.numbers)
         self.schedule = Schedule(description, ops)
         self.results = description.body.terminator.operands
+        # By result: its shape, and the numbers of the rows that stand for it.
+        self.patches: dict[int, tuple[Any, Node]] = {}
 
     def take_arguments(self, checks_sizes: bool) -> None:
         ports, values = self._description.arguments, self._description.body.arguments
@@ -124,7 +129,7 @@ class _Builder:
             elements = elements[tuple(slice(x.begin, x.end) for x in box)].clone()
         return hold_elements(self.t, elements, [x.length for x in box])
 
-    def run(self, steps: Sequence[Step], results: Sequence[int]) -> list[Node]:
+    def run(self, steps: Sequence[Step], results: Sequence[int], patches: bool = False) -> list[Node]:
         t = self.t
         reducing: list[int] = []
         for step in steps:
@@ -137,14 +142,18 @@ class _Builder:
                 t.read(reducing)
                 reducing = [x for op in step for x in op.results]
         t.wait_for_all()
-        made = list(map(self._result, results))
+        made = [self._result(at, patches) for at in results]
         self.checks.share(t)
         return made
 
-    def _result(self, at: int) -> Node:
+    def _result(self, at: int, patches: bool) -> Node:
         x, types = self.t[self.results[at]], self._signature.result_types
         dtype = types[at] if types else self._description.results[at].type.outer_dtype
-        tensor = from_carrier(self.emit, x.dense(), x.dtype, dtype)
+        tensor, attributes = x.dense(), self._description.results[at].attributes
+        if patches and "serrate.updates" in attributes and ROWS_AMONG_ZEROS in tensor.meta:
+            ids, tensor = tensor.meta[ROWS_AMONG_ZEROS]
+            self.patches[at] = x.shape, ids
+        tensor = from_carrier(self.emit, tensor, x.dtype, dtype)
         return self.emit.anew(aten.contiguous.default, tensor)
 
     def finish(self, results: Sequence[Node]) -> None:
@@ -221,12 +230,15 @@ def build_passes(
         border = emit.anew(aten._assert_scalar.default, True, "")
         emit.forget()
         steps = builder.schedule.backward([results[at] for at in gradients])
-        builder.finish([*outputs, *(found := builder.run(steps, gradients))])
-        forward, backward = _cut(emit.graph, border, outputs, found)
+        found = builder.run(steps, gradients, patches=True)
+        ids = [x for _, x in builder.patches.values()]
+        builder.finish([*outputs, *found, *ids])
+        forward, backward = _cut(emit.graph, border, outputs, found, ids)
         reuse_memory(forward)
         reuse_memory(backward)
         return Passes(
-            emit.to_module(forward), emit.to_module(backward), list(builder.checks.messages)
+            emit.to_module(forward), emit.to_module(backward), list(builder.checks.messages),
+            {gradients.index(at): shape for at, (shape, _) in builder.patches.items()},
         )
 
     passes = _guarded(build)
@@ -234,12 +246,12 @@ def build_passes(
 
 
 def _cut(
-    joint: Graph, border: Node, outputs: Sequence[Node], gradients: Sequence[Node]
+    joint: Graph, border: Node, outputs: Sequence[Node], gradients: Sequence[Node], ids: Sequence[Node]
 ) -> tuple[Graph, Graph]:
     nodes = list(joint.nodes)[:-1]
     before, after = nodes[: (at := nodes.index(border))], nodes[at + 1 :]
     later = set(after)
-    read = [x for x in before if not later.isdisjoint(x.users)]
+    read = [x for x in before if x in ids or not later.isdisjoint(x.users)]
     saved = [x for x in read if x.op != "get_attr"]
     tangents = sorted((x for x in after if "tangent" in x.meta), key=lambda x: x.meta["tangent"])
     _give_own_memory([*outputs, *gradients], saved)
@@ -259,5 +271,5 @@ def _cut(
         [x for x in read if x.op == "get_attr"],
     )
     return copy(arguments, before, outputs, saved), copy(
-        [*saved, *tangents], [*constants, *after], gradients
+        [*saved, *tangents], [*constants, *after], gradients, ids
     )

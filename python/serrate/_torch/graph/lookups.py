@@ -16,6 +16,8 @@ from .translator import Translator, translates
 
 # Where a dimension of a table is read: along a dimension of the result, or at these indices.
 Position = int | Field
+# In the `meta` of a table that is zero but for some rows: their numbers, and those rows.
+ROWS_AMONG_ZEROS = "rows_among_zeros"
 
 
 def is_within(index: Field, size: Size) -> Field:
@@ -170,6 +172,13 @@ def _gather_slices(t: Translator, op: Op) -> Field:
 @translates("tensor.scatter")
 def _scatter_slices(t: Translator, op: Op) -> Field:
     updates, table, indices = t.read(op.operands)
+    if op["scatter_dims"] == [0] and (len(indices.shape), len(updates.shape)) == (2, len(table.shape)):
+        ids = look_up(indices, [0, t.number(0)], indices.shape[:1]).to(torch.int64)
+        patch = ids.minimum(table.shape[0] - 1).maximum(0).dense(), updates.dense()
+        tensor = t.emit(aten.index_copy.default, table.dense(), 0, *patch)
+        if table.equals_constant(0) and all(isinstance(n, int) for n in table.shape):
+            tensor.meta[ROWS_AMONG_ZEROS] = patch
+        return Field.of(t.emit, tensor, table.dtype, table.shape)
     positions, shape = _locate_slices(t, table, indices, op["scatter_dims"], len(updates.shape))
     places = [
         x.minimum(size - 1).maximum(0) if isinstance(x, Field) else Field.iota(t.emit, shape, x)

@@ -39,7 +39,7 @@ class Arguments:
         self._varying: dict[str, set[int]] = {}
         self._keyed = {x for x in example if job.placements.attribute([x], example[x].dim())}
         self.layouts = {
-            name: Layout.of_tensor(x, job.mesh)
+            name: Layout.of_tensor(x, job.mesh, job.device_mesh)
             for name, x in example.items()
             if isinstance(x, DTensor) and name not in self._keyed
         }
@@ -112,7 +112,7 @@ class Arguments:
                 f"{name} was not in the example, so it is not known whether this is a shard or "
                 "the whole of it; add it to the example, or pass a DTensor"
             )
-        return Layout.of_tensor(x, self._job.mesh)
+        return Layout.of_tensor(x, self._job.mesh, self._job.device_mesh)
 
     def settle_guesses(self, tensors: Tensors, shards: Shards) -> bool:
         """Whether that has changed a layout."""

@@ -18,6 +18,7 @@ from ..._text import quote
 from ..graph.cuts import Axis, Cut, mesh_axes
 from ..graph.description import Description, Port, Sharding
 from ..placements import to_text
+from .owners import find_owners, mesh_of_owners
 
 
 class Layout(NamedTuple):
@@ -38,12 +39,16 @@ class Layout(NamedTuple):
         return cls(port.sharding, names, "serrate.lengths" in given, given.get("serrate.within"))
 
     @classmethod
-    def of_tensor(cls, x: torch.Tensor, mesh: Mesh) -> "Layout":
+    def of_tensor(cls, x: torch.Tensor, mesh: Mesh, device_mesh: Any) -> "Layout":
         """A pending sum counts as resolved."""
         if not isinstance(x, DTensor):
             return cls.replicated(x.dim())
-        text = to_text([Replicate() if each.is_partial() else each for each in x.placements])
-        return read_layout(text, mesh, x.dim())
+        owners = find_owners(x.device_mesh, device_mesh) or {}
+        placements = [
+            f"On({owners[axis]})" if axis in owners else Replicate() if each.is_partial() else each
+            for axis, each in enumerate(x.placements)
+        ]
+        return read_layout(to_text(placements), mesh, x.dim())
 
     @property
     def cuts(self) -> tuple[Cut, ...]:
@@ -52,6 +57,11 @@ class Layout(NamedTuple):
     @property
     def axes(self) -> list[Axis]:
         return [axis for cut in self.cuts for axis in cut.axes]
+
+    @property
+    def owners(self) -> dict[Axis, int]:
+        """Along each of these axes, only one coordinate has any of the tensor."""
+        return {x: at for cut in self.cuts for x, at in zip(cut.axes, cut.owners, strict=False)}
 
     @property
     def is_jagged(self) -> bool:
@@ -65,21 +75,25 @@ class Layout(NamedTuple):
         """One that a rank's own tensors can have: split by those axes only, in the mesh's order."""
         cuts = []
         for cut in self.cuts:
-            axes = tuple(sorted(axis for axis in cut.axes if axis in allowed))
-            cuts.append(cut._replace(axes=axes) if axes else Cut())
+            axes = tuple(sorted(x for x in cut.axes[len(cut.owners) :] if x in allowed))
+            cuts.append(cut._replace(axes=axes, owners=()) if axes else Cut())
         is_local = bool(cuts) and cuts[-1].has_fenceposts
         return self._replace(sharding=Sharding(tuple(cuts), is_local=is_local))
 
     def without(self, axes: Sequence[Axis]) -> "Layout":
+        owners = self.owners
+        kept = (tuple(x for x in cut.axes if x not in axes) for cut in self.cuts)
         return self.with_cuts(
-            [Cut(tuple(x for x in cut.axes if x not in axes)) for cut in self.cuts]
+            [Cut(each, owners=tuple(owners[x] for x in each if x in owners)) for each in kept]
         )
 
     def spell(self, mesh: Mesh, named: Collection[str | None] | None = None) -> str:
         """If there are `named` jagged cuts, it leaves any other to propagation."""
 
         def listed(axes: Sequence[Axis]) -> str:
-            return "{" + ", ".join(quote(mesh.axis_names[axis.mesh_axis]) for axis in axes) + "}"
+            owners = {axis: f" = {at}" for axis, at in self.owners.items()}
+            names = (quote(mesh.axis_names[x.mesh_axis]) + owners.get(x, "") for x in axes)
+            return "{" + ", ".join(names) + "}"
 
         def split(cut: Cut) -> str:
             rows = f" by {quote(cut.rows)}" if cut.rows else ""
@@ -114,8 +128,8 @@ class Layout(NamedTuple):
             for axis in mesh_axes(mesh_shape)
         ]
         for dim, cut in enumerate(self.cuts):
-            for at, axis in enumerate(cut.axes):
-                factor = math.prod(x.size for x in cut.axes[:at] if x.mesh_axis > axis.mesh_axis)
+            for at, axis in enumerate(axes := cut.axes[len(cut.owners) :]):
+                factor = math.prod(x.size for x in axes[:at] if x.mesh_axis > axis.mesh_axis)
                 found[axis.mesh_axis] = (
                     _StridedShard(dim, split_factor=factor) if factor > 1 else Shard(dim)
                 )
@@ -126,8 +140,11 @@ class Layout(NamedTuple):
     ) -> None:
         if self.sharding.partial or not set(self.axes) <= set(mesh_axes(mesh_shape)):
             raise Error(f"{name} can't be partial, nor be split by a part of an axis")
+        if any(cut.owners for cut in self.cuts[1:]):
+            raise Error(f"{name} can have an owner only in its first dimension")
         for size, cut in zip(shape, self.cuts, strict=False):
-            if list(cut.axes) != sorted(cut.axes) and size % math.prod(x.size for x in cut.axes):
+            axes = cut.axes[len(cut.owners) :]
+            if list(axes) != sorted(axes) and size % math.prod(x.size for x in axes):
                 raise Error(
                     f"{name} is split against the mesh's order, which must divide its {size} evenly"
                 )
@@ -147,7 +164,9 @@ def read_layout(text: str, mesh: Mesh, rank: int) -> Layout:
 @functools.lru_cache(maxsize=4096)
 def _spec(device_mesh: Any, layout: Layout, shape: tuple[int, ...], dtype: torch.dtype) -> Any:
     meta = TensorMeta(torch.Size(shape), make_contiguous_strides_for(shape), dtype)
-    return DTensorSpec(device_mesh, layout.placements(device_mesh.shape), tensor_meta=meta)
+    owners = tuple(sorted((axis.mesh_axis, at) for axis, at in layout.owners.items()))
+    holders = mesh_of_owners(device_mesh, owners) if owners else device_mesh
+    return DTensorSpec(holders, layout.placements(device_mesh.shape), tensor_meta=meta)
 
 
 def to_dtensor(shard: torch.Tensor, device_mesh: Any, layout: Layout, shape: Sequence[int]) -> Any:

@@ -11,7 +11,8 @@ from torch.distributed.tensor import DTensor
 
 from ..._errors import Error
 from ..ir.sizes import is_static, plain
-from ..trace import Given
+from ..row_patches import RowPatch
+from ..trace import Given, Input
 from .accumulation import Accumulation
 from .batches import Shape
 from .joint import Joint
@@ -68,7 +69,7 @@ class Run:
         In `tensors`, each one that the model writes is replaced by its old value.
         """
         variant, job = self.variant, self.owner.job
-        targets = [shard_of(tensors[x.source]) for x in variant.written.changed]
+        targets = [self._shard(x, tensors) for x in variant.written.changed]
         for x, target in zip(variant.written.changed, targets, strict=True):
             tensors[x.source] = target.clone() if variant.gradients else target
         results, saved = self.run_pass(variant, 0, self.arguments(variant, tensors))
@@ -97,12 +98,21 @@ class Run:
         )
         return saved
 
+    def _shard(self, source: Input, tensors: Mapping[Any, Any]) -> torch.Tensor:
+        shard = shard_of(x := tensors[source.source])
+        if isinstance(x, DTensor) and x.device_mesh.get_coordinate() is None:
+            # After an op, a rank that is not its owner has an empty vector.
+            cuts = zip(self.traced.layouts[source].cuts, x.shape, strict=True)
+            device = self.owner.job.groups.device
+            return shard.new_empty([cut.range_of(n, device).length for cut, n in cuts])
+        return shard
+
     def arguments(self, variant: Variant, tensors: Mapping[int, Any]) -> list[Any]:
         device, sources = self.owner.job.device, variant.written.arguments
         arguments = [
             torch.full((), self.seed, device=device)
             if x is None
-            else shard_of(tensors[x.source]).detach()
+            else self._shard(x, tensors).detach()
             if isinstance(x.source, int)
             else self.traced.constant(x)
             for x in sources
@@ -171,7 +181,10 @@ class _Node(torch.autograd.Function):
             inputs = run.arguments(variant, dict(zip(ctx.positions, inputs, strict=False)))
             inputs = run.run_pass(variant, 0, inputs)[1]
         inputs += [run.tangent(at, gradients[at]) for at in sorted(used)]
-        (shards,) = run.run_pass(variant, 1, inputs)
+        shards, ids = run.run_pass(variant, 1, inputs)
+        shards = list(shards)
+        for (at, shape), own in zip(variant.passes.patched.items(), ids, strict=True):
+            shards[at] = RowPatch(own, shards[at]).among_zeros(shape)
         found = dict(
             zip(variant.differentiated, zip(shards, variant.gradients, strict=True), strict=True)
         )

@@ -23,6 +23,7 @@ from ..twins import CALLERS_FAKE_MODES, untraced
 from .batches import Shape, check_replicas
 from .joint import Joint
 from .layouts import Layout, read_layout, shard_of
+from .owners import find_owners
 from .variant import Job, Use, Variant, batch_axes
 from .weights import REPLACED
 
@@ -142,8 +143,10 @@ class Traced:
     def _known_layout(self, x: Input, layouts: Mapping[str, Layout]) -> Layout | None:
         real = self.joint.trace.given[x.source] if isinstance(x.source, int) else x.source
         name, job = x.names[0] if x.names else "a tensor", self._job
-        if isinstance(real, DTensor) and real.device_mesh != job.device_mesh:
-            raise Error(f"{name} is a DTensor on another mesh")
+        if isinstance(real, DTensor):
+            owners = find_owners(real.device_mesh, job.device_mesh)
+            if owners is None or (owners and x.is_argument):
+                raise Error(f"{name} is a DTensor on another mesh")
         if real in REPLACED:
             raise Error(
                 f"the model also holds {REPLACED[real]} outside its parameters, where it can't "
@@ -157,7 +160,7 @@ class Traced:
         is_free = (
             self._is_first and isinstance(real, torch.nn.Parameter) and isinstance(real, DTensor)
         )
-        return None if is_keyed or is_free else Layout.of_tensor(real, job.mesh)
+        return None if is_keyed or is_free else Layout.of_tensor(real, job.mesh, job.device_mesh)
 
     def expect_weights(self, model: torch.nn.Module) -> None:
         """They have been given the layouts that this trace has found."""
@@ -279,6 +282,8 @@ class Traced:
                 # Each rank's offsets have both their ends, and start at 0.
                 last = layout.cuts[-1]._replace(has_fenceposts=True)
                 layout = layout.with_cuts([*layout.cuts[:-1], last], is_local=True)
+            if x in keyed and x.is_argument and layout.owners:
+                raise Error(f"{x.names[0]} is an argument, and only a weight can lie On(k)")
             if x in keyed:
                 layout.check_fits_dtensor(
                     x.names[0],
@@ -288,7 +293,7 @@ class Traced:
             elif x.is_argument:
                 layout = _cut_like(x, layout.nearest(batch_axes), given)
             else:
-                cuts = [Cut(cut.axes if not cut.rows else ()) for cut in layout.cuts]
+                cuts = [Cut() if cut.rows else Cut(cut.axes, owners=cut.owners) for cut in layout.cuts]
                 layout = Layout(
                     layout.with_cuts(cuts).nearest(job.axes if x.names else ()).sharding
                 )

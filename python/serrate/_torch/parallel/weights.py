@@ -120,7 +120,7 @@ def distribute(job: Job, model: torch.nn.Module, layouts: Mapping[int, Layout]) 
 def equalize_replicas(job: Job, model: torch.nn.Module) -> None:
     """Each rank has initialized its own, with random numbers that may differ from the others'."""
     for x in (*model.parameters(), *model.buffers()):
-        shard, split = shard_of(x).detach(), Layout.of_tensor(x, job.mesh).axes
+        shard, split = shard_of(x).detach(), Layout.of_tensor(x, job.mesh, job.device_mesh).axes
         axes = [axis for axis in job.axes if axis.size > 1 and axis not in split]
         if axes and shard.numel() and not shard.is_meta:
             first = job.groups.ranks[job.groups.members(axes)[0]]
