@@ -52,14 +52,23 @@ static void keepEven(const Factor &factor, Split &split) {
     split.axes.pop_back();
 }
 
+static bool takesOwners(const Rule &rule, unsigned factor);
+
+/// Owners go to the major factor, if the other axes divide evenly.
 static void deal(const Rule &rule, ArrayRef<unsigned> factors,
-                 ArrayRef<Axis> axes, Sharding &assignment) {
+                 const Split &split, Sharding &assignment) {
+  ArrayRef<Axis> axes = split.axes;
   auto clear = [&] {
     for (unsigned factor : factors)
       assignment.dims[factor] = {};
   };
   clear();
-  if (!dealEvenly(rule, factors, axes, assignment)) {
+  if (!split.owners.empty() && takesOwners(rule, factors[0]) &&
+      dealEvenly(rule, factors, split.getDividingAxes(), assignment)) {
+    Split &major = assignment.dims[factors[0]];
+    major.axes.insert(major.axes.begin(), axes.begin(), axes.begin() + split.owners.size());
+    major.owners = split.owners;
+  } else if (clear(); !dealEvenly(rule, factors, axes, assignment)) {
     clear();
     assignment.dims[factors[0]].axes.assign(axes.begin(), axes.end());
     keepEven(rule.factors[factors[0]], assignment.dims[factors[0]]);
@@ -73,13 +82,15 @@ static void deal(const Rule &rule, ArrayRef<unsigned> factors,
 
 /// The axes of a dimension with several factors. Parts of an axis that meet
 /// between two factors join again.
-static SmallVector<Axis, 2> joinAxes(const DimRule &dim,
-                                     const Sharding &assignment) {
-  SmallVector<Axis, 2> axes;
+static Split joinAxes(const DimRule &dim, const Sharding &assignment) {
+  Split joined;
+  if (!dim.factors.empty())
+    joined.owners = assignment.dims[dim.factors[0]].owners;
+  SmallVector<Axis, 2> &axes = joined.axes;
   for (unsigned factor : dim.factors) {
     for (auto [position, axis] :
          llvm::enumerate(assignment.dims[factor].axes)) {
-      if (position == 0 && !axes.empty() &&
+      if (position == 0 && axes.size() > joined.owners.size() &&
           axes.back().meshAxis == axis.meshAxis &&
           axes.back().stride == axis.stride * axis.size)
         axes.back() = {axis.meshAxis, axis.stride,
@@ -88,7 +99,7 @@ static SmallVector<Axis, 2> joinAxes(const DimRule &dim,
         axes.push_back(axis);
     }
   }
-  return axes;
+  return joined;
 }
 
 static void forEachSharedDim(const Rule &rule,
@@ -147,8 +158,12 @@ static bool takesOwners(const Rule &rule, unsigned factor) {
     return !strategy.followsData &&
            llvm::is_contained(strategy.factors, factor);
   };
-  return rule.factors[factor].kind <= FactorKind::Reduced &&
-         takesJaggedCut(rule, factor) &&
+  bool isMinor = false;
+  forEachSharedDim(rule, [&](const DimRule &dim) {
+    isMinor |= llvm::is_contained(ArrayRef(dim.factors).drop_front(), factor);
+  });
+  return rule.factors[factor].kind <= FactorKind::Reduced && !isMinor &&
+         !rule.factors[factor].even && !isResized(rule, factor) &&
          llvm::none_of(rule.strategies, needsChunks) &&
          llvm::none_of(rule.operands, isJagged) &&
          llvm::none_of(rule.results, isJagged);
@@ -160,7 +175,7 @@ bool crossesShards(const Rule &rule, unsigned factor, const Split &split) {
     return false;
   return kind == FactorKind::Shifted ||
          (kind == FactorKind::Reduced && isResized(rule, factor)) ||
-         ((ShapedType::isDynamic(size) ||
+         (split.owners.empty() && (ShapedType::isDynamic(size) ||
            size % getGroupSize(split.axes) != 0) &&
           sharesDimension(rule, factor));
 }
@@ -262,14 +277,45 @@ Sharding dropResolved(const Rule &rule, const Strategy *strategy,
   return kept;
 }
 
-Sharding project(const Rule &rule, const TensorRule &tensor,
-                 const Sharding &sharding) {
-  Sharding assignment = Sharding::replicated(rule.factors.size());
+/// A reshape has no factor for a dimension of size 1.
+static bool splitsUnitOfReshape(const Rule &rule, const TensorRule &tensor, const Sharding &sharding) {
+  return rule.work == Work::Copy && rule.operands.size() == 1 &&
+         llvm::any_of(llvm::zip(tensor.dims, sharding.dims), [](auto pair) {
+           auto [dim, split] = pair;
+           return dim.factors.empty() && !split.isWhole();
+         }) &&
+         llvm::all_of(rule.factors, [](const Factor &factor) { return factor.kind == FactorKind::Parallel; });
+}
+
+/// A split dimension of size 1 leaves all with one owner. If a reshape drops that
+/// dimension, the first one that stays takes the owner over, and nothing moves.
+static Sharding keepOwnersOfUnits(const Rule &rule, const TensorRule &tensor,
+                                  Sharding sharding) {
+  const auto *kept = llvm::find_if(tensor.dims, [](const DimRule &dim) { return !dim.factors.empty(); });
+  if (kept == tensor.dims.end() || !takesOwners(rule, kept->factors[0]))
+    return sharding;
+  Split &heir = sharding.dims[kept - tensor.dims.begin()];
   for (auto [dim, split] : llvm::zip(tensor.dims, sharding.dims)) {
+    if (!dim.factors.empty() || split.rows || heir.rows || split.fenceposts || heir.fenceposts)
+      continue;
+    split.owners.resize(split.axes.size());
+    heir.axes.insert(heir.axes.begin(), split.axes.begin(), split.axes.end());
+    heir.owners.insert(heir.owners.begin(), split.owners.begin(), split.owners.end());
+  }
+  return sharding;
+}
+
+Sharding project(const Rule &rule, const TensorRule &tensor,
+                 const Sharding &given) {
+  Sharding assignment = Sharding::replicated(rule.factors.size());
+  std::optional<Sharding> moved;
+  if (splitsUnitOfReshape(rule, tensor, given))
+    moved = keepOwnersOfUnits(rule, tensor, given);
+  for (auto [dim, split] : llvm::zip(tensor.dims, (moved ? *moved : given).dims)) {
     if (dim.factors.empty() || split.isWhole())
       continue;
     if (dim.factors.size() > 1) {
-      deal(rule, dim.factors, split.axes, assignment);
+      deal(rule, dim.factors, split, assignment);
       continue;
     }
     unsigned factor = dim.factors[0];
@@ -306,7 +352,7 @@ void legalize(const Rule &rule, Sharding &assignment) {
           split = {};
           changed = true;
         }
-        maySplit &= getGroupSize(split.axes) == rule.factors[factor].size;
+        maySplit &= getGroupSize(split.getDividingAxes()) == rule.factors[factor].size;
       }
     });
 }
@@ -323,12 +369,11 @@ Sharding apply(const Rule &rule, const TensorRule &tensor,
                const Sharding &assignment, bool isResult, CutNamer nameCut) {
   Sharding sharding = Sharding::replicated(tensor.dims.size());
   for (auto [dim, split] : llvm::zip(tensor.dims, sharding.dims)) {
-    split.axes = joinAxes(dim, assignment);
+    split = joinAxes(dim, assignment);
     if (split.isWhole() || dim.factors.size() > 1)
       continue;
     split.rows = getRows(rule, dim, assignment.dims[dim.factors[0]], nameCut);
     split.fenceposts = dim.fenceposts;
-    split.owners = assignment.dims[dim.factors[0]].owners;
   }
   sharding.local = tensor.local && !sharding.dims.back().isWhole();
   if (!isResult)

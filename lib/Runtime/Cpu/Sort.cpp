@@ -35,7 +35,8 @@ Word toKey(Value value) {
     using Real = std::conditional_t<sizeof(Word) == 4, float, double>;
     // Adding zero makes -0.0 positive.
     auto bits = std::bit_cast<Word>(static_cast<Real>(value) + Real{0});
-    return std::isnan(value) ? ~Word{0} : (bits & sign) ? ~bits : bits | sign;
+    Word isNegative = Word{0} - (bits >> (8 * sizeof(Word) - 1));
+    return (bits ^ (isNegative | sign)) | (std::isnan(value) ? ~Word{0} : 0);
   }
 }
 
@@ -73,31 +74,44 @@ struct SortedLine {
   void *scratch;
 };
 
+/// The best so far are a heap, and most entries only meet its worst.
+template <typename Entry>
+void findBest(std::span<Entry> best, int64_t size, auto entryAt) {
+  int64_t at = 0;
+  for (Entry &entry : best)
+    entry = entryAt(at++);
+  std::make_heap(best.begin(), best.end());
+  constexpr int64_t blockSize = 32;
+  for (; at < size; at += blockSize) {
+    // Without a branch, a block is compared in vectors.
+    auto worst = best[0].key;
+    int count = size - at < blockSize ? 1 : 0;
+    for (int64_t next = 0; next < blockSize && size - at >= blockSize; ++next)
+      count += entryAt(at + next).key < worst;
+    for (int64_t next = at; count > 0 && next < std::min(size, at + blockSize); ++next)
+      if (Entry entry = entryAt(next); entry.key < best[0].key) {
+        std::pop_heap(best.begin(), best.end());
+        best.back() = entry;
+        std::push_heap(best.begin(), best.end());
+      }
+  }
+  std::sort(best.begin(), best.end());
+}
+
 template <typename Element, typename Word>
-void sortLine(const SortedLine &line) {
+void sortLine(const SortedLine &line, auto keyOf) {
   using Entry = SortEntry<Word>;
   const auto *input = static_cast<const Element::Stored *>(line.input);
   Word flip = line.descending ? ~Word{0} : 0;
-  auto entryAt = [&](int64_t at) {
-    return Entry{toKey<Word>(Element::load(input[at * line.stride])) ^ flip,
+  auto entryAt = [&, stride = line.stride](int64_t at) {
+    return Entry{keyOf(Element::load(input[at * stride])) ^ flip,
                  static_cast<Word>(at)};
   };
   std::span entries(static_cast<Entry *>(line.scratch), line.size);
   std::span spare(entries.data() + line.size, line.size);
   constexpr int64_t fewEntries = 64, smallShare = 16;
   if (line.first * smallShare <= line.size) {
-    // The best so far are a heap, and most entries only meet its worst.
-    entries = entries.first(line.first);
-    for (int64_t at = 0; at < line.first; ++at)
-      entries[at] = entryAt(at);
-    std::make_heap(entries.begin(), entries.end());
-    for (int64_t at = line.first; at < line.size; ++at)
-      if (Entry entry = entryAt(at); entry.key < entries[0].key) {
-        std::pop_heap(entries.begin(), entries.end());
-        entries.back() = entry;
-        std::push_heap(entries.begin(), entries.end());
-      }
-    std::sort(entries.begin(), entries.end());
+    findBest(entries = entries.first(line.first), line.size, entryAt);
   } else {
     for (int64_t at = 0; at < line.size; ++at)
       entries[at] = entryAt(at);
@@ -120,6 +134,30 @@ void sortLine(const SortedLine &line) {
   }
 }
 
+/// Keys of 32 bits where they will do, as for most 64-bit integers.
+template <typename Element>
+void sortWithShortestKeys(const SortedLine &line) {
+  using Value = Element::Value;
+  constexpr uint32_t most = std::numeric_limits<uint32_t>::max();
+  if constexpr (sizeof(Value) <= 4) {
+    if (line.size <= most)
+      return sortLine<Element, uint32_t>(line, [](Value x) { return toKey<uint32_t>(x); });
+  } else if constexpr (std::is_integral_v<Value>) {
+    const auto *input = static_cast<const Element::Stored *>(line.input);
+    uint64_t low = ~uint64_t{0}, high = 0;
+    for (int64_t at = 0; at < line.size; ++at) {
+      auto key = toKey<uint64_t>(Element::load(input[at * line.stride]));
+      low = std::min(low, key);
+      high = std::max(high, key);
+    }
+    if (line.size <= most && high - low <= most)
+      return sortLine<Element, uint32_t>(line, [low](Value x) {
+        return static_cast<uint32_t>(toKey<uint64_t>(x) - low);
+      });
+  }
+  sortLine<Element, uint64_t>(line, [](Value x) { return toKey<uint64_t>(x); });
+}
+
 } // namespace
 } // namespace serrate::runtime
 
@@ -132,9 +170,6 @@ void serrate_cpu_sort(SerrateElementType type, int32_t descending, int64_t size,
   SortedLine line{descending != 0, size,   first, stride,
                   input,           sorted, order, scratch};
   visitElement(type, [&]<typename Element>(Element) {
-    if constexpr (sizeof(typename Element::Value) <= 4)
-      if (size <= std::numeric_limits<uint32_t>::max())
-        return sortLine<Element, uint32_t>(line);
-    sortLine<Element, uint64_t>(line);
+    sortWithShortestKeys<Element>(line);
   });
 }

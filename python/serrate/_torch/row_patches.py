@@ -26,7 +26,10 @@ def _copy_rows(table: torch.Tensor, ids: torch.Tensor, rows: torch.Tensor) -> No
 
 
 class RowPatch(NamedTuple):
-    """The ids increase. They count rows as wide as these, whatever the table's own shape is."""
+    """The ids count rows as wide as these, whatever the table's own shape is.
+
+    They increase, unless the rows are only ever added.
+    """
 
     ids: torch.Tensor
     rows: torch.Tensor
@@ -41,13 +44,19 @@ class RowPatch(NamedTuple):
         if scale is None:
             _copy_rows(seen, self.ids, self.rows)
         else:
-            seen.index_add_(0, self.ids, self.rows, alpha=scale)
+            # With an `alpha`, this op takes three times as long.
+            seen.index_add_(0, self.ids, self.rows if scale == 1 else self.rows * scale)
         is_view = seen is table or torch._C._is_alias_of(seen, table)
         return table if is_view else table.copy_(seen.view(table.shape))
 
+    def within(self, count: int) -> "RowPatch":
+        """Without the ids that a table of so many rows does not have."""
+        exists = (self.ids >= 0) & (self.ids < count)
+        return self if exists.all() else RowPatch(self.ids[exists], self.rows[exists])
+
     def among_zeros(self, shape: Sequence[int]) -> torch.Tensor:
         if math.prod(shape) * self.rows.itemsize < _LEAST_LAZY_BYTES:
-            return self.write_into(self.rows.new_zeros(shape))
+            return self.write_into(self.rows.new_zeros(shape), 1)
         return RowGradient([self], shape)
 
     def as_sparse(self, shape: Sequence[int]) -> torch.Tensor:
@@ -91,7 +100,7 @@ class RowGradient(torch.Tensor):
     def written_out(self) -> torch.Tensor:
         if isinstance(patch := self._held[0], RowPatch):
             with torch.inference_mode(False):
-                self._held[0] = patch.write_into(patch.rows.new_zeros(self.shape))
+                self._held[0] = patch.write_into(patch.rows.new_zeros(self.shape), 1)
         return self._held[0]
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]

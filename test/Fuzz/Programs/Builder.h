@@ -11,6 +11,7 @@
 
 #include "Fuzz/Programs/Generate.h"
 
+#include <map>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -196,6 +197,8 @@ public:
   struct State {
     Scope scope;
     std::vector<Tensor> last;
+    /// By name, the `serrate.updates` of results.
+    std::map<string, string> updates;
     string body, functions;
     Strings arguments;
     Program program;

@@ -184,6 +184,9 @@ Program Builder::assemble(const std::vector<Tensor> &results, bool mayPend) {
     string attributes = annotation(result, false);
     if (!mayPend && isPending(attributes))
       attributes.clear();
+    if (state.updates.contains(result.name))
+      attributes = (attributes.empty() ? " {" : attributes.substr(0, attributes.size() - 1) + ", ") +
+                   "serrate.updates = " + state.updates[result.name] + "}";
     annotated.push_back(result.type() + attributes);
   }
   state.program.text =
@@ -191,15 +194,19 @@ Program Builder::assemble(const std::vector<Tensor> &results, bool mayPend) {
              "  return $5 : $6\n}\n",
              {axes, state.functions, state.arguments, annotated, state.body,
               names, types});
+  Strings target;
   if (chance(10)) {
     Strings all{R"("all_reduce")", R"("reduce_scatter")", R"("all_gather")",
                 R"("all_to_all")", R"("exchange")"};
     Numbers allowed = shuffled(std::ssize(all));
     allowed.resize(between(1, 3));
-    state.program.text = format(
-        "module attributes {serrate.target = {collectives = [$0]}} {\n$1}\n",
-        {select(all, allowed), state.program.text});
+    target.push_back(format("collectives = [$0]", {select(all, allowed)}));
   }
+  if (chance(25))
+    target.emplace_back("balance");
+  if (!target.empty())
+    state.program.text = format("module attributes {serrate.target = {$0}} {\n$1}\n",
+        {target, state.program.text});
   return state.program;
 }
 

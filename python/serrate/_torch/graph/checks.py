@@ -69,7 +69,8 @@ class Checks:
             self.share(t)
             # What this op takes to the host has passed all checks so far, and stays there.
             self._from_data.difference_update(op.uses)
-        if reads_data or op.blocks:
+        # What the program has counted itself is right for any data.
+        if (reads_data or op.blocks) and "serrate.bounded" not in op.attributes:
             self._from_data.update(x for x in op.results if self._types[x].shape is None)
         for inner in op.walk():
             if inner in self.numbers:

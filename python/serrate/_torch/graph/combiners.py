@@ -126,6 +126,9 @@ def scan(combiner: str, x: Field, dim: int) -> Field:
 
 def _as_matrix(x: Field, groups: Sequence[Sequence[int]]) -> torch.fx.Node:
     tensor = x.along([dim for group in groups for dim in group])
+    if len(groups) == 3 and x.dims and x.dims[-1] in groups[0]:
+        # `bmm` would copy each matrix by itself.
+        tensor = x.emit(aten.contiguous.default, tensor)
     if all(len(group) == 1 for group in groups):
         return tensor
     sizes = [product(x.shape[dim] for dim in group) for group in groups]

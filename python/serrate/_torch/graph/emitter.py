@@ -70,6 +70,12 @@ class Emitter:
             node.stack_trace = f'File "{file}", line {found[2]}, in {module or "?"}\n {op or "?"}'
         return node
 
+    def fill_in(self, target: Any, new: Node, /, *args: Any) -> Node:
+        """For an op that writes to a new tensor, which from now on is read only as its result."""
+        node = self.anew(target, new, *args)
+        node.meta["only_fills_in"] = True
+        return node
+
     def make(self, target: Any, /, *args: Any, dtype: torch.dtype) -> Node:
         """For an op that makes a tensor out of nothing."""
         return self(target, *args, dtype=dtype, device=self.device)
@@ -150,7 +156,7 @@ def has_effects(node: Node) -> bool:
     if node.op != "call_function":
         return node.op != "get_attr"
     target = node.target
-    if isinstance(target, torch._ops.OpOverload):
+    if isinstance(target, torch._ops.OpOverload) and "only_fills_in" not in node.meta:
         is_check = target._schema.name.startswith("aten::_assert")
         return bool(target.namespace != "aten" or target._schema.is_mutable or is_check)
     return isinstance(target, torch._ops.HigherOrderOperator)

@@ -17,9 +17,9 @@ from .fields import Field
 from .fusions import fuse
 from .groups import Groups
 from .in_place import reuse_memory
-from .lookups import ROWS_AMONG_ZEROS
 from .numbers import Size, Symbol, apply
 from .opaque import from_carrier, to_carrier
+from .rows import find_added
 from .scalars import hold_elements, read_elements
 from .schedule import TANGENT, Schedule, Step
 from .translator import Translator, translates
@@ -45,7 +45,7 @@ class Passes(NamedTuple):
     backward: GraphModule
     # Those of the checks that can fail.
     messages: Sequence[str]
-    # By position, the shape of each gradient that comes as only the rows that may not be zero.
+    # By position, the shape of each gradient that comes as rows to add to zeros.
     patched: Mapping[int, Sequence[int]]
 
 
@@ -149,10 +149,14 @@ class _Builder:
     def _result(self, at: int, patches: bool) -> Node:
         x, types = self.t[self.results[at]], self._signature.result_types
         dtype = types[at] if types else self._description.results[at].type.outer_dtype
-        tensor, attributes = x.dense(), self._description.results[at].attributes
-        if patches and "serrate.updates" in attributes and ROWS_AMONG_ZEROS in tensor.meta:
-            ids, tensor = tensor.meta[ROWS_AMONG_ZEROS]
-            self.patches[at] = x.shape, ids
+        tensor = x.dense()
+        is_static = all(isinstance(n, int) for n in x.shape)
+        if patches and is_static and dtype == x.dtype and (terms := find_added(tensor)):
+            ids, tensor = (
+                each[0] if len(each) == 1 else self.emit(aten.cat.default, list(each))
+                for each in zip(*terms, strict=True)
+            )
+            self.patches[at] = x.shape, self.emit.anew(aten.clone.default, ids)
         tensor = from_carrier(self.emit, tensor, x.dtype, dtype)
         return self.emit.anew(aten.contiguous.default, tensor)
 
@@ -251,7 +255,7 @@ def _cut(
     nodes = list(joint.nodes)[:-1]
     before, after = nodes[: (at := nodes.index(border))], nodes[at + 1 :]
     later = set(after)
-    read = [x for x in before if x in ids or not later.isdisjoint(x.users)]
+    read = [x for x in before if not later.isdisjoint(x.users)]
     saved = [x for x in read if x.op != "get_attr"]
     tangents = sorted((x for x in after if "tangent" in x.meta), key=lambda x: x.meta["tangent"])
     _give_own_memory([*outputs, *gradients], saved)

@@ -64,6 +64,11 @@ _FUSIONS: list[tuple[Any, Any, Callable[..., tuple[Any, ...]]]] = [
         aten.gelu.default,
         lambda x: (x,),
     ),
+    (
+        (aten.where.self, (aten.le.Scalar, "x", 0), 0, "gradient"),
+        aten.threshold_backward.default,
+        lambda gradient, x: (gradient, x, 0),
+    ),
     (_mul("gradient", _SILU_SLOPE), aten.silu_backward.default, lambda gradient, x: (gradient, x)),
     (
         (aten.div.Tensor, _WEIGHTS, _broadcast(_sum(_WEIGHTS))),

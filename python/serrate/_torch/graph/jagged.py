@@ -15,6 +15,7 @@ from .emitter import aten
 from .fields import Field
 from .lookups import add_up, is_within, look_up
 from .numbers import Size, greater
+from .rows import find_picked, pool
 from .translator import Translator, translates
 
 
@@ -138,6 +139,8 @@ def _reduce_rows(t: Translator, op: Op) -> Field:
     exists = exists if width is None else exists & (place < width)
 
     def combined(combiner: str, terms: Field) -> Field:
+        if combiner == "sum" and width is None and (picked := find_picked(terms)):
+            return pool(picked, offsets, rows)
         return add_up(combiner, terms.over(values.shape), [0], row, exists, rows)
 
     if op["kind"] != "mean":

@@ -12,12 +12,11 @@ from .description import Op
 from .emitter import aten
 from .fields import Field, common_order
 from .numbers import Size, Symbol, clamp, product
+from .rows import Added, Picked
 from .translator import Translator, translates
 
 # Where a dimension of a table is read: along a dimension of the result, or at these indices.
 Position = int | Field
-# In the `meta` of a table that is zero but for some rows: their numbers, and those rows.
-ROWS_AMONG_ZEROS = "rows_among_zeros"
 
 
 def is_within(index: Field, size: Size) -> Field:
@@ -93,10 +92,10 @@ def add_up(
             aten.full.default, [size + 1, *trailing], start, dtype=x.dtype, device=emit.device
         )
         if kind == "sum":
-            table = emit.anew(aten.index_add_.default, table, 0, places, terms)
+            table = emit.fill_in(aten.index_add_.default, table, 0, places, terms)
         else:
             each = Field(emit, places, torch.int64, (count, *trailing), (0,)).dense()
-            table = emit.anew(aten.scatter_reduce_.two, table, 0, each, terms, kind)
+            table = emit.fill_in(aten.scatter_reduce_.two, table, 0, each, terms, kind)
         return Field.of(emit, table, x.dtype, [size + 1, *trailing]).narrow(0, 0, size)
 
     return fold(combiner, updates, primitive)
@@ -122,7 +121,29 @@ def _gather(t: Translator, op: Op) -> Field:
     sizes.update(zip(op["dims"], table.shape, strict=True))
     shape = [sizes[dim] for dim in range(len(t.result_type(op).shape or ()))]
     positions, exists = _locate(op, table, indices, shape)
-    return exists.choose(look_up(table, positions, shape), 0)
+    if not _takes_rows(op, table, shape):
+        return exists.choose(look_up(table, positions, shape), 0)
+    ids, exists = indices[0].to(torch.int64), exists.over(shape[:1])
+    if isinstance(table.shape[0], Symbol):
+        # It needs one more row in any case, and a mask for the ids is cheaper than for their rows.
+        places = exists.choose(ids, table.shape[0]).dense()
+        tensor = t.emit(aten.index_select.default, table.padded(0).dense(), 0, places)
+        return Field.of(t.emit, tensor, table.dtype, shape)
+    rows = exists.over(shape).choose(look_up(table, positions, shape), 0)
+    if rows.dims and table.shape[0] and _has_wide_floats(table):
+        rows.tensor.meta["rows"] = Picked(table, ids, exists)
+    return rows
+
+
+def _takes_rows(op: Op, table: Field, shape: Sequence[Size]) -> bool:
+    """Whether a vector of ids chooses along the first dimension, and the others stay."""
+    dims = [-1, *range(1, len(shape))]
+    return op["dims"] == dims and op["index_dims"] == [0] and len(table.shape) == len(shape)
+
+
+def _has_wide_floats(table: Field) -> bool:
+    """Sums of narrower ones would be rounded too often."""
+    return table.dtype in (torch.float32, torch.float64) and 0 not in table.shape[1:]
 
 
 @translates("serrate.scatter")
@@ -143,7 +164,21 @@ def _scatter(t: Translator, op: Op) -> Field:
     sums = add_up(op["combiner"], updates, dims, flat, exists, size).dense()
     order = (*merged, *kept)
     sums = t.emit(aten.reshape.default, sums, [table.shape[dim] for dim in order])
-    return combine(op["combiner"], table, replace(table, data=sums, dims=order))
+    sums = replace(table, data=sums, dims=order)
+    if op["combiner"] != "sum":
+        return combine(op["combiner"], table, sums)
+    if op["dims"][:1] == [-1] and _has_wide_floats(table) and len(indices) == 1 and _adds_rows(op, updates):
+        ids = t.emit(aten.reshape.default, indices[0].to(torch.int64).dense(), [-1])
+        count = product(indices[0].shape)
+        rows = t.emit(aten.reshape.default, updates.dense(), [count, *table.shape[1:]])
+        sums.tensor.meta["rows"] = Added(ids, rows)
+    # The sums have started from zero.
+    return sums if table.equals_constant(0) and repr(table.data) != "-0.0" else combine("sum", table, sums)
+
+
+def _adds_rows(op: Op, updates: Field) -> bool:
+    """Whether the updates have the ids' dimensions, and then the table's others."""
+    return [*op["index_dims"], *op["dims"][1:]] == list(range(len(updates.shape)))
 
 
 def _locate_slices(
@@ -174,10 +209,8 @@ def _scatter_slices(t: Translator, op: Op) -> Field:
     updates, table, indices = t.read(op.operands)
     if op["scatter_dims"] == [0] and (len(indices.shape), len(updates.shape)) == (2, len(table.shape)):
         ids = look_up(indices, [0, t.number(0)], indices.shape[:1]).to(torch.int64)
-        patch = ids.minimum(table.shape[0] - 1).maximum(0).dense(), updates.dense()
-        tensor = t.emit(aten.index_copy.default, table.dense(), 0, *patch)
-        if table.equals_constant(0) and all(isinstance(n, int) for n in table.shape):
-            tensor.meta[ROWS_AMONG_ZEROS] = patch
+        ids = ids.minimum(table.shape[0] - 1).maximum(0)
+        tensor = t.emit(aten.index_copy.default, table.dense(), 0, ids.dense(), updates.dense())
         return Field.of(t.emit, tensor, table.dtype, table.shape)
     positions, shape = _locate_slices(t, table, indices, op["scatter_dims"], len(updates.shape))
     places = [

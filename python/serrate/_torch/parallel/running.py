@@ -184,7 +184,7 @@ class _Node(torch.autograd.Function):
         shards, ids = run.run_pass(variant, 1, inputs)
         shards = list(shards)
         for (at, shape), own in zip(variant.passes.patched.items(), ids, strict=True):
-            shards[at] = RowPatch(own, shards[at]).among_zeros(shape)
+            shards[at] = RowPatch(own, shards[at]).within(shape[0]).among_zeros(shape)
         found = dict(
             zip(variant.differentiated, zip(shards, variant.gradients, strict=True), strict=True)
         )

@@ -24,7 +24,7 @@ from ..placements import Placements
 from ..sizes import SizeGuard, example_values
 from ..trace import Input
 from .joint import WITH_TANGENT, Joint
-from .layouts import Layout, read_layout
+from .layouts import Layout
 
 _LOCATIONS = re.compile(r"^#l\d+ = .*\n| loc\(#l\d+\)", re.MULTILINE)
 _ROW_LOOP = re.compile(r"rows(_\d+)*")
@@ -134,7 +134,6 @@ class Variant:
                 x: self._layouts[x].without(batch_axes(self._layouts)).spell(mesh)
                 for x in self._gathered
             },
-            self._find_table_gradients(),
         )
         with torch._C._DisableAutocast():
             trace = replace(joint.trace, outputs=outputs, gradient_of={})
@@ -160,22 +159,6 @@ class Variant:
             if layout.sharding != wanted.sharding or (has_tangent and not self._is_direct(at)):
                 self._pinned[at], is_settled = wanted, False
         return is_settled
-
-    def _find_table_gradients(self) -> list[int]:
-        """A table that all ranks hold whole has a dense gradient, like any weight under DDP."""
-        tables, keys = self._joint.find_tables(), self._job.placements
-
-        def is_split(x: Input) -> bool:
-            if x in self._layouts:
-                return bool(self._gradient_layout(x).axes)
-            key = keys.attribute(x.names, x.fake.dim())
-            return bool(key and read_layout(key, self._job.mesh, x.fake.dim()).axes)
-
-        return [
-            at
-            for at, x in zip(self.gradients, self.differentiated, strict=True)
-            if x in tables and x.fake.is_floating_point() and not x.is_argument and is_split(x)
-        ]
 
     def _partition(self, options: Sequence[bytes]) -> None:
         try:

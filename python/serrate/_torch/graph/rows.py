@@ -1,0 +1,59 @@
+"""Tensors that are only some rows of a table. What uses one can often work on just those.
+
+The node of such a tensor says so in its `meta`. If no other op reads the node, it is dropped.
+"""
+
+import operator
+from typing import NamedTuple
+
+import torch
+from torch.fx import Node
+
+from .combiners import scan
+from .emitter import aten
+from .fields import Field
+from .numbers import Size
+
+
+class Picked(NamedTuple):
+    """The table's rows at the ids, and zeros where one does not exist."""
+
+    table: Field
+    ids: Field
+    exists: Field
+
+
+class Added(NamedTuple):
+    """Zeros, with each of these rows added at its id. An id may be out of range."""
+
+    ids: Node
+    rows: Node
+
+
+def find_picked(x: Field) -> Picked | None:
+    is_plain = isinstance(x.data, Node) and x.dims == (0, 1) and len(x.shape) == 2
+    return x.tensor.meta.get("rows") if is_plain and isinstance(x.tensor.meta.get("rows"), Picked) else None
+
+
+def find_added(tensor: Node) -> list[Added]:
+    """The terms of a sum of such tensors, or none if it is anything else."""
+    if isinstance(found := tensor.meta.get("rows"), Added):
+        return [found]
+    if tensor.target is not aten.add.Tensor or not all(isinstance(x, Node) for x in tensor.args):
+        return []
+    terms = [find_added(x) for x in tensor.args]  # type: ignore[arg-type]
+    return [x for each in terms for x in each] if all(terms) else []
+
+
+def pool(picked: Picked, offsets: Field, rows: Size) -> Field:
+    """The sum of each bag. The ids that don't exist move behind the last bag, into one more."""
+    (table, ids, exists), emit, count = picked, offsets.emit, picked.ids.shape[0]
+    kept = scan("sum", exists.to(torch.int64), 0)
+    packed = emit.anew(aten.zeros.default, [count + 1], dtype=torch.int64, device=emit.device)
+    places = exists.choose(kept - 1, count).dense()
+    packed = emit.fill_in(aten.scatter_.src, packed, 0, places, exists.choose(ids, 0).dense())
+    # The kernel trusts its offsets, which begin at 0. What comes before the first bag is a bag too.
+    posts = scan("max", offsets.to(torch.int64).maximum(0).minimum(count), 0).padded(0, is_before=True)
+    posts = emit(aten.index_select.default, kept.padded(0, is_before=True).dense(), 0, posts.dense())
+    sums = emit(operator.getitem, emit(aten.embedding_bag.default, table.dense(), packed, posts), 0)
+    return Field.of(emit, sums, table.dtype, [offsets.shape[0] + 1, table.shape[1]]).narrow(0, 1, rows)
