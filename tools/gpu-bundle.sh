@@ -41,7 +41,8 @@ cp "$root"/benchmarks/kernels/{gpu.py,serrate_kernels.py,CubScan.cu} "$staging/b
 shopt -s nullglob
 programs=("${@:2}")
 # The second folder, where there is one, has JAX's arrays for the larger programs too.
-((${#programs[@]})) || programs=("$root"/test/Corpus/Inputs/*.mlir "$shared"/corpus/small/*.mlir)
+((${#programs[@]})) ||
+  programs=("$root"/examples/split_tables.mlir "$root"/test/Corpus/Inputs/*.mlir "$shared"/corpus/small/*.mlir)
 "$python" "$root/tools/gpu/compile_corpus.py" "$serrate" "$staging/corpus" "${programs[@]}"
 # Exporting graphs takes a Python with Serrate's package and PyTorch.
 mkdir "$staging/graphs"

@@ -37,8 +37,8 @@ static bool updatesItsBase(func::FuncOp function, unsigned position,
 }
 
 /// The sharding of the rows, if the shards' rows are all of the tensor's rows.
-static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding, Value result,
-                                         tensor::ScatterOp put) {
+static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding,
+                                         Value result, tensor::ScatterOp put) {
   for (const Split &split : sharding.dims)
     for (Axis axis : split.axes)
       if (axis != mesh.getAxis(axis.meshAxis))
@@ -49,7 +49,8 @@ static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding, Va
   while (auto cast = result.getDefiningOp<tensor::CastOp>())
     result = cast.getSource();
   if (result != put.getResult()) {
-    if (!llvm::all_of(llvm::drop_begin(sharding.dims), std::mem_fn(&Split::isWhole)))
+    if (!llvm::all_of(llvm::drop_begin(sharding.dims),
+                      std::mem_fn(&Split::isWhole)))
       return std::nullopt;
     sharding.dims.resize(put.getDestType().getRank());
   }
@@ -57,7 +58,8 @@ static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding, Va
   return sharding;
 }
 
-static SmallVector<Axis> findUnusedAxes(const Mesh &mesh, const Sharding &sharding) {
+static SmallVector<Axis> findUnusedAxes(const Mesh &mesh,
+                                        const Sharding &sharding) {
   SmallVector<Axis> unused;
   for (unsigned number = 0; number < mesh.getAxisSizes().size(); ++number)
     if (Axis axis = mesh.getAxis(number); axis.size > 1 && !sharding.uses(axis))
@@ -79,7 +81,8 @@ void returnRowPatches(func::FuncOp function) {
     if (sharding.isReplicated())
       return builder.getDictionaryAttr({});
     auto type = cast<RankedTensorType>(local.getType());
-    Type global = type.clone(SmallVector<int64_t>(type.getRank(), ShapedType::kDynamic));
+    Type global =
+        type.clone(SmallVector<int64_t>(type.getRank(), ShapedType::kDynamic));
     return builder.getDictionaryAttr(
         {{shardingAttrName, mesh.toAttr(sharding)},
          {globalTypeAttrName, TypeAttr::get(global)}});
@@ -93,17 +96,21 @@ void returnRowPatches(func::FuncOp function) {
       continue;
     int64_t rank = std::ssize(shapeOf(result));
     Attribute written = attributes[position].get(shardingAttrName);
-    std::optional<Sharding> sharding = shardRows(mesh,
-        written ? mesh.get(written, rank) : Sharding::replicated(rank), result, put);
+    std::optional<Sharding> sharding = shardRows(
+        mesh, written ? mesh.get(written, rank) : Sharding::replicated(rank),
+        result, put);
     if (!sharding)
       continue;
     // Replicas may have computed different rows that stay as they were.
     Value isFirst = emit.equal(emit.index(0), emit.index(0));
-    if (SmallVector<Axis> unused = findUnusedAxes(mesh, *sharding); !unused.empty()) {
+    if (SmallVector<Axis> unused = findUnusedAxes(mesh, *sharding);
+        !unused.empty()) {
       sharding->dims[0].axes.append(unused);
-      isFirst = emit.equal(
-          emit.create<CoordinateOp>(builder.getIndexType(), mesh.getName(), mesh.toAttr(unused)).getResult(),
-          emit.index(0));
+      isFirst = emit.equal(emit.create<CoordinateOp>(builder.getIndexType(),
+                                                     mesh.getName(),
+                                                     mesh.toAttr(unused))
+                               .getResult(),
+                           emit.index(0));
     }
     auto countRows = [&](Value tensor) {
       return emit.select(isFirst, emit.sizesOf(tensor)[0], emit.index(0));

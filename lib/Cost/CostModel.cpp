@@ -155,9 +155,11 @@ Cost CostModel::reshard(SizedType type, const Sharding &from,
     case CollectiveKind::Route:
       // A re-cut on the same axes moves only what lies near the boundaries.
       bool isRecut = llvm::equal(
-          step.from.dims, step.to.dims,
-          [](const Split &a, const Split &b) { return a.axes == b.axes && a.owners == b.owners; });
-      cost = collective(*kind, crossed, isRecut ? after / 4 : after * receivers);
+          step.from.dims, step.to.dims, [](const Split &a, const Split &b) {
+            return a.axes == b.axes && a.owners == b.owners;
+          });
+      cost =
+          collective(*kind, crossed, isRecut ? after / 4 : after * receivers);
       break;
     }
 

@@ -160,7 +160,8 @@ static Values expandOp(ShardRangeOp op, Expander &emit) {
   if (cut.split.rows) {
     std::tie(begin, end) = findRows(rows, cut, piece, emit);
   } else {
-    std::tie(begin, end) = emit.findChunk(rows, cut.split.axes, piece, cut.split.owners);
+    std::tie(begin, end) =
+        emit.findChunk(rows, cut.split.axes, piece, cut.split.owners);
     end = emit.add(begin, end);
   }
   if (cut.window)

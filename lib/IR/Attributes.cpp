@@ -89,8 +89,8 @@ static ParseResult parseDimAxes(AsmParser &parser,
     if (failed(parser.parseOptionalEqual()))
       return success();
     if (owners.size() + 1 != axes.size())
-      return parser.emitError(loc)
-             << "an axis with an owner must come first, as in {model = 2, data}";
+      return parser.emitError(loc) << "an axis with an owner must come first, "
+                                      "as in {model = 2, data}";
     return parser.parseInteger(owners.emplace_back());
   };
   return parser.parseCommaSeparatedList(AsmParser::Delimiter::Braces,

@@ -351,8 +351,9 @@ LogicalResult SerrateDialect::verifyRegionResultAttribute(Operation *op,
     if (number ? number.getValue().ult(function.getNumArguments())
                : attr.getValue() == StringAttr::get(getContext(), "zeros"))
       return success();
-    return op->emitError() << "result " << index << ": " << updatesAttrName
-                           << " must be the number of an argument, or \"zeros\"";
+    return op->emitError()
+           << "result " << index << ": " << updatesAttrName
+           << " must be the number of an argument, or \"zeros\"";
   }
   return verifySignatureAttribute(
       op, function.getResultTypes()[index], attr,

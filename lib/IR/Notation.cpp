@@ -29,8 +29,7 @@ static bool isExpressible(const Sharding &sharding, const Mesh &mesh,
     bool isOn = !split.owners.empty() && notation == Notation::DTensor &&
                 &split == sharding.dims.data();
     return (split.isChunked() || isOn) &&
-           llvm::all_of(split.axes, isWholeAxis) &&
-           split.priority == 0 &&
+           llvm::all_of(split.axes, isWholeAxis) && split.priority == 0 &&
            (!split.undecided || (split.isWhole() && notation == Notation::Jax));
   };
   return !sharding.local && sharding.replicatedAxes.empty() &&

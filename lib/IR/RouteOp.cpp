@@ -87,7 +87,8 @@ LogicalResult RouteOp::verify() {
       return emitOpError() << "needs counts that are vectors of i64";
   if (getSizes().size() != dynamic ||
       !llvm::all_of(getSizes().getTypes(), llvm::IsaPred<IndexType>))
-    return emitOpError() << "needs one size per dynamic dimension of its result";
+    return emitOpError()
+           << "needs one size per dynamic dimension of its result";
   return success();
 }
 

@@ -203,7 +203,8 @@ static bool gatherUpdates(const Solution &solution, Hints &hints) {
     return !solution.layoutOf(table)->partial.empty() &&
            llvm::all_of(graph.usesOf(node), [&](const Use &use) {
              return !use.rule || use.rule->accumulator ||
-                    getShardBytes(graph.tensorOf(use).type) < getShardBytes(table.type);
+                    getShardBytes(graph.tensorOf(use).type) <
+                        getShardBytes(table.type);
            });
   });
   return hints.gathersUpdates;
@@ -250,15 +251,16 @@ static bool routeEntries(const Solution &solution, Hints &hints) {
   return hints.routes;
 }
 
-/// With a jagged op the host waits for counts in any case, so its route need not
-/// save a share of all bytes.
+/// With a jagged op the host waits for counts in any case, so its route need
+/// not save a share of all bytes.
 static bool routeBags(const Solution &solution, Hints &hints) {
   Hints forAll = hints;
   hints.routesBags =
       !hints.routes && routeEntries(solution, forAll) &&
       llvm::any_of(solution.getGraph().nodes, [](const Node &node) {
         return node.kind == Node::Ruled && node.isJagged &&
-               llvm::any_of(node.rule->strategies, std::mem_fn(&Strategy::followsData));
+               llvm::any_of(node.rule->strategies,
+                            std::mem_fn(&Strategy::followsData));
       });
   return hints.routesBags;
 }

@@ -47,8 +47,9 @@ static SmallVector<DimCut> getMergedCuts(DeviceForm &form, OpEmitter &emit,
     if (factors.size() < 2 || cut.split.isWhole())
       continue;
     int64_t major = factors[0];
-    if (!cut.split.owners.empty() || (ShapedType::isStatic(shape[major]) &&
-        shape[major] % getGroupSize(sharding.dims[major].axes) == 0))
+    if (!cut.split.owners.empty() ||
+        (ShapedType::isStatic(shape[major]) &&
+         shape[major] % getGroupSize(sharding.dims[major].axes) == 0))
       continue;
     cut.split = sharding.dims[major];
     cut.window =

@@ -91,9 +91,10 @@ Value listPieceBounds(DeviceBuilder &emit, const DimCut &cut, Size size,
   }
   return emit.mapVector(
       emit.index(pieces + 1), begins, [&](Value piece, const Values &given) {
-        Size begin = cut.counts
-                         ? emit.lesser(given[0], size)
-                         : emit.findChunk(size, cut.split.axes, piece, cut.split.owners).first;
+        Size begin = cut.counts ? emit.lesser(given[0], size)
+                                : emit.findChunk(size, cut.split.axes, piece,
+                                                 cut.split.owners)
+                                      .first;
         return emit.value(emit.multiply(
             emit.select(emit.equal(piece, emit.index(pieces)), size, begin),
             scale));

@@ -107,10 +107,8 @@ bool fits(const Port &port, const SerrateShard &shard, int64_t device) {
   for (size_t index = 0; index < port.dims.size(); ++index) {
     const PortDimension &dim = port.dims[index];
     int64_t size = shard.local.shape[index], whole = shard.globalShape[index];
-    if (dim.rowsArgument
-            ? size < (dim.fenceposts ? 1 : 0) || size > whole
-            : size !=
-                  dim.getCut().rangeOf(whole, device).size())
+    if (dim.rowsArgument ? size < (dim.fenceposts ? 1 : 0) || size > whole
+                         : size != dim.getCut().rangeOf(whole, device).size())
       return false;
   }
   return true;

@@ -66,7 +66,8 @@ static void deal(const Rule &rule, ArrayRef<unsigned> factors,
   if (!split.owners.empty() && takesOwners(rule, factors[0]) &&
       dealEvenly(rule, factors, split.getDividingAxes(), assignment)) {
     Split &major = assignment.dims[factors[0]];
-    major.axes.insert(major.axes.begin(), axes.begin(), axes.begin() + split.owners.size());
+    major.axes.insert(major.axes.begin(), axes.begin(),
+                      axes.begin() + split.owners.size());
     major.owners = split.owners;
   } else if (clear(); !dealEvenly(rule, factors, axes, assignment)) {
     clear();
@@ -175,7 +176,8 @@ bool crossesShards(const Rule &rule, unsigned factor, const Split &split) {
     return false;
   return kind == FactorKind::Shifted ||
          (kind == FactorKind::Reduced && isResized(rule, factor)) ||
-         (split.owners.empty() && (ShapedType::isDynamic(size) ||
+         (split.owners.empty() &&
+          (ShapedType::isDynamic(size) ||
            size % getGroupSize(split.axes) != 0) &&
           sharesDimension(rule, factor));
 }
@@ -246,11 +248,12 @@ bool isLegal(const Rule &rule, const Sharding &assignment) {
     auto isInTensor = [&](const TensorRule &tensor) {
       return hasFactor(tensor, factor);
     };
-    if (!split.isWhole() && (rule.factors[factor].kind == FactorKind::Whole ||
-                             (split.rows && !takesJaggedCut(rule, factor)) ||
-                             (!split.owners.empty() && !takesOwners(rule, factor)) ||
-                             (llvm::none_of(rule.operands, isInTensor) &&
-                              llvm::none_of(rule.results, isInTensor))))
+    if (!split.isWhole() &&
+        (rule.factors[factor].kind == FactorKind::Whole ||
+         (split.rows && !takesJaggedCut(rule, factor)) ||
+         (!split.owners.empty() && !takesOwners(rule, factor)) ||
+         (llvm::none_of(rule.operands, isInTensor) &&
+          llvm::none_of(rule.results, isInTensor))))
       return false;
   }
   Sharding legal = assignment;
@@ -278,29 +281,37 @@ Sharding dropResolved(const Rule &rule, const Strategy *strategy,
 }
 
 /// A reshape has no factor for a dimension of size 1.
-static bool splitsUnitOfReshape(const Rule &rule, const TensorRule &tensor, const Sharding &sharding) {
+static bool splitsUnitOfReshape(const Rule &rule, const TensorRule &tensor,
+                                const Sharding &sharding) {
   return rule.work == Work::Copy && rule.operands.size() == 1 &&
-         llvm::any_of(llvm::zip(tensor.dims, sharding.dims), [](auto pair) {
-           auto [dim, split] = pair;
-           return dim.factors.empty() && !split.isWhole();
-         }) &&
-         llvm::all_of(rule.factors, [](const Factor &factor) { return factor.kind == FactorKind::Parallel; });
+         llvm::any_of(llvm::zip(tensor.dims, sharding.dims),
+                      [](auto pair) {
+                        auto [dim, split] = pair;
+                        return dim.factors.empty() && !split.isWhole();
+                      }) &&
+         llvm::all_of(rule.factors, [](const Factor &factor) {
+           return factor.kind == FactorKind::Parallel;
+         });
 }
 
-/// A split dimension of size 1 leaves all with one owner. If a reshape drops that
-/// dimension, the first one that stays takes the owner over, and nothing moves.
+/// A split dimension of size 1 leaves all with one owner. If a reshape drops
+/// that dimension, the first one that stays takes the owner over, and nothing
+/// moves.
 static Sharding keepOwnersOfUnits(const Rule &rule, const TensorRule &tensor,
                                   Sharding sharding) {
-  const auto *kept = llvm::find_if(tensor.dims, [](const DimRule &dim) { return !dim.factors.empty(); });
+  const auto *kept = llvm::find_if(
+      tensor.dims, [](const DimRule &dim) { return !dim.factors.empty(); });
   if (kept == tensor.dims.end() || !takesOwners(rule, kept->factors[0]))
     return sharding;
   Split &heir = sharding.dims[kept - tensor.dims.begin()];
   for (auto [dim, split] : llvm::zip(tensor.dims, sharding.dims)) {
-    if (!dim.factors.empty() || split.rows || heir.rows || split.fenceposts || heir.fenceposts)
+    if (!dim.factors.empty() || split.rows || heir.rows || split.fenceposts ||
+        heir.fenceposts)
       continue;
     split.owners.resize(split.axes.size());
     heir.axes.insert(heir.axes.begin(), split.axes.begin(), split.axes.end());
-    heir.owners.insert(heir.owners.begin(), split.owners.begin(), split.owners.end());
+    heir.owners.insert(heir.owners.begin(), split.owners.begin(),
+                       split.owners.end());
   }
   return sharding;
 }
@@ -311,7 +322,8 @@ Sharding project(const Rule &rule, const TensorRule &tensor,
   std::optional<Sharding> moved;
   if (splitsUnitOfReshape(rule, tensor, given))
     moved = keepOwnersOfUnits(rule, tensor, given);
-  for (auto [dim, split] : llvm::zip(tensor.dims, (moved ? *moved : given).dims)) {
+  for (auto [dim, split] :
+       llvm::zip(tensor.dims, (moved ? *moved : given).dims)) {
     if (dim.factors.empty() || split.isWhole())
       continue;
     if (dim.factors.size() > 1) {
@@ -352,7 +364,8 @@ void legalize(const Rule &rule, Sharding &assignment) {
           split = {};
           changed = true;
         }
-        maySplit &= getGroupSize(split.getDividingAxes()) == rule.factors[factor].size;
+        maySplit &=
+            getGroupSize(split.getDividingAxes()) == rule.factors[factor].size;
       }
     });
 }

@@ -1,9 +1,9 @@
 //===- BalanceRows.cpp - Jagged rows, dealt out by their work -------------===//
 //
-// Most ops give the same results for rows in any order, as their rules show. The
-// pass follows the rows and their tokens through such ops. It gathers what enters
-// them into the new order, and what leaves them back into the old one, and
-// propagation makes routes of those gathers.
+// Most ops give the same results for rows in any order, as their rules show.
+// The pass follows the rows and their tokens through such ops. It gathers what
+// enters them into the new order, and what leaves them back into the old one,
+// and propagation makes routes of those gathers.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,20 +37,25 @@ static bool readsPositions(Operation *op, const Rule &rule, unsigned factor) {
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return op
         ->walk([&](linalg::IndexOp index) {
-          return index.getDim() == factor ? WalkResult::interrupt() : WalkResult::advance();
+          return index.getDim() == factor ? WalkResult::interrupt()
+                                          : WalkResult::advance();
         })
         .wasInterrupted();
   // The factors of a lookup's entries come before those that it indexes.
   if (isa<GatherOp, ScatterOp>(op))
-    return factor >= shapeOf(isa<GatherOp>(op) ? op->getResult(0) : op->getOperand(0)).size();
+    return factor >=
+           shapeOf(isa<GatherOp>(op) ? op->getResult(0) : op->getOperand(0))
+               .size();
   if (auto pad = dyn_cast<tensor::PadOp>(op))
     return !pad.getConstantPaddingValue();
   if (isa<AttentionOp, PoolOp, UnpoolOp>(op))
     return false;
-  return op->getNumRegions() != 0 || rule.factors[factor].kind != FactorKind::Parallel ||
+  return op->getNumRegions() != 0 ||
+         rule.factors[factor].kind != FactorKind::Parallel ||
          isa<CollectiveOpInterface, tensor::GatherOp, tensor::ScatterOp>(op) ||
-         !isa_and_present<SerrateDialect, arith::ArithDialect, math::MathDialect,
-                          linalg::LinalgDialect, tensor::TensorDialect>(op->getDialect());
+         !isa_and_present<SerrateDialect, arith::ArithDialect,
+                          math::MathDialect, linalg::LinalgDialect,
+                          tensor::TensorDialect>(op->getDialect());
 }
 
 /// Whether reordering the operands along the factor only reorders the results.
@@ -58,8 +63,10 @@ static bool takesAnyOrder(Operation *op, const Rule &rule, unsigned factor) {
   auto isListed = [&](const Strategy &strategy) {
     return llvm::is_contained(strategy.factors, factor);
   };
-  return !rule.isControlFlow && rule.factors[factor].kind <= FactorKind::Reduced &&
-         !rule.factors[factor].even && llvm::none_of(rule.strategies, isListed) &&
+  return !rule.isControlFlow &&
+         rule.factors[factor].kind <= FactorKind::Reduced &&
+         !rule.factors[factor].even &&
+         llvm::none_of(rule.strategies, isListed) &&
          !readsPositions(op, rule, factor);
 }
 
@@ -88,11 +95,13 @@ class RowBalancer {
   using TensorDim = std::pair<Value, unsigned>;
 
 public:
-  RowBalancer(func::FuncOp function, const Mesh &mesh, DenseSet<Operation *> &visited)
+  RowBalancer(func::FuncOp function, const Mesh &mesh,
+              DenseSet<Operation *> &visited)
       : function(function), mesh(mesh), visited(visited) {}
 
   /// Follows the rows of a jagged op. Returns whether it has reordered them.
-  FailureOr<bool> run(Operation *seed, const Rule &rule, unsigned factor, StringRef name) {
+  FailureOr<bool> run(Operation *seed, const Rule &rule, unsigned factor,
+                      StringRef name) {
     visit(seed, rule, factor, Value());
     while (!pending.empty()) {
       auto [value, label] = pending.pop_back_val();
@@ -107,14 +116,17 @@ public:
     SmallVector<Axis, 2> axes = findAxes();
     if (getGroupSize(axes) == 1)
       return refuse(seed, "no annotation splits them");
-    auto makers = llvm::map_to_vector(work, [](auto &entry) { return entry.first.getDefiningOp(); });
-    if (!hoistBefore(region[0], makers, [&](Operation *op) { return region.contains(op); }))
+    auto makers = llvm::map_to_vector(
+        work, [](auto &entry) { return entry.first.getDefiningOp(); });
+    if (!hoistBefore(region[0], makers,
+                     [&](Operation *op) { return region.contains(op); }))
       return refuse(seed, "their lengths are known only after work on them");
     JaggedCuts cuts;
     if (failed(cuts.read(function, OpList(function))))
       return failure();
     OpBuilder builder(region[0]);
-    Expander emit(builder, NameLoc::get(builder.getStringAttr("balancing"), seed->getLoc()));
+    Expander emit(builder, NameLoc::get(builder.getStringAttr("balancing"),
+                                        seed->getLoc()));
     DealtRows dealt(emit, mesh, axes, cuts, work, name);
     for (Operation *op : region)
       takeNewOrder(op, dealt, emit);
@@ -123,7 +135,8 @@ public:
 
 private:
   static bool refuse(Operation *seed, StringRef reason) {
-    emitRemark(seed->getLoc()) << "these rows are not balanced, since " << reason;
+    emitRemark(seed->getLoc())
+        << "these rows are not balanced, since " << reason;
     return false;
   }
 
@@ -137,29 +150,36 @@ private:
   }
 
   /// Without jagged dimensions of its own, the factor runs over `tokens`.
-  std::optional<RowOp> describe(Operation *op, const Rule &rule, unsigned factor, Value tokens) {
+  std::optional<RowOp> describe(Operation *op, const Rule &rule,
+                                unsigned factor, Value tokens) {
     RowOp described;
     auto list = [&](ArrayRef<TensorRule> tensors, auto &dims) {
       for (auto [number, tensor] : llvm::enumerate(tensors)) {
         for (auto [index, dim] : llvm::enumerate(tensor.dims)) {
           if (!llvm::is_contained(dim.factors, factor) || tensor.shapeOnly)
             continue;
-          if (dim.factors.size() > 1 || dim.resized || (!dims.empty() && dims.back().first == number))
+          if (dim.factors.size() > 1 || dim.resized ||
+              (!dims.empty() && dims.back().first == number))
             return false;
           if (dim.fenceposts) {
-            if (dim.rowsOf >= 0 || tensor.dims.size() != 1 || tensors.data() != rule.operands.data())
+            if (dim.rowsOf >= 0 || tensor.dims.size() != 1 ||
+                tensors.data() != rule.operands.data())
               return false;
-            described.offsets.emplace_back(number, findFirst(op->getOperand(number)));
+            described.offsets.emplace_back(number,
+                                           findFirst(op->getOperand(number)));
             continue;
           }
-          Value offsets = dim.rowsOf < 0 ? tokens : findFirst(op->getOperand(dim.rowsOf));
-          dims.emplace_back(number, RowDim{static_cast<unsigned>(index), offsets});
+          Value offsets =
+              dim.rowsOf < 0 ? tokens : findFirst(op->getOperand(dim.rowsOf));
+          dims.emplace_back(number,
+                            RowDim{static_cast<unsigned>(index), offsets});
           described.isOnTokens |= offsets != nullptr;
         }
       }
       return true;
     };
-    if (!list(rule.operands, described.operands) || !list(rule.results, described.results) ||
+    if (!list(rule.operands, described.operands) ||
+        !list(rule.results, described.results) ||
         (!described.offsets.empty() && (tokens || !described.isOnTokens)))
       return std::nullopt;
     described.isOnTokens &= !isa<JaggedToPaddedOp, PaddedToJaggedOp>(op);
@@ -192,10 +212,13 @@ private:
     reached.emplace_back(value, label.dim);
     auto enter = [&](Operation *op, bool isResult, unsigned number) {
       Rule rule;
-      if (op->getBlock() != &function.front() || visited.contains(op) || failed(findRule(op, rule)))
+      if (op->getBlock() != &function.front() || visited.contains(op) ||
+          failed(findRule(op, rule)))
         return;
-      ArrayRef<TensorRule> tensors = isResult ? ArrayRef(rule.results) : ArrayRef(rule.operands);
-      if (number >= tensors.size() || label.dim >= tensors[number].dims.size() || tensors[number].shapeOnly)
+      ArrayRef<TensorRule> tensors =
+          isResult ? ArrayRef(rule.results) : ArrayRef(rule.operands);
+      if (number >= tensors.size() ||
+          label.dim >= tensors[number].dims.size() || tensors[number].shapeOnly)
         return;
       const DimRule &dim = tensors[number].dims[label.dim];
       if (dim.factors.size() != 1 || dim.fenceposts)
@@ -220,13 +243,16 @@ private:
       if (found == ops.end())
         continue;
       const RowOp &described = found->second;
-      if (described.offsets.empty() && llvm::all_of(described.operands, [&](auto entry) {
+      if (described.offsets.empty() &&
+          llvm::all_of(described.operands, [&](auto entry) {
             return isUniform(op.getOperand(entry.first), entry.second.dim);
           })) {
         for (auto [number, label] : described.results)
           uniform.insert({op.getResult(number), label.dim});
-      } else if (described.isOnTokens || llvm::any_of(described.operands, [&](auto entry) {
-                   return isLater.contains(op.getOperand(entry.first).getDefiningOp());
+      } else if (described.isOnTokens ||
+                 llvm::any_of(described.operands, [&](auto entry) {
+                   return isLater.contains(
+                       op.getOperand(entry.first).getDefiningOp());
                  })) {
         isLater.insert(&op);
         later.push_back(&op);
@@ -244,8 +270,8 @@ private:
   }
 
   bool isUniform(Value tensor, unsigned dim) const {
-    return uniform.contains({tensor, dim}) || tensor.getDefiningOp<tensor::EmptyOp>() ||
-           getSplatValue(tensor);
+    return uniform.contains({tensor, dim}) ||
+           tensor.getDefiningOp<tensor::EmptyOp>() || getSplatValue(tensor);
   }
 
   static void addAttention(AttentionOp op, RowWork &work) {
@@ -259,9 +285,12 @@ private:
     for (const Lettered &value : attention.values)
       each += sizeOf(value.tensor, value.letters.find('e'));
     for (char letter : attention.batch + "qk")
-      if (letter != 'b' && !(StringRef("qk").contains(letter) && attention.isJagged(letter)))
+      if (letter != 'b' &&
+          !(StringRef("qk").contains(letter) && attention.isJagged(letter)))
         each *= std::apply(sizeOf, attention.findDim(letter));
-    (attention.isJagged('q') && attention.isJagged('k') ? work.perPair : work.perToken) += each;
+    (attention.isJagged('q') && attention.isJagged('k') ? work.perPair
+                                                        : work.perToken) +=
+        each;
   }
 
   /// A dynamic size other than the tokens' counts as 1.
@@ -271,17 +300,22 @@ private:
       const RowOp &described = ops[op];
       for (Value offsets : llvm::make_second_range(described.offsets))
         work[offsets];
-      for (auto [number, label] : llvm::concat<const std::pair<unsigned, RowDim>>(described.operands, described.results))
+      for (auto [number, label] :
+           llvm::concat<const std::pair<unsigned, RowDim>>(described.operands,
+                                                           described.results))
         if (label.offsets)
           work[label.offsets];
-      if (auto attention = dyn_cast<AttentionOp>(op); attention && !described.offsets.empty()) {
+      if (auto attention = dyn_cast<AttentionOp>(op);
+          attention && !described.offsets.empty()) {
         addAttention(attention, work[described.offsets[0].second]);
         continue;
       }
-      const auto *tokens = llvm::find_if(described.operands, [](auto entry) { return entry.second.offsets; });
+      const auto *tokens = llvm::find_if(
+          described.operands, [](auto entry) { return entry.second.offsets; });
       if (tokens == described.operands.end())
         continue;
-      auto count = static_cast<double>(std::max<int64_t>(shapeOf(op->getOperand(tokens->first))[tokens->second.dim], 1));
+      auto count = static_cast<double>(std::max<int64_t>(
+          shapeOf(op->getOperand(tokens->first))[tokens->second.dim], 1));
       double &perToken = work[tokens->second.offsets].perToken;
       for (const Volume &product : countMultiplyAdds(op))
         perToken += product.factor / count;
@@ -300,15 +334,19 @@ private:
       if (isa<ConstrainOp>(use.getOwner()))
         written.push_back(use.getOwner()->getAttr("sharding"));
       else if (isa<func::ReturnOp>(use.getOwner()))
-        written.push_back(func::FuncOp(function).getResultAttr(use.getOperandNumber(), shardingAttrName));
+        written.push_back(func::FuncOp(function).getResultAttr(
+            use.getOperandNumber(), shardingAttrName));
     for (Attribute attr : written)
-      if (auto sharding = dyn_cast_or_null<ShardingAttr>(attr); sharding && dim < sharding.getDims().size())
-        if (Split split = mesh.get(sharding.getDims()[dim]); !split.isWhole() && split.owners.empty())
+      if (auto sharding = dyn_cast_or_null<ShardingAttr>(attr);
+          sharding && dim < sharding.getDims().size())
+        if (Split split = mesh.get(sharding.getDims()[dim]);
+            !split.isWhole() && split.owners.empty())
           return split.axes;
     return {};
   }
 
-  /// From the offsets, the rows or the tokens, or else from what makes the offsets.
+  /// From the offsets, the rows or the tokens, or else from what makes the
+  /// offsets.
   SmallVector<Axis, 2> findAxes() const {
     SetVector<TensorDim> places;
     for (Value offsets : allOffsets) {
@@ -320,7 +358,8 @@ private:
       auto [value, dim] = places[next];
       if (SmallVector<Axis, 2> axes = readAxes(value, dim); !axes.empty())
         return axes;
-      if (Operation *op = value.getDefiningOp(); op && !ops.contains(op) && dim == 0)
+      if (Operation *op = value.getDefiningOp();
+          op && !ops.contains(op) && dim == 0)
         for (Value operand : op->getOperands())
           if (isa<RankedTensorType>(operand.getType()))
             places.insert({operand, 0});
@@ -328,11 +367,15 @@ private:
     return {};
   }
 
-  Value reorder(Value tensor, RowDim label, Order order, DealtRows &dealt, Expander &emit) {
-    TensorDim leader = label.offsets ? equalSizes.getLeaderValue({tensor, label.dim}) : TensorDim();
+  Value reorder(Value tensor, RowDim label, Order order, DealtRows &dealt,
+                Expander &emit) {
+    TensorDim leader = label.offsets
+                           ? equalSizes.getLeaderValue({tensor, label.dim})
+                           : TensorDim();
     Value &known = sources[{leader, label.offsets, static_cast<int>(order)}];
     if (!known)
-      known = dealt.listSources(order, label.offsets, emit.sizesOf(tensor)[label.dim]);
+      known = dealt.listSources(order, label.offsets,
+                                emit.sizesOf(tensor)[label.dim]);
     return dealt.reorder(tensor, label.dim, known, order, label.offsets);
   }
 
@@ -340,14 +383,16 @@ private:
     Operation *user = use.getOwner();
     return isa<tensor::DimOp>(user) ||
            (region.contains(user) &&
-            llvm::is_contained(ops.at(user).operands, std::pair(use.getOperandNumber(), label)));
+            llvm::is_contained(ops.at(user).operands,
+                               std::pair(use.getOperandNumber(), label)));
   }
 
   void takeNewOrder(Operation *op, DealtRows &dealt, Expander &emit) {
     const RowOp &described = ops.at(op);
     emit.builder.setInsertionPoint(op);
     for (auto [number, offsets] : described.offsets)
-      op->setOperand(number, emit.cast(dealt.getOffsets(offsets), op->getOperand(number).getType()));
+      op->setOperand(number, emit.cast(dealt.getOffsets(offsets),
+                                       op->getOperand(number).getType()));
     for (auto [number, label] : described.operands) {
       Value operand = op->getOperand(number);
       if (isUniform(operand, label.dim) || inNewOrder.contains(operand))
@@ -366,7 +411,9 @@ private:
       for (OpOperand &use : result.getUses())
         if (!takesAsItIs(use, label))
           others.push_back(&use);
-      Value old = others.empty() ? Value() : reorder(result, label, Order::Old, dealt, emit);
+      Value old = others.empty()
+                      ? Value()
+                      : reorder(result, label, Order::Old, dealt, emit);
       for (OpOperand *use : others)
         use->set(old);
     }
@@ -401,16 +448,20 @@ struct BalanceRowsPass : impl::BalanceRowsPassBase<BalanceRowsPass> {
     size_t balanced = 0;
     for (Operation *op : seeds) {
       Rule rule;
-      if (!isa_and_present<SerrateDialect>(op->getDialect()) || visited.contains(op) ||
-          failed(findRule(op, rule)))
+      if (!isa_and_present<SerrateDialect>(op->getDialect()) ||
+          visited.contains(op) || failed(findRule(op, rule)))
         continue;
-      const auto *offsets = llvm::find_if(rule.operands, [](const TensorRule &tensor) {
-        return tensor.dims.size() == 1 && tensor.dims[0].fenceposts && tensor.dims[0].factors.size() == 1;
-      });
+      const auto *offsets =
+          llvm::find_if(rule.operands, [](const TensorRule &tensor) {
+            return tensor.dims.size() == 1 && tensor.dims[0].fenceposts &&
+                   tensor.dims[0].factors.size() == 1;
+          });
       if (offsets == rule.operands.end())
         continue;
-      FailureOr<bool> hasReordered = RowBalancer(function, mesh, visited)
-              .run(op, rule, offsets->dims[0].factors[0], "balanced" + std::to_string(balanced) + "_");
+      FailureOr<bool> hasReordered =
+          RowBalancer(function, mesh, visited)
+              .run(op, rule, offsets->dims[0].factors[0],
+                   "balanced" + std::to_string(balanced) + "_");
       if (failed(hasReordered))
         return failure();
       balanced += *hasReordered ? 1 : 0;

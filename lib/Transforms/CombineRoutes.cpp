@@ -1,8 +1,9 @@
 //===- CombineRoutes.cpp - One route for many tables ----------------------===//
 //
-// A lookup sends counts, then ids, then rows, and each step needs the one before.
-// The *depth* of a step is the length of the longest such chain that ends in it.
-// Steps of one depth don't depend on each other, so they can be one collective.
+// A lookup sends counts, then ids, then rows, and each step needs the one
+// before. The *depth* of a step is the length of the longest such chain that
+// ends in it. Steps of one depth don't depend on each other, so they can be one
+// collective.
 //
 //===----------------------------------------------------------------------===//
 
@@ -72,10 +73,9 @@ static void joinRoutes(ArrayRef<Operation *> ops) {
     llvm::append_range(results, op->getResults());
   auto first = cast<RouteOp>(ops[0]);
   OpBuilder builder(first);
-  auto joined = RouteOp::create(builder, first.getLoc(),
-                                ValueRange(results).getTypes(), operands,
-                                first.getMeshAttr(), first.getAxes(),
-                                joinReasons(ops));
+  auto joined = RouteOp::create(
+      builder, first.getLoc(), ValueRange(results).getTypes(), operands,
+      first.getMeshAttr(), first.getAxes(), joinReasons(ops));
   for (auto [old, result] : llvm::zip_equal(results, joined.getResults()))
     old.replaceAllUsesWith(result);
 }
@@ -114,10 +114,11 @@ static void joinCounts(ArrayRef<Operation *> ops, int64_t dims) {
     Value own = emit.sliceAlong(joined->getResult(0), dims, emit.index(begin),
                                 emit.index(width));
     begin += width;
-    old.replaceAllUsesWith(std::ssize(shapeOf(old)) == dims
-                               ? emit.dropUnitDims(own, dims)
-                               : builder.createOrFold<tensor::ExpandShapeOp>(
-                                     emit.loc, old.getType(), own, groupRest(old)));
+    old.replaceAllUsesWith(
+        std::ssize(shapeOf(old)) == dims
+            ? emit.dropUnitDims(own, dims)
+            : builder.createOrFold<tensor::ExpandShapeOp>(
+                  emit.loc, old.getType(), own, groupRest(old)));
   }
 }
 
@@ -133,16 +134,16 @@ public:
       measure(&op);
     size_t saved = 0;
     for (auto &[depth, kinds] : batches)
-     for (auto &[kind, batch] : kinds) {
-      // An earlier batch may have moved some.
-      llvm::sort(batch, std::mem_fn(&Operation::isBeforeInBlock));
-      for (ArrayRef<Operation *> rest = batch; !rest.empty();) {
-        size_t count = gather(rest, depth);
-        join(rest.take_front(count));
-        rest = rest.drop_front(count);
-        saved += count - 1;
+      for (auto &[kind, batch] : kinds) {
+        // An earlier batch may have moved some.
+        llvm::sort(batch, std::mem_fn(&Operation::isBeforeInBlock));
+        for (ArrayRef<Operation *> rest = batch; !rest.empty();) {
+          size_t count = gather(rest, depth);
+          join(rest.take_front(count));
+          rest = rest.drop_front(count);
+          saved += count - 1;
+        }
       }
-    }
     return saved;
   }
 

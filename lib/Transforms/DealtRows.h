@@ -2,7 +2,8 @@
 //
 // Every device works out the same order from all the lengths. The heaviest row
 // goes first, each to the device that has the least work if it then fills up
-// with the lightest rows. On 2 devices, rows that cost 1 2 3 9 become 9 1 | 3 2.
+// with the lightest rows. On 2 devices, rows that cost 1 2 3 9 become 9 1 |
+// 3 2.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,7 +30,8 @@ using RowWorkloads = llvm::MapVector<mlir::Value, RowWork>;
 class DealtRows {
 public:
   DealtRows(Expander &emit, const Mesh &mesh, llvm::ArrayRef<Axis> axes,
-            const JaggedCuts &cuts, const RowWorkloads &work, llvm::StringRef name);
+            const JaggedCuts &cuts, const RowWorkloads &work,
+            llvm::StringRef name);
 
   enum class Order : uint8_t { Old, New };
 
@@ -40,7 +42,8 @@ public:
 
   /// For each of `total` tokens in this order, where it is in the other. With
   /// no offsets, for each row.
-  mlir::Value listSources(Order order, mlir::Value offsets, Expander::Size total);
+  mlir::Value listSources(Order order, mlir::Value offsets,
+                          Expander::Size total);
 
   /// A tensor in this order along `dim`, from one in the other.
   mlir::Value reorder(mlir::Value tensor, unsigned dim, mlir::Value sources,
@@ -56,7 +59,8 @@ private:
 
   mlir::Value constrain(mlir::Value tensor, unsigned dim, const Split &split);
   mlir::Value findPlaces(mlir::Value work);
-  Tokens placeTokens(mlir::Value whole, mlir::Value lengths, mlir::StringAttr oldCut, mlir::StringAttr newCut);
+  Tokens placeTokens(mlir::Value whole, mlir::Value lengths,
+                     mlir::StringAttr oldCut, mlir::StringAttr newCut);
 
   Expander &emit;
   const Mesh &mesh;

@@ -8,8 +8,8 @@
 namespace serrate {
 
 /// Moves those of `ops` that come after `anchor` before it, with all that they
-/// need. Null entries are skipped. If that would move `anchor`, a call, or an op
-/// that `mustStay` names, nothing moves and the result is false.
+/// need. Null entries are skipped. If that would move `anchor`, a call, or an
+/// op that `mustStay` names, nothing moves and the result is false.
 bool hoistBefore(mlir::Operation *anchor, llvm::ArrayRef<mlir::Operation *> ops,
                  llvm::function_ref<bool(mlir::Operation *)> mustStay = {});
 

@@ -159,7 +159,8 @@ private:
     auto [senders, places] =
         locateRows(op.getReceived()[result], op.getMixedSizes(result)[0]);
     SmallVector<int64_t> dims{-1, -1};
-    llvm::append_range(dims, llvm::seq<int64_t>(1, std::ssize(op.getMixedSizes(result))));
+    llvm::append_range(
+        dims, llvm::seq<int64_t>(1, std::ssize(op.getMixedSizes(result))));
     return create<GatherOp>(arrived, ValueRange{senders, places}, dims,
                             ArrayRef<int64_t>{0});
   }

@@ -23,7 +23,8 @@ std::optional<RowAccess> RowAccess::of(Operation *op) {
     return {{&gather.getTableMutable(), &gather.getIndicesMutable()[0], false}};
   if (auto scatter = dyn_cast<ScatterOp>(op);
       scatter && scatter.getDims()[0] < 0)
-    return {{&scatter.getInputMutable(), &scatter.getIndicesMutable()[0], true}};
+    return {
+        {&scatter.getInputMutable(), &scatter.getIndicesMutable()[0], true}};
   return std::nullopt;
 }
 
@@ -108,7 +109,8 @@ static std::optional<Untouched> foldScalar(Operation *op,
     return in[same->getOperandNumber()];
   }
   auto constant = dyn_cast<TypedAttr>(cast<Attribute>(results[0]));
-  return constant ? std::optional(Untouched::ofConstant(constant)) : std::nullopt;
+  return constant ? std::optional(Untouched::ofConstant(constant))
+                  : std::nullopt;
 }
 
 static Untouched addUntouched(const Untouched &a, const Untouched &b) {
@@ -139,9 +141,12 @@ static Untouched narrowUntouched(Untouched entries, Type type) {
 static Untouched evaluateScalar(Operation *op, ArrayRef<Untouched> in) {
   if (std::optional<Untouched> folded = foldScalar(op, in))
     return *folded;
-  Untouched other{.isFinite = llvm::all_of(in, std::mem_fn(&Untouched::isFinite))};
+  Untouched other{.isFinite =
+                      llvm::all_of(in, std::mem_fn(&Untouched::isFinite))};
   Type type = op->getResult(0).getType();
-  auto zero = [&] { return Untouched::ofConstant(Builder(op).getZeroAttr(type)); };
+  auto zero = [&] {
+    return Untouched::ofConstant(Builder(op).getZeroAttr(type));
+  };
   if (isa<arith::AddFOp, arith::AddIOp>(op))
     return addUntouched(in[0], in[1]);
   if (isa<arith::SubFOp, arith::SubIOp>(op))
@@ -151,7 +156,8 @@ static Untouched evaluateScalar(Operation *op, ArrayRef<Untouched> in) {
       if (in[side].constant &&
           matchPattern(Attribute(in[side].constant), m_OneFloat()))
         return in[1 - side];
-    return other.isFinite && (in[0].isZero() || in[1].isZero()) ? zero() : other;
+    return other.isFinite && (in[0].isZero() || in[1].isZero()) ? zero()
+                                                                : other;
   }
   if (isa<arith::DivFOp>(op)) {
     other.isFinite &=

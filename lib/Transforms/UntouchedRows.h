@@ -55,7 +55,8 @@ struct Untouched {
 
 class UntouchedRows {
 public:
-  /// For an op that depends on a scatter, or is one. Call this in program order.
+  /// For an op that depends on a scatter, or is one. Call this in program
+  /// order.
   void follow(mlir::Operation *op);
 
   Untouched get(mlir::Value tensor) { return get(tensor, maxDepth); }

@@ -111,8 +111,8 @@ private:
         readers.insert(user);
     } else if (rows && rows->keepsRows && touched.contains(user)) {
       return;
-    } else if (isInBody && rows && !rows->keepsRows && !touched.contains(user) &&
-               untouched.addsNothing(user, *rows)) {
+    } else if (isInBody && rows && !rows->keepsRows &&
+               !touched.contains(user) && untouched.addsNothing(user, *rows)) {
       readers.insert(user);
     } else if (!classifyResult(use, use.get())) {
       refuse(user, "this op reads all of it");
@@ -133,16 +133,20 @@ private:
     }
     if (user != &function.front().back())
       return false;
-    Attribute base = function.getResultAttr(use.getOperandNumber(), updatesAttrName);
+    Attribute base =
+        function.getResultAttr(use.getOperandNumber(), updatesAttrName);
     if (!base)
       return false;
     Untouched rest = untouched.get(table);
     auto number = dyn_cast<IntegerAttr>(base);
-    if (number ? !rest.same ||
-                     skipReshapes(rest.same) != function.getArgument(number.getInt()) ||
-                     getElementTypeOrSelf(rest.same) != getElementTypeOrSelf(table)
-               : !rest.isZero())
-      refuse(table.getDefiningOp(), "this op may change the rows that no id names");
+    if (number
+            ? !rest.same ||
+                  skipReshapes(rest.same) !=
+                      function.getArgument(number.getInt()) ||
+                  getElementTypeOrSelf(rest.same) != getElementTypeOrSelf(table)
+            : !rest.isZero())
+      refuse(table.getDefiningOp(),
+             "this op may change the rows that no id names");
     if (use.get() == table)
       results.insert({&use, table});
     return true;
@@ -175,7 +179,8 @@ private:
         emit.sizesOf(ids));
   }
 
-  /// An id out of range gets the slot after the last, and so stays out of range.
+  /// An id out of range gets the slot after the last, and so stays out of
+  /// range.
   void numberRows() {
     Size rows = emit.sizesOf(RowAccess::of(touched[0])->table->get())[0];
     Values keys;
@@ -196,8 +201,9 @@ private:
     Size begin = emit.index(0);
     for (auto [entry, own] : llvm::zip_equal(slots, keys)) {
       Size size = emit.sizesOf(own)[0];
-      entry.second = shapeLike(
-          emit.cast(emit.slice(allSlots, begin, size), own.getType()), entry.first);
+      entry.second =
+          shapeLike(emit.cast(emit.slice(allSlots, begin, size), own.getType()),
+                    entry.first);
       begin = emit.add(begin, size);
     }
   }
@@ -206,8 +212,10 @@ private:
   Value cloneOnRows(Operation *op, bool keepsRows, unsigned depth) {
     Values operands = op->getOperands();
     if (std::optional<RowAccess> access = RowAccess::of(op)) {
-      operands[access->table->getOperandNumber()] = getRows(access->table->get(), depth);
-      operands[access->ids->getOperandNumber()] = slots.lookup(access->ids->get());
+      operands[access->table->getOperandNumber()] =
+          getRows(access->table->get(), depth);
+      operands[access->ids->getOperandNumber()] =
+          slots.lookup(access->ids->get());
     } else {
       auto *use = llvm::find_if(op->getOpOperands(), [&](OpOperand &each) {
         return isTouched(each.get());
@@ -225,8 +233,10 @@ private:
     if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
       SmallVector<Size> sizes = expand.getMixedOutputShape();
       sizes[0] = count;
-      return built.emplace_back(emit.create<tensor::ExpandShapeOp>(
-          type, operands[0], expand.getReassociationIndices(), sizes))->getResult(0);
+      return built
+          .emplace_back(emit.create<tensor::ExpandShapeOp>(
+              type, operands[0], expand.getReassociationIndices(), sizes))
+          ->getResult(0);
     }
     Operation *clone = built.emplace_back(builder.clone(*op));
     clone->setOperands(operands);
@@ -260,9 +270,9 @@ private:
       base = emit.fill(sizes, emit.zero(getElementTypeOrSelf(table)));
     }
     base = emit.cast(base, table.getType());
-    return emit.create<tensor::ScatterOp>(table.getType(), rows, base,
-                                          emit.addUnitDims(distinct, 1),
-                                          ArrayRef<int64_t>{0}, /*unique=*/true);
+    return emit.create<tensor::ScatterOp>(
+        table.getType(), rows, base, emit.addUnitDims(distinct, 1),
+        ArrayRef<int64_t>{0}, /*unique=*/true);
   }
 
   /// `ordered` are the readers, and last the function's return.
@@ -344,10 +354,12 @@ struct UpdateRowsPass : impl::UpdateRowsPassBase<UpdateRowsPass> {
         classes.insert(&op);
       // A sum over the rows of two tables needs the ids of both.
       for (OpOperand &use : op.getOpOperands())
-        if (auto summed = RowWise::of(&op, &use); summed && isTouched(use.get()))
+        if (auto summed = RowWise::of(&op, &use);
+            summed && isTouched(use.get()))
           for (OpOperand *other : summed->operands)
             if (isTouched(other->get()))
-              classes.unionSets(use.get().getDefiningOp(), other->get().getDefiningOp());
+              classes.unionSets(use.get().getDefiningOp(),
+                                other->get().getDefiningOp());
       if (!classes.contains(&op))
         continue;
       untouched.follow(&op);

@@ -214,7 +214,8 @@ Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
   return Error::success();
 }
 
-Error Compilation::compile(Session::Arguments examples, bool returnsRowPatches) {
+Error Compilation::compile(Session::Arguments examples,
+                           bool returnsRowPatches) {
   if (state->executable)
     return Error::success();
   return state->attempt([&]() -> LogicalResult {

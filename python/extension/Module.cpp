@@ -244,9 +244,11 @@ void definePrograms(nb::module_ &module) {
              check(inCompiler([&] { return self.checkShapes(shapes); }));
            })
       .def("compile",
-           [](Compilation &self, const nb::list &examples, bool returnsRowPatches) {
+           [](Compilation &self, const nb::list &examples,
+              bool returnsRowPatches) {
              Arguments borrowed = borrowArguments(examples);
-             check(inCompiler([&] { return self.compile(borrowed, returnsRowPatches); }));
+             check(inCompiler(
+                 [&] { return self.compile(borrowed, returnsRowPatches); }));
            })
       .def("start_session", [](const Compilation &self) {
         return OwnedSession(take(self.startSession()));

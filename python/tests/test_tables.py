@@ -6,6 +6,7 @@ import pickle
 import pytest
 import torch
 from against_eager import assert_matches, kinds, traces
+from on_ranks import run_graphs
 from torch import nn
 from torch.nn import functional
 
@@ -253,6 +254,29 @@ def test_many_tables_share_their_routes(places):
     assert kinds(program) == ["all_gather", "all_to_all", "route", "route"]
     for batch in features(64), features(3):
         torch.testing.assert_close(program(batch).values(), model(batch).values())
+
+
+def test_shared_routes_as_graphs():
+    def pool(first, second, ids, offsets):
+        return [functional.embedding_bag(ids, x, offsets, mode="sum") for x in (first, second)]
+
+    lengths, ids = bags(61)
+    args = torch.randn(ROWS, 16), torch.randn(ROWS, 24), ids, lengths.cumsum(0) - lengths
+    placements = {"first": "On(1)", "second": "S(0)", "offsets": "S(0)"}
+    program = serrate.from_torch(pool, args, MESH, placements)
+    assert kinds(program).count("route") == 2
+    torch.testing.assert_close(run_graphs(program, *args), pool(*args))
+
+
+def test_bags_are_routed_beside_much_other_traffic():
+    def pool(table, ids, offsets, large):
+        return functional.embedding_bag(ids, table, offsets, mode="sum"), large.sum(0)
+
+    lengths, ids = bags(256)
+    args = torch.randn(ROWS, 64), ids, lengths.cumsum(0) - lengths, torch.randn(4, 500_000)
+    program = serrate.from_torch(pool, args, MESH, {"table": "On(1)", "offsets": "S(0)", "large": "S(0)"})
+    assert "route" in kinds(program)
+    torch.testing.assert_close(program(*args), pool(*args))
 
 
 def table_batched(widths, optimizer=None, mode="SUM"):

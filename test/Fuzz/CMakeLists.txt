@@ -12,7 +12,8 @@ serrate_add_plain_library(SerrateRandomPrograms
     Programs/Padded.cpp
     Programs/Reshaping.cpp
     Programs/Sorting.cpp
-    Programs/Structured.cpp)
+    Programs/Structured.cpp
+  Programs/Tables.cpp)
 target_include_directories(SerrateRandomPrograms PUBLIC "${PROJECT_SOURCE_DIR}/test")
 # Optimising it would take longer than it ever runs.
 target_compile_options(SerrateRandomPrograms PRIVATE -O0)

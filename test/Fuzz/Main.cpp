@@ -26,14 +26,15 @@ static cl::opt<uint64_t> maxFaults("max-faults", cl::init(5), cl::cat(category),
 static cl::opt<std::string> folder("output", cl::cat(category),
                                    cl::desc("A folder for shrunk failures"));
 namespace {
-enum class Family : uint8_t { Mixed, Numbers, Padded, Attention };
+enum class Family : uint8_t { Mixed, Numbers, Padded, Attention, Tables };
 } // namespace
 static cl::opt<Family> family(
     "only", cl::cat(category), cl::desc("Write only one kind of program"),
-    cl::values(clEnumValN(Family::Numbers, "numbers", "On awkward numbers"),
-               clEnumValN(Family::Padded, "padded", "Padded models"),
-               clEnumValN(Family::Attention, "attention",
-                          "On split sequences")));
+    cl::values(
+        clEnumValN(Family::Numbers, "numbers", "On awkward numbers"),
+        clEnumValN(Family::Padded, "padded", "Padded models"),
+        clEnumValN(Family::Tables, "tables", "With routes and row updates"),
+        clEnumValN(Family::Attention, "attention", "On split sequences")));
 static cl::opt<bool> verbose("verbose", cl::cat(category),
                              cl::desc("Also say why programs were left out"));
 static cl::opt<bool> usesCuda("cuda", cl::cat(category),
@@ -94,13 +95,14 @@ static Family getFamily(uint64_t seed) {
   if (seed % 7 == 6)
     return Family::Numbers;
   return seed % 14 == 3    ? Family::Padded
+         : seed % 14 == 5  ? Family::Tables
          : seed % 28 == 10 ? Family::Attention
                            : Family::Mixed;
 }
 
 static Program getProgram(uint64_t seed) {
   constexpr std::array generators{generate, generateNumbers, generatePadded,
-                                  generateAttention};
+                                  generateAttention, generateTables};
   Program program = generators[llvm::to_underlying(getFamily(seed))](seed);
   return seed % 5 == 4 ? optimizeUpstream(program) : program;
 }

@@ -40,3 +40,18 @@ func.func @counts(%x: tensor<8xf32>, %counts: tensor<3xi64>, %n: index) {
       sizes [%n] : tensor<8xf32> -> tensor<?xf32>
   return
 }
+
+// -----
+
+serrate.mesh @mesh <x = 2>
+func.func @elements(%a: tensor<8xf32>, %b: tensor<8xi32>, %counts: tensor<2xi64>) {
+  // expected-error @below {{needs one element type}}
+  %0:2 = serrate.route %a, %b on @mesh {x} send %counts, %counts : tensor<2xi64>, tensor<2xi64>
+      receive %counts, %counts : tensor<2xi64>, tensor<2xi64> : tensor<8xf32>, tensor<8xi32> -> tensor<8xf32>, tensor<8xi32>
+  return
+}
+
+// -----
+
+// expected-error @below {{serrate.updates must be the number of an argument, or "zeros"}}
+func.func private @base(tensor<8xf32>) -> (tensor<8xf32> {serrate.updates = 1})

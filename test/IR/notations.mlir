@@ -69,5 +69,32 @@ func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh
 func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, dims_mapping=[-2]>})
 
 // -----
-// expected-error @below {{the placement On(k) is not supported yet}}
-func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, [On(1)]>})
+serrate.mesh @mesh <x = 2, y = 3>
+// CHECK-LABEL: @owners
+// CHECK-SAME: <@mesh, [{y = 2, x}, {}]>
+// CHECK-SAME: <@mesh, [{x = 1, y = 0}]>
+// CHECK-SAME: <@mesh, [{}, {y = 1}]>
+// KEPT-LABEL: @owners
+// KEPT-SAME: On(2)
+func.func private @owners(
+  tensor<4x4xf32> {serrate.sharding = #serrate.placements<@mesh, [Shard(0), on(2)]>},
+  tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, [On(1), On(0)]>},
+  tensor<4x4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{}, {y = 1}]>})
+
+// -----
+serrate.mesh @mesh <x = 2>
+// expected-error @below {{has no coordinate 2; they run from 0 to 1}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.placements<@mesh, [On(2)]>})
+
+// -----
+serrate.mesh @mesh <x = 2>
+// expected-error @below {{On needs a dimension that it can leave empty, but the tensor has rank 0}}
+func.func private @f(tensor<f32> {serrate.sharding = #serrate.placements<@mesh, [On(0)]>})
+
+// -----
+// expected-error @below {{an axis with an owner must come first}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x, y = 1}]>})
+
+// -----
+// expected-error @below {{a dimension with an owner can't be open}}
+func.func private @f(tensor<4xf32> {serrate.sharding = #serrate.sharding<@mesh, [{x = 1, ?}]>})

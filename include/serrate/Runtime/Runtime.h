@@ -289,7 +289,11 @@ enum {
   SERRATE_CUT_DIVISOR = 6,
   SERRATE_CUT_AXES = 7
 };
-enum { SERRATE_CUT_IS_FENCEPOSTS = 1, SERRATE_CUT_HAS_WINDOW = 2, SERRATE_CUT_HAS_OWNERS = 4 };
+enum {
+  SERRATE_CUT_IS_FENCEPOSTS = 1,
+  SERRATE_CUT_HAS_WINDOW = 2,
+  SERRATE_CUT_HAS_OWNERS = 4
+};
 
 /// Sets `range` to the begin and the length of this device's part of a
 /// dimension of `size`. It doesn't communicate.

@@ -166,10 +166,10 @@ Tensor DeviceCall::allocateResult(Value result, Type element,
 template <typename OpT>
 void DeviceCall::prepare(OpT collective) {
   input = contiguous(emitter, lowering.tensor(collective.getInput()));
-  output = allocateResult(
-      collective, input.element,
-      lowering.indices(getMixedValues(collective.getType().getShape(),
-                                      collective.getSizes(), op->getContext())));
+  output = allocateResult(collective, input.element,
+                          lowering.indices(getMixedValues(
+                              collective.getType().getShape(),
+                              collective.getSizes(), op->getContext())));
 }
 
 void DeviceCall::expectShapes(const Indices &shape, ArrayAttr axes,

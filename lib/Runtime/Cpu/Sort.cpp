@@ -88,7 +88,8 @@ void findBest(std::span<Entry> best, int64_t size, auto entryAt) {
     int count = size - at < blockSize ? 1 : 0;
     for (int64_t next = 0; next < blockSize && size - at >= blockSize; ++next)
       count += entryAt(at + next).key < worst;
-    for (int64_t next = at; count > 0 && next < std::min(size, at + blockSize); ++next)
+    for (int64_t next = at; count > 0 && next < std::min(size, at + blockSize);
+         ++next)
       if (Entry entry = entryAt(next); entry.key < best[0].key) {
         std::pop_heap(best.begin(), best.end());
         best.back() = entry;
@@ -141,7 +142,8 @@ void sortWithShortestKeys(const SortedLine &line) {
   constexpr uint32_t most = std::numeric_limits<uint32_t>::max();
   if constexpr (sizeof(Value) <= 4) {
     if (line.size <= most)
-      return sortLine<Element, uint32_t>(line, [](Value x) { return toKey<uint32_t>(x); });
+      return sortLine<Element, uint32_t>(
+          line, [](Value x) { return toKey<uint32_t>(x); });
   } else if constexpr (std::is_integral_v<Value>) {
     const auto *input = static_cast<const Element::Stored *>(line.input);
     uint64_t low = ~uint64_t{0}, high = 0;

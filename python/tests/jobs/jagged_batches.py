@@ -169,4 +169,41 @@ def keyed_jagged_tensors():
     assert traces(model) == before
 
 
+@case
+def tables_with_owners():
+    class Bags(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = (nn.EmbeddingBag(9001, 64, mode=x) for x in ("sum", "mean"))
+            self.rows, self.head = nn.Embedding(9001, 64, sparse=True), nn.Linear(64, 1)
+
+        def forward(self, ids):
+            pooled = self.first(ids) + self.first(ids.flip(1) // 2) + self.second(ids)
+            return self.head(pooled * self.rows(ids[:, 0])).square().mean()
+
+    placements = {"ids": "S(0)", "first.*": "On(1)", "second.*": "On(0)", "rows.*": "S(0)"}
+    model, eager = pair(Bags(), (torch.randint(9001, (64, 5)),), line(), placements)
+    optimizers = [torch.optim.SGD(x.parameters(), lr=0.1) for x in (model, eager)]
+    for most in 9001, 7, 9001:
+        ids = torch.randint(most, (64, 5))
+        model(ids.chunk(2)[dist.get_rank()]).backward(), eager(ids).backward()
+        gradients = [x.weight.grad._local_tensor for x in (model.rows, model.first)]
+        for optimizer in optimizers:
+            optimizer.step(), optimizer.zero_grad()
+        assert all(len(x._held[0].ids) < 1000 for x in gradients if x.numel())
+    with model.no_sync():
+        model(ids.chunk(2)[dist.get_rank()]).backward()
+    model(ids.chunk(2)[dist.get_rank()]).backward(), (2 * eager(ids)).backward()
+    for owner, name in enumerate(("second.weight", "first.weight")):
+        ours, theirs = model.get_parameter(name), eager.get_parameter(name)
+        if dist.get_rank() == owner:
+            assert_close([ours.to_local(), ours.grad.to_local()], [theirs, theirs.grad])
+        else:
+            assert ours.to_local().numel() == 0
+    assert_close([model.rows.weight, model.head.weight], [eager.rows.weight, eager.head.weight])
+    assert model.plan().expected_bytes_sent < 9001 * 64
+    with pytest.raises(serrate.Error, match="only a weight can lie On"):
+        serrate.parallelize(Bags(), (ids,), line(), {"ids": "On(0)"})
+
+
 main()

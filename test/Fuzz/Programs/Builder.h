@@ -92,6 +92,10 @@ struct Operand {
   Strings map;
 };
 
+class Builder;
+using Step = void (*)(Builder &);
+using Steps = std::vector<Step>;
+
 class Builder {
 public:
   explicit Builder(uint64_t seed);
@@ -165,7 +169,8 @@ public:
   const Numbers &getMesh() const { return mesh; }
   bool isManual(int64_t axis) const;
 
-  void addSteps(int64_t count);
+  /// From `only`, if that has any.
+  void addSteps(int64_t count, const Steps &only = {});
   Program finish();
   /// Returns only `result`, and leaves no reduction pending in it.
   Program finishWith(const Tensor &result);
@@ -199,6 +204,7 @@ public:
     std::vector<Tensor> last;
     /// By name, the `serrate.updates` of results.
     std::map<string, string> updates;
+    bool balances = false;
     string body, functions;
     Strings arguments;
     Program program;
@@ -223,9 +229,6 @@ private:
   bool isSound = true;
 };
 
-using Step = void (*)(Builder &);
-using Steps = std::vector<Step>;
-
 /// A step that is listed twice is twice as likely.
 Steps getStructuredSteps();
 Steps getReshapingSteps();
@@ -234,6 +237,7 @@ Steps getJaggedSteps();
 Steps getControlFlowSteps();
 Steps getManualSteps();
 Steps getSortingSteps();
+Steps getTableSteps();
 
 } // namespace serrate::fuzz
 

@@ -81,7 +81,8 @@ string Builder::sharding(const Tensor &tensor, bool forArgument) {
     hasOwners |= hasOwner;
     // Every axis, and every part of one, has these coordinates.
     if (hasOwner)
-      axes[dim][0] += std::ranges::count(mesh, 1) > 0 || chance(50) ? " = 0" : " = 1";
+      axes[dim][0] +=
+          std::ranges::count(mesh, 1) > 0 || chance(50) ? " = 0" : " = 1";
     string &split = splits.emplace_back(this->split(axes[dim], mayBeOpen));
     if (mayBeOpen || hasOwner)
       continue;
@@ -132,18 +133,20 @@ string Builder::annotation(const Tensor &tensor, bool forArgument) {
   return " {serrate.sharding = " + sharding(tensor, forArgument) + "}";
 }
 
-void Builder::addSteps(int64_t count) {
+void Builder::addSteps(int64_t count, const Steps &only) {
   static const std::vector<Steps> families = {
       getStructuredSteps(), getStructuredSteps(), getStructuredSteps(),
       getReshapingSteps(),  getReshapingSteps(),  getReshapingSteps(),
       getIndexingSteps(),   getJaggedSteps(),     getControlFlowSteps(),
-      getManualSteps(),     getSortingSteps()};
+      getManualSteps(),     getSortingSteps(),    getTableSteps()};
   bool wasSound = isSound;
   for (int64_t tries = 0; count > 0 && tries < 100; ++tries) {
     State before = state;
     isSound = true;
     bool staysJagged = !state.scope.rows.empty() && chance(45);
-    oneOf(staysJagged ? getJaggedSteps() : oneOf(families))(*this);
+    oneOf(!only.empty() ? only
+          : staysJagged ? getJaggedSteps()
+                        : oneOf(families))(*this);
     if (isSound)
       --count;
     else
@@ -185,7 +188,9 @@ Program Builder::assemble(const std::vector<Tensor> &results, bool mayPend) {
     if (!mayPend && isPending(attributes))
       attributes.clear();
     if (state.updates.contains(result.name))
-      attributes = (attributes.empty() ? " {" : attributes.substr(0, attributes.size() - 1) + ", ") +
+      attributes = (attributes.empty()
+                        ? " {"
+                        : attributes.substr(0, attributes.size() - 1) + ", ") +
                    "serrate.updates = " + state.updates[result.name] + "}";
     annotated.push_back(result.type() + attributes);
   }
@@ -202,11 +207,12 @@ Program Builder::assemble(const std::vector<Tensor> &results, bool mayPend) {
     allowed.resize(between(1, 3));
     target.push_back(format("collectives = [$0]", {select(all, allowed)}));
   }
-  if (chance(25))
+  if (state.balances || chance(25))
     target.emplace_back("balance");
   if (!target.empty())
-    state.program.text = format("module attributes {serrate.target = {$0}} {\n$1}\n",
-        {target, state.program.text});
+    state.program.text =
+        format("module attributes {serrate.target = {$0}} {\n$1}\n",
+               {target, state.program.text});
   return state.program;
 }
 

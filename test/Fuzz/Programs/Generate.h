@@ -38,6 +38,8 @@ Program generateNumbers(uint64_t seed);
 Program generatePadded(uint64_t seed);
 /// One attention or its gradient, mostly on a split sequence.
 Program generateAttention(uint64_t seed);
+/// Lookups in split tables, their updates, and rows that are dealt out.
+Program generateTables(uint64_t seed);
 
 } // namespace serrate::fuzz
 

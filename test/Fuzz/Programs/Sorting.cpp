@@ -1,4 +1,4 @@
-//===- Sorting.cpp - Sorts, searches, and lookups that may be routed ------===//
+//===- Sorting.cpp - Sorts and searches -----------------------------------===//
 
 #include "Fuzz/Programs/Builder.h"
 
@@ -46,89 +46,6 @@ static void search(Builder &b) {
                       bounds.type(), values.type()}));
 }
 
-static Tensor drawByRows(Builder &b, const Shape &shape, const string &element,
-                         int64_t low, int64_t high) {
-  std::vector<double> values(volume(shape));
-  for (double &value : values)
-    value = static_cast<double>(element == "i1" ? b.between(0, 1)
-                                                : b.between(low, high));
-  return b.argumentByRows(shape, element, values);
-}
-
-/// Some are out of range, and now and then all go to one device.
-static Tensor drawIds(Builder &b, const Shape &shape, Dim rows) {
-  return drawByRows(b, shape, b.chance(50) ? "i32" : "i64", -1,
-                    b.chance(20) ? 1 : rows.size);
-}
-
-/// The table is so large, and lies so, that the ids are best routed.
-static void lookUp(Builder &b, const string &element) {
-  b.require(b.state.scope.depth == 0 && b.state.scope.manualAxes.empty());
-  Shape shape{b.sized(b.between(1, 300)), b.dim()},
-      idShape = b.shape(b.between(1, 2));
-  idShape[0] = b.sized(b.between(0, 30));
-  Tensor table = drawByRows(b, shape, element, -2, 2);
-  Tensor ids = drawIds(b, idShape, shape[0]);
-  Shape entries = idShape;
-  entries.push_back(shape[1]);
-  string dims =
-      format("dims [-1, $0] index_dims [$1]", {ids.rank(), iota(ids.rank())});
-  if (b.chance(70))
-    b.publish(b.define(entries, element, 2,
-                       "serrate.gather $0[$1] $2 : $3, $4 -> $T",
-                       {table, ids, dims, table.type(), ids.type()}));
-  if (b.chance(50))
-    return;
-  Combiner combiner = b.combiner(element);
-  Tensor updates = drawByRows(b, entries, element, -1, 1);
-  b.publish(b.define(
-      shape, element, combiner.getBound(1, volume(idShape), 2),
-      "serrate.scatter $0 $1 into $2[$3] $4 : $5 into $T, $6",
-      {combiner.name, updates, table, ids, dims, updates.type(), ids.type()}));
-}
-
-/// Several tables of one type share their routes.
-static void route(Builder &b) {
-  string element = b.element();
-  for (int64_t tables = b.oneOf<int64_t>({1, 1, 2, 3}); tables > 0; --tables)
-    lookUp(b, element);
-}
-
-/// An optimizer's step. Some change the rows that have no gradient too.
-static void updateRows(Builder &b) {
-  b.require(b.state.scope.depth == 0 && b.state.scope.manualAxes.empty());
-  string element = b.oneOf<string>({"f32", "f32", "f64", "i32"});
-  Shape shape{b.sized(b.between(1, 300)), b.dim()};
-  Tensor table = b.chance(50) ? drawByRows(b, shape, element, -2, 2)
-                              : b.argument(shape, element);
-  string position = std::to_string(b.state.arguments.size() - 1);
-  Tensor gradient = b.fill(shape, element, b.chance(90) ? 0 : 1);
-  for (int64_t lookups = b.between(1, 2); lookups > 0; --lookups) {
-    Dim count = b.sized(b.between(0, 9));
-    Tensor ids = drawIds(b, {count}, shape[0]);
-    Tensor updates = drawByRows(b, {count, shape[1]}, element, -1, 1);
-    gradient = b.define(shape, element, gradient.bound + 9,
-        "serrate.scatter sum $0 into $1[$2] dims [-1, 1] index_dims [0] : $3 into $T, $4",
-        {updates, gradient, ids, updates.type(), ids.type()});
-  }
-  Strings both = loopNames({0, 1});
-  auto combine = [&](const string &stem, const Tensor &a, const Tensor &c) {
-    return b.generic({{a, both}, {c, both}}, {{b.empty(shape, element), both}}, "pp",
-                     stem == "mul" ? a.bound * c.bound : a.bound + c.bound,
-                     format("%r = $0 %a0, %a1 : $1\nlinalg.yield %r : $1", {arith(stem, element), element}));
-  };
-  Tensor change = gradient;
-  if (b.chance(60))
-    change = combine(b.chance(70) ? "mul" : "add", gradient, b.chance(50) ? gradient : table);
-  Tensor updated = combine("sub", table, change);
-  b.state.updates[updated.name] = position;
-  b.publishLast(updated);
-  if (b.chance(50)) {
-    b.state.updates[gradient.name] = R"("zeros")";
-    b.publishLast(gradient);
-  }
-}
-
-Steps getSortingSteps() { return {sort, sort, search, route, route, updateRows}; }
+Steps getSortingSteps() { return {sort, sort, search}; }
 
 } // namespace serrate::fuzz
