@@ -22,6 +22,7 @@ endfunction()
 
 room(LLVM)
 room(Layout)
+room(Solver)
 room(Runtime Layout)
 room(Support LLVM)
 room(IR Layout LLVM)

@@ -5,6 +5,7 @@ if(SERRATE_ENABLE_RUNTIME)
 endif()
 
 if(SERRATE_ENABLE_COMPILER)
+  add_subdirectory(Solver)
   add_subdirectory(Support)
   add_subdirectory(IR)
   add_subdirectory(Sharding)

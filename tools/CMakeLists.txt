@@ -2,6 +2,7 @@ if(SERRATE_ENABLE_COMPILER)
   add_subdirectory(serrate-lsp-server)
   add_subdirectory(serrate-opt)
   add_subdirectory(serrate-plugin)
+  add_subdirectory(serrate-solve)
 endif()
 
 if(SERRATE_ENABLE_COMPILER AND SERRATE_ENABLE_RUNTIME)

@@ -329,6 +329,22 @@ def UpdateRowsPass : Serrate_Rewrite<"serrate-update-rows"> {
   }];
 }
 
+def ResolveEarlyPass : Serrate_Rewrite<"serrate-resolve-early"> {
+  let summary = "Scatters each pending sum as soon as it is complete";
+  let description = [{
+    A reduce-scatter moves up to the op that completes its operand. So the whole
+    gradients of a training step don't pile up until the optimizer.
+  }];
+}
+
+def FitMemoryPass : Serrate_Rewrite<"serrate-fit-memory"> {
+  let summary = "Gathers and computes again, as far as the memory limit needs";
+  let description = [{
+    With the option [`memory-limit`](memory.md#a-memory-limit). It fails if the
+    peak stays above that.
+  }];
+}
+
 def BalanceRowsPass : Serrate_Rewrite<"serrate-balance-rows"> {
   let summary = "Reorders jagged rows so that all devices have the same work";
   let description = [{

@@ -191,6 +191,8 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
       (isa<UnitAttr>(attr.getValue()) ||
        getConstantIntValue(attr.getValue()) > 0))
     return success();
+  if (attr.getName() == recomputedAttrName && isa<UnitAttr>(attr.getValue()))
+    return success();
   if (attr.getName() == targetAttrName)
     return verifyTarget(op, attr.getValue(), emitError);
   if (attr.getName() == strategyAttrName) {

@@ -2,6 +2,8 @@
 
 #include "IR/Target.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 #include "serrate/IR/Ops.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -14,6 +16,33 @@ std::string SharedOption::getField() const {
   std::string field = flag.str();
   llvm::replace(field, '-', '_');
   return field;
+}
+
+static constexpr std::array<StringRef, 5> byteUnits{"", "k", "M", "G", "T"};
+
+llvm::Expected<double> parseMemoryLimit(StringRef text) {
+  StringRef number = text.trim();
+  double scale = 1, count = 0;
+  if (number.consume_back_insensitive("B")) {
+    double base = number.consume_back_insensitive("i") ? 1024 : 1000;
+    for (size_t power = 1; power < byteUnits.size() && scale == 1; ++power)
+      if (number.consume_back_insensitive(byteUnits[power]))
+        scale = std::pow(base, power);
+  }
+  if (number.rtrim().getAsDouble(count) || !std::isfinite(count) || count * scale < 1)
+    return llvm::createStringError("the memory limit '" + text +
+        "' must be a positive number of bytes, or have a unit, as in 80GB or 1.5GiB");
+  return std::floor(count * scale);
+}
+
+std::string formatBytes(double bytes) {
+  size_t power = 0;
+  for (; bytes >= 1000 && power + 1 < byteUnits.size(); ++power)
+    bytes /= 1000;
+  // A quotient may be a little above its true value.
+  double hundredths = std::ceil(bytes * 100 - 1e-9);
+  return power == 0 ? llvm::formatv("{0:F0} bytes", bytes).str()
+                    : llvm::formatv("{0:F2} {1}B", hundredths / 100, byteUnits[power]).str();
 }
 
 double readAxisCost(Attribute attr) {

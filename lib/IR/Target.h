@@ -26,6 +26,7 @@ inline constexpr SharedOption sharedOptions[] = {
     {"hardware", "NAME", "h100 (the default), a100, host or a JSON file"},
     {"lift-constants", "BYTES",
      "Hold only shards of split constants of this size or more"},
+    {"memory-limit", "SIZE", "The most that a device may hold, such as 80GB"},
     {"keep-padding", "", "Compute even the padding that no result needs"},
     {"balance", "", "Deal jagged rows out to the devices by their work"},
 };
@@ -45,6 +46,12 @@ void allowAllOps(mlir::Operation *module);
 
 mlir::LogicalResult verifyTarget(mlir::Operation *module, mlir::Attribute attr,
                                  ErrorEmitter emitError);
+
+/// A number of bytes, which may have a unit such as `GB` or `GiB`.
+llvm::Expected<double> parseMemoryLimit(llvm::StringRef text);
+
+/// With a decimal unit. It rounds up, so that the text will do as a limit.
+std::string formatBytes(double bytes);
 
 /// Reads an entry of `axis_costs`. It is zero if the attribute is no number.
 double readAxisCost(mlir::Attribute attr);

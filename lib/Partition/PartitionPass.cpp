@@ -187,10 +187,10 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
     return runSteps({createUpdateRowsPass, createCombineRoutesPass,
-                     createCombineAllReducesPass, createLookUpTokensPass,
+                     createResolveEarlyPass, createCombineAllReducesPass, createLookUpTokensPass,
                      createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
-                                                      : expandAttention});
+                                                      : expandAttention, createFitMemoryPass});
   }
 
   LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {

@@ -29,6 +29,9 @@ llvm::Expected<std::string> resolveOption(StringRef option) {
     return llvm::createStringError(
         "the option '" + flag +
         (value.empty() ? "' needs a value" : "' takes no value"));
+  if (flag == "memory-limit")
+    if (llvm::Error error = parseMemoryLimit(value).takeError())
+      return error;
   if (flag != "hardware")
     return option.str();
   llvm::Expected<std::string> hardware = Hardware::resolve(value);

@@ -18,7 +18,7 @@ using namespace mlir;
 namespace serrate {
 
 bool dropsLeadingSplit(const Solution &solution, const Node &node,
-                       Layout assignment) {
+                       Layout assignment, bool orFurther) {
   const Graph &graph = solution.getGraph();
   const Rule &rule = *node.rule;
   if (rule.work == Work::Contraction || node.resultCount != 1 ||
@@ -34,7 +34,11 @@ bool dropsLeadingSplit(const Solution &solution, const Node &node,
       return false;
     Layout offer =
         graph.layouts.project(rule, *use.rule, solution.layoutOf(tensor));
-    return !isPrefix(offer->dims[leading], assignment->dims[leading]);
+    auto isDropped = [&](const DimRule &dim) {
+      return !dim.factors.empty() &&
+             !isPrefix(offer->dims[dim.factors[0]], assignment->dims[dim.factors[0]]);
+    };
+    return orFurther && !offer->dims[leading].isWhole() ? llvm::any_of(dims, isDropped) : isDropped(dims[0]);
   });
 }
 
@@ -237,7 +241,7 @@ private:
     Score score;
     score.dropsLeadingSplit =
         solution.hints.keepsLeadingSplits &&
-        dropsLeadingSplit(solution, node, choice.assignment);
+        dropsLeadingSplit(solution, node, choice.assignment, solution.hints.keepsFurtherSplits);
     SmallVector<Axis, 4> used;
     for (auto [factor, split] :
          llvm::zip(rule.factors, choice.assignment->dims)) {

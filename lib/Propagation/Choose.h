@@ -27,8 +27,9 @@ std::optional<Choice> chooseStrategy(const Solution &solution, const Node &node,
 
 /// Whether an op that does not contract has an operand split along the result's
 /// leading dimension, and `assignment` does not keep that split.
+/// With `orFurther`, the other splits of that operand count too.
 bool dropsLeadingSplit(const Solution &solution, const Node &node,
-                       Layout assignment);
+                       Layout assignment, bool orFurther);
 
 /// Whether the op combines entries into a tensor, at places that are data.
 bool scattersIntoTable(const Rule &rule);

@@ -65,13 +65,16 @@ bool cutArgumentsByRows(const Solution &solution, Hints &hints) {
 /// An embedding with its table split as in FSDP is cheapest if it gathers the
 /// ids, but every later op then pays for the batch being whole. So ops other
 /// than contractions keep the split of their leading dimension.
+/// With `alsoFurther` they keep a split sequence too.
+template <bool alsoFurther>
 static bool keepLeadingSplits(const Solution &solution, Hints &hints) {
-  hints.keepsLeadingSplits =
-      llvm::any_of(solution.getGraph().nodes, [&](const Node &node) {
-        Layout assignment = solution.choiceOf(node).assignment;
-        return assignment && dropsLeadingSplit(solution, node, assignment);
-      });
-  return hints.keepsLeadingSplits;
+  hints.keepsLeadingSplits = true;
+  hints.keepsFurtherSplits = alsoFurther;
+  return llvm::any_of(solution.getGraph().nodes, [&](const Node &node) {
+    Layout assignment = solution.choiceOf(node).assignment;
+    return assignment && dropsLeadingSplit(solution, node, assignment, alsoFurther) &&
+           !(alsoFurther && dropsLeadingSplit(solution, node, assignment, false));
+  });
 }
 
 /// A gradient that its optimizer state needs split, and its weight whole, costs
@@ -305,8 +308,9 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
   // With routes the host waits for counts, and a plan can only expect its
   // bytes.
   constexpr double routeBytes = 4096, routeShare = 0.125;
-  static constexpr std::array<Revision, 11> revisions{
-      {{"keeping leading splits", keepLeadingSplits},
+  static constexpr std::array<Revision, 12> revisions{
+      {{"keeping leading splits", keepLeadingSplits<false>},
+       {"keeping further splits", keepLeadingSplits<true>, 1, 1},
        {"scattering for all users", scatterForAllUsers},
        {"scattering as offered", scatterAsOffered},
        {"joining pending sums", joinPendingSums},

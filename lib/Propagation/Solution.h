@@ -29,6 +29,8 @@ struct Choice {
 struct Hints {
   /// Whether ops keep their leading split, even where it is cheaper to drop it.
   bool keepsLeadingSplits = false;
+  /// Whether the operand that has that split keeps its further ones too.
+  bool keepsFurtherSplits = false;
   /// Whether ops may take strategies that follow the data.
   bool routes = false;
   /// The same, but only for jagged ops.

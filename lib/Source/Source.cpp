@@ -4,6 +4,7 @@
 
 #include "IR/ForeignAnnotations.h"
 #include "IR/Locations.h"
+#include "IR/Stage.h"
 #include "IR/Target.h"
 #include "Source/Progress.h"
 #include "Support/Files.h"
@@ -198,5 +199,10 @@ LogicalResult serrate::inferShapes(ModuleOp module) {
 }
 
 LogicalResult serrate::partitionModule(ModuleOp module) {
-  return runStages(module, 4);
+  if (getStage(module) != "partitioned" || !getOption<StringAttr>(module, "memory_limit"))
+    return runStages(module, 4);
+  // The limit may be a new one.
+  PassManager manager(module.getContext());
+  manager.addPass(createFitMemoryPass());
+  return manager.run(module);
 }

@@ -11,8 +11,10 @@ serrate_add_library(SerrateTransforms
     DropUnusedGlobals.cpp
     ExpandAttention.cpp
     ExpandLookups.cpp
+    FitMemory.cpp
     FuseAttention.cpp
     FusePadding.cpp
+    Gaps.cpp
     Generalize.cpp
     Hoist.cpp
     ImportAnnotations.cpp
@@ -33,6 +35,7 @@ serrate_add_library(SerrateTransforms
     RaiseScatters.cpp
     RemoveLeftovers.cpp
     RemovePadding.cpp
+    ResolveEarly.cpp
     ResolveIndices.cpp
     RewritePass.cpp
     RowLengths.cpp

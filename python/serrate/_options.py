@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
 
     hardware: str | os.PathLike[str] | Mapping[str, Any] | None
     lift_constants: int | None
+    memory_limit: float | str | None
     keep_padding: bool | None
     balance: bool | None
 

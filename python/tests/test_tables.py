@@ -199,11 +199,17 @@ def test_an_unwritten_gradient_acts_as_a_plain_tensor():
         lambda x: double(x) / 2,
         lambda x: (x.data.mul_(2), x / 2)[1],
         lambda x: (x.view(-1).neg_(), -x)[1],
+        lambda x: (setattr(x, "data", x.data * 2), x / 2)[1],
+        lambda x: x.t_().t(),
         copy.deepcopy,
     ):
         model.load_state_dict(start)
         program(*batch)
         torch.testing.assert_close(read(model.table.weight.grad), expected)
+    program(*batch)
+    (other := torch.zeros(1)).data = model.table.weight.grad
+    with pytest.raises(RuntimeError, match="use grad.clone"):
+        other.sum()
 
 
 def test_a_step_that_fails_changes_no_row():

@@ -95,7 +95,22 @@ class RowGradient(torch.Tensor):
             cls, tuple(shape), dtype=like.dtype, device=like.device
         )
         gradient._held = held
+        # What goes to its memory behind PyTorch's back then fails, and does not crash.
+        storage = torch._C.TensorBase.untyped_storage(gradient)
+        message = "a table's gradient has no memory of its own; use grad.clone()"
+        torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, message)
         return gradient
+
+    @property  # type: ignore[override]
+    def data(self) -> torch.Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, dense: torch.Tensor) -> None:
+        """It takes that tensor's shape and memory, and leaves its detached tensors as they are."""
+        dense = (dense.written_out() if isinstance(dense, RowGradient) else dense).detach()
+        self._held = [dense]
+        torch._C.TensorBase.data.__set__(self, dense)  # type: ignore[attr-defined]
 
     def written_out(self) -> torch.Tensor:
         if isinstance(patch := self._held[0], RowPatch):
@@ -116,6 +131,10 @@ class RowGradient(torch.Tensor):
             return None
         if op in _ADDS and _can_add_rows(*args, scale := _ADDS[op] * kwargs.get("alpha", 1)):
             return args[1]._held[0].write_into(args[0], scale)
+        if torch.Tag.inplace_view in op.tags and isinstance(args[0], cls):
+            with torch.no_grad():
+                args[0].data = op(args[0].written_out().detach(), *args[1:], **kwargs)
+            return args[0]
         plain = pytree.tree_map_only(cls, cls.written_out, (args, kwargs))
         result = op(*plain[0], **plain[1])
         return args[0] if args and result is plain[0][0] and op._schema.is_mutable else result

@@ -83,7 +83,9 @@ class SparseGradients:
             return answer
         result = run(op, args, kwargs)
         is_scaled = name in _SCALE and len(args) > 1 and not getattr(args[1], "ndim", 0)
-        if given and given[0].tensor is args[0] and (name in _KEEP_THE_ROWS or is_scaled):
+        # SGD's copy for its momentum gets the rows of later steps too.
+        keeps_rows = name in _KEEP_THE_ROWS and _file_of_caller() not in _GIVEN_DENSE
+        if given and given[0].tensor is args[0] and (keeps_rows or is_scaled):
             self._add(result, given[0].ids, given[0].is_coalesced)
         return result
 

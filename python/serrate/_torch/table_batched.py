@@ -58,6 +58,8 @@ def _look_up(
 ) -> Tensor:
     tables, mode = _stack_tables(module), module.pooling_mode.name.lower()
     if weights is not None:
+        if mode != "sum":
+            raise Error("a table-batched embedding takes weights only if it pools by SUM")
         torch._check(weights.shape[0] == indices.shape[0])
     batch, pooled, done = (offsets.shape[0] - 1) // len(features), [], 0
     for stack, group in itertools.groupby((tables[x] for x in features), key=lambda x: x[0]):
@@ -74,7 +76,7 @@ def _look_up(
         done += count
         of_bags = places[torch.arange(posts.shape[0] - 1, device=ids.device) // batch]
         first, rows = of_bags.repeat_interleave(posts.diff(), 0, output_size=ids.shape[0]).unbind(1)
-        torch.ops.aten._assert_async.msg((ids >= 0) & (ids < rows), "an id is not in its table")
+        torch.ops.aten._assert_async.msg(((ids >= 0) & (ids < rows)).all(), "an id is not in its table")
         if mode == "none":
             return functional.embedding(ids + first, stack.of(flat))
         bags = functional.embedding_bag(

@@ -11,6 +11,7 @@ from itertools import count, zip_longest
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import func
 
+from .checkpoints import mark_recomputed
 from .copier import Copier
 from .grid import Grid
 from .places import Place, Problems, Unsupported
@@ -60,6 +61,8 @@ def convert(
         module.operation.walk(lambda op: _finish(op, problems), ir.WalkOrder.PRE_ORDER)
         problems.check()
         run_pipeline(module, "canonicalize,cse")
+        if mark_recomputed(module):
+            run_pipeline(module, "canonicalize")
 
         for key, given in (("arg_attrs", arguments), ("res_attrs", results)):
             try:

@@ -11,6 +11,7 @@ from . import expansions
 from .annotations import ANNOTATIONS
 from .collectives import COLLECTIVES
 from .control_flow import rewrite_case, rewrite_if, rewrite_while
+from .checkpoints import keep_apart
 from .copier import Copier, Rewrite, Values
 from .matching import MAX, MIN, PRODUCT, SUM, UMAX, UMIN, body_op, dtype_of, expand, find_combiner
 from .places import Unsupported
@@ -233,7 +234,7 @@ REWRITES: dict[str, Rewrite] = {
     "stablehlo.while": rewrite_while,
     "stablehlo.case": rewrite_case,
     "stablehlo.if": rewrite_if,
-    "stablehlo.optimization_barrier": lambda copier, op, operands: operands,
+    "stablehlo.optimization_barrier": keep_apart,
     "stablehlo.custom_call": _custom_call,
     "stablehlo.scatter": _scatter,
     "stablehlo.dot_general": _contraction,

@@ -63,7 +63,13 @@ class MeshGroups(Groups):
         used = [axis for axis in axes if axis.size > 1] or axes[:1]
         if backend is None and len(used) == 1 and used[0] in mesh_axes(self._sizes):
             return self._mesh.get_group(used[0].mesh_axis)
-        ranks = sorted(self.ranks[device] for device in self.members(axes))
+        return self._group_of(sorted(self.ranks[device] for device in self.members(axes)), backend)
+
+    def alone(self) -> Any:
+        """A group of this rank only."""
+        return self._group_of([dist.get_rank()], None)
+
+    def _group_of(self, ranks: list[int], backend: str | None) -> Any:
         key = tuple(ranks), backend or dist.get_backend(self._mesh.get_group(0))
         made = _MADE.setdefault(dist.group.WORLD, {})
         if key not in made:

@@ -109,6 +109,8 @@ class Builder:
         is_kept = has_effects or not results or bool(_ASSERTION.search(text))
         # What a checkpoint computes again must not be kept from the forward pass.
         if self.is_in_backward and text.startswith("linalg.generic") and not is_kept:
+            if key in self._known:
+                text = text.replace("{", "{serrate.recomputed, ", 1)
             key += " again"
         if key not in self._known:
             name = self._known[key] = self.new_name() if results else ""

@@ -1,0 +1,1 @@
+serrate_add_unit_test(SolverTests SOURCES SolveTest.cpp LINK SerrateSolver)
