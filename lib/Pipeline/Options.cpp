@@ -5,6 +5,8 @@
 #include "Cost/Hardware.h"
 #include "serrate/Passes.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -29,9 +31,12 @@ llvm::Expected<std::string> resolveOption(StringRef option) {
     return llvm::createStringError(
         "the option '" + flag +
         (value.empty() ? "' needs a value" : "' takes no value"));
-  if (flag == "memory-limit")
-    if (llvm::Error error = parseMemoryLimit(value).takeError())
-      return error;
+  if (flag == "memory-limit") {
+    llvm::Expected<double> bytes = parseMemoryLimit(value);
+    if (!bytes)
+      return bytes.takeError();
+    return llvm::formatv("memory-limit={0:F0}", *bytes).str();
+  }
   if (flag != "hardware")
     return option.str();
   llvm::Expected<std::string> hardware = Hardware::resolve(value);

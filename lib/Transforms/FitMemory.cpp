@@ -20,7 +20,7 @@ namespace serrate {
 static std::vector<Gap> chooseGaps(std::vector<Gap> gaps, std::vector<double> usages, double limit) {
   // A long gap is likely to serve at the next peak too.
   llvm::sort(gaps, [](const Gap &a, const Gap &b) {
-    return std::tuple(a.effort, b.to - b.from, a.from, a.maker) < std::tuple(b.effort, a.to - a.from, b.from, b.maker);
+    return std::tuple(a.effort, b.to - b.from, a.from, a.remakes[0].maker) < std::tuple(b.effort, a.to - a.from, b.from, b.remakes[0].maker);
   });
   auto within = [&](const Gap &gap) { return MutableArrayRef(usages).slice(gap.from + 1, gap.to - gap.from - 1); };
   auto change = [&](const Gap &gap, double sign) {

@@ -16,7 +16,7 @@ using namespace mlir;
 namespace serrate {
 
 Remaker::Remaker(Block &block, const StorageAnalysis &storage, SizeAnalysis &sizes)
-    : block(block), storage(storage), sizes(sizes) {
+    : block(block), storage(storage), sizes(sizes), lifetimes(block) {
   for (Operation &op : block) {
     numbers[&op] = ops.size();
     ops.push_back(&op);
@@ -86,22 +86,39 @@ void Remaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
         values.insert(user->getResult(0));
       else if (storage.isLive(ops[numberOf(user)]) ? !isa<tensor::DimOp>(user) : user == ops.back())
         reads.insert(numberOf(user));
-  size_t from = numberOf(maker);
-  for (size_t to : reads) {
+  auto plan = [&](size_t from, size_t to, size_t before) {
     constexpr int maxDepth = 3;
     SetVector<Operation *> remade;
-    double bytes = to > from + 1 ? bytesOf(values[0]) - countKept(maker, to, maxDepth, remade) : 0;
-    if (bytes > 0) {
-      Gap &gap = gaps.emplace_back();
-      gap.effort = to == *reads.begin() && remade.size() == 1 ? Gap::Effort::MakingItLater
-                   : llvm::any_of(remade, llvm::IsaPred<CollectiveOpInterface>) ? Gap::Effort::Sending : Gap::Effort::Computing;
-      std::tie(gap.from, gap.to, gap.maker, gap.bytes) = std::tuple(from, to, numberOf(maker), bytes);
-      for (Value value : values)
-        if (numberOf(value.getDefiningOp()) < to)
-          remade.insert(gap.values.emplace_back(value).getDefiningOp());
-      gap.ops = remade.takeVector();
+    Gap gap{Gap::Effort::Computing, from, to, bytesOf(values[0]) - countKept(maker, before, maxDepth, remade), {}};
+    if (before == *reads.begin() && remade.size() == 1)
+      gap.effort = Gap::Effort::MakingItLater;
+    else if (llvm::any_of(remade, llvm::IsaPred<CollectiveOpInterface>))
+      gap.effort = Gap::Effort::Sending;
+    Remake &remake = gap.remakes.emplace_back();
+    std::tie(remake.before, remake.maker) = std::pair(before, numberOf(maker));
+    for (Value value : values)
+      if (numberOf(value.getDefiningOp()) < before)
+        remade.insert(remake.values.emplace_back(value).getDefiningOp());
+    remake.ops = remade.takeVector();
+    return gap;
+  };
+  size_t first = gaps.size(), from = numberOf(maker);
+  for (size_t to : reads)
+    if (size_t last = std::exchange(from, to); to > last + 1)
+      gaps.push_back(plan(last, to, to));
+  // If each reader gets its own copy of an elementwise op, none is ever stored.
+  auto loops = dyn_cast<linalg::LinalgOp>(maker);
+  if (loops && loops.getNumReductionLoops() == 0 && reads.size() > 1 && maker->getPrevNode() &&
+      lifetimes.demand(values[0]) == Demand::Shared) {
+    Gap whole = plan(numberOf(maker) - 1, from + 1, from);
+    for (size_t read : reads)
+      if (read != *reads.begin() && read != from)
+        whole.remakes.push_back(plan(0, 0, read).remakes[0]);
+    // Its shorter gaps would count the same bytes again.
+    if (whole.bytes > 0) {
+      gaps.resize(first);
+      gaps.push_back(std::move(whole));
     }
-    from = to;
   }
 }
 
@@ -110,6 +127,7 @@ std::vector<Gap> Remaker::findGaps() const {
   for (Operation *op : ops)
     if (canRemake(op))
       addGaps(op, gaps);
+  llvm::erase_if(gaps, [](const Gap &gap) { return gap.bytes <= 0; });
   return gaps;
 }
 
@@ -121,23 +139,26 @@ static void markAsRecomputed(Operation *op) {
       op->setAttr("reason", StringAttr::get(op->getContext(), reason.getValue() + again));
 }
 
-void Remaker::remake(MutableArrayRef<Gap> gaps) {
-  // Later gaps go first, so that an earlier one takes only the uses up to the next.
-  llvm::sort(gaps, [&](const Gap &a, const Gap &b) { return std::pair(a.to, a.maker) > std::pair(b.to, b.maker); });
+void Remaker::remake(ArrayRef<Gap> gaps) {
+  SmallVector<Remake, 0> remakes;
+  for (const Gap &gap : gaps)
+    remakes.append(gap.remakes);
+  // The later go first, so that an earlier one takes only the reads up to the next.
+  llvm::sort(remakes, [](const Remake &a, const Remake &b) { return std::pair(a.before, a.maker) > std::pair(b.before, b.maker); });
   DenseMap<Operation *, Operation *> originals;
   DenseSet<Operation *> touched;
-  for (Gap &gap : gaps) {
-    llvm::sort(gap.ops, [&](Operation *a, Operation *b) { return numbers[a] < numbers[b]; });
-    OpBuilder builder(ops[gap.to]);
+  for (Remake &each : remakes) {
+    llvm::sort(each.ops, [&](Operation *a, Operation *b) { return numbers[a] < numbers[b]; });
+    OpBuilder builder(ops[each.before]);
     IRMapping copies;
-    for (Operation *op : gap.ops) {
+    for (Operation *op : each.ops) {
       Operation *copy = builder.clone(*op, copies);
-      numbers[copy] = gap.to - 1;
+      numbers[copy] = each.before - 1;
       originals[copy] = op;
       touched.insert_range(std::array{op, copy});
     }
-    for (Value value : gap.values)
-      value.replaceUsesWithIf(copies.lookup(value), [&](OpOperand &use) { return numberOf(use.getOwner()) >= gap.to; });
+    for (Value value : each.values)
+      value.replaceUsesWithIf(copies.lookup(value), [&](OpOperand &use) { return numberOf(use.getOwner()) >= each.before; });
   }
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (op.use_empty() && touched.erase(&op))

@@ -11,6 +11,7 @@
 #ifndef SERRATE_LIB_TRANSFORMS_GAPS_H
 #define SERRATE_LIB_TRANSFORMS_GAPS_H
 
+#include "Analysis/Lifetimes.h"
 #include "Analysis/SizeAnalysis.h"
 #include "Analysis/Storage.h"
 
@@ -18,21 +19,26 @@
 
 namespace serrate {
 
-/// A stretch of a block in which nothing reads a stored tensor.
-struct Gap {
-  /// What it takes to make the tensor at the end of it. The best come first.
-  enum class Effort : uint8_t { MakingItLater, Sending, Computing } effort;
-  /// The numbers of the ops before and after the stretch.
-  size_t from, to;
-  /// The number of the op that makes the tensor.
-  size_t maker;
-  /// What that frees meanwhile, less what must stay for it.
-  double bytes;
-  /// The tensor's maker, the views and fused ops that follow from it, and
-  /// those of its sources that are made again too.
+/// A tensor that is made again, for all its reads from some op on.
+struct Remake {
+  /// The numbers of that op, and of the tensor's maker.
+  size_t before, maker;
+  /// The maker, the views and fused ops that follow from it, and those of its
+  /// sources that are made again too.
   llvm::SmallVector<mlir::Operation *> ops;
   /// The tensor, and the results of those views and fused ops.
   llvm::SmallVector<mlir::Value> values;
+};
+
+/// A stretch of a block in which a stored tensor need not be in memory.
+struct Gap {
+  /// What that takes. The best come first.
+  enum class Effort : uint8_t { MakingItLater, Sending, Computing } effort;
+  /// The numbers of the ops before and after the stretch.
+  size_t from, to;
+  /// What it frees meanwhile, less what must stay for it.
+  double bytes;
+  llvm::SmallVector<Remake, 1> remakes;
 };
 
 class Remaker {
@@ -45,7 +51,7 @@ public:
 
   std::vector<Gap> findGaps() const;
   /// Changes the block, after which this object is of no more use.
-  void remake(llvm::MutableArrayRef<Gap> gaps);
+  void remake(llvm::ArrayRef<Gap> gaps);
 
 private:
   /// Whether its results only stand for its operands, and so keep them alive.
@@ -58,6 +64,7 @@ private:
   mlir::Block &block;
   const StorageAnalysis &storage;
   SizeAnalysis &sizes;
+  Lifetimes lifetimes;
   std::vector<mlir::Operation *> ops;
   llvm::DenseMap<mlir::Operation *, size_t> numbers;
   llvm::DenseSet<mlir::Operation *> allocating;

@@ -85,6 +85,7 @@ def parallelize(
     placements: Any = None,
     *,
     kwargs: Any = None,
+    optimizer_state: float = 2,
     **options: Unpack[Options],
 ) -> Any:
     """Shards a PyTorch module over the ranks of a job, in place, and returns it.
@@ -92,11 +93,14 @@ def parallelize(
     Every rank of `device_mesh` calls this. `args` and `kwargs` are an example call with the whole
     batch, and `placements` are as for `from_torch`. The parameters become `DTensor`s. The module
     then takes `DTensor`s or this rank's shards, and returns `DTensor`s with autograd history.
-    Jagged values and their lengths are this rank's plain tensors.
+    Jagged values and their lengths are this rank's plain tensors. A `memory_limit` leaves room for
+    `optimizer_state` times the bytes of the trained weights; Adam takes 2.
     """
+    if not 0 <= optimizer_state < float("inf"):
+        raise ValueError(f"optimizer_state must be a number from 0 up, not {optimizer_state}")
     _front_end("torch")
     return importlib.import_module("serrate._torch.parallel").parallelize(
-        model, args, device_mesh, placements, kwargs, read_options(options)
+        model, args, device_mesh, placements, kwargs, read_options(options), optimizer_state
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from serrate import _native
 
 KEEP_PADDING = b"keep-padding="
+MEMORY_LIMIT = b"memory-limit="
 
 
 def asks_for_padding(error: Exception) -> bool:

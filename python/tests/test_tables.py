@@ -147,6 +147,16 @@ def test_sparse_gradients(optimizer):
     assert computes_only_rows(train_both(Pooled(sparse=True), optimizer, placements))
 
 
+def test_momentum_on_sparse_gradients():
+    model, batches = Looked(sparse=True), [bags() for _ in range(3)]
+    eager = copy.deepcopy(model)
+    step = make_step(eager, "momentum")
+    program = serrate.from_torch(make_step(model, "momentum"), batches[0], MESH)
+    for batch in batches:
+        torch.testing.assert_close(program(*batch), step(*batch))
+    torch.testing.assert_close(model.table.weight, eager.table.weight)
+
+
 def test_the_padding_is_no_row_of_a_sparse_gradient():
     table, ids = nn.Embedding(ROWS, WIDTH, padding_idx=5, sparse=True), torch.tensor([9, 5, 2, 9])
 
@@ -337,3 +347,12 @@ def test_fbgemms_table_batched_embedding(optimizer, widths, mode):
     ids, offsets, weights = table_batch(9)
     with pytest.raises(serrate.Error, match="an id is not in its table"):
         program(ids + 1000, offsets, weights)
+
+
+def test_a_table_batched_embedding_without_ids_or_with_weighted_means():
+    ids, offsets = torch.arange(0), torch.zeros(9, dtype=torch.int64)
+    program = serrate.from_torch(table_batched([16] * 3), (ids, offsets), MESH)
+    torch.testing.assert_close(program(ids, offsets), torch.zeros(2, 64))
+    weighted = torch.arange(8), torch.arange(9), torch.ones(8)
+    with pytest.raises(serrate.Error, match="weights only if it pools by SUM"):
+        serrate.from_torch(table_batched([16] * 3, mode="MEAN"), weighted, MESH)

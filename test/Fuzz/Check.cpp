@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -242,6 +243,22 @@ static void allowRoutes(ModuleOp module) {
   module->setAttr(targetAttrName, fields.getDictionary(getContext()));
 }
 
+/// Nothing fits a limit of one byte, so all that can be is made again.
+static LogicalResult remakeAll(ModuleOp module) {
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));
+  DictionaryAttr unlimited = fields.getDictionary(getContext());
+  fields.set("memory_limit", StringAttr::get(getContext(), "1"));
+  module->setAttr(targetAttrName, fields.getDictionary(getContext()));
+  {
+    ScopedDiagnosticHandler silence(getContext(), [](Diagnostic &) {});
+    PassManager manager(getContext());
+    manager.addPass(createFitMemoryPass());
+    std::ignore = manager.run(module);
+  }
+  module->setAttr(targetAttrName, unlimited);
+  return verify(module);
+}
+
 /// All of `--serrate-export` but its last step, which only renames ops.
 static LogicalResult prepareForExport(ModuleOp module) {
   PassManager manager(getContext());
@@ -269,6 +286,8 @@ Verdict check(const Program &program, CheckOptions options) {
     allowRoutes(*module);
   if (Verdict::Kind kind = runStages(module, options.roundTrips))
     return {kind, errors};
+  if (program.text.size() % 3 == 0 && failed(remakeAll(*module)))
+    return {Verdict::DoesNotCompile, "under a memory limit: " + errors};
   if (program.text.size() % 5 == 0 && failed(prepareForExport(*module)))
     return {Verdict::DoesNotCompile, "for export: " + errors};
   compiling.target = options.usesCuda ? Target::Cuda : Target::Cpu;

@@ -9,6 +9,7 @@ import torch.distributed as dist
 import torchrec
 from job import assert_close, assert_same_gradients, case, line, main, pair, traces
 from torch import nn
+from torch.distributed.checkpoint import state_dict
 from torch.distributed.tensor import DTensor, Shard
 from torch.nn import functional
 
@@ -183,7 +184,7 @@ def tables_with_owners():
 
     placements = {"ids": "S(0)", "first.*": "On(1)", "second.*": "On(0)", "rows.*": "S(0)"}
     model, eager = pair(Bags(), (torch.randint(9001, (64, 5)),), line(), placements)
-    optimizers = [torch.optim.SGD(x.parameters(), lr=0.1) for x in (model, eager)]
+    optimizers = [torch.optim.SGD(model.parameters(), lr=0.1, foreach=True), torch.optim.SGD(eager.parameters(), lr=0.1)]
     for most in 9001, 7, 9001:
         ids = torch.randint(most, (64, 5))
         model(ids.chunk(2)[dist.get_rank()]).backward(), eager(ids).backward()
@@ -202,6 +203,12 @@ def tables_with_owners():
             assert ours.to_local().numel() == 0
     assert_close([model.rows.weight, model.head.weight], [eager.rows.weight, eager.head.weight])
     assert model.plan().expected_bytes_sent < 9001 * 64
+    whole_state = state_dict.StateDictOptions(full_state_dict=True)
+    with pytest.raises(serrate.Error, match="a full state dict would lack"):
+        state_dict.get_model_state_dict(model, options=whole_state)
+    ones = {name: torch.ones_like(x) for name, x in eager.state_dict().items()}
+    state_dict.set_model_state_dict(model, ones, options=whole_state)
+    assert model.first.weight.to_local().sum() == 9001 * 64 * dist.get_rank()
     with pytest.raises(serrate.Error, match="only a weight can lie On"):
         serrate.parallelize(Bags(), (ids,), line(), {"ids": "On(0)"})
 

@@ -542,4 +542,23 @@ def a_programs_graph_uses_the_jobs_ranks():
         assert_close(result, mine(model(x), mesh))
 
 
+@case
+def a_memory_limit_counts_the_optimizer():
+    def build(**options):
+        torch.manual_seed(0)
+        layers = [torch.nn.Linear(64, 64, bias=False) for _ in range(8)]
+        placements = {"input": "S(0)", "*.weight": "S(0)"}
+        return pair(torch.nn.Sequential(*layers), (x,), line(), placements, **options)
+
+    x, state = torch.randn(256, 64), 2 * 8 * 32 * 64 * 4
+    peak = build()[0].plan().peak_bytes
+    assert build(memory_limit=peak, optimizer_state=0)[0].plan().peak_bytes == peak
+    model, eager = build(memory_limit=peak + state - 1)
+    assert model.plan().peak_bytes < peak
+    model(mine(x, line())).sum().backward(), eager(x).sum().backward()
+    assert_same_gradients(model, eager)
+    with pytest.raises(serrate.Error, match="131,072 bytes of the memory limit are kept"):
+        build(memory_limit=state + 1000)
+
+
 main()

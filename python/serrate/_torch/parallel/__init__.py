@@ -13,6 +13,7 @@ from torch.distributed.device_mesh import DeviceMesh
 
 from ..._errors import Error
 from ..._mesh import to_mesh
+from ..._options import MEMORY_LIMIT
 from ..._plan import Plan
 from ..capture import is_tracing
 from ..graph.groups import MeshGroups
@@ -32,6 +33,7 @@ def parallelize(
     placements: Mapping[str, Any] | None,
     kwargs: Mapping[str, Any] | None,
     options: Sequence[bytes],
+    optimizer_state: float,
 ) -> torch.nn.Module:
     if not isinstance(device_mesh, DeviceMesh):
         raise TypeError(f"expected a DeviceMesh from init_device_mesh, not {device_mesh!r}")
@@ -48,8 +50,11 @@ def parallelize(
         keys = Placements(spread_keys(placements or {}, call.flat), mesh)
         names = Names.of(model, call.named).of_tensors
         keys.check_all_match([*call.flat.names, *(x for each in names.values() for x in each)])
+        limits = [int(x.removeprefix(MEMORY_LIMIT)) for x in options if x.startswith(MEMORY_LIMIT)]
+        others = [x for x in options if not x.startswith(MEMORY_LIMIT)]
         job = Job(
-            type(model).__name__, device_mesh, mesh, groups, _device_of(device_mesh), keys, options
+            type(model).__name__, device_mesh, mesh, groups, _device_of(device_mesh), keys, others,
+            min(limits, default=None), optimizer_state,
         )
         tensors = [
             *zip(call.flat.names, call.flat.leaves, strict=True),

@@ -228,6 +228,7 @@ class Traced:
                 sent = [x.program.plan().expected_bytes_sent for x in (variant, other)]
                 if sent[0] is None or sent[1] is None or sent[1] <= 2 * sent[0]:
                     variant, self._gathered = other, weights
+            variant.fit_memory()
         self.variants[use] = variant
         return variant
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +12,9 @@ import torch
 
 from ..._errors import Error
 from ..._mesh import Mesh
-from ..._options import KEEP_PADDING
+from ..._options import KEEP_PADDING, MEMORY_LIMIT
 from ..._program import Program
-from ..graph.cuts import Axis, Cut, mesh_axes
+from ..graph.cuts import Axis, Cut, chunk, mesh_axes
 from ..graph.description import Description, Op
 from ..graph.function import Passes, Signature, build_passes
 from ..graph.groups import MeshGroups
@@ -41,7 +42,10 @@ class Job:
     groups: MeshGroups
     device: torch.device
     placements: Placements
+    # Without the memory limit, which must not rule out the variants that are only tried.
     options: Sequence[bytes]
+    memory_limit: int | None
+    optimizer_state: float
 
     @functools.cached_property
     def axes(self) -> tuple[Axis, ...]:
@@ -160,7 +164,28 @@ class Variant:
                 self._pinned[at], is_settled = wanted, False
         return is_settled
 
+    def fit_memory(self) -> None:
+        """This changes no layout."""
+        if self._job.memory_limit is None:
+            return
+        weights = (x for x in self.differentiated if not x.is_argument)
+        state = math.ceil(self._job.optimizer_state * sum(map(self._count_bytes, weights)))
+        room, note = self._job.memory_limit - state, f"{state:,} bytes of the memory limit are kept for the optimizer's state"
+        if room < 1:
+            raise Error(f"{note}, which leaves none")
+        try:
+            self._partition([*self._options, MEMORY_LIMIT + str(room).encode()])
+        except Error as error:
+            raise Error(f"{error}\n{note}") from None
+
+    def _count_bytes(self, weight: Input) -> int:
+        """Those of its largest shard."""
+        cuts = zip(self._layouts[weight].cuts, weight.fake.shape, strict=True)
+        sizes: Any = [chunk(int(n), cut.axes[len(cut.owners) :], 0).length for cut, n in cuts]
+        return int(math.prod(sizes)) * weight.fake.element_size()
+
     def _partition(self, options: Sequence[bytes]) -> None:
+        self._options = options
         try:
             self.program = Program(self.written.imported, options)
         except Error as error:
@@ -239,7 +264,7 @@ class Variant:
         for x in self.written.arguments:
             if x and isinstance(x.source, torch.Tensor) and x.source.is_cpu:
                 digest.update(x.source.detach().flatten().contiguous().view(torch.uint8).numpy())
-        digest.update(repr(self._job.options).encode())
+        digest.update(repr(self._options).encode())
         return digest.hexdigest()[:16]
 
     @property
