@@ -47,7 +47,9 @@ def solve(command: str, path: Path, seconds: float) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", type=Path, help="by default, those beside the checkout")
+    parser.add_argument(
+        "problems", nargs="*", type=Path, help="by default, those beside the checkout"
+    )
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--command", default=ROOT / "build/bin/serrate-solve")
     options = parser.parse_args()

@@ -118,11 +118,16 @@ def main() -> None:
     print("| ---: | --- | ---: | ---: | ---: | ---: |")
     for megabytes in options.megabytes:
         for kind, peer in PEERS.items():
-            theirs, ours = launch(__file__, RANKS, megabytes, kind, [False, True], options.rounds)["seconds"]
+            theirs, ours = launch(__file__, RANKS, megabytes, kind, [False, True], options.rounds)[
+                "seconds"
+            ]
             memory = ""
             # The interpreter and its libraries would hide the memory of a small model.
             if megabytes == max(MODELS):
-                peaks = [launch(__file__, RANKS, megabytes, kind, [x], 3)["kilobytes"] for x in (False, True)]
+                peaks = [
+                    launch(__file__, RANKS, megabytes, kind, [x], 3)["kilobytes"]
+                    for x in (False, True)
+                ]
                 memory = f"{peaks[1] / peaks[0]:.2f} ({peaks[1] >> 10} and {peaks[0] >> 10} MiB)"
             times = f"{theirs * 1e3:.0f} ms | {ours * 1e3:.0f} ms | {theirs / ours:.2f}x"
             print(f"| {megabytes} MB | {peer} | {times} | {memory} |", flush=True)

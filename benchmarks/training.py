@@ -13,8 +13,18 @@ import transformers
 
 import serrate
 
-WIDE = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "num_attention_heads": 64}
-NARROW = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "num_attention_heads": 32}
+WIDE = {
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+}
+NARROW = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+}
 LLAMA = {"vocab_size": 128256, "num_key_value_heads": 8, "max_position_embeddings": 32768}
 MODELS = {
     "Llama 8B": lambda: transformers.LlamaConfig(**LLAMA, **NARROW),
@@ -30,7 +40,10 @@ LAYOUTS = {
         | {f"*{name}.weight": "S(1), S(0)" for name in BY_COLUMNS}
         | {f"*{name}.weight": "S(0), S(1)" for name in ("o_proj", "down_proj")},
     ),
-    "Context-parallel": ({"data": 8, "context": 8}, {"ids": "S(0), S(1)", "*.weight": "S(0), S(0)"}),
+    "Context-parallel": (
+        {"data": 8, "context": 8},
+        {"ids": "S(0), S(1)", "*.weight": "S(0), S(0)"},
+    ),
 }
 
 
@@ -86,8 +99,20 @@ def main() -> None:
         free, start = program.plan(), time.perf_counter()
         fitted = serrate.from_mlir(str(program.mlir), memory_limit=case.limit).plan()
         seconds, tokens = time.perf_counter() - start, " x ".join(f"{n:,}" for n in case.tokens)
-        sent, held, more = (f"{(x or 0) / 1e9:.1f} GB" for x in (free.bytes_sent, free.peak_bytes, fitted.bytes_sent))
-        cells = [case.model, case.layout, tokens, sent, held, case.limit.replace("G", " G"), more, f"{seconds:.0f} s"]
+        sent, held, more = (
+            f"{(x or 0) / 1e9:.1f} GB"
+            for x in (free.bytes_sent, free.peak_bytes, fitted.bytes_sent)
+        )
+        cells = [
+            case.model,
+            case.layout,
+            tokens,
+            sent,
+            held,
+            case.limit.replace("G", " G"),
+            more,
+            f"{seconds:.0f} s",
+        ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -16,7 +16,7 @@ from serrate._errors import Error
 
 def reader_for(kind: type[torch.Tensor]) -> Callable[[torch.Tensor, str], _native.Argument]:
     if hasattr(kind, "written_out"):
-        return lambda gradient, name: _read(gradient.written_out(), name)  # type: ignore[attr-defined]
+        return lambda gradient, name: _read(gradient.written_out(), name)
     is_plain = kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     return _read if is_plain else _refuse_subclass
 

@@ -1,6 +1,7 @@
 """Training steps under a memory limit, and checkpoints."""
 
 import subprocess
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,12 @@ import pytest
 import torch
 from against_eager import assert_matches
 from jax.sharding import PartitionSpec as P
-from on_ranks import ROOT, run_graphs
+from on_ranks import run_graphs
 from torch.utils.checkpoint import checkpoint
 
 import serrate
 
+SERRATE_OPT = Path(__file__).parents[2] / "build/bin/serrate-opt"
 MESH, LAYERS = serrate.Mesh(x=4), 8
 FSDP = {"x": "S(0)", "weights.*": "S(0)"}
 
@@ -58,7 +60,9 @@ def test_weights_are_gathered_again_only_as_far_as_needed(width):
 
 @pytest.mark.parametrize("limit", ["2kB", "2 KB", "0.002mb", "2e3", 2000, 2e3, "1.953125KiB"])
 def test_the_error_says_what_would_fit(limit):
-    with pytest.raises(serrate.Error, match=r"limit of 2.00 kB; the least that was found is") as error:
+    with pytest.raises(
+        serrate.Error, match=r"limit of 2.00 kB; the least that was found is"
+    ) as error:
         serrate.from_torch(gradients, arguments(64, 16), MESH, FSDP, memory_limit=limit).plan()
     error.match(r"the largest other tensors are .* at test_memory_limit.py:\d+")
     least = str(error.value).partition("found is ")[2].partition(" on a")[0]
@@ -97,7 +101,10 @@ def from_jax(is_checkpointed):
         return jnp.square(x).mean()
 
     random = np.random.default_rng(0)
-    args = list(random.normal(size=(LAYERS, 4, 256)).astype("f4") / 32), random.normal(size=(1024, 4)).astype("f4")
+    args = (
+        list(random.normal(size=(LAYERS, 4, 256)).astype("f4") / 32),
+        random.normal(size=(1024, 4)).astype("f4"),
+    )
     program = serrate.from_jax(jax.grad(loss), args, MESH, (P(), P("x")), P())
     np.testing.assert_allclose(program(*args), jax.grad(loss)(*args), rtol=1e-2, atol=1e-2)
     return program
@@ -109,5 +116,7 @@ def test_a_checkpoint_frees_its_activations_even_after_cse(make):
     peak = program.plan().peak_bytes
     assert peak < make(is_checkpointed=False).plan().peak_bytes / 2
     for stage in program.mlir, program.mlir("partition"):
-        merged = subprocess.check_output([ROOT / "build/bin/serrate-opt", "--cse"], input=str(stage), text=True)
+        merged = subprocess.check_output(
+            [SERRATE_OPT, "--cse"], input=str(stage), text=True
+        )
         assert serrate.from_mlir(merged).plan().peak_bytes < 1.2 * peak

@@ -218,7 +218,7 @@ def test_an_unwritten_gradient_acts_as_a_plain_tensor():
         torch.testing.assert_close(read(model.table.weight.grad), expected)
     program(*batch)
     (other := torch.zeros(1)).data = model.table.weight.grad
-    with pytest.raises(RuntimeError, match="use grad.clone"):
+    with pytest.raises(RuntimeError, match="no memory of its own"):
         other.sum()
 
 
@@ -257,7 +257,9 @@ def collection(count):
 
     def features(rows):
         lengths, ids = map(torch.cat, zip(*(bags(rows) for _ in tables), strict=True))
-        return torchrec.KeyedJaggedTensor([x.feature_names[0] for x in tables], ids, lengths=lengths)
+        return torchrec.KeyedJaggedTensor(
+            [x.feature_names[0] for x in tables], ids, lengths=lengths
+        )
 
     return torchrec.EmbeddingBagCollection(tables), features
 
@@ -290,7 +292,9 @@ def test_bags_are_routed_beside_much_other_traffic():
 
     lengths, ids = bags(256)
     args = torch.randn(ROWS, 64), ids, lengths.cumsum(0) - lengths, torch.randn(4, 500_000)
-    program = serrate.from_torch(pool, args, MESH, {"table": "On(1)", "offsets": "S(0)", "large": "S(0)"})
+    program = serrate.from_torch(
+        pool, args, MESH, {"table": "On(1)", "offsets": "S(0)", "large": "S(0)"}
+    )
     assert "route" in kinds(program)
     torch.testing.assert_close(program(*args), pool(*args))
 

@@ -128,7 +128,9 @@ def _is_surely_declined(call: Call, names: Names) -> bool:
     # Dynamo would keep FBGEMM's table-batched op, which no rule can split.
     listed = (name for each in names.of_tensors.values() for name in each)
     has_batched_tables = any(name.endswith("D_offsets") for name in listed)
-    return is_step or has_batched_tables or bool(call.flat.nested) or any(x.is_meta for x in tensors)
+    return (
+        is_step or has_batched_tables or bool(call.flat.nested) or any(x.is_meta for x in tensors)
+    )
 
 
 def record(

@@ -248,7 +248,13 @@ def write_module(
         [getattr(fake, "dtype", x.dtype) for fake, x in zip(fakes, results, strict=True)],
     )
     imported = Imported(
-        text, lambda inputs: inputs, lambda results: results, host_ops, types, title, takes_row_patches=True
+        text,
+        lambda inputs: inputs,
+        lambda results: results,
+        host_ops,
+        types,
+        title,
+        takes_row_patches=True,
     )
     names = [x.name for x in importer.arguments]
     return Written(imported, names, arguments, changed, importer.conditions())

@@ -70,8 +70,8 @@ def take_patches(results: list[Any], count: int) -> list[Any]:
     """The first `count` results, of which the others make some a `RowPatch`."""
     results, added = results[:count], results[count:]
     for ids, numbers in zip(added[::2], added[1::2], strict=True):
-        begin = first_row = 0
-        for at, length, size in numbers.view(-1, 3).tolist():
+        begin, first_row, at = 0, 0, int(numbers[0])
+        for _, length, size in numbers.view(-1, 3).tolist():
             if first_row:
                 ids.numpy()[begin : begin + length] += first_row
             begin, first_row = begin + length, first_row + size
@@ -88,7 +88,6 @@ class RowGradient(torch.Tensor):
     # The patch, or else what has been made of it. Detached tensors share this list.
     _held: list[Any]
 
-    @staticmethod
     def __new__(cls, held: list[Any], shape: Sequence[int]) -> "RowGradient":
         like = held[0].rows if isinstance(held[0], RowPatch) else held[0]
         gradient = torch.Tensor._make_wrapper_subclass(
@@ -101,7 +100,7 @@ class RowGradient(torch.Tensor):
         torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, message)
         return gradient
 
-    @property  # type: ignore[override]
+    @property
     def data(self) -> torch.Tensor:
         return self.detach()
 
@@ -110,7 +109,7 @@ class RowGradient(torch.Tensor):
         """It takes that tensor's shape and memory, and leaves its detached tensors as they are."""
         dense = (dense.written_out() if isinstance(dense, RowGradient) else dense).detach()
         self._held = [dense]
-        torch._C.TensorBase.data.__set__(self, dense)  # type: ignore[attr-defined]
+        torch._C.TensorBase.data.__set__(self, dense)
 
     def written_out(self) -> torch.Tensor:
         if isinstance(patch := self._held[0], RowPatch):
@@ -118,7 +117,7 @@ class RowGradient(torch.Tensor):
                 self._held[0] = patch.write_into(patch.rows.new_zeros(self.shape), 1)
         return self._held[0]
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = torch._C._disabled_torch_function_impl
 
     @classmethod
     def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -129,7 +128,7 @@ class RowGradient(torch.Tensor):
             for pair in zip(*args, strict=True):
                 _ADDS_TO_EACH[op](*pair, **kwargs)
             return None
-        if op in _ADDS and _can_add_rows(*args, scale := _ADDS[op] * kwargs.get("alpha", 1)):
+        if op in _ADDS and _can_add_rows(args[0], args[1], scale := _ADDS[op] * kwargs.get("alpha", 1)):
             return args[1]._held[0].write_into(args[0], scale)
         if torch.Tag.inplace_view in op.tags and isinstance(args[0], cls):
             with torch.no_grad():
@@ -143,8 +142,9 @@ class RowGradient(torch.Tensor):
 def _can_add_rows(table: torch.Tensor, gradient: torch.Tensor, scale: Any) -> bool:
     return (
         not isinstance(table, RowGradient)
-        and isinstance(gradient._held[0], RowPatch)  # type: ignore[attr-defined]
-        and (table.shape, table.dtype, table.layout) == (gradient.shape, gradient.dtype, torch.strided)
+        and isinstance(gradient._held[0], RowPatch)
+        and (table.shape, table.dtype, table.layout)
+        == (gradient.shape, gradient.dtype, torch.strided)
         and math.isfinite(scale)
     )
 

@@ -95,6 +95,7 @@ class SparseGradients:
 
     def _look_up(self, run: Callable[..., Any], op: Any, args: list[Any], kwargs: Any) -> Any:
         ids_at, padding_at, flag_at = _LOOKUPS[op]
+        holder: Any
         holder, key = (args, flag_at) if flag_at < len(args) else (kwargs, "sparse")
         if not (holder[key] if holder is args else kwargs.get(key)):
             return run(op, args, kwargs)

@@ -39,7 +39,8 @@ class _Stack(NamedTuple):
 
 def _stack_tables(module: Any) -> list[tuple[_Stack, int, int]]:
     """For each table: its stack, its first row in that, and its number of rows."""
-    tables, entry, row = [], 0, 0
+    tables: list[tuple[_Stack, int, int]] = []
+    entry = row = 0
     for width, specs in itertools.groupby(module.embedding_specs, key=lambda spec: spec[1]):
         sizes = [spec[0] for spec in specs]
         stack = _Stack(entry, row, sum(sizes), width)
@@ -76,7 +77,9 @@ def _look_up(
         done += count
         of_bags = places[torch.arange(posts.shape[0] - 1, device=ids.device) // batch]
         first, rows = of_bags.repeat_interleave(posts.diff(), 0, output_size=ids.shape[0]).unbind(1)
-        torch.ops.aten._assert_async.msg(((ids >= 0) & (ids < rows)).all(), "an id is not in its table")
+        torch.ops.aten._assert_async.msg(
+            ((ids >= 0) & (ids < rows)).all(), "an id is not in its table"
+        )
         if mode == "none":
             return functional.embedding(ids + first, stack.of(flat))
         bags = functional.embedding_bag(

@@ -184,7 +184,10 @@ def tables_with_owners():
 
     placements = {"ids": "S(0)", "first.*": "On(1)", "second.*": "On(0)", "rows.*": "S(0)"}
     model, eager = pair(Bags(), (torch.randint(9001, (64, 5)),), line(), placements)
-    optimizers = [torch.optim.SGD(model.parameters(), lr=0.1, foreach=True), torch.optim.SGD(eager.parameters(), lr=0.1)]
+    optimizers = [
+        torch.optim.SGD(model.parameters(), lr=0.1, foreach=True),
+        torch.optim.SGD(eager.parameters(), lr=0.1),
+    ]
     for most in 9001, 7, 9001:
         ids = torch.randint(most, (64, 5))
         model(ids.chunk(2)[dist.get_rank()]).backward(), eager(ids).backward()

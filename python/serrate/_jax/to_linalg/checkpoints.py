@@ -1,7 +1,6 @@
 """`jax.checkpoint` puts a barrier before what it computes again, which must not be merged away."""
 
 from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import sdy
 
 from .copier import Copier, Values
 
@@ -14,7 +13,9 @@ def keep_apart(copier: Copier, op: ir.Operation, operands: Values) -> Values:
         is_tensor = isinstance(x.type, ir.RankedTensorType)
         return is_tensor and x.type.rank > 0 and isinstance(x.type.element_type, ir.FloatType)
 
-    return [ir.Operation.create(_BARRIER, [x.type], [x]).result if is_large(x) else x for x in operands]
+    return [
+        ir.Operation.create(_BARRIER, [x.type], [x]).result if is_large(x) else x for x in operands
+    ]
 
 
 def mark_recomputed(module: ir.Module) -> bool:

@@ -9,9 +9,9 @@ from jaxlib.mlir.dialects import stablehlo
 
 from . import expansions
 from .annotations import ANNOTATIONS
+from .checkpoints import keep_apart
 from .collectives import COLLECTIVES
 from .control_flow import rewrite_case, rewrite_if, rewrite_while
-from .checkpoints import keep_apart
 from .copier import Copier, Rewrite, Values
 from .matching import MAX, MIN, PRODUCT, SUM, UMAX, UMIN, body_op, dtype_of, expand, find_combiner
 from .places import Unsupported

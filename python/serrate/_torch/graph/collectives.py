@@ -374,8 +374,12 @@ def _route(t: Translator, op: Op) -> list[Arriving]:
         ]
         for counts in lists
     )
-    flat = _flat(inputs[0]) if count == 1 else _join(_by_column(map(_split, map(_flat, inputs), sent)))
-    arriving = wire.swap(flat, *([total(x) for x in zip(*each, strict=True)] for each in (sent, received)))
+    flat = (
+        _flat(inputs[0]) if count == 1 else _join(_by_column(map(_split, map(_flat, inputs), sent)))
+    )
+    arriving = wire.swap(
+        flat, *([total(x) for x in zip(*each, strict=True)] for each in (sent, received))
+    )
 
     def finish() -> list[Field]:
         parts = _split(arriving(), _by_column(received)) if count > 1 else [arriving()]

@@ -129,7 +129,9 @@ class _Builder:
             elements = elements[tuple(slice(x.begin, x.end) for x in box)].clone()
         return hold_elements(self.t, elements, [x.length for x in box])
 
-    def run(self, steps: Sequence[Step], results: Sequence[int], patches: bool = False) -> list[Node]:
+    def run(
+        self, steps: Sequence[Step], results: Sequence[int], patches: bool = False
+    ) -> list[Node]:
         t = self.t
         reducing: list[int] = []
         for step in steps:
@@ -241,7 +243,9 @@ def build_passes(
         reuse_memory(forward)
         reuse_memory(backward)
         return Passes(
-            emit.to_module(forward), emit.to_module(backward), list(builder.checks.messages),
+            emit.to_module(forward),
+            emit.to_module(backward),
+            list(builder.checks.messages),
             {gradients.index(at): shape for at, (shape, _) in builder.patches.items()},
         )
 
@@ -250,7 +254,11 @@ def build_passes(
 
 
 def _cut(
-    joint: Graph, border: Node, outputs: Sequence[Node], gradients: Sequence[Node], ids: Sequence[Node]
+    joint: Graph,
+    border: Node,
+    outputs: Sequence[Node],
+    gradients: Sequence[Node],
+    ids: Sequence[Node],
 ) -> tuple[Graph, Graph]:
     nodes = list(joint.nodes)[:-1]
     before, after = nodes[: (at := nodes.index(border))], nodes[at + 1 :]

@@ -167,13 +167,22 @@ def _scatter(t: Translator, op: Op) -> Field:
     sums = replace(table, data=sums, dims=order)
     if op["combiner"] != "sum":
         return combine(op["combiner"], table, sums)
-    if op["dims"][:1] == [-1] and _has_wide_floats(table) and len(indices) == 1 and _adds_rows(op, updates):
+    if (
+        op["dims"][:1] == [-1]
+        and _has_wide_floats(table)
+        and len(indices) == 1
+        and _adds_rows(op, updates)
+    ):
         ids = t.emit(aten.reshape.default, indices[0].to(torch.int64).dense(), [-1])
         count = product(indices[0].shape)
         rows = t.emit(aten.reshape.default, updates.dense(), [count, *table.shape[1:]])
         sums.tensor.meta["rows"] = Added(ids, rows)
     # The sums have started from zero.
-    return sums if table.equals_constant(0) and repr(table.data) != "-0.0" else combine("sum", table, sums)
+    return (
+        sums
+        if table.equals_constant(0) and repr(table.data) != "-0.0"
+        else combine("sum", table, sums)
+    )
 
 
 def _adds_rows(op: Op, updates: Field) -> bool:
@@ -207,7 +216,10 @@ def _gather_slices(t: Translator, op: Op) -> Field:
 @translates("tensor.scatter")
 def _scatter_slices(t: Translator, op: Op) -> Field:
     updates, table, indices = t.read(op.operands)
-    if op["scatter_dims"] == [0] and (len(indices.shape), len(updates.shape)) == (2, len(table.shape)):
+    if op["scatter_dims"] == [0] and (len(indices.shape), len(updates.shape)) == (
+        2,
+        len(table.shape),
+    ):
         ids = look_up(indices, [0, t.number(0)], indices.shape[:1]).to(torch.int64)
         ids = ids.minimum(table.shape[0] - 1).maximum(0)
         tensor = t.emit(aten.index_copy.default, table.dense(), 0, ids.dense(), updates.dense())

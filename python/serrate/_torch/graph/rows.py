@@ -32,7 +32,11 @@ class Added(NamedTuple):
 
 def find_picked(x: Field) -> Picked | None:
     is_plain = isinstance(x.data, Node) and x.dims == (0, 1) and len(x.shape) == 2
-    return x.tensor.meta.get("rows") if is_plain and isinstance(x.tensor.meta.get("rows"), Picked) else None
+    return (
+        x.tensor.meta.get("rows")
+        if is_plain and isinstance(x.tensor.meta.get("rows"), Picked)
+        else None
+    )
 
 
 def find_added(tensor: Node) -> list[Added]:
@@ -41,7 +45,7 @@ def find_added(tensor: Node) -> list[Added]:
         return [found]
     if tensor.target is not aten.add.Tensor or not all(isinstance(x, Node) for x in tensor.args):
         return []
-    terms = [find_added(x) for x in tensor.args]  # type: ignore[arg-type]
+    terms = [find_added(x) for x in tensor.args]
     return [x for each in terms for x in each] if all(terms) else []
 
 
@@ -53,7 +57,13 @@ def pool(picked: Picked, offsets: Field, rows: Size) -> Field:
     places = exists.choose(kept - 1, count).dense()
     packed = emit.fill_in(aten.scatter_.src, packed, 0, places, exists.choose(ids, 0).dense())
     # The kernel trusts its offsets, which begin at 0. What comes before the first bag is a bag too.
-    posts = scan("max", offsets.to(torch.int64).maximum(0).minimum(count), 0).padded(0, is_before=True)
-    posts = emit(aten.index_select.default, kept.padded(0, is_before=True).dense(), 0, posts.dense())
+    posts = scan("max", offsets.to(torch.int64).maximum(0).minimum(count), 0).padded(
+        0, is_before=True
+    )
+    posts = emit(
+        aten.index_select.default, kept.padded(0, is_before=True).dense(), 0, posts.dense()
+    )
     sums = emit(operator.getitem, emit(aten.embedding_bag.default, table.dense(), packed, posts), 0)
-    return Field.of(emit, sums, table.dtype, [offsets.shape[0] + 1, table.shape[1]]).narrow(0, 1, rows)
+    return Field.of(emit, sums, table.dtype, [offsets.shape[0] + 1, table.shape[1]]).narrow(
+        0, 1, rows
+    )

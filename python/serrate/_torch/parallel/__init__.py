@@ -53,8 +53,15 @@ def parallelize(
         limits = [int(x.removeprefix(MEMORY_LIMIT)) for x in options if x.startswith(MEMORY_LIMIT)]
         others = [x for x in options if not x.startswith(MEMORY_LIMIT)]
         job = Job(
-            type(model).__name__, device_mesh, mesh, groups, _device_of(device_mesh), keys, others,
-            min(limits, default=None), optimizer_state,
+            type(model).__name__,
+            device_mesh,
+            mesh,
+            groups,
+            _device_of(device_mesh),
+            keys,
+            others,
+            min(limits, default=None),
+            optimizer_state,
         )
         tensors = [
             *zip(call.flat.names, call.flat.leaves, strict=True),

@@ -49,11 +49,15 @@ def _run_mesh_by_mesh(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     count, places = len(args[0]), collections.defaultdict(list)
     for at, x in enumerate(args[0]):
         places[x.device_mesh if _is_owned(x) else None].append(at)
-    results, handlers = {}, DTensor._op_dispatcher._custom_op_handlers
+    results: dict[int, Any] = {}
+    handlers = DTensor._op_dispatcher._custom_op_handlers
     del handlers[op]
     try:
         for own in places.values():
-            some = ([x[at] for at in own] if isinstance(x, list | tuple) and len(x) == count else x for x in args)
+            some = (
+                [x[at] for at in own] if isinstance(x, list | tuple) and len(x) == count else x
+                for x in args
+            )
             results.update(zip(own, op(*some, **kwargs) or (), strict=False))
     finally:
         handlers[op] = _run_mesh_by_mesh
@@ -67,7 +71,10 @@ def _guard_dtensor() -> None:
         if re.match(r"aten::_(foreach_|fused_(adam|adagrad|sgd))", name):
             packet, _, overload = name.removeprefix("aten::").partition(".")
             op = getattr(getattr(aten, packet), overload or "default")
-            if isinstance(op._schema.arguments[0].type, torch.ListType) and len(op._schema.returns) < 2:
+            if (
+                isinstance(op._schema.arguments[0].type, torch.ListType)
+                and len(op._schema.returns) < 2
+            ):
                 handlers.setdefault(op, _run_mesh_by_mesh)
     gather = state_dict._gather_state_dict
 
@@ -79,7 +86,7 @@ def _guard_dtensor() -> None:
             )
         return gather(tensors, **options)
 
-    state_dict._gather_state_dict = gather_unless_owned  # type: ignore[assignment]
+    state_dict._gather_state_dict = gather_unless_owned
 
 
 @functools.lru_cache(maxsize=4096)

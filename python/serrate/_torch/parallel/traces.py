@@ -294,7 +294,9 @@ class Traced:
             elif x.is_argument:
                 layout = _cut_like(x, layout.nearest(batch_axes), given)
             else:
-                cuts = [Cut() if cut.rows else Cut(cut.axes, owners=cut.owners) for cut in layout.cuts]
+                cuts = [
+                    Cut() if cut.rows else Cut(cut.axes, owners=cut.owners) for cut in layout.cuts
+                ]
                 layout = Layout(
                     layout.with_cuts(cuts).nearest(job.axes if x.names else ()).sharding
                 )

@@ -170,7 +170,10 @@ class Variant:
             return
         weights = (x for x in self.differentiated if not x.is_argument)
         state = math.ceil(self._job.optimizer_state * sum(map(self._count_bytes, weights)))
-        room, note = self._job.memory_limit - state, f"{state:,} bytes of the memory limit are kept for the optimizer's state"
+        room, note = (
+            self._job.memory_limit - state,
+            f"{state:,} bytes of the memory limit are kept for the optimizer's state",
+        )
         if room < 1:
             raise Error(f"{note}, which leaves none")
         try:
