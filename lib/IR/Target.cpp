@@ -29,9 +29,11 @@ llvm::Expected<double> parseMemoryLimit(StringRef text) {
       if (number.consume_back_insensitive(byteUnits[power]))
         scale = std::pow(base, power);
   }
-  if (number.rtrim().getAsDouble(count) || !std::isfinite(count) || count * scale < 1)
+  if (number.rtrim().getAsDouble(count) || !std::isfinite(count) ||
+      count * scale < 1)
     return llvm::createStringError("the memory limit '" + text +
-        "' must be a positive number of bytes, or have a unit, as in 80GB or 1.5GiB");
+                                   "' must be a positive number of bytes, or "
+                                   "have a unit, as in 80GB or 1.5GiB");
   return std::floor(count * scale);
 }
 
@@ -41,8 +43,10 @@ std::string formatBytes(double bytes) {
     bytes /= 1000;
   // A quotient may be a little above its true value.
   double hundredths = std::ceil(bytes * 100 - 1e-9);
-  return power == 0 ? llvm::formatv("{0:F0} bytes", bytes).str()
-                    : llvm::formatv("{0:F2} {1}B", hundredths / 100, byteUnits[power]).str();
+  return power == 0
+             ? llvm::formatv("{0:F0} bytes", bytes).str()
+             : llvm::formatv("{0:F2} {1}B", hundredths / 100, byteUnits[power])
+                   .str();
 }
 
 double readAxisCost(Attribute attr) {

@@ -187,10 +187,11 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
     return runSteps({createUpdateRowsPass, createCombineRoutesPass,
-                     createResolveEarlyPass, createCombineAllReducesPass, createLookUpTokensPass,
-                     createExpandLookupsPass,
+                     createResolveEarlyPass, createCombineAllReducesPass,
+                     createLookUpTokensPass, createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
-                                                      : expandAttention, createFitMemoryPass});
+                                                      : expandAttention,
+                     createFitMemoryPass});
   }
 
   LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {

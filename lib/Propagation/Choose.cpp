@@ -36,9 +36,12 @@ bool dropsLeadingSplit(const Solution &solution, const Node &node,
         graph.layouts.project(rule, *use.rule, solution.layoutOf(tensor));
     auto isDropped = [&](const DimRule &dim) {
       return !dim.factors.empty() &&
-             !isPrefix(offer->dims[dim.factors[0]], assignment->dims[dim.factors[0]]);
+             !isPrefix(offer->dims[dim.factors[0]],
+                       assignment->dims[dim.factors[0]]);
     };
-    return orFurther && !offer->dims[leading].isWhole() ? llvm::any_of(dims, isDropped) : isDropped(dims[0]);
+    return orFurther && !offer->dims[leading].isWhole()
+               ? llvm::any_of(dims, isDropped)
+               : isDropped(dims[0]);
   });
 }
 
@@ -241,7 +244,8 @@ private:
     Score score;
     score.dropsLeadingSplit =
         solution.hints.keepsLeadingSplits &&
-        dropsLeadingSplit(solution, node, choice.assignment, solution.hints.keepsFurtherSplits);
+        dropsLeadingSplit(solution, node, choice.assignment,
+                          solution.hints.keepsFurtherSplits);
     SmallVector<Axis, 4> used;
     for (auto [factor, split] :
          llvm::zip(rule.factors, choice.assignment->dims)) {

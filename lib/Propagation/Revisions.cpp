@@ -72,8 +72,10 @@ static bool keepLeadingSplits(const Solution &solution, Hints &hints) {
   hints.keepsFurtherSplits = alsoFurther;
   return llvm::any_of(solution.getGraph().nodes, [&](const Node &node) {
     Layout assignment = solution.choiceOf(node).assignment;
-    return assignment && dropsLeadingSplit(solution, node, assignment, alsoFurther) &&
-           !(alsoFurther && dropsLeadingSplit(solution, node, assignment, false));
+    return assignment &&
+           dropsLeadingSplit(solution, node, assignment, alsoFurther) &&
+           !(alsoFurther &&
+             dropsLeadingSplit(solution, node, assignment, false));
   });
 }
 
@@ -308,6 +310,8 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
   // With routes the host waits for counts, and a plan can only expect its
   // bytes.
   constexpr double routeBytes = 4096, routeShare = 0.125;
+  // A small table is better summed together with the other gradients.
+  constexpr double tableBytes = 65536;
   static constexpr std::array<Revision, 12> revisions{
       {{"keeping leading splits", keepLeadingSplits<false>},
        {"keeping further splits", keepLeadingSplits<true>, 1, 1},
@@ -320,7 +324,7 @@ Solution solveBySweeps(const Graph &graph, const Hints &first) {
        {"splitting arguments", splitArguments},
        {"routing entries", routeEntries, 1, routeBytes, routeShare},
        {"routing bags", routeBags, 1, routeBytes},
-       {"gathering updates", gatherUpdates, 1, routeBytes, routeShare}}};
+       {"gathering updates", gatherUpdates, 1, tableBytes, routeShare}}};
   Solution best(graph);
   best.hints = first;
   sweep(best);

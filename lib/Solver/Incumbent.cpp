@@ -7,7 +7,8 @@
 
 namespace serrate::solver {
 
-double sumCosts(const Problem &problem, const Choices &choices, double ifForbidden) {
+double sumCosts(const Problem &problem, const Choices &choices,
+                double ifForbidden) {
   double sum = 0;
   auto add = [&](double cost) { sum += cost < forbidden ? cost : ifForbidden; };
   for (size_t node = 0; node < choices.size(); ++node)
@@ -39,18 +40,22 @@ std::vector<Incumbent::Part> Incumbent::findParts(const Choices &other) const {
     reach(first);
     for (size_t next = 0; next < part.nodes.size(); ++next) {
       size_t node = part.nodes[next].first;
-      part.cost += problem.nodes[node].costs[other[node]] - problem.nodes[node].costs[choices[node]];
+      part.cost += problem.nodes[node].costs[other[node]] -
+                   problem.nodes[node].costs[choices[node]];
       for (const Edge *edge : edgesOf[node]) {
         size_t neighbour = edge->from + edge->to - node;
         bool differs = choices[neighbour] != other[neighbour];
         if (!differs || node < neighbour)
-          part.cost += problem.costOf(*edge, other) - problem.costOf(*edge, choices);
+          part.cost +=
+              problem.costOf(*edge, other) - problem.costOf(*edge, choices);
         if (differs && !isSeen[neighbour])
           reach(neighbour);
       }
     }
   }
-  std::ranges::sort(parts, {}, [](const Part &part) { return std::pair(part.cost, part.nodes[0].first); });
+  std::ranges::sort(parts, {}, [](const Part &part) {
+    return std::pair(part.cost, part.nodes[0].first);
+  });
   return parts;
 }
 
@@ -66,7 +71,8 @@ void Incumbent::flip(Part &part) {
 
 void Incumbent::takeWhatFits(std::vector<Part> &parts) {
   for (Part &part : parts) {
-    // One that costs nothing is taken too, since other moves may open from there.
+    // One that costs nothing is taken too, since other moves may open from
+    // there.
     if (part.cost > 0 || (part.cost == 0 && part.isFlipped))
       continue;
     int64_t mostUsage = part.cost < 0 ? problem.limit : timeline.getPeak();
@@ -80,16 +86,21 @@ void Incumbent::takeWhatFits(std::vector<Part> &parts) {
 bool Incumbent::makeRoom(std::vector<Part> &parts) {
   std::vector<bool> isUsed(parts.size());
   constexpr int maxPeaks = 32;
-  for (int peaks = 0; peaks < maxPeaks && timeline.getPeak() > problem.limit; ++peaks) {
-    int64_t time = timeline.findPeakTime(), excess = timeline.getPeak() - problem.limit;
+  for (int peaks = 0; peaks < maxPeaks && timeline.getPeak() > problem.limit;
+       ++peaks) {
+    int64_t time = timeline.findPeakTime(),
+            excess = timeline.getPeak() - problem.limit;
     std::vector<std::tuple<double, size_t, int64_t>> offers;
     for (size_t at = 0; at < parts.size(); ++at) {
       int64_t freed = 0;
       for (auto [number, choice] : parts[at].nodes)
-        if (const Node &node = problem.nodes[number]; node.begin <= time && time < node.end)
+        if (const Node &node = problem.nodes[number];
+            node.begin <= time && time < node.end)
           freed += node.usages[choices[number]] - node.usages[choice];
       if (freed > 0 && !isUsed[at])
-        offers.emplace_back(parts[at].cost / static_cast<double>(std::min(freed, excess)), at, freed);
+        offers.emplace_back(parts[at].cost /
+                                static_cast<double>(std::min(freed, excess)),
+                            at, freed);
     }
     std::ranges::sort(offers);
     for (auto [price, at, freed] : offers)
@@ -108,7 +119,8 @@ void Incumbent::learnFrom(const Choices &other) {
   std::vector<Part> parts = findParts(other);
   takeWhatFits(parts);
   // A saving that needs memory may be worth a dearer part that frees some.
-  if (std::ranges::any_of(parts, [](const Part &part) { return part.cost < 0; })) {
+  if (std::ranges::any_of(parts,
+                          [](const Part &part) { return part.cost < 0; })) {
     for (Part &part : parts) {
       part.isFlipped = false;
       if (part.cost < 0)

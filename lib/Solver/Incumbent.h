@@ -42,7 +42,8 @@ private:
   double cost;
 };
 
-double sumCosts(const Problem &problem, const Choices &choices, double ifForbidden = forbidden);
+double sumCosts(const Problem &problem, const Choices &choices,
+                double ifForbidden = forbidden);
 
 } // namespace serrate::solver
 

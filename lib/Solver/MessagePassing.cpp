@@ -13,7 +13,8 @@ void MessagePassing::prepare(const Network &network) {
       for (size_t node : {link.from, link.to})
         linksOf[node].push_back(messages.size());
     // As after a backward sweep.
-    messages.emplace_back(link.isLive ? network.countChoices(std::min(link.from, link.to)) : 0);
+    messages.emplace_back(
+        link.isLive ? network.countChoices(std::min(link.from, link.to)) : 0);
   }
 }
 
@@ -26,7 +27,8 @@ void MessagePassing::send(Network &network, size_t node, bool isForward) {
     for (size_t choice = 0; choice < own.size(); ++choice)
       beliefs[choice] += messages[link][choice];
   }
-  auto share = 1 / static_cast<double>(std::max(later, linksOf[node].size() - later));
+  auto share =
+      1 / static_cast<double>(std::max(later, linksOf[node].size() - later));
   for (size_t number : linksOf[node]) {
     const Network::Link &link = network.getLinks()[number];
     size_t other = link.other(node), count = network.countChoices(other);
@@ -37,10 +39,14 @@ void MessagePassing::send(Network &network, size_t node, bool isForward) {
     for (size_t choice = 0; choice < own.size(); ++choice)
       offers[choice] = share * beliefs[choice] - message[choice];
     message.assign(count, std::numeric_limits<double>::infinity());
-    size_t ownStride = link.from == node ? count : 1, otherStride = link.from == node ? 1 : own.size();
+    size_t ownStride = link.from == node ? count : 1,
+           otherStride = link.from == node ? 1 : own.size();
     for (size_t choice = 0; choice < own.size(); ++choice)
       for (size_t theirs = 0; theirs < count; ++theirs)
-        message[theirs] = std::min(message[theirs], offers[choice] + link.costs[choice * ownStride + theirs * otherStride]);
+        message[theirs] =
+            std::min(message[theirs],
+                     offers[choice] +
+                         link.costs[choice * ownStride + theirs * otherStride]);
     double least = std::ranges::min(message);
     for (double &cost : message)
       cost -= least;
@@ -49,7 +55,8 @@ void MessagePassing::send(Network &network, size_t node, bool isForward) {
 }
 
 /// The earlier neighbours have been decided, and the later have sent messages.
-size_t MessagePassing::decide(Network &network, size_t node, const Choices &choices) {
+size_t MessagePassing::decide(Network &network, size_t node,
+                              const Choices &choices) {
   std::span<double> own = network.costsOf(node);
   beliefs.assign(own.begin(), own.end());
   for (size_t number : linksOf[node]) {
@@ -57,8 +64,10 @@ size_t MessagePassing::decide(Network &network, size_t node, const Choices &choi
     size_t other = link.other(node);
     for (size_t choice = 0; choice < own.size(); ++choice)
       beliefs[choice] += other > node ? messages[number][choice]
-                         : link.from == node ? link.costs[choice * network.countChoices(other) + choices[other]]
-                                             : link.costs[choices[other] * own.size() + choice];
+                         : link.from == node
+                             ? link.costs[choice * network.countChoices(other) +
+                                          choices[other]]
+                             : link.costs[choices[other] * own.size() + choice];
   }
   return std::ranges::min_element(beliefs) - beliefs.begin();
 }

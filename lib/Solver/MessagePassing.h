@@ -1,8 +1,10 @@
-//===- MessagePassing.h - Good choices for what elimination leaves -*- C++ -*-===//
+//===- MessagePassing.h - Good choices for what elimination leaves -*- C++
+//-*-===//
 //
 // This is Kolmogorov's sequential tree-reweighted message passing (TRW-S). Each
 // node in turn tells its neighbours what their choices would cost it. It passes
-// on only a share of what it has heard, so that no cost counts twice round a cycle.
+// on only a share of what it has heard, so that no cost counts twice round a
+// cycle.
 //
 //===----------------------------------------------------------------------===//
 

@@ -27,11 +27,13 @@ Network::View Network::view(size_t link, size_t node) const {
 }
 
 double *Network::makeTable(size_t size, double value) {
-  // Most tables are small, so they share blocks. A block that a copy holds too is full.
+  // Most tables are small, so they share blocks. A block that a copy holds too
+  // is full.
   constexpr size_t blockSize = size_t{1} << 14;
   if (tables.empty() || tables.back().use_count() > 1 ||
       tables.back()->capacity() - tables.back()->size() < size)
-    tables.emplace_back(std::make_shared<std::vector<double>>())->reserve(std::max(size, blockSize));
+    tables.emplace_back(std::make_shared<std::vector<double>>())
+        ->reserve(std::max(size, blockSize));
   std::vector<double> &block = *tables.back();
   block.resize(block.size() + size, value);
   work += static_cast<int64_t>(size);
@@ -41,14 +43,16 @@ double *Network::makeTable(size_t size, double value) {
 void Network::connect(size_t from, size_t to, const double *table) {
   size_t searched = linksOf[from].size() < linksOf[to].size() ? from : to;
   for (size_t link : linksOf[searched]) {
-    if (!links[link].isLive || links[link].other(searched) != from + to - searched)
+    if (!links[link].isLive ||
+        links[link].other(searched) != from + to - searched)
       continue;
     View old = view(link, from);
     size_t rows = countChoices(from), columns = countChoices(to);
     double *sums = makeTable(rows * columns, 0);
     for (size_t row = 0; row < rows; ++row)
       for (size_t column = 0; column < columns; ++column)
-        sums[row * columns + column] = std::min(forbidden, old(row, column) + table[row * columns + column]);
+        sums[row * columns + column] = std::min(
+            forbidden, old(row, column) + table[row * columns + column]);
     links[link] = {from, to, sums};
     return;
   }
@@ -61,7 +65,9 @@ void Network::connect(size_t from, size_t to, const double *table) {
 
 std::vector<size_t> Network::detach(size_t node) {
   std::vector<size_t> own = std::move(linksOf[node]);
-  std::erase_if(own, [&](size_t link) { return !std::exchange(links[link].isLive, false); });
+  std::erase_if(own, [&](size_t link) {
+    return !std::exchange(links[link].isLive, false);
+  });
   for (size_t link : own)
     --degrees[pending.emplace_back(links[link].other(node))];
   isGone[node] = true;
@@ -83,7 +89,8 @@ bool Network::tryToFollow(size_t node, size_t link) {
       return false;
   }
   for (size_t theirs = 0; theirs < count; ++theirs)
-    costsOf(leader)[theirs] += costsOf(node)[follows[theirs]] + pair(follows[theirs], theirs);
+    costsOf(leader)[theirs] +=
+        costsOf(node)[follows[theirs]] + pair(follows[theirs], theirs);
   for (size_t each : detach(node)) {
     if (each == link)
       continue;
@@ -103,7 +110,8 @@ void Network::mergeFollowers() {
   for (size_t node = 0; node < countNodes(); ++node)
     if (countChoices(node) == 1)
       fix(node, 0);
-  // A merge adds links, which get their turn too. Moving the fewer of them keeps that short.
+  // A merge adds links, which get their turn too. Moving the fewer of them
+  // keeps that short.
   for (size_t link = 0; link < links.size(); ++link) {
     auto [from, to, table, isLive] = links[link];
     if (degrees[from] > degrees[to])
@@ -117,7 +125,8 @@ void Network::mergeFollowers() {
   work = 0;
 }
 
-void Network::addPrices(const Problem &problem, const std::vector<double> &prices) {
+void Network::addPrices(const Problem &problem,
+                        const std::vector<double> &prices) {
   std::vector<double> added;
   added.reserve(costs.size());
   for (size_t node = 0; node < countNodes(); ++node)
@@ -125,7 +134,8 @@ void Network::addPrices(const Problem &problem, const std::vector<double> &price
       added.push_back(prices[node] * static_cast<double>(usage));
   for (const Follower &follower : *followers)
     for (size_t theirs = 0; theirs < follower.choices.size(); ++theirs)
-      added[starts[follower.leader] + theirs] += added[starts[follower.node] + follower.choices[theirs]];
+      added[starts[follower.leader] + theirs] +=
+          added[starts[follower.node] + follower.choices[theirs]];
   for (size_t at = 0; at < costs.size(); ++at)
     costs[at] += added[at];
   work += std::ssize(costs);
@@ -143,7 +153,8 @@ void Network::fix(size_t node, size_t choice) {
 
 void Network::eliminate(size_t node) {
   std::vector<size_t> own = detach(node);
-  Removal &removal = removals.emplace_back(node, std::array<size_t, 2>{}, own.size(), std::nullopt);
+  Removal &removal = removals.emplace_back(node, std::array<size_t, 2>{},
+                                           own.size(), std::nullopt);
   std::ranges::copy(own, removal.links.begin());
   if (own.empty())
     return;
@@ -161,7 +172,8 @@ void Network::eliminate(size_t node) {
     for (size_t row = 0; row < rows; ++row) {
       double cost = unary[choice] - least + first(choice, row);
       for (size_t column = 0; cost < forbidden && column < columns; ++column)
-        table[row * columns + column] = std::min(table[row * columns + column], cost + line[column]);
+        table[row * columns + column] =
+            std::min(table[row * columns + column], cost + line[column]);
     }
   }
   work += static_cast<int64_t>(unary.size() * rows * columns);
@@ -189,11 +201,13 @@ void Network::eliminate() {
 }
 
 void Network::complete(Choices &choices) const {
-  for (auto removal = removals.rbegin(); removal != removals.rend(); ++removal) {
+  for (auto removal = removals.rbegin(); removal != removals.rend();
+       ++removal) {
     size_t node = removal->node;
     choices[node] = removal->choice.value_or(0);
     double least = std::numeric_limits<double>::infinity();
-    for (size_t choice = 0; !removal->choice && choice < countChoices(node); ++choice) {
+    for (size_t choice = 0; !removal->choice && choice < countChoices(node);
+         ++choice) {
       double cost = costs[starts[node] + choice];
       for (size_t link : std::span(removal->links).first(removal->linkCount)) {
         View pair = view(link, node);
@@ -205,7 +219,8 @@ void Network::complete(Choices &choices) const {
       }
     }
   }
-  for (auto follower = followers->rbegin(); follower != followers->rend(); ++follower)
+  for (auto follower = followers->rbegin(); follower != followers->rend();
+       ++follower)
     choices[follower->node] = follower->choices[choices[follower->leader]];
 }
 

@@ -28,10 +28,14 @@ public:
   };
 
   size_t countNodes() const { return degrees.size(); }
-  size_t countChoices(size_t node) const { return starts[node + 1] - starts[node]; }
+  size_t countChoices(size_t node) const {
+    return starts[node + 1] - starts[node];
+  }
   bool isLeft(size_t node) const { return !isGone[node]; }
   size_t getDegree(size_t node) const { return degrees[node]; }
-  std::span<double> costsOf(size_t node) { return {&costs[starts[node]], countChoices(node)}; }
+  std::span<double> costsOf(size_t node) {
+    return {&costs[starts[node]], countChoices(node)};
+  }
   const std::vector<Link> &getLinks() const { return links; }
   /// How many costs have been read since it was made.
   int64_t getWork() const { return work; }
@@ -53,7 +57,9 @@ public:
 private:
   /// A link's costs as one of its nodes sees them.
   struct View {
-    double operator()(size_t own, size_t theirs) const { return costs[own * ownStride + theirs * otherStride]; }
+    double operator()(size_t own, size_t theirs) const {
+      return costs[own * ownStride + theirs * otherStride];
+    }
 
     size_t other;
     const double *costs;
@@ -61,7 +67,8 @@ private:
   };
   struct Removal {
     size_t node;
-    /// The numbers of the links that it had, or else its choice if it was fixed.
+    /// The numbers of the links that it had, or else its choice if it was
+    /// fixed.
     std::array<size_t, 2> links;
     size_t linkCount;
     std::optional<size_t> choice;
@@ -90,7 +97,8 @@ private:
   /// Nodes whose degree has fallen.
   std::vector<size_t> pending;
   std::vector<Removal> removals;
-  std::shared_ptr<std::vector<Follower>> followers = std::make_shared<std::vector<Follower>>();
+  std::shared_ptr<std::vector<Follower>> followers =
+      std::make_shared<std::vector<Follower>>();
   int64_t work = 0;
 };
 

@@ -33,7 +33,8 @@ struct Edge {
 /// No cost or usage is negative, and the usages' sum fits 63 bits.
 struct Problem {
   double costOf(const Edge &edge, const Choices &choices) const {
-    return edge.costs[choices[edge.from] * nodes[edge.to].costs.size() + choices[edge.to]];
+    return edge.costs[choices[edge.from] * nodes[edge.to].costs.size() +
+                      choices[edge.to]];
   }
 
   std::vector<Node> nodes;

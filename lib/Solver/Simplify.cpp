@@ -14,7 +14,8 @@ Choices chooseSmallest(const Problem &problem) {
   for (const Node &node : problem.nodes) {
     size_t best = 0;
     for (size_t at = 1; at < node.costs.size(); ++at)
-      if (std::pair(node.usages[at], node.costs[at]) < std::pair(node.usages[best], node.costs[best]))
+      if (std::pair(node.usages[at], node.costs[at]) <
+          std::pair(node.usages[best], node.costs[best]))
         best = at;
     choices.push_back(best);
   }
@@ -40,12 +41,14 @@ static void foldLoops(Problem &problem) {
     for (size_t at = 0; edge.from == edge.to && at < costs.size(); ++at)
       costs[at] += edge.costs[at * costs.size() + at];
   }
-  std::erase_if(problem.edges, [](const Edge &edge) { return edge.from == edge.to; });
+  std::erase_if(problem.edges,
+                [](const Edge &edge) { return edge.from == edge.to; });
 }
 
 /// Drops a choice that is forbidden with each choice of some neighbour, until
 /// there is none. Returns whether every node has a choice left.
-static bool dropUnsupported(const Problem &problem, std::vector<Choices> &kept) {
+static bool dropUnsupported(const Problem &problem,
+                            std::vector<Choices> &kept) {
   std::vector<std::vector<const Edge *>> edgesOf(kept.size());
   for (const Edge &edge : problem.edges)
     for (size_t node : {edge.from, edge.to})
@@ -64,7 +67,9 @@ static bool dropUnsupported(const Problem &problem, std::vector<Choices> &kept) 
       size_t columns = problem.nodes[edge->to].costs.size();
       auto lacksPartner = [&](size_t theirs) {
         return std::ranges::all_of(kept[node], [&](size_t own) {
-          return edge->costs[edge->from == node ? own * columns + theirs : theirs * columns + own] >= forbidden;
+          return edge->costs[edge->from == node ? own * columns + theirs
+                                                : theirs * columns + own] >=
+                 forbidden;
         });
       };
       if (std::erase_if(kept[other], lacksPartner) > 0 && !isListed[other]) {
@@ -77,7 +82,8 @@ static bool dropUnsupported(const Problem &problem, std::vector<Choices> &kept) 
 }
 
 template <typename Number>
-static std::vector<Number> pick(const std::vector<Number> &all, const Choices &kept) {
+static std::vector<Number> pick(const std::vector<Number> &all,
+                                const Choices &kept) {
   std::vector<Number> picked;
   for (size_t at : kept)
     picked.push_back(all[at]);
@@ -95,7 +101,9 @@ static Choices listAllowed(const Node &node, double mostCost) {
 static bool canFit(const Problem &problem, const std::vector<Choices> &kept) {
   Choices smallest;
   for (size_t node = 0; node < kept.size(); ++node)
-    smallest.push_back(std::ranges::min(kept[node], {}, [&](size_t at) { return problem.nodes[node].usages[at]; }));
+    smallest.push_back(std::ranges::min(kept[node], {}, [&](size_t at) {
+      return problem.nodes[node].usages[at];
+    }));
   return Timeline(problem, smallest).getPeak() <= problem.limit;
 }
 
@@ -116,7 +124,8 @@ std::optional<Simplified> simplify(Problem problem) {
     costs.reserve(kept[edge.from].size() * kept[edge.to].size());
     for (size_t row : kept[edge.from])
       for (size_t column : kept[edge.to])
-        costs.push_back(std::min(forbidden, edge.costs[row * all[edge.to].size() + column]));
+        costs.push_back(std::min(
+            forbidden, edge.costs[row * all[edge.to].size() + column]));
     edge.costs = std::move(costs);
   }
   for (size_t at = 0; at < kept.size(); ++at) {

@@ -17,7 +17,8 @@ class Search {
 public:
   explicit Search(const Problem &problem)
       : problem(problem), base(problem), best(problem, chooseSmallest(problem)),
-        relaxed(best.getChoices()), timePrices(Timeline(problem, relaxed).listUsages().size()) {
+        relaxed(best.getChoices()),
+        timePrices(Timeline(problem, relaxed).listUsages().size()) {
     base.mergeFollowers();
   }
 
@@ -32,7 +33,8 @@ public:
   }
 
 private:
-  /// The standard fixes the generator's numbers, but not those of a distribution.
+  /// The standard fixes the generator's numbers, but not those of a
+  /// distribution.
   double drawShare() { return static_cast<double>(random() >> 11) * 0x1p-53; }
 
   std::vector<double> priceNodes(double scale) const {
@@ -40,7 +42,9 @@ private:
     for (double price : timePrices)
       sums.push_back(sums.back() + price);
     for (const Node &node : problem.nodes)
-      prices.push_back(node.begin < node.end ? scale * (sums[node.end] - sums[node.begin]) : 0);
+      prices.push_back(node.begin < node.end
+                           ? scale * (sums[node.end] - sums[node.begin])
+                           : 0);
     return prices;
   }
 
@@ -49,7 +53,8 @@ private:
     std::vector<std::pair<double, size_t>> left;
     for (size_t node = 0; node < choices.size(); ++node)
       if (network.isLeft(node))
-        left.emplace_back(drawShare() / static_cast<double>(network.getDegree(node)), node);
+        left.emplace_back(
+            drawShare() / static_cast<double>(network.getDegree(node)), node);
     std::ranges::sort(left);
     for (auto [rank, node] : left)
       if (network.isLeft(node)) {
@@ -70,7 +75,8 @@ private:
     finish(network, relaxed);
     best.learnFrom(relaxed);
     adjustPrices(sumCosts(problem, relaxed, /*ifForbidden=*/0));
-    return round == 0 && passed == 0 && best.getCost() <= sumCosts(problem, relaxed);
+    return round == 0 && passed == 0 &&
+           best.getCost() <= sumCosts(problem, relaxed);
   }
 
   /// A subgradient step, as long as Polyak's rule has it. The `cost` leaves out
@@ -83,7 +89,8 @@ private:
     for (size_t time = 0; time < usages.size(); ++time) {
       auto excess = static_cast<double>(usages[time] - problem.limit);
       bound += timePrices[time] * excess;
-      double slope = slopes.emplace_back(excess < 0 && timePrices[time] == 0 ? 0 : std::min(excess, limit));
+      double slope = slopes.emplace_back(
+          excess < 0 && timePrices[time] == 0 ? 0 : std::min(excess, limit));
       squares += slope * slope;
     }
     if (squares == 0)
@@ -100,7 +107,8 @@ private:
         bestBound = 0;
       }
     }
-    double goal = std::min(best.getCost(), 2 * std::max({bestBound, bound, 1.0}));
+    double goal =
+        std::min(best.getCost(), 2 * std::max({bestBound, bound, 1.0}));
     double step = stepShare * std::max(goal - bound, 0.01 * goal) / squares;
     for (size_t time = 0; time < slopes.size(); ++time)
       timePrices[time] = std::max(0.0, timePrices[time] + step * slopes[time]);
@@ -130,13 +138,15 @@ private:
   double bestBound = 0, stepShare = 1;
   int stalls = 0;
   int64_t round = 0, work = 0;
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): the result must be repeatable.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the result must be
+  // repeatable.
   std::mt19937_64 random;
 };
 
 } // namespace
 
-std::optional<Choices> solve(Problem problem, const std::function<bool(Progress)> &goesOn) {
+std::optional<Choices> solve(Problem problem,
+                             const std::function<bool(Progress)> &goesOn) {
   std::optional<Simplified> simple = simplify(std::move(problem));
   if (!simple)
     return std::nullopt;

@@ -1,9 +1,10 @@
 //===- Solve.h - The cheapest choices within the limit ----------*- C++ -*-===//
 //
-// Memory gets a price for each time, and the problem is solved without its limit.
-// The prices rise where that solution takes too much, and fall where it leaves
-// some over. The best solution within the limit takes over what it can of each,
-// and is also solved again itself, with a random part of its nodes held fixed.
+// Memory gets a price for each time, and the problem is solved without its
+// limit. The prices rise where that solution takes too much, and fall where it
+// leaves some over. The best solution within the limit takes over what it can
+// of each, and is also solved again itself, with a random part of its nodes
+// held fixed.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,7 +28,8 @@ struct Progress {
 /// Improves its solution while `goesOn` says so, or until it knows that none is
 /// cheaper. If that goes by the work alone, every machine gives the same one.
 /// Nothing if no choices stay within the limit.
-std::optional<Choices> solve(Problem problem, const std::function<bool(Progress)> &goesOn);
+std::optional<Choices> solve(Problem problem,
+                             const std::function<bool(Progress)> &goesOn);
 
 } // namespace serrate::solver
 

@@ -199,7 +199,8 @@ LogicalResult serrate::inferShapes(ModuleOp module) {
 }
 
 LogicalResult serrate::partitionModule(ModuleOp module) {
-  if (getStage(module) != "partitioned" || !getOption<StringAttr>(module, "memory_limit"))
+  if (getStage(module) != "partitioned" ||
+      !getOption<StringAttr>(module, "memory_limit"))
     return runStages(module, 4);
   // The limit may be a new one.
   PassManager manager(module.getContext());

@@ -15,20 +15,25 @@ namespace serrate {
 #define GEN_PASS_DEF_FITMEMORYPASS
 #include "serrate/Passes.h.inc"
 
-/// Takes gaps at the peak until all `usages` are within the limit, or as near as
-/// they get. Then it gives back those that the others have made needless.
-static std::vector<Gap> chooseGaps(std::vector<Gap> gaps, std::vector<double> usages, double limit) {
+/// Takes gaps at the peak until all `usages` are within the limit, or as near
+/// as they get. Then it gives back those that the others have made needless.
+static std::vector<Gap> chooseGaps(std::vector<Gap> gaps,
+                                   std::vector<double> usages, double limit) {
   // A long gap is likely to serve at the next peak too.
   llvm::sort(gaps, [](const Gap &a, const Gap &b) {
-    return std::tuple(a.effort, b.to - b.from, a.from, a.remakes[0].maker) < std::tuple(b.effort, a.to - a.from, b.from, b.remakes[0].maker);
+    return std::tuple(a.effort, b.to - b.from, a.from, a.remakes[0].maker) <
+           std::tuple(b.effort, a.to - a.from, b.from, b.remakes[0].maker);
   });
-  auto within = [&](const Gap &gap) { return MutableArrayRef(usages).slice(gap.from + 1, gap.to - gap.from - 1); };
+  auto within = [&](const Gap &gap) {
+    return MutableArrayRef(usages).slice(gap.from + 1, gap.to - gap.from - 1);
+  };
   auto change = [&](const Gap &gap, double sign) {
     for (double &usage : within(gap))
       usage += sign * gap.bytes;
   };
   std::vector<bool> isTaken(gaps.size());
-  for (size_t peak = 0; usages[peak = llvm::max_element(usages) - usages.begin()] > limit;) {
+  for (size_t peak = 0;
+       usages[peak = llvm::max_element(usages) - usages.begin()] > limit;) {
     for (size_t at = 0; at < gaps.size() && usages[peak] > limit; ++at)
       if (!isTaken[at] && gaps[at].from < peak && peak < gaps[at].to) {
         isTaken[at] = true;
@@ -38,7 +43,8 @@ static std::vector<Gap> chooseGaps(std::vector<Gap> gaps, std::vector<double> us
   }
   std::vector<Gap> taken;
   for (size_t at = gaps.size(); at-- > 0;) {
-    if (isTaken[at] && *llvm::max_element(within(gaps[at])) + gaps[at].bytes <= limit)
+    if (isTaken[at] &&
+        *llvm::max_element(within(gaps[at])) + gaps[at].bytes <= limit)
       change(gaps[at], 1);
     else if (isTaken[at])
       taken.push_back(std::move(gaps[at]));
@@ -56,7 +62,8 @@ struct Occupancy {
     peak = peakBytes(function, storage, tally);
     if (peak && sizes.getArena().hasEstimates()) {
       Tally fullest = sizes.followFullestShards();
-      if (Figure most = peakBytes(function, storage, fullest); !most || most > peak)
+      if (Figure most = peakBytes(function, storage, fullest);
+          !most || most > peak)
         std::tie(peak, tally) = std::pair(most, fullest);
     }
     trace = traceMemory(function, storage, tally).value_or(MemoryTrace());
@@ -79,17 +86,20 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
     llvm::raw_string_ostream os(text);
     os << "the program does not fit the memory limit of " << formatBytes(limit)
        << "; the least that was found is " << formatBytes(now.peak.value_or(0))
-       << " on a device. Of that, the arguments take " << formatBytes(now.argumentBytes);
+       << " on a device. Of that, the arguments take "
+       << formatBytes(now.argumentBytes);
     auto live = now.trace.liveAtPeak;
     for (size_t at = 0; at < maxListed && !live.empty(); ++at) {
       auto largest = llvm::max_element(live, llvm::less_second());
       auto entry = *largest;
       live.erase(largest);
-      os << (at == 0 ? ", and the largest other tensors are " : ", ") << formatBytes(entry.second) << " for " << entry.first->getName();
+      os << (at == 0 ? ", and the largest other tensors are " : ", ")
+         << formatBytes(entry.second) << " for " << entry.first->getName();
       if (entry.first->getNumResults() == 1)
         os << " of " << entry.first->getResult(0).getType();
       if (auto place = entry.first->getLoc()->findInstanceOf<FileLineColLoc>())
-        os << " at " << llvm::sys::path::filename(place.getFilename()) << ':' << place.getLine();
+        os << " at " << llvm::sys::path::filename(place.getFilename()) << ':'
+           << place.getLine();
     }
     return text;
   }
@@ -99,10 +109,13 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
     constexpr int maxRounds = 12, patience = 2;
     double least = std::numeric_limits<double>::infinity();
     std::string problem;
-    for (int round = 0, lastGain = 0; round < maxRounds && round - lastGain <= patience; ++round) {
+    for (int round = 0, lastGain = 0;
+         round < maxRounds && round - lastGain <= patience; ++round) {
       Occupancy now(function);
       if (!now.peak)
-        return emitError(function.getLoc()) << "a memory limit needs to know every size, but some depend on the data, or have no example shape";
+        return emitError(function.getLoc())
+               << "a memory limit needs to know every size, but some depend on "
+                  "the data, or have no example shape";
       if (*now.peak <= limit)
         return success();
       if (*now.peak < least) {
@@ -116,7 +129,8 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
       for (auto [op, bytes] : now.trace.steps)
         if (op)
           usages[remaker.numberOf(op)] = now.argumentBytes + bytes;
-      std::vector<Gap> gaps = chooseGaps(remaker.findGaps(), std::move(usages), limit);
+      std::vector<Gap> gaps =
+          chooseGaps(remaker.findGaps(), std::move(usages), limit);
       if (gaps.empty())
         break;
       remaker.remake(gaps);
@@ -133,7 +147,8 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
     if (!limit)
       return emitError(getOperation().getLoc()) << toString(limit.takeError());
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (function.isPublic() && !function.isExternal() && failed(fit(function, *limit)))
+      if (function.isPublic() && !function.isExternal() &&
+          failed(fit(function, *limit)))
         return failure();
     return success();
   }

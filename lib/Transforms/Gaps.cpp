@@ -15,7 +15,8 @@ using namespace mlir;
 
 namespace serrate {
 
-Remaker::Remaker(Block &block, const StorageAnalysis &storage, SizeAnalysis &sizes)
+Remaker::Remaker(Block &block, const StorageAnalysis &storage,
+                 SizeAnalysis &sizes)
     : block(block), storage(storage), sizes(sizes), lifetimes(block) {
   for (Operation &op : block) {
     numbers[&op] = ops.size();
@@ -35,32 +36,43 @@ Remaker::Remaker(Block &block, const StorageAnalysis &storage, SizeAnalysis &siz
     }
 }
 
-size_t Remaker::numberOf(Operation *op) const { return numbers.at(block.findAncestorOpInBlock(*op)); }
+size_t Remaker::numberOf(Operation *op) const {
+  return numbers.at(block.findAncestorOpInBlock(*op));
+}
 
 static bool makesOneTensor(Operation *op) {
-  return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) && !isControlFlow(op);
+  return op->getNumResults() == 1 &&
+         isa<RankedTensorType>(op->getResult(0).getType()) &&
+         !isControlFlow(op);
 }
 
 bool Remaker::passesOn(Operation *op) const {
-  return op->getBlock() == &block && !allocating.contains(op) && makesOneTensor(op) && isMemoryEffectFree(op);
+  return op->getBlock() == &block && !allocating.contains(op) &&
+         makesOneTensor(op) && isMemoryEffectFree(op);
 }
 
 bool Remaker::canRemake(Operation *op) const {
-  return allocating.contains(op) && makesOneTensor(op) && !op->hasTrait<OpTrait::ConstantLike>() &&
-         (isa<AllGatherOp, ExchangeOp>(op) || (isMemoryEffectFree(op) && countMultiplyAdds(op).empty()));
+  return allocating.contains(op) && makesOneTensor(op) &&
+         !op->hasTrait<OpTrait::ConstantLike>() &&
+         (isa<AllGatherOp, ExchangeOp>(op) ||
+          (isMemoryEffectFree(op) && countMultiplyAdds(op).empty()));
 }
 
-double Remaker::bytesOf(Value tensor) const { return getShardBytes(sizes.getSizedType(tensor)); }
+double Remaker::bytesOf(Value tensor) const {
+  return getShardBytes(sizes.getSizedType(tensor));
+}
 
 /// The bytes that would have to stay, to run the op again just before `until`.
 /// Up to `depth` stored sources in a row may be made again instead.
-double Remaker::countKept(Operation *op, size_t until, int depth, SetVector<Operation *> &remade) const {
+double Remaker::countKept(Operation *op, size_t until, int depth,
+                          SetVector<Operation *> &remade) const {
   double kept = 0;
   remade.insert(op);
   for (Value operand : op->getOperands()) {
     Operation *source = operand.getDefiningOp();
-    if (!source || !isa<RankedTensorType>(operand.getType()) || source->hasTrait<OpTrait::ConstantLike>() ||
-        remade.contains(source) || lastReads.lookup(operand) >= until)
+    if (!source || !isa<RankedTensorType>(operand.getType()) ||
+        source->hasTrait<OpTrait::ConstantLike>() || remade.contains(source) ||
+        lastReads.lookup(operand) >= until)
       continue;
     if (passesOn(source)) {
       kept += countKept(source, until, depth, remade);
@@ -68,7 +80,9 @@ double Remaker::countKept(Operation *op, size_t until, int depth, SetVector<Oper
     }
     size_t before = remade.size();
     double whole = bytesOf(operand);
-    double rest = depth > 0 && canRemake(source) ? countKept(source, until, depth - 1, remade) : whole;
+    double rest = depth > 0 && canRemake(source)
+                      ? countKept(source, until, depth - 1, remade)
+                      : whole;
     while (rest >= whole && remade.size() > before)
       remade.pop_back();
     kept += std::min(whole, rest);
@@ -84,12 +98,17 @@ void Remaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
     for (Operation *user : values[next].getUsers())
       if (passesOn(user))
         values.insert(user->getResult(0));
-      else if (storage.isLive(ops[numberOf(user)]) ? !isa<tensor::DimOp>(user) : user == ops.back())
+      else if (storage.isLive(ops[numberOf(user)]) ? !isa<tensor::DimOp>(user)
+                                                   : user == ops.back())
         reads.insert(numberOf(user));
   auto plan = [&](size_t from, size_t to, size_t before) {
     constexpr int maxDepth = 3;
     SetVector<Operation *> remade;
-    Gap gap{Gap::Effort::Computing, from, to, bytesOf(values[0]) - countKept(maker, before, maxDepth, remade), {}};
+    Gap gap{Gap::Effort::Computing,
+            from,
+            to,
+            bytesOf(values[0]) - countKept(maker, before, maxDepth, remade),
+            {}};
     if (before == *reads.begin() && remade.size() == 1)
       gap.effort = Gap::Effort::MakingItLater;
     else if (llvm::any_of(remade, llvm::IsaPred<CollectiveOpInterface>))
@@ -108,8 +127,8 @@ void Remaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
       gaps.push_back(plan(last, to, to));
   // If each reader gets its own copy of an elementwise op, none is ever stored.
   auto loops = dyn_cast<linalg::LinalgOp>(maker);
-  if (loops && loops.getNumReductionLoops() == 0 && reads.size() > 1 && maker->getPrevNode() &&
-      lifetimes.demand(values[0]) == Demand::Shared) {
+  if (loops && loops.getNumReductionLoops() == 0 && reads.size() > 1 &&
+      maker->getPrevNode() && lifetimes.demand(values[0]) == Demand::Shared) {
     Gap whole = plan(numberOf(maker) - 1, from + 1, from);
     for (size_t read : reads)
       if (read != *reads.begin() && read != from)
@@ -135,20 +154,27 @@ static void markAsRecomputed(Operation *op) {
   op->setDiscardableAttr(recomputedAttrName, UnitAttr::get(op->getContext()));
   constexpr StringLiteral again = "; again, to stay within the memory limit";
   if (auto collective = dyn_cast<CollectiveOpInterface>(op))
-    if (StringAttr reason = collective.getReasonAttr(); reason && !reason.getValue().ends_with(again))
-      op->setAttr("reason", StringAttr::get(op->getContext(), reason.getValue() + again));
+    if (StringAttr reason = collective.getReasonAttr();
+        reason && !reason.getValue().ends_with(again))
+      op->setAttr("reason",
+                  StringAttr::get(op->getContext(), reason.getValue() + again));
 }
 
 void Remaker::remake(ArrayRef<Gap> gaps) {
   SmallVector<Remake, 0> remakes;
   for (const Gap &gap : gaps)
     remakes.append(gap.remakes);
-  // The later go first, so that an earlier one takes only the reads up to the next.
-  llvm::sort(remakes, [](const Remake &a, const Remake &b) { return std::pair(a.before, a.maker) > std::pair(b.before, b.maker); });
+  // The later go first, so that an earlier one takes only the reads up to the
+  // next.
+  llvm::sort(remakes, [](const Remake &a, const Remake &b) {
+    return std::pair(a.before, a.maker) > std::pair(b.before, b.maker);
+  });
   DenseMap<Operation *, Operation *> originals;
   DenseSet<Operation *> touched;
   for (Remake &each : remakes) {
-    llvm::sort(each.ops, [&](Operation *a, Operation *b) { return numbers[a] < numbers[b]; });
+    llvm::sort(each.ops, [&](Operation *a, Operation *b) {
+      return numbers[a] < numbers[b];
+    });
     OpBuilder builder(ops[each.before]);
     IRMapping copies;
     for (Operation *op : each.ops) {
@@ -158,7 +184,9 @@ void Remaker::remake(ArrayRef<Gap> gaps) {
       touched.insert_range(std::array{op, copy});
     }
     for (Value value : each.values)
-      value.replaceUsesWithIf(copies.lookup(value), [&](OpOperand &use) { return numberOf(use.getOwner()) >= each.before; });
+      value.replaceUsesWithIf(copies.lookup(value), [&](OpOperand &use) {
+        return numberOf(use.getOwner()) >= each.before;
+      });
   }
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (op.use_empty() && touched.erase(&op))

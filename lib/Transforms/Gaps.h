@@ -43,7 +43,8 @@ struct Gap {
 
 class Remaker {
 public:
-  Remaker(mlir::Block &block, const StorageAnalysis &storage, SizeAnalysis &sizes);
+  Remaker(mlir::Block &block, const StorageAnalysis &storage,
+          SizeAnalysis &sizes);
 
   size_t countOps() const { return ops.size(); }
   /// For an op in a region, the number of the op around it.
@@ -59,7 +60,8 @@ private:
   bool canRemake(mlir::Operation *op) const;
   double bytesOf(mlir::Value tensor) const;
   void addGaps(mlir::Operation *maker, std::vector<Gap> &gaps) const;
-  double countKept(mlir::Operation *op, size_t until, int depth, llvm::SetVector<mlir::Operation *> &remade) const;
+  double countKept(mlir::Operation *op, size_t until, int depth,
+                   llvm::SetVector<mlir::Operation *> &remade) const;
 
   mlir::Block &block;
   const StorageAnalysis &storage;

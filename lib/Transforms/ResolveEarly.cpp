@@ -1,8 +1,10 @@
-//===- ResolveEarly.cpp - A gradient is scattered as soon as it is complete ===//
+//===- ResolveEarly.cpp - A gradient is scattered as soon as it is complete
+//===//
 //
-// A reshard stands before its first use, which for a gradient is the optimizer. So
-// all gradients would be whole at once. Each reduce-scatter moves up to the op that
-// completes its operand, with the reshapes and conversions between the two.
+// A reshard stands before its first use, which for a gradient is the optimizer.
+// So all gradients would be whole at once. Each reduce-scatter moves up to the
+// op that completes its operand, with the reshapes and conversions between the
+// two.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,9 +23,13 @@ namespace serrate {
 
 /// Whether the op can move up with its user, and leaves nothing more in memory.
 static bool movesWithItsUser(Operation *op) {
-  auto hasTensor = [](TypeRange types) { return llvm::any_of(types, llvm::IsaPred<TensorType>); };
-  return isMemoryEffectFree(op) && !isControlFlow(op) && countMultiplyAdds(op).empty() &&
-         (op->hasOneUse() || !hasTensor(op->getResultTypes()) || !hasTensor(op->getOperandTypes()));
+  auto hasTensor = [](TypeRange types) {
+    return llvm::any_of(types, llvm::IsaPred<TensorType>);
+  };
+  return isMemoryEffectFree(op) && !isControlFlow(op) &&
+         countMultiplyAdds(op).empty() &&
+         (op->hasOneUse() || !hasTensor(op->getResultTypes()) ||
+          !hasTensor(op->getOperandTypes()));
 }
 
 namespace {
@@ -38,10 +44,13 @@ public:
   }
 
   size_t run() {
-    return llvm::count_if(llvm::to_vector(block.getOps<ReduceScatterOp>()), [&](ReduceScatterOp op) {
-      // A size that the data gives may rely on the checks in between.
-      return op.getInput().getType().hasStaticShape() && hoist(op);
-    });
+    return llvm::count_if(llvm::to_vector(block.getOps<ReduceScatterOp>()),
+                          [&](ReduceScatterOp op) {
+                            // A size that the data gives may rely on the checks
+                            // in between.
+                            return op.getInput().getType().hasStaticShape() &&
+                                   hoist(op);
+                          });
   }
 
 private:
@@ -68,10 +77,13 @@ private:
       });
     if (!anchor)
       return false;
-    auto ordered = llvm::filter_to_vector(moved, [&](Operation *op) { return places[op].first > *anchor; });
+    auto ordered = llvm::filter_to_vector(
+        moved, [&](Operation *op) { return places[op].first > *anchor; });
     if (ordered.empty() || places[scatter].first - *anchor == ordered.size())
       return false;
-    llvm::sort(ordered, [&](Operation *a, Operation *b) { return places[a] < places[b]; });
+    llvm::sort(ordered, [&](Operation *a, Operation *b) {
+      return places[a] < places[b];
+    });
     for (Operation *op : ordered) {
       if (Operation *&last = lastAt[places[op].first]; last == op)
         last = op->getPrevNode();

@@ -116,7 +116,5 @@ def test_a_checkpoint_frees_its_activations_even_after_cse(make):
     peak = program.plan().peak_bytes
     assert peak < make(is_checkpointed=False).plan().peak_bytes / 2
     for stage in program.mlir, program.mlir("partition"):
-        merged = subprocess.check_output(
-            [SERRATE_OPT, "--cse"], input=str(stage), text=True
-        )
+        merged = subprocess.check_output([SERRATE_OPT, "--cse"], input=str(stage), text=True)
         assert serrate.from_mlir(merged).plan().peak_bytes < 1.2 * peak

@@ -1,8 +1,8 @@
 //===- SolveTest.cpp - The solver, against trying every solution ----------===//
 
+#include "Solver/Solve.h"
 #include "Solver/Incumbent.h"
 #include "Solver/Simplify.h"
-#include "Solver/Solve.h"
 
 #include <gtest/gtest.h>
 
@@ -18,7 +18,8 @@ Problem drawProblem(unsigned seed, size_t nodes, size_t edges) {
   auto drawCosts = [&](size_t count) {
     std::vector<double> costs(count);
     for (double &cost : costs)
-      cost = random() % 16 < seed % 4 ? 1e18 : static_cast<double>(random() % 100);
+      cost =
+          random() % 16 < seed % 4 ? 1e18 : static_cast<double>(random() % 100);
     return costs;
   };
   Problem problem;
@@ -32,9 +33,12 @@ Problem drawProblem(unsigned seed, size_t nodes, size_t edges) {
   }
   for (size_t at = 0; at < edges; ++at) {
     size_t from = random() % nodes, to = random() % nodes;
-    problem.edges.push_back({from, to, drawCosts(problem.nodes[from].costs.size() * problem.nodes[to].costs.size())});
+    problem.edges.push_back({from, to,
+                             drawCosts(problem.nodes[from].costs.size() *
+                                       problem.nodes[to].costs.size())});
   }
-  problem.limit = Timeline(problem, chooseSmallest(problem)).getPeak() + static_cast<int64_t>(random() % 25);
+  problem.limit = Timeline(problem, chooseSmallest(problem)).getPeak() +
+                  static_cast<int64_t>(random() % 25);
   return problem;
 }
 
@@ -44,14 +48,18 @@ double findLeastCost(const Problem &problem) {
   for (size_t digit = 0; digit < choices.size();) {
     if (Timeline(problem, choices).getPeak() <= problem.limit)
       least = std::min(least, sumCosts(problem, choices));
-    for (digit = 0; digit < choices.size() && ++choices[digit] == problem.nodes[digit].costs.size(); ++digit)
+    for (digit = 0; digit < choices.size() &&
+                    ++choices[digit] == problem.nodes[digit].costs.size();
+         ++digit)
       choices[digit] = 0;
   }
   return least;
 }
 
 Choices solveBriefly(const Problem &problem) {
-  return solve(problem, [](Progress progress) { return progress.work < 300'000; }).value_or(Choices());
+  return solve(problem,
+               [](Progress progress) { return progress.work < 300'000; })
+      .value_or(Choices());
 }
 
 TEST(Solve, StaysWithinTheLimitAndAlmostAlwaysFindsTheLeast) {

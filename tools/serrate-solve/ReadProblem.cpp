@@ -42,7 +42,8 @@ struct EdgeLists {
 
 bool fromJSON(const json::Value &value, EdgeLists &edges, json::Path path) {
   json::ObjectMapper object(value, path);
-  return object && object.map("nodes", edges.nodes) && object.map("costs", edges.costs);
+  return object && object.map("nodes", edges.nodes) &&
+         object.map("costs", edges.costs);
 }
 
 struct ProblemLists {
@@ -51,10 +52,12 @@ struct ProblemLists {
   std::optional<Amount> limit;
 };
 
-bool fromJSON(const json::Value &value, ProblemLists &problem, json::Path path) {
+bool fromJSON(const json::Value &value, ProblemLists &problem,
+              json::Path path) {
   json::ObjectMapper object(value, path);
   return object && object.map("nodes", problem.nodes) &&
-         object.map("edges", problem.edges) && object.map("usage_limit", problem.limit);
+         object.map("edges", problem.edges) &&
+         object.map("usage_limit", problem.limit);
 }
 
 struct File {
@@ -78,15 +81,21 @@ static std::vector<double> takeCosts(std::vector<Amount> &list) {
 }
 
 static Error takeNodes(NodeLists &lists, solver::Problem &problem) {
-  if (!all_equal({lists.intervals.size(), lists.costs.size(), lists.usages.size()}))
-    return createStringError("the nodes need as many intervals as lists of costs and of usages");
+  if (!all_equal(
+          {lists.intervals.size(), lists.costs.size(), lists.usages.size()}))
+    return createStringError(
+        "the nodes need as many intervals as lists of costs and of usages");
   std::optional<int64_t> total = 0;
-  for (auto [number, interval, costs, usages] : enumerate(lists.intervals, lists.costs, lists.usages)) {
+  for (auto [number, interval, costs, usages] :
+       enumerate(lists.intervals, lists.costs, lists.usages)) {
     if (costs.empty() || costs.size() != usages.size())
-      return createStringError("node %zu has %zu costs and %zu usages, but needs one of each for one choice or more",
-          number, costs.size(), usages.size());
+      return createStringError("node %zu has %zu costs and %zu usages, but "
+                               "needs one of each for one choice or more",
+                               number, costs.size(), usages.size());
     if (interval.size() != 2 || interval[0].value > interval[1].value)
-      return createStringError("node %zu needs an interval of a start and an end that is not before it", number);
+      return createStringError("node %zu needs an interval of a start and an "
+                               "end that is not before it",
+                               number);
     solver::Node &node = problem.nodes.emplace_back();
     node.costs = takeCosts(costs);
     node.begin = interval[0].value;
@@ -94,22 +103,29 @@ static Error takeNodes(NodeLists &lists, solver::Problem &problem) {
     for (Amount usage : usages)
       node.usages.push_back(usage.value);
     if (total = checkedAdd(*total, *max_element(node.usages)); !total)
-      return createStringError("the largest usages add up to more than 2^63 - 1");
+      return createStringError(
+          "the largest usages add up to more than 2^63 - 1");
   }
   return Error::success();
 }
 
 static Error takeEdges(EdgeLists &lists, solver::Problem &problem) {
   if (lists.nodes.size() != lists.costs.size())
-    return createStringError("the edges need as many pairs of nodes as lists of costs");
+    return createStringError(
+        "the edges need as many pairs of nodes as lists of costs");
   for (auto [number, ends, costs] : enumerate(lists.nodes, lists.costs)) {
-    if (ends.size() != 2 || std::max(ends[0].value, ends[1].value) >= std::ssize(problem.nodes))
-      return createStringError("edge %zu needs two nodes, numbered below %zu", number, problem.nodes.size());
-    solver::Edge &edge = problem.edges.emplace_back(ends[0].value, ends[1].value, takeCosts(costs));
-    size_t pairs = problem.nodes[edge.from].costs.size() * problem.nodes[edge.to].costs.size();
+    if (ends.size() != 2 ||
+        std::max(ends[0].value, ends[1].value) >= std::ssize(problem.nodes))
+      return createStringError("edge %zu needs two nodes, numbered below %zu",
+                               number, problem.nodes.size());
+    solver::Edge &edge = problem.edges.emplace_back(
+        ends[0].value, ends[1].value, takeCosts(costs));
+    size_t pairs = problem.nodes[edge.from].costs.size() *
+                   problem.nodes[edge.to].costs.size();
     if (edge.costs.size() != pairs)
-      return createStringError("edge %zu has %zu costs, but its nodes have %zu pairs of choices",
-                               number, edge.costs.size(), pairs);
+      return createStringError(
+          "edge %zu has %zu costs, but its nodes have %zu pairs of choices",
+          number, edge.costs.size(), pairs);
   }
   return Error::success();
 }

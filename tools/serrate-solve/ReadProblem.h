@@ -1,4 +1,5 @@
-//===- ReadProblem.h - A problem in the format of the IOPDDL contest -*- C++ -*-===//
+//===- ReadProblem.h - A problem in the format of the IOPDDL contest -*- C++
+//-*-===//
 
 #ifndef SERRATE_TOOLS_SERRATE_SOLVE_READPROBLEM_H
 #define SERRATE_TOOLS_SERRATE_SOLVE_READPROBLEM_H

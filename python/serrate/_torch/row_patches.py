@@ -128,7 +128,9 @@ class RowGradient(torch.Tensor):
             for pair in zip(*args, strict=True):
                 _ADDS_TO_EACH[op](*pair, **kwargs)
             return None
-        if op in _ADDS and _can_add_rows(args[0], args[1], scale := _ADDS[op] * kwargs.get("alpha", 1)):
+        if op in _ADDS and _can_add_rows(
+            args[0], args[1], scale := _ADDS[op] * kwargs.get("alpha", 1)
+        ):
             return args[1]._held[0].write_into(args[0], scale)
         if torch.Tag.inplace_view in op.tags and isinstance(args[0], cls):
             with torch.no_grad():

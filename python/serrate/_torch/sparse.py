@@ -95,11 +95,12 @@ class SparseGradients:
 
     def _look_up(self, run: Callable[..., Any], op: Any, args: list[Any], kwargs: Any) -> Any:
         ids_at, padding_at, flag_at = _LOOKUPS[op]
-        holder: Any
-        holder, key = (args, flag_at) if flag_at < len(args) else (kwargs, "sparse")
-        if not (holder[key] if holder is args else kwargs.get(key)):
+        if flag_at < len(args) and args[flag_at]:
+            args[flag_at] = False
+        elif kwargs.get("sparse"):
+            kwargs["sparse"] = False
+        else:
             return run(op, args, kwargs)
-        holder[key] = False
         result = run(op, args, kwargs)
         padding = args[padding_at] if padding_at < len(args) else kwargs.get("padding_idx")
         if padding is not None and padding < 0:

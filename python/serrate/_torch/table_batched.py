@@ -182,4 +182,4 @@ class StandIn:
 def is_table_batched(module: Any) -> bool:
     library = sys.modules.get(_MODULE)
     kinds = (getattr(library, name) for name in (_FUSED, _DENSE) if library)
-    return any(type(module).forward is kind.forward for kind in kinds)
+    return any(isinstance(module, x) and type(module).forward is x.forward for x in kinds)

@@ -516,10 +516,11 @@ def what_would_train_nothing_is_refused():
 
 
 @case
-def sparse_gradients_are_refused():
-    model = nn.Embedding(5, 4, sparse=True)
-    with pytest.raises(serrate.Error, match="the gradient of weight is sparse"):
-        serrate.parallelize(model, (IDS,), line(), {"input": [Shard(0)]})
+def a_sparse_lookup_has_a_dense_gradient():
+    ids = torch.randint(9, (6,))
+    model, eager = pair(torch.nn.Embedding(9, 4, sparse=True), (ids,), line(), {"input": "S(0)"})
+    model(mine(ids, line())).square().sum().backward(), eager(ids).square().sum().backward()
+    assert_close(model.weight.grad, eager.weight.grad.to_dense())
 
 
 @case

@@ -38,7 +38,7 @@ class Passes(NamedTuple):
     """Both take one list, which they empty, so that each tensor is freed after its last use.
 
     The forward pass gives its results and what it saves. The backward pass takes that, followed by
-    the tangents. It gives the gradients, and the numbers of the rows of those that are `patched`.
+    the tangents. It gives the gradients, and then the ids of those that are `patched`.
     """
 
     forward: GraphModule
@@ -239,7 +239,7 @@ def build_passes(
         found = builder.run(steps, gradients, patches=True)
         ids = [x for _, x in builder.patches.values()]
         builder.finish([*outputs, *found, *ids])
-        forward, backward = _cut(emit.graph, border, outputs, found, ids)
+        forward, backward = _cut(emit.graph, border, outputs, [*found, *ids])
         reuse_memory(forward)
         reuse_memory(backward)
         return Passes(
@@ -254,11 +254,7 @@ def build_passes(
 
 
 def _cut(
-    joint: Graph,
-    border: Node,
-    outputs: Sequence[Node],
-    gradients: Sequence[Node],
-    ids: Sequence[Node],
+    joint: Graph, border: Node, outputs: Sequence[Node], gradients: Sequence[Node]
 ) -> tuple[Graph, Graph]:
     nodes = list(joint.nodes)[:-1]
     before, after = nodes[: (at := nodes.index(border))], nodes[at + 1 :]
@@ -283,5 +279,5 @@ def _cut(
         [x for x in read if x.op == "get_attr"],
     )
     return copy(arguments, before, outputs, saved), copy(
-        [*saved, *tangents], [*constants, *after], gradients, ids
+        [*saved, *tangents], [*constants, *after], gradients
     )

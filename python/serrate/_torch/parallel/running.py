@@ -181,8 +181,8 @@ class _Node(torch.autograd.Function):
             inputs = run.arguments(variant, dict(zip(ctx.positions, inputs, strict=False)))
             inputs = run.run_pass(variant, 0, inputs)[1]
         inputs += [run.tangent(at, gradients[at]) for at in sorted(used)]
-        shards, ids = run.run_pass(variant, 1, inputs)
-        shards = list(shards)
+        (made,), count = run.run_pass(variant, 1, inputs), len(variant.gradients)
+        shards, ids = list(made[:count]), made[count:]
         for (at, shape), own in zip(variant.passes.patched.items(), ids, strict=True):
             shards[at] = RowPatch(own, shards[at]).within(shape[0]).among_zeros(shape)
         found = dict(
