@@ -7,7 +7,7 @@
 
 namespace serrate::solver {
 
-double sumCosts(const Problem &problem, const Choices &choices,
+double sumCosts(const ChoiceProblem &problem, const Choices &choices,
                 double ifForbidden) {
   double sum = 0;
   auto add = [&](double cost) { sum += cost < forbidden ? cost : ifForbidden; };
@@ -18,7 +18,7 @@ double sumCosts(const Problem &problem, const Choices &choices,
   return sum;
 }
 
-Incumbent::Incumbent(const Problem &problem, Choices first)
+Incumbent::Incumbent(const ChoiceProblem &problem, Choices first)
     : problem(problem), edgesOf(first.size()), choices(std::move(first)),
       timeline(problem, choices), cost(sumCosts(problem, choices)) {
   for (const Edge &edge : problem.edges)
@@ -61,7 +61,7 @@ std::vector<Incumbent::Part> Incumbent::findParts(const Choices &other) const {
 
 void Incumbent::flip(Part &part) {
   for (auto &[number, choice] : part.nodes) {
-    const Node &node = problem.nodes[number];
+    const ChoiceNode &node = problem.nodes[number];
     timeline.add(node, node.usages[choice] - node.usages[choices[number]]);
     std::swap(choice, choices[number]);
   }
@@ -94,7 +94,7 @@ bool Incumbent::makeRoom(std::vector<Part> &parts) {
     for (size_t at = 0; at < parts.size(); ++at) {
       int64_t freed = 0;
       for (auto [number, choice] : parts[at].nodes)
-        if (const Node &node = problem.nodes[number];
+        if (const ChoiceNode &node = problem.nodes[number];
             node.begin <= time && time < node.end)
           freed += node.usages[choices[number]] - node.usages[choice];
       if (freed > 0 && !isUsed[at])

@@ -10,7 +10,7 @@ namespace serrate::solver {
 /// It is always within the limit, and its cost never rises.
 class Incumbent {
 public:
-  Incumbent(const Problem &problem, Choices first);
+  Incumbent(const ChoiceProblem &problem, Choices first);
 
   const Choices &getChoices() const { return choices; }
   double getCost() const { return cost; }
@@ -35,14 +35,14 @@ private:
   void takeWhatFits(std::vector<Part> &parts);
   bool makeRoom(std::vector<Part> &parts);
 
-  const Problem &problem;
+  const ChoiceProblem &problem;
   std::vector<std::vector<const Edge *>> edgesOf;
   Choices choices;
   Timeline timeline;
   double cost;
 };
 
-double sumCosts(const Problem &problem, const Choices &choices,
+double sumCosts(const ChoiceProblem &problem, const Choices &choices,
                 double ifForbidden = forbidden);
 
 } // namespace serrate::solver

@@ -8,7 +8,7 @@ namespace serrate::solver {
 
 void MessagePassing::prepare(const Network &network) {
   linksOf.resize(network.countNodes());
-  for (const Network::Link &link : network.getLinks()) {
+  for (const Network::PairCosts &link : network.getLinks()) {
     if (link.isLive)
       for (size_t node : {link.from, link.to})
         linksOf[node].push_back(messages.size());
@@ -30,7 +30,7 @@ void MessagePassing::send(Network &network, size_t node, bool isForward) {
   auto share =
       1 / static_cast<double>(std::max(later, linksOf[node].size() - later));
   for (size_t number : linksOf[node]) {
-    const Network::Link &link = network.getLinks()[number];
+    const Network::PairCosts &link = network.getLinks()[number];
     size_t other = link.other(node), count = network.countChoices(other);
     if ((other > node) != isForward)
       continue;
@@ -60,7 +60,7 @@ size_t MessagePassing::decide(Network &network, size_t node,
   std::span<double> own = network.costsOf(node);
   beliefs.assign(own.begin(), own.end());
   for (size_t number : linksOf[node]) {
-    const Network::Link &link = network.getLinks()[number];
+    const Network::PairCosts &link = network.getLinks()[number];
     size_t other = link.other(node);
     for (size_t choice = 0; choice < own.size(); ++choice)
       beliefs[choice] += other > node ? messages[number][choice]

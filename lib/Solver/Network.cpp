@@ -7,10 +7,10 @@
 
 namespace serrate::solver {
 
-Network::Network(const Problem &problem)
+Network::Network(const ChoiceProblem &problem)
     : starts{0}, degrees(problem.nodes.size()), isGone(problem.nodes.size()),
       linksOf(problem.nodes.size()) {
-  for (const Node &node : problem.nodes) {
+  for (const ChoiceNode &node : problem.nodes) {
     pending.push_back(pending.size());
     costs.insert(costs.end(), node.costs.begin(), node.costs.end());
     starts.push_back(costs.size());
@@ -19,11 +19,11 @@ Network::Network(const Problem &problem)
     connect(edge.from, edge.to, edge.costs.data());
 }
 
-Network::View Network::view(size_t link, size_t node) const {
-  const Link &seen = links[link];
+Network::SideView Network::view(size_t link, size_t node) const {
+  const PairCosts &seen = links[link];
   size_t columns = countChoices(seen.to);
-  return seen.from == node ? View{seen.to, seen.costs, columns, 1}
-                           : View{seen.from, seen.costs, 1, columns};
+  return seen.from == node ? SideView{seen.to, seen.costs, columns, 1}
+                           : SideView{seen.from, seen.costs, 1, columns};
 }
 
 double *Network::makeTable(size_t size, double value) {
@@ -46,7 +46,7 @@ void Network::connect(size_t from, size_t to, const double *table) {
     if (!links[link].isLive ||
         links[link].other(searched) != from + to - searched)
       continue;
-    View old = view(link, from);
+    SideView old = view(link, from);
     size_t rows = countChoices(from), columns = countChoices(to);
     double *sums = makeTable(rows * columns, 0);
     for (size_t row = 0; row < rows; ++row)
@@ -75,7 +75,7 @@ std::vector<size_t> Network::detach(size_t node) {
 }
 
 bool Network::tryToFollow(size_t node, size_t link) {
-  View pair = view(link, node);
+  SideView pair = view(link, node);
   size_t leader = pair.other, count = countChoices(leader);
   Choices follows(count);
   for (size_t theirs = 0; theirs < count; ++theirs) {
@@ -94,7 +94,7 @@ bool Network::tryToFollow(size_t node, size_t link) {
   for (size_t each : detach(node)) {
     if (each == link)
       continue;
-    View old = view(each, node);
+    SideView old = view(each, node);
     size_t columns = countChoices(old.other);
     double *table = makeTable(count * columns, 0);
     for (size_t row = 0; row < count; ++row)
@@ -125,7 +125,7 @@ void Network::mergeFollowers() {
   work = 0;
 }
 
-void Network::addPrices(const Problem &problem,
+void Network::addPrices(const ChoiceProblem &problem,
                         const std::vector<double> &prices) {
   std::vector<double> added;
   added.reserve(costs.size());
@@ -143,7 +143,7 @@ void Network::addPrices(const Problem &problem,
 
 void Network::fix(size_t node, size_t choice) {
   for (size_t link : detach(node)) {
-    View pair = view(link, node);
+    SideView pair = view(link, node);
     std::span<double> theirs = costsOf(pair.other);
     for (size_t at = 0; at < theirs.size(); ++at)
       theirs[at] += pair(choice, at);
@@ -161,7 +161,7 @@ void Network::eliminate(size_t node) {
   // What all its choices cost would only drown the differences.
   std::span<double> unary = costsOf(node);
   double least = std::ranges::min(unary);
-  View first = view(own[0], node), second = view(own.back(), node);
+  SideView first = view(own[0], node), second = view(own.back(), node);
   size_t rows = countChoices(first.other);
   size_t columns = own.size() == 2 ? countChoices(second.other) : 1;
   double *table = makeTable(rows * columns, forbidden);
@@ -210,7 +210,7 @@ void Network::complete(Choices &choices) const {
          ++choice) {
       double cost = costs[starts[node] + choice];
       for (size_t link : std::span(removal->links).first(removal->linkCount)) {
-        View pair = view(link, node);
+        SideView pair = view(link, node);
         cost += pair(choice, choices[pair.other]);
       }
       if (cost < least) {

@@ -16,10 +16,10 @@ namespace serrate::solver {
 /// those of their problem, which must outlive them.
 class Network {
 public:
-  explicit Network(const Problem &problem);
+  explicit Network(const ChoiceProblem &problem);
 
   /// The costs between two nodes that are left.
-  struct Link {
+  struct PairCosts {
     size_t other(size_t node) const { return from + to - node; }
 
     size_t from, to;
@@ -36,7 +36,7 @@ public:
   std::span<double> costsOf(size_t node) {
     return {&costs[starts[node]], countChoices(node)};
   }
-  const std::vector<Link> &getLinks() const { return links; }
+  const std::vector<PairCosts> &getLinks() const { return links; }
   /// How many costs have been read since it was made.
   int64_t getWork() const { return work; }
 
@@ -45,7 +45,8 @@ public:
   void mergeFollowers();
   /// Adds to the cost of each choice its usage times its node's price. No node
   /// but a follower may have been removed yet.
-  void addPrices(const Problem &problem, const std::vector<double> &prices);
+  void addPrices(const ChoiceProblem &problem,
+                 const std::vector<double> &prices);
   /// Removes nodes with at most two neighbours, while there are any. That loses
   /// no solution: the neighbours take over the least cost for each of theirs.
   void eliminate();
@@ -56,7 +57,7 @@ public:
 
 private:
   /// A link's costs as one of its nodes sees them.
-  struct View {
+  struct SideView {
     double operator()(size_t own, size_t theirs) const {
       return costs[own * ownStride + theirs * otherStride];
     }
@@ -79,7 +80,7 @@ private:
     Choices choices;
   };
 
-  View view(size_t link, size_t node) const;
+  SideView view(size_t link, size_t node) const;
   double *makeTable(size_t size, double value);
   void connect(size_t from, size_t to, const double *table);
   /// Gives the numbers of the links that it had.
@@ -90,7 +91,7 @@ private:
   std::vector<double> costs;
   std::vector<size_t> starts, degrees;
   std::vector<bool> isGone;
-  std::vector<Link> links;
+  std::vector<PairCosts> links;
   /// With those that are no longer live.
   std::vector<std::vector<size_t>> linksOf;
   std::vector<std::shared_ptr<std::vector<double>>> tables;

@@ -16,7 +16,7 @@ inline constexpr double forbidden = 1e17;
 /// For each node, the number of its choice.
 using Choices = std::vector<size_t>;
 
-struct Node {
+struct ChoiceNode {
   /// Both by choice.
   std::vector<double> costs;
   std::vector<int64_t> usages;
@@ -31,13 +31,13 @@ struct Edge {
 };
 
 /// No cost or usage is negative, and the usages' sum fits 63 bits.
-struct Problem {
+struct ChoiceProblem {
   double costOf(const Edge &edge, const Choices &choices) const {
     return edge.costs[choices[edge.from] * nodes[edge.to].costs.size() +
                       choices[edge.to]];
   }
 
-  std::vector<Node> nodes;
+  std::vector<ChoiceNode> nodes;
   std::vector<Edge> edges;
   int64_t limit = std::numeric_limits<int64_t>::max();
 };

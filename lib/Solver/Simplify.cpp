@@ -9,9 +9,9 @@
 
 namespace serrate::solver {
 
-Choices chooseSmallest(const Problem &problem) {
+Choices chooseSmallest(const ChoiceProblem &problem) {
   Choices choices;
-  for (const Node &node : problem.nodes) {
+  for (const ChoiceNode &node : problem.nodes) {
     size_t best = 0;
     for (size_t at = 1; at < node.costs.size(); ++at)
       if (std::pair(node.usages[at], node.costs[at]) <
@@ -23,19 +23,19 @@ Choices chooseSmallest(const Problem &problem) {
 }
 
 /// Only a time at which some node begins can be a peak.
-static void renumberTimes(Problem &problem) {
+static void renumberTimes(ChoiceProblem &problem) {
   std::vector<int64_t> times;
-  for (const Node &node : problem.nodes)
+  for (const ChoiceNode &node : problem.nodes)
     if (node.begin < node.end)
       times.push_back(node.begin);
   std::ranges::sort(times);
   times.erase(std::ranges::unique(times).begin(), times.end());
-  for (Node &node : problem.nodes)
+  for (ChoiceNode &node : problem.nodes)
     for (int64_t *time : {&node.begin, &node.end})
       *time = std::ranges::lower_bound(times, *time) - times.begin();
 }
 
-static void foldLoops(Problem &problem) {
+static void foldLoops(ChoiceProblem &problem) {
   for (const Edge &edge : problem.edges) {
     std::vector<double> &costs = problem.nodes[edge.from].costs;
     for (size_t at = 0; edge.from == edge.to && at < costs.size(); ++at)
@@ -47,7 +47,7 @@ static void foldLoops(Problem &problem) {
 
 /// Drops a choice that is forbidden with each choice of some neighbour, until
 /// there is none. Returns whether every node has a choice left.
-static bool dropUnsupported(const Problem &problem,
+static bool dropUnsupported(const ChoiceProblem &problem,
                             std::vector<Choices> &kept) {
   std::vector<std::vector<const Edge *>> edgesOf(kept.size());
   for (const Edge &edge : problem.edges)
@@ -90,7 +90,7 @@ static std::vector<Number> pick(const std::vector<Number> &all,
   return picked;
 }
 
-static Choices listAllowed(const Node &node, double mostCost) {
+static Choices listAllowed(const ChoiceNode &node, double mostCost) {
   Choices allowed;
   for (size_t at = 0; at < node.costs.size(); ++at)
     if (node.costs[at] < mostCost)
@@ -98,7 +98,8 @@ static Choices listAllowed(const Node &node, double mostCost) {
   return allowed;
 }
 
-static bool canFit(const Problem &problem, const std::vector<Choices> &kept) {
+static bool canFit(const ChoiceProblem &problem,
+                   const std::vector<Choices> &kept) {
   Choices smallest;
   for (size_t node = 0; node < kept.size(); ++node)
     smallest.push_back(std::ranges::min(kept[node], {}, [&](size_t at) {
@@ -107,11 +108,11 @@ static bool canFit(const Problem &problem, const std::vector<Choices> &kept) {
   return Timeline(problem, smallest).getPeak() <= problem.limit;
 }
 
-std::optional<Simplified> simplify(Problem problem) {
+std::optional<Simplified> simplify(ChoiceProblem problem) {
   renumberTimes(problem);
   foldLoops(problem);
   std::vector<Choices> kept, all;
-  for (const Node &node : problem.nodes) {
+  for (const ChoiceNode &node : problem.nodes) {
     kept.push_back(listAllowed(node, forbidden));
     all.push_back(listAllowed(node, std::numeric_limits<double>::infinity()));
   }
@@ -129,7 +130,7 @@ std::optional<Simplified> simplify(Problem problem) {
     edge.costs = std::move(costs);
   }
   for (size_t at = 0; at < kept.size(); ++at) {
-    Node &node = problem.nodes[at];
+    ChoiceNode &node = problem.nodes[at];
     node.usages = pick(node.usages, kept[at]);
     node.costs = pick(node.costs, kept[at]);
     for (double &cost : node.costs)

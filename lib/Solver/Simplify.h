@@ -11,16 +11,16 @@ namespace serrate::solver {
 
 struct Simplified {
   /// Its times count from 0 without gaps, and no edge joins a node to itself.
-  Problem problem;
+  ChoiceProblem problem;
   /// By node, the first numbers of the choices that are left.
   std::vector<Choices> kept;
 };
 
 /// Nothing if no choices stay within the limit.
-std::optional<Simplified> simplify(Problem problem);
+std::optional<Simplified> simplify(ChoiceProblem problem);
 
 /// The least usage of each node, and so the lowest peak of all.
-Choices chooseSmallest(const Problem &problem);
+Choices chooseSmallest(const ChoiceProblem &problem);
 
 } // namespace serrate::solver
 

@@ -15,14 +15,14 @@ namespace {
 
 class Search {
 public:
-  explicit Search(const Problem &problem)
+  explicit Search(const ChoiceProblem &problem)
       : problem(problem), base(problem), best(problem, chooseSmallest(problem)),
         relaxed(best.getChoices()),
         timePrices(Timeline(problem, relaxed).listUsages().size()) {
     base.mergeFollowers();
   }
 
-  Choices run(const std::function<bool(Progress)> &goesOn) {
+  Choices run(const std::function<bool(SolverProgress)> &goesOn) {
     do {
       if (solveRelaxed())
         break;
@@ -41,7 +41,7 @@ private:
     std::vector<double> sums{0}, prices;
     for (double price : timePrices)
       sums.push_back(sums.back() + price);
-    for (const Node &node : problem.nodes)
+    for (const ChoiceNode &node : problem.nodes)
       prices.push_back(node.begin < node.end
                            ? scale * (sums[node.end] - sums[node.begin])
                            : 0);
@@ -129,7 +129,7 @@ private:
     best.learnFrom(choices);
   }
 
-  const Problem &problem;
+  const ChoiceProblem &problem;
   Network base;
   MessagePassing messages;
   Incumbent best;
@@ -145,8 +145,9 @@ private:
 
 } // namespace
 
-std::optional<Choices> solve(Problem problem,
-                             const std::function<bool(Progress)> &goesOn) {
+std::optional<Choices>
+solve(ChoiceProblem problem,
+      const std::function<bool(SolverProgress)> &goesOn) {
   std::optional<Simplified> simple = simplify(std::move(problem));
   if (!simple)
     return std::nullopt;

@@ -18,7 +18,7 @@
 
 namespace serrate::solver {
 
-struct Progress {
+struct SolverProgress {
   /// About how many costs have been read. It does not depend on the machine.
   int64_t work = 0;
   /// That of the best solution so far.
@@ -28,8 +28,8 @@ struct Progress {
 /// Improves its solution while `goesOn` says so, or until it knows that none is
 /// cheaper. If that goes by the work alone, every machine gives the same one.
 /// Nothing if no choices stay within the limit.
-std::optional<Choices> solve(Problem problem,
-                             const std::function<bool(Progress)> &goesOn);
+std::optional<Choices> solve(ChoiceProblem problem,
+                             const std::function<bool(SolverProgress)> &goesOn);
 
 } // namespace serrate::solver
 

@@ -7,8 +7,8 @@
 
 namespace serrate::solver {
 
-Timeline::Timeline(const Problem &problem, const Choices &choices) {
-  for (const Node &node : problem.nodes)
+Timeline::Timeline(const ChoiceProblem &problem, const Choices &choices) {
+  for (const ChoiceNode &node : problem.nodes)
     leaves = std::max(leaves, std::bit_ceil(static_cast<size_t>(node.end)));
   shared.resize(2 * leaves);
   peaks.resize(2 * leaves);
@@ -16,7 +16,7 @@ Timeline::Timeline(const Problem &problem, const Choices &choices) {
     add(problem.nodes[at], problem.nodes[at].usages[choices[at]]);
 }
 
-void Timeline::add(const Node &node, int64_t usage) {
+void Timeline::add(const ChoiceNode &node, int64_t usage) {
   if (usage == 0 || node.begin >= node.end)
     return;
   size_t first = leaves + node.begin, last = leaves + node.end - 1;

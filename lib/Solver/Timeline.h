@@ -11,9 +11,9 @@ namespace serrate::solver {
 class Timeline {
 public:
   /// The problem's times must count from 0, as `simplify` leaves them.
-  Timeline(const Problem &problem, const Choices &choices);
+  Timeline(const ChoiceProblem &problem, const Choices &choices);
 
-  void add(const Node &node, int64_t usage);
+  void add(const ChoiceNode &node, int64_t usage);
   int64_t getPeak() const { return peaks[1]; }
   int64_t findPeakTime() const;
   std::vector<int64_t> listUsages() const;

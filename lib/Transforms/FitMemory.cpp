@@ -124,7 +124,7 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
       }
       if (!function.getBody().hasOneBlock())
         break;
-      Remaker remaker(function.front(), now.storage, now.sizes);
+      GapRemaker remaker(function.front(), now.storage, now.sizes);
       std::vector<double> usages(remaker.countOps());
       for (auto [op, bytes] : now.trace.steps)
         if (op)

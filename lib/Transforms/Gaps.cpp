@@ -15,8 +15,8 @@ using namespace mlir;
 
 namespace serrate {
 
-Remaker::Remaker(Block &block, const StorageAnalysis &storage,
-                 SizeAnalysis &sizes)
+GapRemaker::GapRemaker(Block &block, const StorageAnalysis &storage,
+                       SizeAnalysis &sizes)
     : block(block), storage(storage), sizes(sizes), lifetimes(block) {
   for (Operation &op : block) {
     numbers[&op] = ops.size();
@@ -36,7 +36,7 @@ Remaker::Remaker(Block &block, const StorageAnalysis &storage,
     }
 }
 
-size_t Remaker::numberOf(Operation *op) const {
+size_t GapRemaker::numberOf(Operation *op) const {
   return numbers.at(block.findAncestorOpInBlock(*op));
 }
 
@@ -46,26 +46,26 @@ static bool makesOneTensor(Operation *op) {
          !isControlFlow(op);
 }
 
-bool Remaker::passesOn(Operation *op) const {
+bool GapRemaker::passesOn(Operation *op) const {
   return op->getBlock() == &block && !allocating.contains(op) &&
          makesOneTensor(op) && isMemoryEffectFree(op);
 }
 
-bool Remaker::canRemake(Operation *op) const {
+bool GapRemaker::canRemake(Operation *op) const {
   return allocating.contains(op) && makesOneTensor(op) &&
          !op->hasTrait<OpTrait::ConstantLike>() &&
          (isa<AllGatherOp, ExchangeOp>(op) ||
           (isMemoryEffectFree(op) && countMultiplyAdds(op).empty()));
 }
 
-double Remaker::bytesOf(Value tensor) const {
+double GapRemaker::bytesOf(Value tensor) const {
   return getShardBytes(sizes.getSizedType(tensor));
 }
 
 /// The bytes that would have to stay, to run the op again just before `until`.
 /// Up to `depth` stored sources in a row may be made again instead.
-double Remaker::countKept(Operation *op, size_t until, int depth,
-                          SetVector<Operation *> &remade) const {
+double GapRemaker::countKept(Operation *op, size_t until, int depth,
+                             SetVector<Operation *> &remade) const {
   double kept = 0;
   remade.insert(op);
   for (Value operand : op->getOperands()) {
@@ -90,7 +90,7 @@ double Remaker::countKept(Operation *op, size_t until, int depth,
   return kept;
 }
 
-void Remaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
+void GapRemaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
   SetVector<Value> values;
   values.insert(maker->getResult(0));
   std::set<size_t> reads;
@@ -141,7 +141,7 @@ void Remaker::addGaps(Operation *maker, std::vector<Gap> &gaps) const {
   }
 }
 
-std::vector<Gap> Remaker::findGaps() const {
+std::vector<Gap> GapRemaker::findGaps() const {
   std::vector<Gap> gaps;
   for (Operation *op : ops)
     if (canRemake(op))
@@ -160,7 +160,7 @@ static void markAsRecomputed(Operation *op) {
                   StringAttr::get(op->getContext(), reason.getValue() + again));
 }
 
-void Remaker::remake(ArrayRef<Gap> gaps) {
+void GapRemaker::remake(ArrayRef<Gap> gaps) {
   SmallVector<Remake, 0> remakes;
   for (const Gap &gap : gaps)
     remakes.append(gap.remakes);

@@ -41,10 +41,10 @@ struct Gap {
   llvm::SmallVector<Remake, 1> remakes;
 };
 
-class Remaker {
+class GapRemaker {
 public:
-  Remaker(mlir::Block &block, const StorageAnalysis &storage,
-          SizeAnalysis &sizes);
+  GapRemaker(mlir::Block &block, const StorageAnalysis &storage,
+             SizeAnalysis &sizes);
 
   size_t countOps() const { return ops.size(); }
   /// For an op in a region, the number of the op around it.

@@ -13,7 +13,7 @@ using namespace serrate::solver;
 namespace {
 
 /// With repeated edges, loops, empty intervals and forbidden pairs.
-Problem drawProblem(unsigned seed, size_t nodes, size_t edges) {
+ChoiceProblem drawProblem(unsigned seed, size_t nodes, size_t edges) {
   std::mt19937 random(seed);
   auto drawCosts = [&](size_t count) {
     std::vector<double> costs(count);
@@ -22,9 +22,9 @@ Problem drawProblem(unsigned seed, size_t nodes, size_t edges) {
           random() % 16 < seed % 4 ? 1e18 : static_cast<double>(random() % 100);
     return costs;
   };
-  Problem problem;
+  ChoiceProblem problem;
   for (size_t at = 0; at < nodes; ++at) {
-    Node &node = problem.nodes.emplace_back();
+    ChoiceNode &node = problem.nodes.emplace_back();
     node.costs = drawCosts(1 + random() % 3);
     for (size_t choice = 0; choice < node.costs.size(); ++choice)
       node.usages.push_back(static_cast<int64_t>(random() % 20));
@@ -42,7 +42,7 @@ Problem drawProblem(unsigned seed, size_t nodes, size_t edges) {
   return problem;
 }
 
-double findLeastCost(const Problem &problem) {
+double findLeastCost(const ChoiceProblem &problem) {
   double least = std::numeric_limits<double>::infinity();
   Choices choices(problem.nodes.size());
   for (size_t digit = 0; digit < choices.size();) {
@@ -56,16 +56,16 @@ double findLeastCost(const Problem &problem) {
   return least;
 }
 
-Choices solveBriefly(const Problem &problem) {
+Choices solveBriefly(const ChoiceProblem &problem) {
   return solve(problem,
-               [](Progress progress) { return progress.work < 300'000; })
+               [](SolverProgress progress) { return progress.work < 300'000; })
       .value_or(Choices());
 }
 
 TEST(Solve, StaysWithinTheLimitAndAlmostAlwaysFindsTheLeast) {
   int misses = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {
-    Problem problem = drawProblem(seed, 1 + seed % 9, seed % 17);
+    ChoiceProblem problem = drawProblem(seed, 1 + seed % 9, seed % 17);
     Choices choices = solveBriefly(problem);
     ASSERT_EQ(choices.size(), problem.nodes.size()) << seed;
     ASSERT_LE(Timeline(problem, choices).getPeak(), problem.limit) << seed;
@@ -76,12 +76,12 @@ TEST(Solve, StaysWithinTheLimitAndAlmostAlwaysFindsTheLeast) {
 }
 
 TEST(Solve, TheSameWorkGivesTheSameChoices) {
-  Problem problem = drawProblem(4, 200, 500);
+  ChoiceProblem problem = drawProblem(4, 200, 500);
   EXPECT_EQ(solveBriefly(problem), solveBriefly(problem));
 }
 
 TEST(Solve, SaysIfNothingFits) {
-  Problem problem{{{{1, 2}, {7, 5}, 0, 3}, {{1}, {4}, 2, 9}}, {}, 8};
+  ChoiceProblem problem{{{{1, 2}, {7, 5}, 0, 3}, {{1}, {4}, 2, 9}}, {}, 8};
   EXPECT_TRUE(solveBriefly(problem).empty());
   problem.limit = 9;
   EXPECT_EQ(solveBriefly(problem), (Choices{1, 0}));

@@ -80,7 +80,7 @@ static std::vector<double> takeCosts(std::vector<Amount> &list) {
   return costs;
 }
 
-static Error takeNodes(NodeLists &lists, solver::Problem &problem) {
+static Error takeNodes(NodeLists &lists, solver::ChoiceProblem &problem) {
   if (!all_equal(
           {lists.intervals.size(), lists.costs.size(), lists.usages.size()}))
     return createStringError(
@@ -96,7 +96,7 @@ static Error takeNodes(NodeLists &lists, solver::Problem &problem) {
       return createStringError("node %zu needs an interval of a start and an "
                                "end that is not before it",
                                number);
-    solver::Node &node = problem.nodes.emplace_back();
+    solver::ChoiceNode &node = problem.nodes.emplace_back();
     node.costs = takeCosts(costs);
     node.begin = interval[0].value;
     node.end = interval[1].value;
@@ -109,7 +109,7 @@ static Error takeNodes(NodeLists &lists, solver::Problem &problem) {
   return Error::success();
 }
 
-static Error takeEdges(EdgeLists &lists, solver::Problem &problem) {
+static Error takeEdges(EdgeLists &lists, solver::ChoiceProblem &problem) {
   if (lists.nodes.size() != lists.costs.size())
     return createStringError(
         "the edges need as many pairs of nodes as lists of costs");
@@ -130,13 +130,13 @@ static Error takeEdges(EdgeLists &lists, solver::Problem &problem) {
   return Error::success();
 }
 
-Expected<solver::Problem> readProblem(StringRef text) {
+Expected<solver::ChoiceProblem> readProblem(StringRef text) {
   if (findDeepBracket(text))
     return createStringError("brackets nest more than %u deep", maxNesting);
   Expected<File> file = json::parse<File>(text);
   if (!file)
     return file.takeError();
-  solver::Problem problem;
+  solver::ChoiceProblem problem;
   if (Error error = takeNodes(file->problem.nodes, problem))
     return error;
   if (Error error = takeEdges(file->problem.edges, problem))

@@ -11,7 +11,7 @@
 namespace serrate {
 
 /// An error names the place in the JSON that is wrong.
-llvm::Expected<solver::Problem> readProblem(llvm::StringRef text);
+llvm::Expected<solver::ChoiceProblem> readProblem(llvm::StringRef text);
 
 } // namespace serrate
 

@@ -16,7 +16,7 @@ using namespace llvm;
 using namespace serrate;
 using Clock = std::chrono::steady_clock;
 
-static Expected<solver::Problem> readFile(StringRef path) {
+static Expected<solver::ChoiceProblem> readFile(StringRef path) {
   auto file = MemoryBuffer::getFileOrSTDIN(path);
   if (!file)
     return errorCodeToError(file.getError());
@@ -27,13 +27,13 @@ static Expected<int> solveFile(StringRef path, double seconds, int64_t steps) {
   Clock::time_point start = Clock::now(), last = start;
   if (!(seconds >= 0) || steps < 0)
     return createStringError("--seconds and --steps can't be negative");
-  Expected<solver::Problem> problem = readFile(path);
+  Expected<solver::ChoiceProblem> problem = readFile(path);
   if (!problem)
     return createFileError(path, problem.takeError());
   int64_t limit = problem->limit;
   bool isFirst = true;
   std::optional<solver::Choices> choices =
-      solver::solve(std::move(*problem), [&](solver::Progress progress) {
+      solver::solve(std::move(*problem), [&](solver::SolverProgress progress) {
         if (steps > 0)
           return progress.work < steps;
         // It stops in time for one more slow round, and for printing.

@@ -123,7 +123,7 @@ static Tensor reduceRows(Builder &b, const Tensor &tokens,
 }
 
 /// Bags of ids, and now and then their gradient.
-static void poolBags(Builder &b) {
+static void routeBags(Builder &b) {
   for (int64_t tables = b.between(1, 2); tables > 0; --tables) {
     auto [offsets, total] = drawOffsets(b);
     Shape shape = drawTableShape(b);
@@ -177,7 +177,7 @@ static void workOnTokens(Builder &b) {
 }
 
 Steps getTableSteps() {
-  return {route, route, updateRows, poolBags, workOnTokens};
+  return {route, route, updateRows, routeBags, workOnTokens};
 }
 
 Program generateTables(uint64_t seed) {
