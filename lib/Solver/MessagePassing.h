@@ -1,5 +1,4 @@
-//===- MessagePassing.h - Good choices for what elimination leaves -*- C++
-//-*-===//
+//===- MessagePassing.h - Choices for the nodes left ------------*- C++ -*-===//
 //
 // This is Kolmogorov's sequential tree-reweighted message passing (TRW-S). Each
 // node in turn tells its neighbours what their choices would cost it. It passes

@@ -1,5 +1,4 @@
-//===- ResolveEarly.cpp - A gradient is scattered as soon as it is complete
-//===//
+//===- ResolveEarly.cpp - A gradient is scattered once it is complete -----===//
 //
 // A reshard stands before its first use, which for a gradient is the optimizer.
 // So all gradients would be whole at once. Each reduce-scatter moves up to the
@@ -26,8 +25,7 @@ static bool movesWithItsUser(Operation *op) {
   auto hasTensor = [](TypeRange types) {
     return llvm::any_of(types, llvm::IsaPred<TensorType>);
   };
-  return isMemoryEffectFree(op) && !isControlFlow(op) &&
-         countMultiplyAdds(op).empty() &&
+  return isPure(op) && !isControlFlow(op) && countMultiplyAdds(op).empty() &&
          (op->hasOneUse() || !hasTensor(op->getResultTypes()) ||
           !hasTensor(op->getOperandTypes()));
 }
@@ -44,13 +42,12 @@ public:
   }
 
   size_t run() {
-    return llvm::count_if(llvm::to_vector(block.getOps<ReduceScatterOp>()),
-                          [&](ReduceScatterOp op) {
-                            // A size that the data gives may rely on the checks
-                            // in between.
-                            return op.getInput().getType().hasStaticShape() &&
-                                   hoist(op);
-                          });
+    size_t hoisted = 0;
+    // A size that the data gives may rely on the checks in between.
+    for (auto op : llvm::to_vector(block.getOps<ReduceScatterOp>()))
+      if (op.getInput().getType().hasStaticShape() && hoist(op))
+        ++hoisted;
+    return hoisted;
   }
 
 private:

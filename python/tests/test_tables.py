@@ -286,6 +286,15 @@ def test_shared_routes_as_graphs():
     torch.testing.assert_close(run_graphs(program, *args), pool(*args))
 
 
+def test_a_graph_pools_only_what_are_rows_of_the_table():
+    def pool(table, ids, lengths):
+        return torch.segment_reduce(table.T[ids].T, "sum", lengths=lengths)
+
+    args = torch.randn(6, 9), torch.randint(9, (6,)), torch.tensor([2, 0, 4])
+    program = serrate.from_torch(pool, args, serrate.Mesh(x=2), dynamic_shapes={})
+    torch.testing.assert_close(run_graphs(program, *args), [pool(*args)])
+
+
 def test_bags_are_routed_beside_much_other_traffic():
     def pool(table, ids, offsets, large):
         return functional.embedding_bag(ids, table, offsets, mode="sum"), large.sum(0)

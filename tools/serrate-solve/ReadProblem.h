@@ -1,5 +1,4 @@
-//===- ReadProblem.h - A problem in the format of the IOPDDL contest -*- C++
-//-*-===//
+//===- ReadProblem.h - A problem of the IOPDDL contest ----------*- C++ -*-===//
 
 #ifndef SERRATE_TOOLS_SERRATE_SOLVE_READPROBLEM_H
 #define SERRATE_TOOLS_SERRATE_SOLVE_READPROBLEM_H

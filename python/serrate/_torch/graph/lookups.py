@@ -130,7 +130,7 @@ def _gather(t: Translator, op: Op) -> Field:
         tensor = t.emit(aten.index_select.default, table.padded(0).dense(), 0, places)
         return Field.of(t.emit, tensor, table.dtype, shape)
     rows = exists.over(shape).choose(look_up(table, positions, shape), 0)
-    if rows.dims and table.shape[0] and _has_wide_floats(table):
+    if rows.dims == (0, 1) and table.shape[0] and _has_wide_floats(table):
         rows.tensor.meta["rows"] = Picked(table, ids, exists)
     return rows
 

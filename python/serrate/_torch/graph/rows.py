@@ -31,12 +31,8 @@ class Added(NamedTuple):
 
 
 def find_picked(x: Field) -> Picked | None:
-    is_plain = isinstance(x.data, Node) and x.dims == (0, 1) and len(x.shape) == 2
-    return (
-        x.tensor.meta.get("rows")
-        if is_plain and isinstance(x.tensor.meta.get("rows"), Picked)
-        else None
-    )
+    found = x.tensor.meta.get("rows") if x.dims == (0, 1) and len(x.shape) == 2 else None
+    return found if isinstance(found, Picked) else None
 
 
 def find_added(tensor: Node) -> list[Added]:
@@ -57,12 +53,9 @@ def pool(picked: Picked, offsets: Field, rows: Size) -> Field:
     places = exists.choose(kept - 1, count).dense()
     packed = emit.fill_in(aten.scatter_.src, packed, 0, places, exists.choose(ids, 0).dense())
     # The kernel trusts its offsets, which begin at 0. What comes before the first bag is a bag too.
-    posts = scan("max", offsets.to(torch.int64).maximum(0).minimum(count), 0).padded(
-        0, is_before=True
-    )
-    posts = emit(
-        aten.index_select.default, kept.padded(0, is_before=True).dense(), 0, posts.dense()
-    )
+    rising = scan("max", offsets.to(torch.int64).maximum(0).minimum(count), 0)
+    counts, ends = (x.padded(0, is_before=True).dense() for x in (kept, rising))
+    posts = emit(aten.index_select.default, counts, 0, ends)
     sums = emit(operator.getitem, emit(aten.embedding_bag.default, table.dense(), packed, posts), 0)
     return Field.of(emit, sums, table.dtype, [offsets.shape[0] + 1, table.shape[1]]).narrow(
         0, 1, rows
