@@ -98,7 +98,7 @@ static Value reshapeStaticTail(OpEmitter &emit, Value value, size_t kept,
   return value;
 }
 
-static bool isSizeOf(OpFoldResult size, Value tensor, int64_t dim) {
+static bool isKnownToBeSizeOf(OpFoldResult size, Value tensor, int64_t dim) {
   if (std::optional<int64_t> constant = getConstantIntValue(size))
     return *constant == dimsOf(tensor)[dim];
   auto value = cast<Value>(size);
@@ -120,7 +120,7 @@ static Value reshapeFinely(OpEmitter &emit, Value source,
     // A single unknown on each side must be the same if the rest is.
     bool isLastUnknown = ShapedType::isDynamic(from[kept]) &&
                          ShapedType::isStaticShape(from.drop_front(kept + 1));
-    if (!isLastUnknown && !isSizeOf(sizes[kept], source, kept))
+    if (!isLastUnknown && !isKnownToBeSizeOf(sizes[kept], source, kept))
       return {};
     ++kept;
   }

@@ -33,7 +33,10 @@ def test_llama_70b_has_the_plan_of_megatron_and_fsdp(monkeypatch):
     "name",
     [
         "README.md",
-        *(f"docs/{x}.md" for x in ("attention", "padding", "pytorch", "routing", "torchrun")),
+        *(
+            f"docs/{x}.md"
+            for x in ("attention", "memory", "padding", "pytorch", "routing", "torchrun")
+        ),
     ],
 )
 def test_page(name):
