@@ -325,7 +325,8 @@ def UpdateRowsPass : Serrate_Rewrite<"serrate-update-rows"> {
     For a result with `serrate.updates`. It follows a scatter through the ops that
     treat each row alone, and works out what they make of a row that no id names.
     If such a row stays as it was, the ops run on the distinct ids' rows only, and
-    a `tensor.scatter` puts those back. A remark says what has prevented this.
+    a `tensor.scatter` puts those back. Since zero times infinity is NaN, the run
+    checks that what scales the other rows' zeros is finite. A remark says what has prevented this.
   }];
 }
 

@@ -160,19 +160,27 @@ static Untouched evaluateScalar(Operation *op, ArrayRef<Untouched> in) {
                                                                 : other;
   }
   if (isa<arith::DivFOp>(op)) {
-    other.isFinite &=
-        in[1].sign == Sign::Positive || (in[1].constant && !in[1].isZero());
+    other.isFinite = in[0].isFinite &&
+                     (in[1].sign == Sign::Positive ||
+                      (in[1].constant && in[1].isFinite && !in[1].isZero()));
     return other.isFinite && in[0].isZero() ? zero() : other;
   }
   if (isa<math::SqrtOp, math::RsqrtOp>(op)) {
+    if (!in[0].inputs.empty())
+      return {.isFinite = false};
     bool isPositive = in[0].sign >= Sign::Raised;
-    other.sign = isPositive ? Sign::Positive : Sign::NotNegative;
-    other.isFinite &= isPositive || isa<math::SqrtOp>(op);
-    return other;
+    if (isa<math::RsqrtOp>(op))
+      return {.sign = Sign::NotNegative, .isFinite = isPositive};
+    return {.sign = isPositive ? Sign::Positive : Sign::NotNegative,
+            .isFinite = false};
   }
-  if (isa<arith::MaximumFOp, arith::MaxNumFOp>(op) &&
-      (in[0].sign == Sign::Positive || in[1].sign == Sign::Positive))
-    other.sign = Sign::Positive;
+  if (isa<arith::MaximumFOp, arith::MaxNumFOp>(op))
+    for (unsigned side : {0, 1})
+      if (in[side].sign == Sign::Positive)
+        other.sign = in[1 - side].sign == Sign::Unknown ||
+                             in[1 - side].sign == Sign::Raised
+                         ? Sign::Raised
+                         : Sign::Positive;
   if (isa<arith::ExtFOp>(op))
     return {in[0].same, {}, in[0].sign, in[0].isFinite};
   if (isa<arith::TruncFOp>(op))
@@ -184,21 +192,43 @@ static Untouched evaluateScalar(Operation *op, ArrayRef<Untouched> in) {
   return other;
 }
 
+/// Also notes the operands without rows that the result depends on.
+static Untouched evaluateAndTrack(Operation *op, ArrayRef<Untouched> in) {
+  Untouched result = evaluateScalar(op, in);
+  SetVector<OpOperand *> inputs, factors;
+  bool absorbs = isa<arith::MulFOp, arith::DivFOp>(op) && result.isZero();
+  for (const Untouched &each : in) {
+    factors.insert_range(each.factors);
+    if (absorbs || !result.constant)
+      (absorbs ? factors : inputs).insert_range(each.inputs);
+  }
+  result.inputs.assign(inputs.begin(), inputs.end());
+  result.factors.assign(factors.begin(), factors.end());
+  result.isFinite |= !isa<FloatType>(op->getResult(0).getType());
+  return result;
+}
+
+static Untouched readWithoutRows(OpOperand &operand) {
+  if (TypedAttr constant = getSplatValue(operand.get()))
+    return Untouched::ofConstant(constant);
+  if (!isa<FloatType>(getElementTypeOrSelf(operand.get())))
+    return {};
+  return {.inputs = {&operand}};
+}
+
 Untouched UntouchedRows::evaluateBody(LinalgOp op, const RowWise &rows,
                                       const Untouched &initial,
                                       unsigned depth) {
   DenseMap<Value, Untouched> scalars;
-  auto read = [&](Value value) {
-    if (auto found = scalars.find(value); found != scalars.end())
-      return found->second;
-    TypedAttr constant = getSplatValue(value);
-    return constant ? Untouched::ofConstant(constant) : Untouched();
+  auto read = [&](OpOperand &operand) {
+    auto found = scalars.find(operand.get());
+    return found != scalars.end() ? found->second : readWithoutRows(operand);
   };
   OpOperand *init = op.getDpsInitOperand(0);
   for (OpOperand *input : op.getDpsInputOperands()) {
     Untouched entries = llvm::is_contained(rows.operands, input)
                             ? get(input->get(), depth)
-                            : read(input->get());
+                            : readWithoutRows(*input);
     if (op.getMatchingIndexingMap(input) != op.getMatchingIndexingMap(init))
       entries.same = {};
     scalars[op.getMatchingBlockArgument(input)] = entries;
@@ -207,12 +237,12 @@ Untouched UntouchedRows::evaluateBody(LinalgOp op, const RowWise &rows,
   for (Operation &scalar : op.getBlock()->without_terminator()) {
     Untouched result{.isFinite = false};
     if (scalar.getNumResults() == 1 && !isa<linalg::IndexOp>(scalar))
-      result = evaluateScalar(&scalar,
-                              llvm::map_to_vector(scalar.getOperands(), read));
+      result = evaluateAndTrack(
+          &scalar, llvm::map_to_vector<3>(scalar.getOpOperands(), read));
     for (Value each : scalar.getResults())
       scalars[each] = result;
   }
-  return read(op.getBlock()->back().getOperand(0));
+  return read(op.getBlock()->back().getOpOperand(0));
 }
 
 Untouched UntouchedRows::evaluate(Operation *op, const RowWise &rows,
@@ -230,7 +260,7 @@ Untouched UntouchedRows::evaluate(Operation *op, const RowWise &rows,
   // Each step of a reduction must leave its initial value as it is.
   bool isKept = (last.isZero() && yielded.isZero()) ||
                 (last.constant && yielded.constant == last.constant);
-  return isKept ? last : Untouched{.isFinite = false};
+  return isKept ? yielded : Untouched{.isFinite = false};
 }
 
 Untouched UntouchedRows::get(Value tensor, unsigned depth) {
@@ -240,7 +270,7 @@ Untouched UntouchedRows::get(Value tensor, unsigned depth) {
     return Untouched::ofConstant(constant);
   Operation *op = tensor.getDefiningOp();
   std::optional<RowWise> rows = op ? RowWise::of(op) : std::nullopt;
-  Untouched entries{.isFinite = !rows || depth > 0};
+  Untouched entries{.isFinite = !isa<FloatType>(getElementTypeOrSelf(tensor))};
   if (rows && depth > 0)
     entries = evaluate(op, *rows, depth - 1);
   if (!entries.same && !entries.constant)
@@ -255,10 +285,11 @@ void UntouchedRows::follow(Operation *op) {
   known[op->getResult(0)] = entries;
 }
 
-bool UntouchedRows::addsNothing(Operation *op, const RowWise &rows) {
-  Untouched total{.same = op->getResult(0)};
-  return evaluateBody(cast<LinalgOp>(op), rows, total, maxDepth).same ==
-         total.same;
+std::optional<Untouched> UntouchedRows::findKeptTotal(Operation *op,
+                                                      const RowWise &rows) {
+  Untouched before{.same = op->getResult(0), .isFinite = false};
+  Untouched after = evaluateBody(cast<LinalgOp>(op), rows, before, maxDepth);
+  return after.same == before.same ? std::optional(after) : std::nullopt;
 }
 
 } // namespace serrate

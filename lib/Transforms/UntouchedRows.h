@@ -4,9 +4,10 @@
 //
 //   sum' = sum + g * g       weight' = weight - rate * g / (sqrt(sum') + 1e-10)
 //
-// leaves both as they were. This takes the numbers that a zero is multiplied by
-// to be finite, unless they come from a division that may be by zero, and those
-// under a square root not to be negative.
+// leaves both as they were. That takes a finite `rate`, since 0 * inf is NaN.
+// Such a *factor* is the same for all rows, so a run can check it at little
+// cost. A table's own entries are never taken to be finite. But those under a
+// square root are taken to be no less than zero, as sums of squares are.
 //
 //===----------------------------------------------------------------------===//
 
@@ -51,6 +52,9 @@ struct Untouched {
   mlir::TypedAttr constant;
   Sign sign = Sign::Unknown;
   bool isFinite = true;
+  /// The operands without rows that they are computed from, and those that must
+  /// be finite for all this to hold.
+  llvm::SmallVector<mlir::OpOperand *, 2> inputs, factors;
 };
 
 class UntouchedRows {
@@ -61,8 +65,10 @@ public:
 
   Untouched get(mlir::Value tensor) { return get(tensor, maxDepth); }
 
-  /// Whether these rows add nothing to an op that reduces over the rows.
-  bool addsNothing(mlir::Operation *op, const RowWise &rows);
+  /// If these rows add nothing to an op that reduces over the rows, what is
+  /// known of its total.
+  std::optional<Untouched> findKeptTotal(mlir::Operation *op,
+                                         const RowWise &rows);
 
   /// How far back the ops that depend on no scatter are followed.
   static constexpr unsigned maxDepth = 8;

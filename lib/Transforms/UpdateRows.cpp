@@ -52,6 +52,7 @@ public:
         classify(use);
       if (std::optional<RowAccess> access = RowAccess::of(op))
         slots.try_emplace(access->ids->get());
+      noteFactors(untouched.get(op->getResult(0)));
     }
     if (results.empty())
       return false;
@@ -67,6 +68,7 @@ public:
     }
     for (tensor::DimOp dim : sizeQueries)
       dim.getSourceMutable().assign(findSizeHolder(dim.getSource()));
+    checkFactors();
     buildAll(ordered);
     llvm::append_range(leftovers, touched);
     llvm::append_range(leftovers, built);
@@ -97,6 +99,41 @@ private:
     return tensor;
   }
 
+  void noteFactors(const Untouched &rest) {
+    for (OpOperand *factor : rest.factors)
+      factors.try_emplace(factor->get(), factor->getOwner()->getLoc());
+  }
+
+  bool addsNothing(Operation *sum, const RowWise &rows) {
+    std::optional<Untouched> total = untouched.findKeptTotal(sum, rows);
+    if (total)
+      noteFactors(*total);
+    return total.has_value();
+  }
+
+  void checkFactors() {
+    builder.setInsertionPoint(&function.front().back());
+    for (auto [factor, location] : factors) {
+      Expander at(builder, location);
+      // x - x is zero if x is finite, and else NaN.
+      auto subtractItself = [](OpEmitter &inner, ValueRange x) -> Value {
+        return inner.create<arith::SubFOp>(x[0], x[0]);
+      };
+      Type element = getElementTypeOrSelf(factor);
+      Value total = factor;
+      if (isa<TensorType>(total.getType())) {
+        while (!shapeOf(total).empty())
+          total = at.reduce(total, 0, Combiner::Sum, element, subtractItself);
+        total = at.read(total, {});
+      }
+      total = subtractItself(at, total);
+      at.require(
+          at.create<arith::CmpFOp>(arith::CmpFPredicate::ORD, total, total),
+          "a table's gradient is scaled by a NaN or an infinity, which would "
+          "spoil all of the table's rows");
+    }
+  }
+
   void classify(OpOperand &use) {
     Operation *user = use.getOwner();
     std::optional<RowAccess> access = RowAccess::of(user);
@@ -112,7 +149,7 @@ private:
     } else if (rows && rows->keepsRows && touched.contains(user)) {
       return;
     } else if (isInBody && rows && !rows->keepsRows &&
-               !touched.contains(user) && untouched.addsNothing(user, *rows)) {
+               !touched.contains(user) && addsNothing(user, *rows)) {
       readers.insert(user);
     } else if (!classifyResult(use, use.get())) {
       refuse(user, "this op reads all of it");
@@ -321,6 +358,8 @@ private:
   /// The uses that lead to a result, each after those that it leads to.
   llvm::MapVector<OpOperand *, Value> results;
   SmallVector<tensor::DimOp> sizeQueries;
+  /// What must be finite for the other rows to stay, and where it is used.
+  llvm::MapVector<Value, Location> factors;
   Operation *obstacle = nullptr;
   StringRef reason;
 

@@ -369,3 +369,28 @@ def test_a_table_batched_embedding_without_ids_or_with_weighted_means():
     weighted = torch.arange(8), torch.arange(9), torch.ones(8)
     with pytest.raises(serrate.Error, match="weights only if it pools by SUM"):
         serrate.from_torch(table_batched([16] * 3, mode="MEAN"), weighted, MESH)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf")])
+@pytest.mark.parametrize("cause", ["norm", "factor"])
+def test_a_factor_that_would_spoil_all_rows_is_an_error(cause, bad):
+    table, ids = nn.Embedding(ROWS, WIDTH), torch.tensor([9, 5, 2, 9])
+    optimizer = torch.optim.SGD(table.parameters(), 0.1)
+
+    def step(table, ids, scale):
+        optimizer.zero_grad()
+        if cause == "norm":
+            (table(ids) * (scale - scale + 1)).sum().backward()
+            nn.utils.clip_grad_norm_(table.parameters(), 1.0)
+        else:
+            table(ids).sum().backward()
+            table.weight.grad *= scale
+        optimizer.step()
+
+    placements = {"ids": "S(0)", "table.weight": "S(0)"}
+    program = serrate.from_torch(step, (table, ids, torch.ones(())), MESH, placements)
+    assert computes_only_rows(program)
+    before = table.weight.detach().clone()
+    with pytest.raises(serrate.Error, match="scaled by a NaN or an infinity"):
+        program(table, ids, torch.tensor(bad))
+    assert torch.equal(table.weight, before)
