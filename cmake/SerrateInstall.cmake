@@ -35,7 +35,7 @@ endif()
 
 if(SERRATE_ENABLE_COMPILER)
   list(APPEND installed SerrateLayout SerrateSupport SerrateIR SerrateSharding SerrateAnalysis
-       SerrateRules SerrateCost SerrateTransforms SerratePropagation SerratePartition
+       SerrateRules SerrateSolver SerrateCost SerrateTransforms SerratePropagation SerratePartition
        SerrateExport SerratePipeline)
   install(DIRECTORY include/serrate include/serrate-c "${PROJECT_BINARY_DIR}/include/serrate"
           TYPE INCLUDE FILES_MATCHING PATTERN *.h PATTERN *.td PATTERN *.h.inc

@@ -136,6 +136,19 @@ Figure peakBytes(FunctionOpInterface function, const StorageAnalysis &storage,
   return replay.ifKnown(bytes);
 }
 
+Figure followToWorstPeak(SizeAnalysis &sizes, const StorageAnalysis &storage,
+                         Tally &tally) {
+  Figure even = peakBytes(sizes.getFunction(), storage, tally);
+  if (!even || !sizes.getArena().hasEstimates())
+    return even;
+  Tally fullest = sizes.followFullestShards();
+  Figure most = peakBytes(sizes.getFunction(), storage, fullest);
+  if (most && most <= even)
+    return even;
+  tally = std::move(fullest);
+  return most;
+}
+
 std::optional<MemoryTrace> traceMemory(FunctionOpInterface function,
                                        const StorageAnalysis &storage,
                                        const Tally &tally) {

@@ -8,6 +8,7 @@
 #ifndef SERRATE_LIB_COST_MEMORY_H
 #define SERRATE_LIB_COST_MEMORY_H
 
+#include "Analysis/SizeAnalysis.h"
 #include "Analysis/Storage.h"
 #include "Analysis/Tally.h"
 
@@ -18,6 +19,11 @@ namespace serrate {
 Figure peakBytes(mlir::FunctionOpInterface function,
                  const StorageAnalysis &storage, const Tally &tally,
                  std::optional<int64_t> device = std::nullopt);
+
+/// The peak wherever jagged rows are cut. `tally` comes in for evenly filled
+/// rows, and leaves as the one that has this peak.
+Figure followToWorstPeak(SizeAnalysis &sizes, const StorageAnalysis &storage,
+                         Tally &tally);
 
 /// How `peakBytes` comes about, apart from the arguments.
 struct MemoryTrace {

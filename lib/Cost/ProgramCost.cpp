@@ -359,10 +359,9 @@ ProgramCost countCosts(const CostModel &model, SizeAnalysis &sizes) {
   FunctionOpInterface function = sizes.getFunction();
   cost.peakBytes = cost.expectedPeakBytes =
       peakBytes(function, cost.storage, tally);
-  if (cost.peakBytes && sizes.getArena().hasEstimates()) {
-    Figure fullest =
-        peakBytes(function, cost.storage, sizes.followFullestShards());
-    cost.peakBytes = fullest ? std::max(fullest, cost.peakBytes) : fullest;
+  if (sizes.getArena().hasEstimates()) {
+    Tally worst = tally;
+    cost.peakBytes = followToWorstPeak(sizes, cost.storage, worst);
   }
 
   CollectiveCosts collectives;

@@ -37,6 +37,24 @@ llvm::Expected<double> parseMemoryLimit(StringRef text) {
   return std::floor(count * scale);
 }
 
+std::optional<double> findMemoryLimit(Operation *module) {
+  auto given = getOption<StringAttr>(module, "memory_limit");
+  return given ? llvm::expectedToOptional(parseMemoryLimit(given))
+               : std::nullopt;
+}
+
+bool isSwitchedOn(Operation *module, StringRef field) {
+  auto flag = getOption<BoolAttr>(module, field);
+  return flag ? flag.getValue() : getOption<UnitAttr>(module, field) != nullptr;
+}
+
+std::string formatSeconds(double seconds) {
+  if (seconds >= 1 || seconds == 0)
+    return llvm::formatv("{0:F1} s", seconds);
+  return seconds >= 1e-3 ? llvm::formatv("{0:F1} ms", seconds * 1e3).str()
+                         : llvm::formatv("{0:F1} us", seconds * 1e6).str();
+}
+
 std::string formatBytes(double bytes) {
   size_t power = 0;
   for (; bytes >= 1000 && power + 1 < byteUnits.size(); ++power)

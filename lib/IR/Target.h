@@ -27,6 +27,7 @@ inline constexpr SharedOption sharedOptions[] = {
     {"lift-constants", "BYTES",
      "Hold only shards of split constants of this size or more"},
     {"memory-limit", "SIZE", "The most that a device may hold, such as 80GB"},
+    {"search", "", "Choose all undecided shardings for the least time"},
     {"keep-padding", "", "Compute even the padding that no result needs"},
     {"balance", "", "Deal jagged rows out to the devices by their work"},
 };
@@ -37,6 +38,8 @@ Attr getOption(mlir::Operation *module, llvm::StringRef field) {
   auto fields = module->getAttrOfType<mlir::DictionaryAttr>(targetAttrName);
   return fields ? fields.getAs<Attr>(field) : Attr();
 }
+
+bool isSwitchedOn(mlir::Operation *module, llvm::StringRef field);
 
 /// Whether the module's target lists the op among its `ops`, by its short name.
 bool targetHasOp(mlir::Operation *module, llvm::StringRef name);
@@ -49,6 +52,12 @@ mlir::LogicalResult verifyTarget(mlir::Operation *module, mlir::Attribute attr,
 
 /// A number of bytes, which may have a unit such as `GB` or `GiB`.
 llvm::Expected<double> parseMemoryLimit(llvm::StringRef text);
+
+/// That of the module's target, unless it has none or a malformed one.
+std::optional<double> findMemoryLimit(mlir::Operation *module);
+
+/// As in "12.3 ms".
+std::string formatSeconds(double seconds);
 
 /// With a decimal unit. It rounds up, so that the text will do as a limit.
 std::string formatBytes(double bytes);

@@ -4,6 +4,7 @@
 #include "IR/Stage.h"
 #include "IR/Target.h"
 #include "Partition/FunctionPartitioner.h"
+#include "Propagation/Propagate.h"
 #include "Sharding/TargetInfo.h"
 #include "Transforms/RewritePass.h"
 
@@ -147,9 +148,9 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
           builder, reshard.getLoc(), reshard.getInput(), sharding));
     });
     getAnalysisManager().invalidate({});
-    OpPassManager steps(ModuleOp::getOperationName());
-    steps.addPass(createPropagatePass());
-    return runPipeline(steps, module);
+    LogicalResult outcome = propagateModule(module, getAnalysisManager());
+    getAnalysisManager().invalidate({});
+    return outcome;
   }
 
   FailureOr<Partitioned> partitionOrRepair(ModuleOp module) {

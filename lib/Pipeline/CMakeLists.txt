@@ -1,5 +1,5 @@
 serrate_add_library(SerratePipeline
-  SOURCES Options.cpp Pipeline.cpp
+  SOURCES Options.cpp Pipeline.cpp PropagatePass.cpp Trials.cpp
   LINK SerrateRules SerrateTransforms SerratePropagation SerratePartition SerrateExport)
 
 # What an embedding compiler links, as Serrate::Serrate.

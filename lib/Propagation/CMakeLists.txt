@@ -1,7 +1,10 @@
 serrate_add_library(SerratePropagation
   SOURCES
+    Alternatives.cpp
+    ChoiceModel.cpp
     Choose.cpp
     Explainer.cpp
+    Footprints.cpp
     Graph.cpp
     Groups.cpp
     KnownRules.cpp
@@ -11,11 +14,13 @@ serrate_add_library(SerratePropagation
     ManualRegions.cpp
     Pending.cpp
     Priorities.cpp
-    PropagatePass.cpp
+    Propagate.cpp
+    Repeats.cpp
     Revisions.cpp
     Rewrite.cpp
+    Search.cpp
     Solution.cpp
     SplitSequences.cpp
     Sweeps.cpp
     Wishes.cpp
-  LINK SerrateTransforms)
+  LINK SerrateSolver SerrateTransforms)

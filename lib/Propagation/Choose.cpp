@@ -171,16 +171,11 @@ public:
   }
 
 private:
-  bool isAllowed(const Strategy &strategy) const {
-    return !strategy.followsData || solution.hints.routes ||
-           (solution.hints.routesBags && node.isJagged);
-  }
-
   /// Whether a route may split the factor, or with none any factor.
   bool mayRoute(std::optional<unsigned> factor = {}) const {
     return llvm::any_of(rule.strategies, [&](const Strategy &strategy) {
       return strategy.needsSharedAxes && strategy.followsData &&
-             isAllowed(strategy) &&
+             solution.hints.allow(strategy, node) &&
              (!factor || llvm::is_contained(strategy.factors, *factor));
     });
   }
@@ -246,16 +241,11 @@ private:
         solution.hints.keepsLeadingSplits &&
         dropsLeadingSplit(solution, node, choice.assignment,
                           solution.hints.keepsFurtherSplits);
-    SmallVector<Axis, 4> used;
     for (auto [factor, split] :
-         llvm::zip(rule.factors, choice.assignment->dims)) {
-      for (Axis axis : split.getDividingAxes())
-        if (!llvm::is_contained(used, axis))
-          used.push_back(axis);
+         llvm::zip(rule.factors, choice.assignment->dims))
       if (factor.kind != FactorKind::Parallel)
         score.reducedPieces *= getGroupSize(split.axes);
-    }
-    score.fewerDevices = -getGroupSize(used);
+    score.fewerDevices = -countSharingDevices(*choice.assignment);
     SmallVector<std::pair<int, Layout>, 4> paid;
     for (const Use &use : graph.usesOf(node)) {
       std::pair need(use.tensor,
@@ -304,7 +294,7 @@ private:
     };
     tryStrategy(nullptr);
     for (const Strategy &strategy : rule.strategies)
-      if (isAllowed(strategy))
+      if (solution.hints.allow(strategy, node))
         tryStrategy(&strategy);
   }
 

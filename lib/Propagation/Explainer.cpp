@@ -273,6 +273,8 @@ void Explainer::printCauses(raw_ostream &os, const Node &user,
         causes, os, [&](int cause) { os << describeAnnotation(cause); },
         " and ");
   }
+  if (solution.isSearched)
+    os << (causes.empty() ? ", as search has chosen" : " and the search");
 }
 
 /// The attributes that say how the op's dimensions relate.

@@ -190,7 +190,7 @@ StrategyCosts Solution::getOwnCosts(const Node &node, Choice choice) const {
   return costs;
 }
 
-static double countRuns(Region *region) {
+double countRuns(Region *region) {
   constexpr double unknownTrips = 8;
   double runs = 1;
   for (; !isa<func::FuncOp>(region->getParentOp());
@@ -200,6 +200,15 @@ static double countRuns(Region *region) {
       runs *= trips ? std::max(trips->roundToDouble(), 1.0) : unknownTrips;
     }
   return runs;
+}
+
+int64_t countSharingDevices(const Sharding &assignment) {
+  SmallVector<Axis, 4> used;
+  for (const Split &split : assignment.dims)
+    for (Axis axis : split.getDividingAxes())
+      if (!llvm::is_contained(used, axis))
+        used.push_back(axis);
+  return getGroupSize(used);
 }
 
 double Solution::getTotalCost() const {

@@ -27,6 +27,10 @@ struct Choice {
 
 /// What earlier sweeps have taught the next. See `Revisions.h`.
 struct Hints {
+  bool allow(const Strategy &strategy, const Node &node) const {
+    return !strategy.followsData || routes || (routesBags && node.isJagged);
+  }
+
   /// Whether ops keep their leading split, even where it is cheaper to drop it.
   bool keepsLeadingSplits = false;
   /// Whether the operand that has that split keeps its further ones too.
@@ -55,6 +59,12 @@ struct Hints {
   /// with every dimension open. Empty in the first turn.
   std::vector<Layout> floors;
 };
+
+/// How often the loops around a region run it.
+double countRuns(mlir::Region *region);
+
+/// How many devices share an op's work under an assignment.
+int64_t countSharingDevices(const Sharding &assignment);
 
 class Solution {
 public:
@@ -129,6 +139,8 @@ public:
   double getTotalCost() const;
 
   Hints hints;
+  /// Whether the search has changed what the sweeps had decided.
+  bool isSearched = false;
   /// Those of the graph, and those that choices have named since.
   JaggedCuts cuts;
 

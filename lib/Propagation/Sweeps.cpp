@@ -182,26 +182,11 @@ private:
       break;
     case Node::Ruled:
       if (graph.isDeferred(node))
-        return decideDeferred(node);
+        return offerDeferred(solution, node);
       setChoice(node, choose(solution, node));
       break;
     }
     solution.addCopies(node);
-  }
-
-  /// Only notes the layout that costs nothing, as an offer to its users.
-  void decideDeferred(const Node &node) {
-    const TensorNode &result = graph.resultOf(node);
-    for (const Use &use : graph.usesOf(node)) {
-      const TensorNode &source = graph.tensorOf(use);
-      if (source.isConstant || !use.rule)
-        continue;
-      Layout assignment =
-          layouts.suggest(*node.rule, *use.rule, solution.layoutOf(source));
-      return solution.setLayout(
-          result, solution.getResultLayout(node, result, {assignment}));
-    }
-    solution.setLayout(result, layouts.whole(result.getRank()));
   }
 
   //===--------------------------------------------------------------------===//
@@ -344,6 +329,21 @@ private:
 
 } // namespace
 
+void offerDeferred(Solution &solution, const Node &node) {
+  const Graph &graph = solution.getGraph();
+  const TensorNode &result = graph.resultOf(node);
+  for (const Use &use : graph.usesOf(node)) {
+    const TensorNode &source = graph.tensorOf(use);
+    if (source.isConstant || !use.rule)
+      continue;
+    Layout assignment =
+        graph.layouts.suggest(*node.rule, *use.rule, solution.layoutOf(source));
+    return solution.setLayout(
+        result, solution.getResultLayout(node, result, {assignment}));
+  }
+  solution.setLayout(result, graph.layouts.whole(result.getRank()));
+}
+
 void sweep(Solution &solution) {
   // A loop's body, a group or a jagged op can change where earlier values
   // start.
@@ -356,6 +356,10 @@ void sweep(Solution &solution) {
       startsChanged |= cutArgumentsByRows(solution, solution.hints);
   }
   // The backward sweep has changed layouts that binders and copies had taken.
+  findCopies(solution);
+}
+
+void findCopies(Solution &solution) {
   const Graph &graph = solution.getGraph();
   solution.clearCopies();
   for (const Node &node : graph.nodes) {

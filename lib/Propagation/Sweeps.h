@@ -23,6 +23,13 @@ namespace serrate {
 /// Makes all of a solution's decisions anew, following its hints.
 void sweep(Solution &solution);
 
+/// Gives a deferred tensor the layout that costs nothing, as an offer to its
+/// users.
+void offerDeferred(Solution &solution, const Node &node);
+
+/// Brings binders and copies into line with all other decisions.
+void findCopies(Solution &solution);
+
 } // namespace serrate
 
 #endif // SERRATE_LIB_PROPAGATION_SWEEPS_H

@@ -141,4 +141,44 @@ std::vector<CollectiveGroup> groupCollectives(const Plan &plan, bool folds,
   return groups;
 }
 
+/// `layers.*.weight` for `layers.7.weight`.
+static std::string toGlob(StringRef name) {
+  if (name.find_first_of("*?[") != StringRef::npos)
+    return name.str();
+  SmallVector<StringRef> parts;
+  name.split(parts, '.');
+  for (StringRef &part : drop_begin(parts))
+    if (!part.empty() && all_of(part, isDigit))
+      part = "*";
+  return join(parts, ".");
+}
+
+std::vector<std::pair<std::string, std::string>>
+listPlacements(const Plan &plan) {
+  std::vector<std::pair<std::string, std::string>> each, keys;
+  // The importers' own arguments have no name that a key could match.
+  for (auto [index, value] : enumerate(plan.arguments))
+    if (!value.shape.empty() && value.name != "constant")
+      each.emplace_back(value.name.empty() ? "arg" + utostr(index) : value.name,
+                        value.sharding);
+  for (ArrayRef<size_t> members :
+       groupRows(each.size(), /*folds=*/true,
+                 [&](size_t row) { return toGlob(each[row].first); })) {
+    // The most common sharding gets the glob, and the others their names.
+    StringMap<size_t> counts;
+    const auto *common = &each[members.front()];
+    for (size_t row : members)
+      if (size_t count = ++counts[each[row].second];
+          count > counts[common->second])
+        common = &each[row];
+    bool hasGlob = counts[common->second] > 1;
+    if (hasGlob)
+      keys.emplace_back(toGlob(common->first), common->second);
+    for (size_t row : members)
+      if (!hasGlob || each[row].second != common->second)
+        keys.push_back(each[row]);
+  }
+  return keys;
+}
+
 } // namespace serrate::report

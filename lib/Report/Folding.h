@@ -25,6 +25,11 @@ std::vector<std::vector<size_t>>
 groupRows(size_t count, bool folds,
           llvm::function_ref<std::string(size_t)> getKey);
 
+/// Keys that `from_torch` takes, each with a sharding, for all arguments that
+/// have dimensions. Layers that lie alike share a key, as in `layers.*.weight`.
+std::vector<std::pair<std::string, std::string>>
+listPlacements(const Plan &plan);
+
 struct CollectiveGroup {
   /// Their counts and bytes added up, and their modules and reasons folded.
   PlannedCollective total;

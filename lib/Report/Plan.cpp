@@ -151,6 +151,7 @@ Plan makePlan(FunctionOpInterface function, const CostModel &model,
     plan.axisNames.push_back(name.str());
   plan.axisSizes = mesh.getAxisSizes();
   plan.isAtExampleShapes = hasExampleShapes(function);
+  plan.isSearched = isSwitchedOn(function->getParentOp(), "search");
   describeSignature(function, sizes, notation, plan);
   for (auto [op, count, communication] : cost.collectives) {
     plan.collectives.push_back(

@@ -71,6 +71,8 @@ struct Plan {
   Hardware hardware;
   /// Whether dynamic sizes were taken from `serrate.example_shape`.
   bool isAtExampleShapes = false;
+  /// Whether the target asks for a search.
+  bool isSearched = false;
   Details details;
 };
 

@@ -26,14 +26,8 @@ static std::string withCommas(Figure figure) {
   return text;
 }
 
-/// "12.3 ms"
 static std::string timeText(Figure seconds) {
-  if (!seconds)
-    return "?";
-  if (*seconds >= 1 || *seconds == 0)
-    return formatv("{0:F1} s", *seconds);
-  return *seconds >= 1e-3 ? formatv("{0:F1} ms", *seconds * 1e3).str()
-                          : formatv("{0:F1} us", *seconds * 1e6).str();
+  return seconds ? formatSeconds(*seconds) : "?";
 }
 
 /// "(1.2 MiB)"; nothing if the number is short enough as it is.
@@ -147,6 +141,13 @@ static void writeRemarks(const Plan &plan, raw_ostream &os) {
   os << (plan.remarks.empty() ? "\n" : "\n\n");
 }
 
+static void writePlacements(const Plan &plan, raw_ostream &os) {
+  os << "placements = {\n";
+  for (const auto &[key, sharding] : listPlacements(plan))
+    os << "    " << jsonText(key) << ": " << jsonText(sharding) << ",\n";
+  os << "}\n\n";
+}
+
 static void writeSummary(const Plan &plan, raw_ostream &os) {
   struct Total {
     size_t ops = 0;
@@ -221,6 +222,8 @@ void writeText(const Plan &plan, raw_ostream &os) {
     writeSummary(plan, os << "\n");
 
   writeRemarks(plan, os);
+  if (plan.isSearched)
+    writePlacements(plan, os);
   writeTotals(plan, os);
 }
 
@@ -296,6 +299,10 @@ void writeJson(const Plan &plan, raw_ostream &os) {
                    json::toJSON(plan.communication.seconds));
     json.attribute("hardware", plan.hardware.toJson());
     json.attribute("padded_contraction_flops", jsonFigure(plan.paddedFlops));
+    json.attributeObject("placements", [&] {
+      for (const auto &[key, sharding] : listPlacements(plan))
+        json.attribute(json::fixUTF8(key), jsonText(sharding));
+    });
   });
   os << "\n";
 }

@@ -15,7 +15,7 @@ namespace serrate {
 
 LogicalResult Planner::recordStages() {
   if (!module->hasAttr(stageAttrName) &&
-      !getOption<UnitAttr>(module, "keep_padding"))
+      !isSwitchedOn(module, "keep_padding"))
     padded = module.clone();
   if (failed(inferShapes(module)))
     return failure();

@@ -181,7 +181,10 @@ LogicalResult serrate::runStages(ModuleOp module, size_t count) {
     for (auto [index, stage] : llvm::enumerate(stages))
       next = reached == stage.name ? index + 1 : next;
   for (; next < count; ++next) {
-    Progress::setStage(stages[next].activity);
+    bool searches =
+        stages[next].name == "propagated" && isSwitchedOn(module, "search");
+    Progress::setStage(searches ? "Searching for the fastest plan"
+                                : stages[next].activity);
     PassManager manager(module.getContext());
     if (stages[next].name != "imported")
       allowAllOps(module);

@@ -471,7 +471,7 @@ struct BalanceRowsPass : impl::BalanceRowsPassBase<BalanceRowsPass> {
 
   LogicalResult rewrite() override {
     ModuleOp module = getOperation();
-    if (!getOption<UnitAttr>(module, "balance"))
+    if (!isSwitchedOn(module, "balance"))
       return success();
     // The rows must not be dealt out again if this stage runs twice.
     NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));

@@ -1,5 +1,7 @@
 //===- FitMemory.cpp - A peak below the memory limit ----------------------===//
 
+#include "Transforms/FitMemory.h"
+
 #include "Cost/Memory.h"
 #include "IR/Target.h"
 #include "Transforms/Gaps.h"
@@ -59,13 +61,7 @@ struct Occupancy {
   explicit Occupancy(func::FuncOp function) : sizes(function) {
     storage.add(function);
     Tally tally = sizes.follow();
-    peak = peakBytes(function, storage, tally);
-    if (peak && sizes.getArena().hasEstimates()) {
-      Tally fullest = sizes.followFullestShards();
-      if (Figure most = peakBytes(function, storage, fullest);
-          !most || most > peak)
-        std::tie(peak, tally) = std::pair(most, fullest);
-    }
+    peak = followToWorstPeak(sizes, storage, tally);
     trace = traceMemory(function, storage, tally).value_or(MemoryTrace());
     argumentBytes = peak.value_or(0);
     for (double bytes : llvm::make_second_range(trace.liveAtPeak))
@@ -79,7 +75,8 @@ struct Occupancy {
   double argumentBytes = 0;
 };
 
-struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
+} // namespace
+
   static std::string describeExcess(const Occupancy &now, double limit) {
     constexpr size_t maxListed = 3;
     std::string text;
@@ -104,23 +101,22 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
     return text;
   }
 
-  LogicalResult fit(func::FuncOp function, double limit) {
+  MemoryFit fitMemory(func::FuncOp function, double limit) {
     // A gap's gain is an estimate, and what is made again may have gaps itself.
     constexpr int maxRounds = 12, patience = 2;
     double least = std::numeric_limits<double>::infinity();
-    std::string problem;
+    MemoryFit fit;
     for (int round = 0, lastGain = 0;
          round < maxRounds && round - lastGain <= patience; ++round) {
       Occupancy now(function);
       if (!now.peak)
-        return emitError(function.getLoc())
-               << "a memory limit needs to know every size, but some depend on "
-                  "the data, or have no example shape";
+        return {fit.changes, "a memory limit needs to know every size, but some depend on "
+                  "the data, or have no example shape"};
       if (*now.peak <= limit)
-        return success();
+        return {fit.changes, {}};
       if (*now.peak < least) {
         std::tie(least, lastGain) = std::pair(*now.peak, round);
-        problem = describeExcess(now, limit);
+        fit.problem = describeExcess(now, limit);
       }
       if (!function.getBody().hasOneBlock())
         break;
@@ -134,11 +130,14 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
       if (gaps.empty())
         break;
       remaker.remake(gaps);
-      noteChanges(gaps.size());
+      fit.changes += gaps.size();
     }
-    return emitError(function.getLoc()) << problem;
+    return fit;
   }
 
+namespace {
+
+struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
   LogicalResult rewrite() override {
     auto given = getOption<StringAttr>(getOperation(), "memory_limit");
     if (!given)
@@ -146,10 +145,14 @@ struct FitMemoryPass : impl::FitMemoryPassBase<FitMemoryPass> {
     llvm::Expected<double> limit = parseMemoryLimit(given);
     if (!limit)
       return emitError(getOperation().getLoc()) << toString(limit.takeError());
-    for (auto function : getOperation().getOps<func::FuncOp>())
-      if (function.isPublic() && !function.isExternal() &&
-          failed(fit(function, *limit)))
-        return failure();
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (!function.isPublic() || function.isExternal())
+        continue;
+      MemoryFit fit = fitMemory(function, *limit);
+      noteChanges(fit.changes);
+      if (!fit.problem.empty())
+        return emitError(function.getLoc()) << fit.problem;
+    }
     return success();
   }
 };

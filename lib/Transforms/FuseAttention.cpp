@@ -19,7 +19,7 @@ namespace serrate {
 
 FailureOr<size_t> fuseAttention(Operation *module,
                                 ArrayRef<Operation *> seeds) {
-  bool skips = !getOption<UnitAttr>(module, "keep_padding");
+  bool skips = !isSwitchedOn(module, "keep_padding");
   // The old ops are erased at the end, so that the list of them stays valid.
   DenseSet<Operation *> taken;
   llvm::MapVector<Operation *, SetVector<Operation *>> unused;

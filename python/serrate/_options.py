@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     hardware: str | os.PathLike[str] | Mapping[str, Any] | None
     lift_constants: int | None
     memory_limit: float | str | None
+    search: bool | None
     keep_padding: bool | None
     balance: bool | None
 

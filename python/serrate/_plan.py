@@ -44,6 +44,7 @@ class Plan:
     results: list[Record]
     collectives: list[Record]
     remarks: list[Record]
+    placements: dict[str, str]
 
     def __init__(self, write: Callable[[PlanFormat], str]) -> None:
         self._write = write

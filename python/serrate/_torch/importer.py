@@ -150,7 +150,7 @@ class _Importer:
             unchanged.get(id(owner), x)
             for owner, x in zip(owners, [None] * len(traced) + written, strict=True)
         ]
-        bases = self._find_bases(written, results) if "serrate.scatter" in body else {}
+        bases = self._find_bases(written, results, "serrate.scatter" in body)
         types = ", ".join(
             _spell_result(x, [self._spell_sharding(at, x, like[at]), bases.get(at)])
             for at, x in enumerate(results)
@@ -168,15 +168,17 @@ class _Importer:
         is_table = argument.value.name in tables
         return is_table and bool(_AXIS.search(self._find_sharding(argument)[0] or ""))
 
-    def _find_bases(self, written: Sequence[_Argument], results: Sequence[Value]) -> dict[int, str]:
+    def _find_bases(
+        self, written: Sequence[_Argument], results: Sequence[Value], scatters: bool
+    ) -> dict[int, str]:
         """By position, the `serrate.updates` of results. Small tables are not worth a sort."""
         numbers = {id(x): at for at, x in enumerate(self.arguments)}
-        bases: dict[int, Any] = dict.fromkeys(self._pins.gradients, '"zeros"')
+        bases: dict[int, Any] = dict.fromkeys(self._pins.gradients if scatters else (), '"zeros"')
         for at, x in enumerate(written, len(results) - len(written)):
             if id(x) in numbers and x.source and is_supported(x.source.fake.dtype):
                 bases[at] = numbers[id(x)]
         rows = [results[at].shape[0] for at in bases if results[at].shape]
-        if all(is_static(size) and size < _LEAST_TABLE_ROWS for size in rows):
+        if scatters and all(is_static(size) and size < _LEAST_TABLE_ROWS for size in rows):
             return {}
         return {at: f"serrate.updates = {x}" for at, x in bases.items() if results[at].shape}
 
