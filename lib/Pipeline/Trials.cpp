@@ -38,7 +38,7 @@ DenseMap<StringAttr, Trials::Verdict> Trials::tryOnCopy(ModuleOp module) {
     if (isNew)
       contest.limit = limit.value_or(graph.model.getHardware().memorySize);
     else if (contest.budget)
-      contest.memory = search(solution, sizes, *contest.budget);
+      contest.last = search(solution, sizes, *contest.budget, contest.last.tightTimes);
   };
   ModuleAnalysisManager analyses(*copy, /*passInstrumentor=*/nullptr);
   PassManager partition(module.getContext());
@@ -77,16 +77,16 @@ void Trials::Contest::judge(const std::optional<Verdict> &verdict) {
     return std::pair(std::max(each.peakBytes, limit), each.seconds);
   };
   if (rank(*verdict) < rank(*best))
-    std::tie(best, bestBudget) = std::pair(verdict, tried);
+    std::tie(best, winner) = std::pair(verdict, last);
   bool fits = verdict->peakBytes <= limit;
   if (fits)
     fitting = *tried;
   else
-    excessive = std::min(*tried, memory.peakBytes);
+    excessive = std::min(*tried, last.peakBytes);
   // A step of less than this is likely to give the same solution.
   constexpr double leastStep = 1.1;
   double room = limit / std::max(verdict->peakBytes, 1.0);
-  if ((fits ? !memory.isHeldBack : !memory.canShrink) ||
+  if ((fits ? last.tightTimes.empty() : !last.canShrink) ||
       excessive < fitting * leastStep)
     return;
   if (fitting > 0 && std::isfinite(excessive))
@@ -147,12 +147,11 @@ void Trials::adoptWinner(Solution &solution, SizeAnalysis &sizes) const {
   if (!contest.swept || !contest.best) {
     os << "search has changed nothing, since the time or the memory depends on "
           "sizes that are unknown; give the arguments example shapes";
-  } else if (!contest.bestBudget) {
+  } else if (!contest.winner) {
     os << "search has found no better plan than propagation's";
   } else {
     Solution swept = solution;
-    search(solution, sizes, *contest.bestBudget);
-    solution.isSearched = true;
+    repeatSearch(solution, sizes, *contest.winner);
     printChanges(os, swept, solution);
     const Verdict &before = *contest.swept, &after = *contest.best;
     os << ". The estimated time goes from " << formatSeconds(before.seconds)

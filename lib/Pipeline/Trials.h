@@ -43,10 +43,12 @@ private:
     double limit = 0;
     /// Empty if the sweeps' solution has no figures.
     std::optional<Verdict> swept, best;
-    /// The search's budget in the best trial, and in the next one.
-    std::optional<double> bestBudget, budget;
-    /// What the search has said of the last one.
-    SearchMemory memory;
+    /// What the search has found in the last trial, and in the best if that is
+    /// not the sweeps'.
+    SearchOutcome last;
+    std::optional<SearchOutcome> winner;
+    /// For the next trial, if there is to be one.
+    std::optional<double> budget;
     /// The largest budget whose plan has fitted, and the least whose has not.
     double fitting = 0, excessive = HUGE_VAL;
   };

@@ -17,7 +17,7 @@ namespace serrate {
 static std::optional<solver::Choices>
 solveBriefly(solver::ChoiceProblem problem) {
   constexpr int patience = 24;
-  constexpr int64_t maxWork = 1'500'000'000;
+  constexpr int64_t maxWork = 400'000'000;
   double best = HUGE_VAL;
   int stalls = 0;
   return solver::solve(std::move(problem), [&](solver::SolverProgress now) {
@@ -27,56 +27,73 @@ solveBriefly(solver::ChoiceProblem problem) {
   });
 }
 
-static SearchMemory searchAlong(ArrayRef<Axis> axes, Solution &solution,
-                                Footprints &footprints, double budget) {
+static solver::Choices chooseWithin(const ChoiceModel &model, double budget,
+                                    SearchOutcome &outcome) {
   // Few moments are ever the peak. So the memory is held down only at those
   // where a solution has passed the budget.
-  constexpr size_t maxTimes = 5;
+  constexpr int maxSolves = 4;
   constexpr double slack = 1.02;
-  ChoiceModel model(solution, footprints, axes);
   double least = std::max(model.findPeak(nullptr).bytes * slack, 1.0);
-  SearchMemory memory{.canShrink = budget > least};
+  outcome.canShrink = budget > least;
   budget = std::max(budget, least);
-  SmallVector<int> times;
-  std::optional<solver::Choices> best;
-  while (std::optional<solver::Choices> found =
-             solveBriefly(model.getProblem(times, budget))) {
+  solver::Choices best;
+  for (int solves = 0; solves < maxSolves; ++solves) {
+    std::optional<solver::Choices> found =
+        solveBriefly(model.getProblem(outcome.tightTimes, budget));
+    if (!found)
+      break;
     ChoiceModel::Peak peak = model.findPeak(&*found);
     LDBG() << found->size() << " variables hold " << peak.bytes << " of "
            << budget << " bytes at node " << peak.time;
-    if (!best || peak.bytes < memory.peakBytes)
-      std::tie(best, memory.peakBytes) = std::pair(found, peak.bytes);
-    if (peak.bytes <= budget * slack || times.size() == maxTimes ||
-        llvm::is_contained(times, peak.time))
+    if (best.empty() || peak.bytes < outcome.peakBytes)
+      std::tie(best, outcome.peakBytes) = std::pair(*found, peak.bytes);
+    if (peak.bytes <= budget * slack ||
+        llvm::is_contained(outcome.tightTimes, peak.time))
       break;
-    times.push_back(peak.time);
+    outcome.tightTimes.push_back(peak.time);
   }
-  memory.isHeldBack = !times.empty();
-  if (best)
-    model.apply(*best, solution);
-  return memory;
+  return best;
 }
 
-SearchMemory search(Solution &solution, SizeAnalysis &sizes, double budget) {
+/// Alternatives multiply with each axis, so a step takes at most two. With
+/// more, it goes once round them all, and lets the first pair answer the rest.
+static void forEachStep(Solution &solution, SizeAnalysis &sizes,
+                        function_ref<solver::Choices(ChoiceModel &)> choose) {
   const Graph &graph = solution.getGraph();
   SmallVector<Axis> axes;
   for (unsigned number = 0; number < graph.mesh.getAxisSizes().size(); ++number)
     if (Axis axis = graph.mesh.getAxis(number); axis.size > 1)
       axes.push_back(axis);
   if (axes.empty() || graph.nodes.empty())
-    return {};
+    return;
   Footprints footprints(graph, sizes);
-  if (axes.size() <= 2)
-    return searchAlong(axes, solution, footprints, budget);
-  // Alternatives multiply with each axis, so it takes two at a time. It goes
-  // once round them all, and then lets the first pair answer the others.
-  SearchMemory memory;
-  for (size_t step = 0; step <= axes.size(); ++step) {
-    std::array pair{axes[step % axes.size()], axes[(step + 1) % axes.size()]};
-    llvm::sort(pair, inMeshOrder);
-    memory = searchAlong(pair, solution, footprints, budget);
+  size_t steps = axes.size() <= 2 ? 1 : axes.size() + 1;
+  for (size_t step = 0; step < steps; ++step) {
+    SmallVector<Axis> dealt{axes[step % axes.size()]};
+    if (axes.size() > 1)
+      dealt.push_back(axes[(step + 1) % axes.size()]);
+    llvm::sort(dealt, inMeshOrder);
+    ChoiceModel model(solution, footprints, dealt);
+    if (solver::Choices choices = choose(model); !choices.empty())
+      model.apply(choices, solution);
   }
-  return memory;
+  solution.isSearched = true;
+}
+
+SearchOutcome search(Solution &solution, SizeAnalysis &sizes, double budget,
+                     ArrayRef<int> tightTimes) {
+  SearchOutcome outcome{.tightTimes = SmallVector<int>(tightTimes)};
+  forEachStep(solution, sizes, [&](const ChoiceModel &model) {
+    return outcome.choices.emplace_back(chooseWithin(model, budget, outcome));
+  });
+  return outcome;
+}
+
+void repeatSearch(Solution &solution, SizeAnalysis &sizes,
+                  const SearchOutcome &outcome) {
+  size_t step = 0;
+  forEachStep(solution, sizes,
+              [&](const ChoiceModel &) { return outcome.choices[step++]; });
 }
 
 } // namespace serrate

@@ -130,6 +130,16 @@ static bool keepsAnnotation(Attribute before, Attribute after,
 }
 
 /// The pass manager verifies each stage's output.
+/// A null value removes the field.
+static void setTargetField(ModuleOp module, StringRef field, Attribute value) {
+  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));
+  if (value)
+    fields.set(field, value);
+  else
+    fields.erase(field);
+  module->setAttr(targetAttrName, fields.getDictionary(getContext()));
+}
+
 static Verdict::Kind runStages(Module &module, bool roundTrips) {
   std::unique_ptr<Pass> stages[] = {
       createNormalizePass(), createInferShapesPass(), createPropagatePass(),
@@ -148,6 +158,8 @@ static Verdict::Kind runStages(Module &module, bool roundTrips) {
                                                             mesh);
                                    }))
       return Verdict::BreaksAnnotation;
+    if (propagates)
+      setTargetField(*module, "memory_limit", {});
     if (roundTrips && !(module = parse(print(*module))))
       return Verdict::DoesNotRoundTrip;
   }
@@ -234,28 +246,39 @@ static void giveExampleShapes(ModuleOp module, const Program &program) {
 static void allowRoutes(ModuleOp module) {
   allowAllOps(module);
   Builder builder(module);
-  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName)),
-      costs;
+  NamedAttrList costs;
   for (MeshOp mesh : module.getOps<MeshOp>())
     for (StringRef axis : mesh.getAxisNames().getAsValueRange<StringAttr>())
       costs.set(axis, builder.getF64FloatAttr(1024));
-  fields.set("axis_costs", costs.getDictionary(getContext()));
-  module->setAttr(targetAttrName, fields.getDictionary(getContext()));
+  setTargetField(module, "axis_costs", costs.getDictionary(getContext()));
+}
+
+/// On real hardware, such small tensors are best left whole. Here arithmetic is
+/// slow, and `draw` decides how dear the network is, and whether the search
+/// must save all the memory that it can.
+static void askForSearch(ModuleOp module, size_t draw) {
+  Builder builder(module);
+  std::string hardware = llvm::formatv(
+      R"({{"flops": {{"f32": 1e3}, "memory": {{"size": 1e9, "bandwidth": 1e4},)"
+      R"("launch_overhead": 1e-9,)"
+      R"("network": [{{"bandwidth": 1e{0}, "latency": 1e-6}]})",
+      3 + draw % 4);
+  setTargetField(module, "search", builder.getUnitAttr());
+  setTargetField(module, "hardware", builder.getStringAttr(hardware));
+  if (draw % 7 < 2)
+    setTargetField(module, "memory_limit", builder.getStringAttr("1"));
 }
 
 /// Nothing fits a limit of one byte, so all that can be is made again.
 static LogicalResult remakeAll(ModuleOp module) {
-  NamedAttrList fields(module->getAttrOfType<DictionaryAttr>(targetAttrName));
-  DictionaryAttr unlimited = fields.getDictionary(getContext());
-  fields.set("memory_limit", StringAttr::get(getContext(), "1"));
-  module->setAttr(targetAttrName, fields.getDictionary(getContext()));
+  setTargetField(module, "memory_limit", StringAttr::get(getContext(), "1"));
   {
     ScopedDiagnosticHandler silence(getContext(), [](Diagnostic &) {});
     PassManager manager(getContext());
     manager.addPass(createFitMemoryPass());
     std::ignore = manager.run(module);
   }
-  module->setAttr(targetAttrName, unlimited);
+  setTargetField(module, "memory_limit", {});
   return verify(module);
 }
 
@@ -280,10 +303,12 @@ Verdict check(const Program &program, CheckOptions options) {
   FailureOr<Executable> reference = compileReference(*module, compiling);
   if (failed(reference))
     return {Verdict::DoesNotCompile, "unsharded: " + errors};
-  if (program.text.size() % 4 != 0)
+  if (program.text.size() % 4 != 0 || options.searches)
     giveExampleShapes(*module, program);
   if (options.hasAllOps)
     allowRoutes(*module);
+  if (options.searches)
+    askForSearch(*module, program.text.size());
   if (Verdict::Kind kind = runStages(module, options.roundTrips))
     return {kind, errors};
   if (program.text.size() % 3 == 0 && failed(remakeAll(*module)))

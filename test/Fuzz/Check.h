@@ -42,6 +42,7 @@ struct CheckOptions {
   bool usesCuda = false;
   /// Whether the target has attention, routes and sorts.
   bool hasAllOps = false;
+  bool searches = false;
 };
 
 /// The program as upstream's canonicalization and fusion leave it, if they

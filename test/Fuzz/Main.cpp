@@ -39,6 +39,8 @@ static cl::opt<bool> verbose("verbose", cl::cat(category),
                              cl::desc("Also say why programs were left out"));
 static cl::opt<bool> usesCuda("cuda", cl::cat(category),
                               cl::desc("Run the sharded forms on CUDA"));
+static cl::opt<bool> searchesAll("search", cl::cat(category),
+                                 cl::desc("Search for every program's plan"));
 static cl::opt<bool> prints("print", cl::cat(category),
                             cl::desc("Print the first program, and stop"));
 static cl::opt<bool>
@@ -111,7 +113,8 @@ static CheckOptions getOptions(uint64_t seed) {
   return {.optimizes = seed % 32 == 31 || getFamily(seed) == Family::Numbers,
           .roundTrips = seed % 4 == 0,
           .usesCuda = usesCuda,
-          .hasAllOps = seed % 9 != 8};
+          .hasAllOps = seed % 9 != 8,
+          .searches = searchesAll || seed % 11 == 3};
 }
 
 /// Gives the path of its files, without their extensions.
