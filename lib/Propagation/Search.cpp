@@ -17,10 +17,11 @@ namespace serrate {
 static std::optional<solver::Choices>
 solveBriefly(solver::ChoiceProblem problem) {
   constexpr int patience = 24;
-  constexpr int64_t maxWork = 400'000'000;
+  constexpr int64_t maxWork = 800'000'000;
   double best = HUGE_VAL;
   int stalls = 0;
   return solver::solve(std::move(problem), [&](solver::SolverProgress now) {
+    LDBG(2) << now.work << " steps give " << now.cost << " ns";
     stalls = now.cost < best * 0.999 ? 0 : stalls + 1;
     best = stalls == 0 ? now.cost : best;
     return stalls < patience && now.work < maxWork;

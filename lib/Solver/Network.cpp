@@ -183,7 +183,22 @@ void Network::eliminate(size_t node) {
     costsOf(first.other)[row] += table[row];
 }
 
-void Network::eliminate() {
+void Network::eliminateUnpriced(const ChoiceProblem &problem) {
+  std::vector<bool> isPriced;
+  for (const ChoiceNode &node : problem.nodes)
+    isPriced.push_back(node.begin < node.end && std::ranges::min(node.usages) <
+                                                    std::ranges::max(node.usages));
+  for (const Follower &follower : *followers)
+    if (isPriced[follower.node])
+      isPriced[follower.leader] = true;
+  eliminateExcept(isPriced);
+  for (size_t node = 0; node < countNodes(); ++node)
+    if (!isGone[node])
+      pending.push_back(node);
+  work = 0;
+}
+
+void Network::eliminateExcept(const std::vector<bool> &stays) {
   // A node with one neighbour is much cheaper to remove, so those go first.
   std::vector<size_t> between;
   while (!pending.empty() || !between.empty()) {
@@ -191,7 +206,7 @@ void Network::eliminate() {
     std::vector<size_t> &list = isUrgent ? pending : between;
     size_t node = list.back();
     list.pop_back();
-    if (isGone[node] || degrees[node] > 2)
+    if (isGone[node] || degrees[node] > 2 || (!stays.empty() && stays[node]))
       continue;
     if (isUrgent && degrees[node] == 2)
       between.push_back(node);

@@ -49,7 +49,10 @@ public:
                  const std::vector<double> &prices);
   /// Removes nodes with at most two neighbours, while there are any. That loses
   /// no solution: the neighbours take over the least cost for each of theirs.
-  void eliminate();
+  void eliminate() { eliminateExcept({}); }
+  /// The same for those whose costs no price changes, which is then done once
+  /// for all copies.
+  void eliminateUnpriced(const ChoiceProblem &problem);
   /// Removes a node by deciding it.
   void fix(size_t node, size_t choice);
   /// From the choices of the nodes that are left, finds those of all others.
@@ -86,6 +89,7 @@ private:
   /// Gives the numbers of the links that it had.
   std::vector<size_t> detach(size_t node);
   void eliminate(size_t node);
+  void eliminateExcept(const std::vector<bool> &stays);
   bool tryToFollow(size_t node, size_t link);
 
   std::vector<double> costs;

@@ -20,6 +20,7 @@ public:
         relaxed(best.getChoices()),
         timePrices(Timeline(problem, relaxed).listUsages().size()) {
     base.mergeFollowers();
+    base.eliminateUnpriced(problem);
   }
 
   Choices run(const std::function<bool(SolverProgress)> &goesOn) {
