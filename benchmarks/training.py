@@ -63,7 +63,7 @@ CASES = [
 ]
 
 
-def import_step(case: Case) -> Any:
+def import_step(case: Case, placements: dict[str, str] | None = None) -> Any:
     config = MODELS[case.model]()
     config.use_cache = False
     with torch.device("meta"):
@@ -84,17 +84,39 @@ def import_step(case: Case) -> Any:
         optimizer.zero_grad()
         return loss
 
-    axes, placements = LAYOUTS[case.layout]
-    return serrate.from_torch(step, (ids,), serrate.Mesh(**axes), placements)
+    axes, by_hand = LAYOUTS[case.layout]
+    return serrate.from_torch(step, (ids,), serrate.Mesh(**axes), placements or by_hand)
+
+
+def compare_search(case: Case) -> None:
+    """The search is told only how the batch lies."""
+    by_hand = serrate.from_mlir(str(import_step(case).mlir), memory_limit=case.limit).plan()
+    start = time.perf_counter()
+    text = str(import_step(case, {"ids": LAYOUTS[case.layout][1]["ids"]}).mlir)
+    importing, start = time.perf_counter() - start, time.perf_counter()
+    found = serrate.from_mlir(text, memory_limit=case.limit, search=True).plan()
+    searching = time.perf_counter() - start
+    cells = [f"{case.model}, {case.layout.lower().replace('fsdp', 'FSDP')}", case.limit.replace("G", " G")]
+    cells += [f"{(x.seconds or 0) * 1e3:,.0f} ms" for x in (by_hand, found)]
+    cells += [f"{(found.peak_bytes or 0) / 1e9:.1f} GB", f"{searching:.0f} s", f"{importing:.0f} s"]
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="a part of a model's name")
-    only = parser.parse_args().only
+    parser.add_argument("--only", default="", help="a part of a model's name and layout")
+    parser.add_argument("--search", action="store_true", help="compare the search with each layout")
+    options = parser.parse_args()
+    cases = [x for x in CASES if options.only in f"{x.model} {x.layout}"]
+    if options.search:
+        print("| Model and layout | Limit | By hand | Searched | Its peak | Search | Import |")
+        print("| --- " + "| ---: " * 6 + "|")
+        for case in cases:
+            compare_search(case)
+        return
     print("| Model | Layout | Tokens | Sent | Held | Limit | Sent under it | Planned in |")
     print("| --- | --- | --- " + "| ---: " * 5 + "|")
-    for case in (x for x in CASES if only in x.model):
+    for case in cases:
         program = import_step(case)
         free, start = program.plan(), time.perf_counter()
         fitted = serrate.from_mlir(str(program.mlir), memory_limit=case.limit).plan()

@@ -90,11 +90,14 @@ def PartitionPass : Serrate_Stage<"serrate-partition"> {
   let summary = "Builds the program that every device runs";
   let description = [{
     Checks the shardings that propagation left, gives every tensor its local
-    type, and turns reshards into slices and collectives. It then runs
+    type, and turns reshards into slices and collectives. It starts with
+    `--serrate-lift-constants` if the target has `lift_constants`. Afterwards it runs
     `--serrate-remove-leftovers`, `--serrate-legalize-collectives`,
-    `--serrate-combine-all-reduces` and `--serrate-look-up-tokens`. It starts with `--serrate-lift-constants` if
-    the target has `lift_constants`. It ends with `--serrate-fuse-attention` if
-    the target's `ops` has `attention`, and else with `--serrate-expand-attention`.
+    `--serrate-update-rows`, `--serrate-combine-routes`, `--serrate-join-scatters`,
+    `--serrate-resolve-early`, `--serrate-combine-all-reduces`, `--serrate-look-up-tokens` and
+    `--serrate-expand-lookups`. Then comes `--serrate-fuse-attention` if the
+    target's `ops` has `attention`, and else `--serrate-expand-attention`. It ends
+    with `--serrate-fit-memory` and `--serrate-schedule`.
 
     If other passes have dropped or spoiled shardings since propagation, it
     [propagates again](importing.md#passes-between-the-stages).
@@ -330,11 +333,29 @@ def UpdateRowsPass : Serrate_Rewrite<"serrate-update-rows"> {
   }];
 }
 
+def JoinScattersPass : Serrate_Rewrite<"serrate-join-scatters"> {
+  let summary = "Turns a chain of reduce-scatters into one";
+  let description = [{
+    If one leaves a dimension of size 1, and the next splits the dimension after
+    it, a single reduce-scatter splits the two together.
+  }];
+}
+
 def ResolveEarlyPass : Serrate_Rewrite<"serrate-resolve-early"> {
   let summary = "Scatters each pending sum as soon as it is complete";
   let description = [{
     A reduce-scatter moves up to the op that completes its operand. So the whole
     gradients of a training step don't pile up until the optimizer.
+  }];
+}
+
+def SchedulePass : Serrate_Rewrite<"serrate-schedule"> {
+  let summary = "Puts small collectives into buckets, and hides large ones";
+  let description = [{
+    Small gathers and reduce-scatters [travel as one](memory.md#buckets). A
+    collective [starts early](memory.md#overlap) and gets `serrate.in_flight`, if
+    contractions can then run beside it. Both stay within the memory limit. It
+    does nothing if the target has `schedules`.
   }];
 }
 

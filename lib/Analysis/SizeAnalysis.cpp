@@ -80,6 +80,15 @@ RankedTensorType SizeAnalysis::getExampleType(Value tensor) {
   }));
 }
 
+double SizeAnalysis::getPlannedSize(Extent extent) {
+  if (isa<RankedTensorType>(extent.tensor.getType()))
+    return static_cast<double>(
+        getSizedType(extent.tensor).planned.getDimSize(extent.dim));
+  PerDevice known =
+      extent.tensor.getType().isIndex() ? number(extent.tensor) : nullptr;
+  return known ? static_cast<double>(known->largest) : 1;
+}
+
 SizedType SizeAnalysis::getSizedType(Value tensor) {
   return {cast<RankedTensorType>(tensor.getType()),
           guessLarge(getExampleType(tensor))};

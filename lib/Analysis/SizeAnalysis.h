@@ -22,6 +22,7 @@
 #include "Analysis/SizeRelations.h"
 #include "Analysis/Tally.h"
 #include "Analysis/Volume.h"
+#include "Analysis/Volume.h"
 #include "IR/LayoutBridge.h"
 #include "serrate/IR/Ops.h"
 
@@ -73,6 +74,8 @@ public:
   /// partitioned function they are the largest on any device.
   mlir::RankedTensorType getExampleType(mlir::Value tensor);
   SizedType getSizedType(mlir::Value tensor);
+  /// As in a `SizedType`; 1 for an index that is not known.
+  double getPlannedSize(Extent extent);
 
   /// Goes through one execution on all devices at once, following control flow
   /// as far as sizes decide it. The queries below then hold for the op that

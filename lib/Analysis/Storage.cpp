@@ -1,5 +1,6 @@
 //===- Storage.cpp - What a device keeps in memory ------------------------===//
 
+#include "Analysis/Flights.h"
 #include "Analysis/StorageWalker.h"
 #include "IR/ControlFlow.h"
 
@@ -224,8 +225,14 @@ StorageWalker::Outlines StorageWalker::walkBlock(Block &block,
       if (!lifetimes.lastUser(value))
         outlines.erase(value);
 
+  Flights flights;
+  std::deque<std::pair<Operation *, Outlines>> inFlight;
   auto enter = [&](Operation *op) {
     scope.op = op;
+    for (size_t landed = flights.landBefore(op); landed > 0; --landed) {
+      events.push_back({Event::Land, 0, inFlight.front().first});
+      inFlight.pop_front();
+    }
     if (isa<FunctionOpInterface>(block.getParentOp()))
       events.push_back({Event::Start, 0, op});
   };
@@ -233,6 +240,12 @@ StorageWalker::Outlines StorageWalker::walkBlock(Block &block,
     enter(op);
     storage.live.insert(op);
     visit(op);
+    if (Flights::takesOff(op)) {
+      for (Value result : op->getResults())
+        sent.push_back(get(result));
+      inFlight.emplace_back(op, std::move(sent));
+    }
+    sent.clear();
     for (Value value : ending())
       outlines.erase(value);
     for (Value result : op->getResults())
@@ -253,8 +266,8 @@ StorageWalker::Outlines StorageWalker::walkBlock(Block &block,
 /// is freed, to be allocated again under the name that `receive` gives it. A
 /// function's scalar results take a buffer too.
 void StorageWalker::send(Outlines tensors, ValueRange values) {
-  Outlines sent = std::move(tensors);
-  for (auto [outline, value] : llvm::zip(sent, values))
+  Outlines passed = std::move(tensors);
+  for (auto [outline, value] : llvm::zip(passed, values))
     if (isa<TensorType>(value.getType()) || isa<func::ReturnOp>(scope.op))
       outline = own(std::move(outline), value);
 }
@@ -341,8 +354,11 @@ void StorageWalker::visitOpaque(Operation *op) {
     for (ValueRange side : {ValueRange(route.getInputs()), {op->getResults()}})
       for (Value value : side)
         held.push_back(allocate(value));
-  if (isa<CollectiveOpInterface>(op))
+  if (isa<CollectiveOpInterface>(op)) {
     events.push_back({Event::Communicate, 0, op});
+    sent = std::move(held);
+    return;
+  }
   for (Region &region : op->getRegions())
     walkRegion(region);
 }

@@ -71,6 +71,8 @@ struct MemoryEvent {
     Call,
     /// The collective `op` runs, with scratch memory of its own.
     Communicate,
+    /// It keeps that memory until this, if it is in flight.
+    Land,
     /// `op`, of the function's own region, starts.
     Start
   };

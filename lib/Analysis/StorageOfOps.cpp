@@ -222,12 +222,11 @@ std::optional<FormulaOutline> StorageWalker::visitUpdate(Operation *op) {
 }
 
 void StorageWalker::visitAllReduce(AllReduceOp reduce) {
-  Outlines held;
   for (auto [input, output] :
        llvm::zip_equal(reduce.getInputs(), reduce.getOutputs())) {
     Outline from = contiguous(consume(input), input);
     bind(output, from.isExclusive() ? from : allocate(output));
-    held.push_back(std::move(from));
+    sent.push_back(std::move(from));
   }
   events.push_back({MemoryEvent::Kind::Communicate, 0, reduce});
 }

@@ -93,6 +93,8 @@ private:
   std::vector<MemoryEvent> events;
   llvm::DenseMap<mlir::Value, Outline> outlines;
   BlockScope scope;
+  /// What the current op reads, if it is a collective.
+  Outlines sent;
 };
 
 } // namespace serrate

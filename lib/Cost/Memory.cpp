@@ -2,6 +2,7 @@
 
 #include "Cost/Memory.h"
 
+#include "Analysis/Flights.h"
 #include "Layout/Scratch.h"
 #include "serrate/IR/Ops.h"
 
@@ -51,7 +52,11 @@ public:
         passing = ofCallee(event.op);
         break;
       case MemoryEvent::Kind::Communicate:
-        passing = scratchOf(cast<CollectiveOpInterface>(event.op));
+        (Flights::takesOff(event.op) ? lasting : passing) =
+            scratchOf(cast<CollectiveOpInterface>(event.op));
+        break;
+      case MemoryEvent::Kind::Land:
+        lasting = -scratchOf(cast<CollectiveOpInterface>(event.op));
         break;
       case MemoryEvent::Kind::Start:
         break;
@@ -165,6 +170,7 @@ std::optional<MemoryTrace> traceMemory(FunctionOpInterface function,
   double peak = replay.play(function);
   Operation *current = nullptr;
   std::map<unsigned, double> live;
+  llvm::SmallMapVector<Operation *, double, 4> scratches;
   bool hasPeaked = false;
   replay.play(function, [&](const MemoryEvent &event, double added,
                             double total) {
@@ -172,20 +178,27 @@ std::optional<MemoryTrace> traceMemory(FunctionOpInterface function,
       current = event.op;
     else if (event.kind == MemoryEvent::Kind::Free)
       live.erase(event.buffer);
+    else if (event.kind == MemoryEvent::Kind::Land)
+      scratches.erase(event.op);
     if (added <= 0)
       return;
     if (trace.steps.empty() || trace.steps.back().first != current)
       trace.steps.emplace_back(current, 0);
     double &step = trace.steps.back().second;
     step = std::max(step, resident + total);
-    bool isScratch = event.kind != MemoryEvent::Kind::Allocate;
-    if (!isScratch)
+    bool passes = false;
+    if (event.kind == MemoryEvent::Kind::Allocate)
       live[event.buffer] = added;
+    else if (Flights::takesOff(event.op))
+      scratches[event.op] = added;
+    else
+      passes = true;
     if (total < peak || std::exchange(hasPeaked, true))
       return;
     for (auto [buffer, bytes] : live)
       trace.liveAtPeak.emplace_back(storage.getBuffers()[buffer].maker, bytes);
-    if (isScratch)
+    llvm::append_range(trace.liveAtPeak, scratches);
+    if (passes)
       trace.liveAtPeak.emplace_back(current, added);
   });
   return replay.ifKnown(peak) ? std::optional(std::move(trace)) : std::nullopt;

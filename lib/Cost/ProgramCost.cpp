@@ -4,6 +4,7 @@
 
 #include "Analysis/AttentionPlan.h"
 #include "Analysis/Contraction.h"
+#include "Analysis/Flights.h"
 #include "Cost/Memory.h"
 #include "Layout/Exchange.h"
 
@@ -218,7 +219,7 @@ static double countPackedElements(linalg::LinalgOp op, const GemmPlan &gemm,
 }
 
 /// Notes what one run of an op computes. A collective, too, may copy its data.
-static void meterComputation(Operation *op, const CostModel &model,
+static Figure meterComputation(Operation *op, const CostModel &model,
                              const StorageAnalysis &storage,
                              SizeAnalysis &sizes, Tally &tally) {
   bool isKnown = true;
@@ -251,8 +252,10 @@ static void meterComputation(Operation *op, const CostModel &model,
       computation.elementwiseFlops +=
           hostPackingFlops * countPackedElements(product, *gemm, sizeOf);
   }
-  tally.addSeconds(isKnown ? Figure(model.compute(computation).seconds())
-                           : std::nullopt);
+  Figure seconds =
+      isKnown ? Figure(model.compute(computation).seconds()) : std::nullopt;
+  tally.addSeconds(seconds);
+  return seconds;
 }
 
 /// The first device on which the weighted sum is largest, and that sum.
@@ -346,14 +349,53 @@ Communication &Communication::operator+=(const Communication &other) {
   return *this;
 }
 
+/// The time for which collectives run beside computing. `computing` has each
+/// live op's least time for one run.
+static double countHiddenSeconds(const CollectiveCosts &collectives,
+                                 const DenseMap<Operation *, double> &computing) {
+  llvm::MapVector<Block *, double> runs;
+  for (const auto &[op, each] : collectives)
+    if (Flights::takesOff(op) && each.count > 0 && each.communication.seconds)
+      runs[op->getBlock()] = static_cast<double>(each.count.value_or(0));
+  double hidden = 0;
+  for (auto [block, count] : runs) {
+    Flights flights;
+    std::deque<double> ends;
+    double now = 0, saved = 0;
+    for (Operation &op : *block) {
+      if (!computing.contains(&op) && op.getNextNode())
+        continue;
+      for (size_t landed = flights.landBefore(&op); landed > 0; --landed) {
+        saved -= std::max(ends.front() - now, 0.0);
+        now = std::max(now, ends.front());
+        ends.pop_front();
+      }
+      now += computing.lookup(&op);
+      if (!Flights::takesOff(&op))
+        continue;
+      double own =
+          collectives.lookup(&op).communication.seconds.value_or(0) / count;
+      ends.push_back(std::max(now, ends.empty() ? 0 : ends.back()) + own);
+      saved += own;
+    }
+    hidden += std::max(saved, 0.0) * count;
+  }
+  return hidden;
+}
+
 ProgramCost countCosts(const CostModel &model, SizeAnalysis &sizes) {
   ProgramCost cost;
+  DenseMap<Operation *, double> computing;
   cost.storage.add(sizes.getFunction());
   cost.tally = sizes.follow([&](Operation *op, Tally &tally) {
     if (auto collective = dyn_cast<CollectiveOpInterface>(op))
       tally.addRuns(op, payloadBytes(collective, sizes), 1);
-    if (cost.storage.isLive(op))
-      meterComputation(op, model, cost.storage, sizes, tally);
+    if (!cost.storage.isLive(op))
+      return;
+    double seconds =
+        meterComputation(op, model, cost.storage, sizes, tally).value_or(0);
+    double &least = computing.try_emplace(op, seconds).first->second;
+    least = std::min(least, seconds);
   });
   const Tally &tally = cost.tally;
   FunctionOpInterface function = sizes.getFunction();
@@ -396,6 +438,12 @@ ProgramCost countCosts(const CostModel &model, SizeAnalysis &sizes) {
   cost.contractionFlops = countFlops(tally, devices);
   cost.computeSeconds = tally.seconds;
   cost.seconds = plus(cost.computeSeconds, all.seconds);
+  if (cost.seconds) {
+    // The host's cores do the sending too.
+    cost.hiddenSeconds =
+        model.isForHost() ? 0 : countHiddenSeconds(collectives, computing);
+    *cost.seconds -= cost.hiddenSeconds.value_or(0);
+  }
   return cost;
 }
 

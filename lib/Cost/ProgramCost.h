@@ -45,6 +45,9 @@ struct ProgramCost {
   /// The peak wherever jagged rows are cut, and if they are evenly filled.
   Figure peakBytes, expectedPeakBytes;
   Figure computeSeconds;
+  /// That of communicating while the device computes, which `seconds` counts
+  /// only once.
+  Figure hiddenSeconds;
   Figure seconds;
   /// What the model of memory reads.
   Tally tally;

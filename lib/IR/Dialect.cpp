@@ -193,6 +193,13 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
     return success();
   if (attr.getName() == recomputedAttrName && isa<UnitAttr>(attr.getValue()))
     return success();
+  if (attr.getName() == inFlightAttrName) {
+    if (isa<CollectiveOpInterface>(op) && !isa<RouteOp>(op) &&
+        getConstantIntValue(attr.getValue()) > 0)
+      return success();
+    return emitError() << "expected a positive number of contractions, on a "
+                          "collective other than a route";
+  }
   if (attr.getName() == targetAttrName)
     return verifyTarget(op, attr.getValue(), emitError);
   if (attr.getName() == strategyAttrName) {

@@ -162,11 +162,11 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
                !sharedOptions[option - options.begin()].valueName.empty()) {
       if (!isa<StringAttr>(field.getValue()))
         return emitError() << name << " must be a string";
-    } else if (!isOption && name != "static_shapes" && name != "strict") {
+    } else if (!isOption && name != "schedules" && name != "static_shapes" && name != "strict") {
       return emitError() << "unknown field " << name
                          << "; there are collectives, ops, axis_costs, "
                          << llvm::join(options, ", ")
-                         << ", static_shapes and strict";
+                         << ", schedules, static_shapes and strict";
     } else if (!isa<UnitAttr, BoolAttr>(field.getValue())) {
       return emitError() << name << " takes no value, or true or false";
     }

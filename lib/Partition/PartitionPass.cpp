@@ -188,11 +188,11 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
     return runSteps({createUpdateRowsPass, createCombineRoutesPass,
-                     createResolveEarlyPass, createCombineAllReducesPass,
+                     createJoinScattersPass, createResolveEarlyPass, createCombineAllReducesPass,
                      createLookUpTokensPass, createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
                                                       : expandAttention,
-                     createFitMemoryPass});
+                     createFitMemoryPass, createSchedulePass});
   }
 
   LogicalResult runSteps(ArrayRef<std::unique_ptr<Pass> (*)()> passes) {

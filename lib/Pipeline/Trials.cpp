@@ -5,6 +5,7 @@
 #include "Cost/ProgramCost.h"
 #include "Propagation/Propagate.h"
 #include "Transforms/FitMemory.h"
+#include "Transforms/Schedule.h"
 #include "serrate/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -24,10 +25,12 @@ DenseMap<StringAttr, Trials::Verdict> Trials::tryOnCopy(ModuleOp module) {
         LDBG() << ignored;
         return success(llvm::get_threadid() == own);
       });
-  // A peak above the limit is a figure here, and no error.
+  // A peak above the limit is a figure here, and no error. So the last two
+  // steps of partitioning are taken below.
   std::optional<double> limit = findMemoryLimit(module);
   NamedAttrList target(module->getAttrOfType<DictionaryAttr>(targetAttrName));
   target.erase("memory_limit");
+  target.set("schedules", UnitAttr::get(module.getContext()));
   (*copy)->setAttr(targetAttrName, target.getDictionary(module.getContext()));
 
   auto improve = [&](Solution &solution, SizeAnalysis &sizes) {
@@ -50,11 +53,14 @@ DenseMap<StringAttr, Trials::Verdict> Trials::tryOnCopy(ModuleOp module) {
   if (failed(propagateModule(*copy, analyses, {.improve = improve})) ||
       failed(partition.run(*copy)))
     return verdicts;
+  (*copy)->setAttr(targetAttrName, module->getAttr(targetAttrName));
   for (auto function : copy->getOps<func::FuncOp>()) {
     if (!contests.contains(function.getNameAttr()))
       continue;
     if (limit && function.isPublic())
       fitMemory(function, *limit);
+    if (failed(schedule(function, limit)))
+      continue;
     SizeAnalysis sizes(function);
     FailureOr<CostModel> model = CostModel::of(function, sizes.getMesh());
     if (failed(model))
@@ -84,9 +90,9 @@ void Trials::Contest::judge(const std::optional<Verdict> &verdict) {
   else
     excessive = std::min(*tried, last.peakBytes);
   // A step of less than this is likely to give the same solution.
-  constexpr double leastStep = 1.1;
+  constexpr double leastStep = 1.1, leastRoom = 1.03;
   double room = limit / std::max(verdict->peakBytes, 1.0);
-  if ((fits ? last.tightTimes.empty() : !last.canShrink) ||
+  if ((fits ? last.tightTimes.empty() || room < leastRoom : !last.canShrink) ||
       excessive < fitting * leastStep)
     return;
   if (fitting > 0 && std::isfinite(excessive))

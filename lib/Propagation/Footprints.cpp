@@ -28,7 +28,7 @@ Footprints::Footprints(const Graph &graph, SizeAnalysis &sizes)
       open[event.buffer] = lifespans.size();
       lifespans.push_back(
           {nodeOf.lookup_or(buffer.maker, now),
-           buffer.bytes.evaluate([&](Extent each) { return getSize(each); }),
+           buffer.bytes.evaluate([&](Extent each) { return sizes.getPlannedSize(each); }),
            now, end});
     } else if (auto found = open.find(event.buffer);
                event.kind == MemoryEvent::Kind::Free && found != open.end()) {
@@ -39,15 +39,6 @@ Footprints::Footprints(const Graph &graph, SizeAnalysis &sizes)
     return graph.nodes[each.node].resultCount == 0 ||
            graph.isDeferred(graph.nodes[each.node]);
   });
-}
-
-double Footprints::getSize(Extent extent) const {
-  if (isa<RankedTensorType>(extent.tensor.getType()))
-    return static_cast<double>(
-        sizes.getSizedType(extent.tensor).planned.getDimSize(extent.dim));
-  PerDevice number =
-      extent.tensor.getType().isIndex() ? sizes.number(extent.tensor) : nullptr;
-  return number ? static_cast<double>(number->largest) : 1;
 }
 
 static double getShare(const TensorNode &tensor, Layout layout) {
@@ -87,7 +78,7 @@ double Footprints::getSeconds(const Solution &solution, const Node &node,
                  static_cast<double>(
                      countSharingDevices(*alternative.choice.assignment));
 
-  auto sizeOf = [&](Extent each) { return getSize(each); };
+  auto sizeOf = [&](Extent each) { return sizes.getPlannedSize(each); };
   Workload work = storage.getWorkload(node.op, sizeOf);
   Computation computation{.flops = own.flops,
                           .bytes =

@@ -35,8 +35,6 @@ public:
   double getSeconds(SizedType type, Layout from, Layout to);
 
 private:
-  double getSize(Extent extent) const;
-
   const Graph &graph;
   SizeAnalysis &sizes;
   StorageAnalysis storage;

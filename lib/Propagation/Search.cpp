@@ -16,7 +16,7 @@ namespace serrate {
 /// Gives up when some rounds in a row have found nothing better.
 static std::optional<solver::Choices>
 solveBriefly(solver::ChoiceProblem problem) {
-  constexpr int patience = 24;
+  constexpr int patience = 10;
   constexpr int64_t maxWork = 800'000'000;
   double best = HUGE_VAL;
   int stalls = 0;

@@ -171,6 +171,7 @@ Plan makePlan(FunctionOpInterface function, const CostModel &model,
   plan.expectedPeakBytes = cost.expectedPeakBytes;
   plan.seconds = cost.seconds;
   plan.computeSeconds = cost.computeSeconds;
+  plan.hiddenSeconds = cost.hiddenSeconds;
   plan.hardware = model.getHardware();
   if (isDetailed) {
     describeTensors(*provenance, mesh, notation, plan.details);

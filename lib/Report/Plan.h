@@ -65,9 +65,9 @@ struct Plan {
   /// The same with all padding computed; left to the caller too.
   Figure paddedFlops;
   Figure peakBytes, expectedPeakBytes;
-  /// Estimates for `hardware`: of all the time, and of its part that is not
-  /// communication.
-  Figure seconds, computeSeconds;
+  /// Estimates for `hardware`: of all the time, of the computing, and of the
+  /// communication that runs beside that.
+  Figure seconds, computeSeconds, hiddenSeconds;
   Hardware hardware;
   /// Whether dynamic sizes were taken from `serrate.example_shape`.
   bool isAtExampleShapes = false;

@@ -191,7 +191,8 @@ static void writeTotals(const Plan &plan, raw_ostream &os) {
   os << "\nEstimated time on " << hardware << ": ";
   if (plan.seconds)
     os << timeText(plan.seconds) << " (" << timeText(plan.computeSeconds)
-       << " computing, " << timeText(communicating) << " communicating)\n";
+       << " computing, " << timeText(communicating) << " communicating"
+       << (plan.hiddenSeconds > 0 ? ", " + timeText(plan.hiddenSeconds) + " of them at once" : "") << ")\n";
   else
     os << "depends on the inputs\n";
   if (plan.peakBytes > plan.hardware.memorySize)
@@ -299,6 +300,7 @@ void writeJson(const Plan &plan, raw_ostream &os) {
                    json::toJSON(plan.communication.seconds));
     json.attribute("hardware", plan.hardware.toJson());
     json.attribute("padded_contraction_flops", jsonFigure(plan.paddedFlops));
+    json.attribute("hidden_seconds", json::toJSON(plan.hiddenSeconds));
     json.attributeObject("placements", [&] {
       for (const auto &[key, sharding] : listPlacements(plan))
         json.attribute(json::fixUTF8(key), jsonText(sharding));

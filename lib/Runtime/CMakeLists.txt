@@ -5,6 +5,7 @@ serrate_add_plain_library(serrate_runtime SHARED
     BufferPool.cpp
     Comm/Collectives.cpp
     Comm/Combine.cpp
+    Comm/Courier.cpp
     Comm/Threads.cpp
     Context.cpp
     HostCall.cpp

@@ -25,6 +25,8 @@ SerrateStatus SerrateContext::fail(SerrateStatus failure, std::string why) {
     return failure;
   status = failure;
   message = std::move(why);
+  if (courier)
+    courier->await(*this);
   if (communicator)
     communicator->poison();
   return failure;
@@ -78,6 +80,7 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
   context->status = SERRATE_OK;
   context->message.clear();
   context->isErrorLocated = false;
+  context->overlapsNext = false;
   context->traffic = {};
   context->multiplyAdds = 0;
   context->pool.restartPeak();
@@ -89,6 +92,7 @@ SerrateStatus serrate_call(SerrateContext *context, SerrateEntryPoint entry,
   SerrateStatus status = entry(context, arguments, results);
   if (status != SERRATE_OK)
     context->fail(status, "the program failed without saying why");
+  serrate_await(context, 0);
   if (gpu && context->status != SERRATE_OK)
     gpu->waitAfterFailure();
 

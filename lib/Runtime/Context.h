@@ -5,6 +5,7 @@
 
 #include "Layout/Traffic.h"
 #include "Runtime/BufferPool.h"
+#include "Runtime/Comm/Courier.h"
 #include "Runtime/HostCall.h"
 #include "serrate/Runtime/Runtime.h"
 
@@ -75,6 +76,12 @@ struct SERRATE_EXPORT SerrateContext {
   std::shared_ptr<serrate::runtime::Communicator> communicator;
   /// Carries the collective in progress, if that is not on host memory.
   serrate::runtime::Transport *transport = nullptr;
+  /// Null if a collective is always done by the time that its call returns.
+  std::shared_ptr<serrate::runtime::Courier> courier;
+  /// How often `serrate_overlap_next` has been called, and whether its
+  /// collective is yet to come.
+  int64_t lastTicket = 0;
+  bool overlapsNext = false;
   serrate::runtime::BufferPool pool;
   /// Whatever the kernels of a target keep between calls, made on first use.
   std::shared_ptr<void> cpuState;

@@ -1,6 +1,8 @@
 serrate_add_library(SerrateTransforms
   SOURCES
+    Agenda.cpp
     BalanceRows.cpp
+    Buckets.cpp
     CombineAllReduces.cpp
     CombineRoutes.cpp
     ConvertNotations.cpp
@@ -21,12 +23,14 @@ serrate_add_library(SerrateTransforms
     InferShapesPass.cpp
     InlineCalls.cpp
     JoinReshapes.cpp
+    JoinScatters.cpp
     LegalizeCollectives.cpp
     LiftConstants.cpp
     LookUpTokens.cpp
     LoopLetters.cpp
     NormalizePass.cpp
     Outliner.cpp
+    Overlap.cpp
     PrintRules.cpp
     RaiseAttention.cpp
     RaiseBags.cpp
@@ -40,6 +44,7 @@ serrate_add_library(SerrateTransforms
     RewritePass.cpp
     RowLengths.cpp
     RowLoop.cpp
+    Schedule.cpp
     ShardySyntax.cpp
     TokenAttention.cpp
     TokenForm.cpp

@@ -15,6 +15,7 @@
 
 #include "Cost/CostModel.h"
 #include "IR/ControlFlow.h"
+#include "Transforms/Combined.h"
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -82,23 +83,15 @@ private:
   }
 
   void combine(ArrayRef<AllReduceOp> batch, Operation *before) {
-    constexpr size_t maxReasons = 3;
     OpBuilder builder(before);
     AllReduceOp first = batch[0];
     if (batch.size() == 1)
       return first->moveBefore(before);
     saved += batch.size() - 1;
-    SmallVector<Value> inputs;
-    std::string reason = std::to_string(batch.size()) + " reductions in one";
-    for (auto [index, member] : llvm::enumerate(batch)) {
-      AllReduceOp op = member;
-      inputs.push_back(op->getOperand(0));
-      if (index < maxReasons)
-        reason +=
-            (index == 0 ? ": " : "; ") + op.getReason().value_or("").str();
-    }
-    if (batch.size() > maxReasons)
-      reason += "; and " + std::to_string(batch.size() - maxReasons) + " more";
+    SmallVector<Operation *> members(batch.begin(), batch.end());
+    auto inputs = llvm::map_to_vector(
+        members, [](Operation *op) { return op->getOperand(0); });
+    std::string reason = describeCombined(members, "reductions");
     auto combined = AllReduceOp::create(
         builder, first.getLoc(), ValueRange(inputs).getTypes(), inputs,
         first.getMeshAttr(), first.getAxes(), first.getCombinerAttr(),

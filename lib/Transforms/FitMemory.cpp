@@ -2,9 +2,9 @@
 
 #include "Transforms/FitMemory.h"
 
-#include "Cost/Memory.h"
 #include "IR/Target.h"
 #include "Transforms/Gaps.h"
+#include "Transforms/Occupancy.h"
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -53,29 +53,6 @@ static std::vector<Gap> chooseGaps(std::vector<Gap> gaps,
   }
   return taken;
 }
-
-namespace {
-
-/// What a function holds, as it stands now.
-struct Occupancy {
-  explicit Occupancy(func::FuncOp function) : sizes(function) {
-    storage.add(function);
-    Tally tally = sizes.follow();
-    peak = followToWorstPeak(sizes, storage, tally);
-    trace = traceMemory(function, storage, tally).value_or(MemoryTrace());
-    argumentBytes = peak.value_or(0);
-    for (double bytes : llvm::make_second_range(trace.liveAtPeak))
-      argumentBytes -= bytes;
-  }
-
-  SizeAnalysis sizes;
-  StorageAnalysis storage;
-  Figure peak;
-  MemoryTrace trace;
-  double argumentBytes = 0;
-};
-
-} // namespace
 
   static std::string describeExcess(const Occupancy &now, double limit) {
     constexpr size_t maxListed = 3;

@@ -2,6 +2,9 @@
 
 #include "Transforms/Hoist.h"
 
+#include "Analysis/Contraction.h"
+#include "IR/ControlFlow.h"
+
 #include "mlir/Interfaces/CallInterfaces.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -34,6 +37,15 @@ bool hoistBefore(Operation *anchor, ArrayRef<Operation *> ops,
   for (Operation *op : ordered)
     op->moveBefore(anchor);
   return true;
+}
+
+bool movesWithItsUser(Operation *op) {
+  auto hasTensor = [](TypeRange types) {
+    return llvm::any_of(types, llvm::IsaPred<TensorType>);
+  };
+  return isPure(op) && !isControlFlow(op) && countMultiplyAdds(op).empty() &&
+         (op->hasOneUse() || !hasTensor(op->getResultTypes()) ||
+          !hasTensor(op->getOperandTypes()));
 }
 
 } // namespace serrate

@@ -13,6 +13,9 @@ namespace serrate {
 bool hoistBefore(mlir::Operation *anchor, llvm::ArrayRef<mlir::Operation *> ops,
                  llvm::function_ref<bool(mlir::Operation *)> mustStay = {});
 
+/// Whether the op can move up with its user, and leaves nothing more in memory.
+bool movesWithItsUser(mlir::Operation *op);
+
 } // namespace serrate
 
 #endif // SERRATE_LIB_TRANSFORMS_HOIST_H

@@ -7,8 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Analysis/Contraction.h"
-#include "IR/ControlFlow.h"
+#include "Transforms/Hoist.h"
 #include "Transforms/RewritePass.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -19,16 +18,6 @@ namespace serrate {
 
 #define GEN_PASS_DEF_RESOLVEEARLYPASS
 #include "serrate/Passes.h.inc"
-
-/// Whether the op can move up with its user, and leaves nothing more in memory.
-static bool movesWithItsUser(Operation *op) {
-  auto hasTensor = [](TypeRange types) {
-    return llvm::any_of(types, llvm::IsaPred<TensorType>);
-  };
-  return isPure(op) && !isControlFlow(op) && countMultiplyAdds(op).empty() &&
-         (op->hasOneUse() || !hasTensor(op->getResultTypes()) ||
-          !hasTensor(op->getOperandTypes()));
-}
 
 namespace {
 

@@ -39,6 +39,7 @@ class Plan:
     seconds: float | None
     compute_seconds: float | None
     communication_seconds: float | None
+    hidden_seconds: float | None
     hardware: Record
     arguments: list[Record]
     results: list[Record]

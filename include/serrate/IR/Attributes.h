@@ -25,6 +25,7 @@ inline constexpr llvm::StringLiteral globalTypeAttrName = "serrate.global_type";
 inline constexpr llvm::StringLiteral sizeOfAttrName = "serrate.size_of";
 inline constexpr llvm::StringLiteral updatesAttrName = "serrate.updates";
 inline constexpr llvm::StringLiteral recomputedAttrName = "serrate.recomputed";
+inline constexpr llvm::StringLiteral inFlightAttrName = "serrate.in_flight";
 /// On a minimum whose first operand is data: plans go by the second.
 inline constexpr llvm::StringLiteral boundedAttrName = "serrate.bounded";
 inline constexpr llvm::StringLiteral stageAttrName = "serrate.stage";

@@ -25,6 +25,7 @@ def Serrate_Dialect : Dialect {
     | `serrate.offsets` | argument | With `serrate.rows`, until propagation: it holds offsets. With neither, it holds lengths unless an op or its sharding takes it for offsets |
     | `serrate.within` | argument | With `serrate.rows`: the cut of its own rows |
     | `serrate.example_shape` | argument | A global shape at which to [plan](commands.md#dynamic-sizes) its dynamic sizes |
+    | `serrate.in_flight` | collective | It may [go on](memory.md#overlap) during so many of the contractions that follow it, but not past the first use of its result. A back end may ignore this |
     | `serrate.recomputed` | op | It makes a value again, to [save memory](memory.md#checkpoints). The attribute keeps `--cse` from merging the two |
     | `serrate.updates` | result | The number of the argument that it replaces, or `"zeros"`. If it differs from that only in the rows of some ids, [just those are computed](routing.md#updating-a-table) |
     | `serrate.rule` | op, function | A [rule as text](rules.md), such as `"mk,kn->mn"` |

@@ -16,9 +16,10 @@ extern "C" {
 #endif
 
 /// Makes each rank of `ranks` the device of that number. Every rank calls this,
-/// and later serrate_destroy_context, before MPI_Finalize. Only the thread that
-/// drives the context calls MPI; with kernels on more threads than that one,
-/// MPI must provide MPI_THREAD_FUNNELED. A `threadsPerDevice` of 0 shares out
+/// and later serrate_destroy_context, before MPI_Finalize. If MPI provides
+/// MPI_THREAD_SERIALIZED, a second thread runs collectives beside the kernels.
+/// Otherwise only the thread that drives the context calls MPI, and kernels on
+/// more threads need MPI_THREAD_FUNNELED. A `threadsPerDevice` of 0 shares out
 /// each machine's cores. An error within MPI itself ends the job.
 SERRATE_EXPORT SerrateStatus serrate_create_mpi_context(
     MPI_Comm ranks, int64_t threadsPerDevice, SerrateContext **context);

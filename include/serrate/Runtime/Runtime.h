@@ -309,6 +309,15 @@ SERRATE_EXPORT SerrateStatus serrate_exchange(
     const int64_t *shape, const int64_t *fromCuts, const int64_t *toCuts,
     const int64_t *spreadAxes, const void *input, void *output);
 
+/// Lets the next collective go on after its call has returned, on the host or
+/// on a GPU. Its buffers must stay untouched until it has been awaited. Any
+/// collective without this first awaits all.
+SERRATE_EXPORT void serrate_overlap_next(SerrateContext *context);
+
+/// Awaits all such collectives but the last `remaining`.
+SERRATE_EXPORT SerrateStatus serrate_await(SerrateContext *context,
+                                           int64_t remaining);
+
 /// What this device's collectives have sent in its last serrate_call.
 SERRATE_EXPORT double serrate_bytes_sent(const SerrateContext *context);
 

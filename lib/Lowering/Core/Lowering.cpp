@@ -2,6 +2,7 @@
 
 #include "Lowering/Core/Lowering.h"
 
+#include "Analysis/Flights.h"
 #include "Lowering/Core/Scalars.h"
 #include "serrate/IR/Ops.h"
 
@@ -172,10 +173,18 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
       if (!lifetimes.lastUser(value))
         tensors.erase(value);
 
+  Flights flights;
+  std::deque<SmallVector<Tensor, 0>> inFlight;
   auto enter = [&](Operation *op) {
     scope.op = op;
     if (!isa<UnknownLoc>(op->getLoc()))
       emitter.location = op->getLoc();
+    if (size_t landed = flights.landBefore(op)) {
+      emitter.callRuntime("serrate_await",
+                          emitter.value(static_cast<int64_t>(inFlight.size() - landed)));
+      for (; landed > 0; --landed)
+        inFlight.pop_front();
+    }
   };
   for (Operation *op : lifetimes.liveOps()) {
     enter(op);
@@ -183,6 +192,8 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
     unsigned workBefore = emitter.workCount;
     if (!lowerOnHost(op))
       lowerAndSettle(op);
+    if (Flights::takesOff(op))
+      inFlight.push_back(std::exchange(buffersInFlight, {}));
     // A mark on each trip of a scalar loop would cost more than the trip.
     bool isOuterLoop =
         isa<LoopLikeOpInterface>(op) && isa<func::FuncOp>(op->getParentOp());

@@ -90,6 +90,8 @@ public:
   /// The last entries of offsets that have come from the GPU, each with the
   /// block in which it is known from then on.
   llvm::DenseMap<mlir::Value, std::pair<mlir::Block *, Index>> totals;
+  /// What the current op reads and writes, if it is a collective that goes on.
+  llvm::SmallVector<Tensor, 0> buffersInFlight;
   /// How many calls are open.
   Index callDepth;
 

@@ -1,5 +1,6 @@
 //===- DeviceOps.cpp - Coordinates, ranges and collectives ----------------===//
 
+#include "Analysis/Flights.h"
 #include "Lowering/Core/Lowering.h"
 #include "Lowering/Ops/RoutedRows.h"
 
@@ -57,11 +58,7 @@ public:
 private:
   Value number(const Index &index) { return emitter.value(index); }
   Value code(int64_t value) { return emitter.integer(emitter.i32, value); }
-  void call(StringRef collective, ValueRange operands) {
-    StringRef prefix =
-        emitter.home == Place::Device ? "serrate_cuda_" : "serrate_";
-    emitter.callRuntime(prefix + collective, operands);
-  }
+  void call(StringRef collective, ValueRange operands);
   Value axisList(ArrayAttr axes);
   Value cutList(ArrayRef<DimCut> cuts);
   /// The size of this device's chunk.
@@ -89,6 +86,17 @@ static void appendAxes(Indices &entries, ArrayRef<Axis> axes) {
   entries.push_back(std::ssize(axes));
   for (Axis axis : axes)
     entries.append({axis.stride, axis.size});
+}
+
+void DeviceCall::call(StringRef collective, ValueRange operands) {
+  if (Flights::takesOff(op)) {
+    emitter.callExternal("serrate_overlap_next", {}, emitter.context);
+    lowering.buffersInFlight = held;
+    lowering.buffersInFlight.append({input, output});
+  }
+  StringRef prefix =
+      emitter.home == Place::Device ? "serrate_cuda_" : "serrate_";
+  emitter.callRuntime(prefix + collective, operands);
 }
 
 Value DeviceCall::axisList(ArrayAttr axes) {
@@ -208,7 +216,7 @@ void DeviceCall::lower(AllReduceOp reduce) {
                        static_cast<int64_t>(reduce.getCombiner())});
     inputs.push_back(addressOf(emitter, from));
     outputs.push_back(addressOf(emitter, to));
-    held.push_back(from);
+    held.append({from, to});
     lowering.bind(result, to);
   }
   call("all_reduce", {axisList(reduce.getAxes()), number(std::ssize(inputs)),

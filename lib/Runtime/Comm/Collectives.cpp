@@ -9,6 +9,7 @@
 #include <bit>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 using namespace serrate::layout;
 using namespace serrate::runtime;
@@ -89,6 +90,34 @@ static Transport *join(SerrateContext &context, AxesRef axes) {
   return context.transport ? context.transport : context.communicator.get();
 }
 
+/// Runs a collective now, or hands it to the courier.
+template <typename Job>
+static SerrateStatus dispatch(SerrateContext &context, Job job) {
+  if (std::exchange(context.overlapsNext, false) && context.courier)
+    return context.courier->start(context, context.lastTicket, std::move(job));
+  SerrateStatus status = serrate_await(&context, 0);
+  return status != SERRATE_OK ? status : job(context);
+}
+
+static SerrateStatus dispatchMove(SerrateContext &context, Transport *transport,
+                                  Axes group, Movement movement) {
+  return dispatch(context, [transport, group = std::move(group),
+                            movement = std::move(movement)](SerrateContext &on) {
+    return transport->move(on, group, movement);
+  });
+}
+
+void serrate_overlap_next(SerrateContext *context) {
+  ++context->lastTicket;
+  context->overlapsNext = true;
+}
+
+SerrateStatus serrate_await(SerrateContext *context, int64_t remaining) {
+  return context->courier ? context->courier->await(
+                                *context, context->lastTicket - remaining)
+                          : SerrateStatus{SERRATE_OK};
+}
+
 static void checkCombiner(SerrateContext &context, int64_t type,
                           int64_t combiner) {
   if (!canCombine(type, combiner))
@@ -135,7 +164,9 @@ SerrateStatus serrate_all_reduce(SerrateContext *context, const int64_t *axes,
   if (!transport)
     return context->status;
   context->traffic += Traffic::allReduce(bytes, groupSize(group));
-  return transport->allReduce(*context, group, reductions);
+  return dispatch(*context, [transport, group = std::move(group), reductions = std::move(reductions)](SerrateContext &on) {
+    return transport->allReduce(on, group, reductions);
+  });
 }
 
 SerrateStatus serrate_reduce_scatter(SerrateContext *context,
@@ -151,10 +182,11 @@ SerrateStatus serrate_reduce_scatter(SerrateContext *context,
     return context->status;
   context->traffic += Traffic::reduceScatter(
       multiply(shape, shape + rank) * getElementBytes(type), groupSize(group));
-  return transport->reduceScatter(
-      *context, group,
-      {type, combiner, multiply(shape, shape + dimension), shape[dimension],
-       multiply(shape + dimension + 1, shape + rank), input, output});
+  ReduceScatter request{type, combiner, multiply(shape, shape + dimension), shape[dimension],
+       multiply(shape + dimension + 1, shape + rank), input, output};
+  return dispatch(*context, [transport, group = std::move(group), request](SerrateContext &on) {
+    return transport->reduceScatter(on, group, request);
+  });
 }
 
 SerrateStatus serrate_all_gather(SerrateContext *context, const int64_t *axes,
@@ -176,7 +208,7 @@ SerrateStatus serrate_all_gather(SerrateContext *context, const int64_t *axes,
   movement.isAllGather = true;
   context->traffic += Traffic::allGather(volume(movement.needed) * elementBytes,
                                          groupSize(group));
-  return transport->move(*context, group, movement);
+  return dispatchMove(*context, transport, std::move(group), std::move(movement));
 }
 
 SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,
@@ -197,7 +229,7 @@ SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,
   Movement movement =
       planMovement(exchange, context->deviceIndex, elementBytes, input, output);
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return transport->move(*context, group, movement);
+  return dispatchMove(*context, transport, std::move(group), std::move(movement));
 }
 
 SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
@@ -221,7 +253,7 @@ SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
     movement.receives.push_back(
         {groupMember(from, device, indexInGroup(to, device)), movement.needed});
   context->traffic += countLeaving(movement, device);
-  return transport->move(*context, from, movement);
+  return dispatchMove(*context, transport, std::move(from), std::move(movement));
 }
 
 /// Lists the runs of rows, and gives where this device's own begins.
@@ -274,7 +306,7 @@ SerrateStatus serrate_route(SerrateContext *context, const int64_t *axes,
   movement.needed = {{shift, shift + outputRows * rowBytes}};
   movement.isRoute = true;
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return transport->move(*context, group, movement);
+  return dispatchMove(*context, transport, std::move(group), std::move(movement));
 }
 
 void serrate_shard_range(const SerrateContext *context, int64_t size,
@@ -305,5 +337,5 @@ SerrateStatus serrate_exchange(SerrateContext *context, int64_t elementBytes,
   Movement movement =
       planMovement(exchange, context->deviceIndex, elementBytes, input, output);
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return transport->move(*context, group, movement);
+  return dispatchMove(*context, transport, std::move(group), std::move(movement));
 }

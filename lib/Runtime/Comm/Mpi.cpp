@@ -392,5 +392,7 @@ SerrateStatus serrate_create_mpi_context(MPI_Comm ranks,
   (*context)->indexOnMachine = indexOnMachine;
   (*context)->threadCount = threadsPerDevice;
   (*context)->communicator = std::make_shared<MpiCommunicator>(ranks, rank);
+  if (threadSupport >= MPI_THREAD_SERIALIZED)
+    (*context)->courier = createThreadCourier();
   return SERRATE_OK;
 }

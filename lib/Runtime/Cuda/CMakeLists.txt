@@ -1,6 +1,7 @@
 set(sources
     Blas.cpp Buffers.cu Collectives.cpp CopyLink.cpp Cumsum.cu Device.cpp EntryPoints.cpp Gemm.cpp
-    HostStaging.cpp Link.cpp Modules.cpp NcclLink.cpp Padding.cu Rows.cu SegmentReduce.cu)
+    HostStaging.cpp Link.cpp Modules.cpp NcclLink.cpp Padding.cu Rows.cu SegmentReduce.cu
+    StreamCourier.cpp)
 list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 # The tests compile the same files for the host.
 set_property(TARGET serrate_runtime PROPERTY SERRATE_CUDA_SOURCES ${sources})

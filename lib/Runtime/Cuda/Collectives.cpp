@@ -138,6 +138,12 @@ Axes sortAxes(AxesRef axes) {
 
 } // namespace
 
+SerrateStatus Collectives::drain() {
+  if (SerrateStatus status = serrate_await(&device.context, 0))
+    return status;
+  return link ? link->drain() : SERRATE_OK;
+}
+
 SerrateStatus Collectives::connect() {
   if (link || hostStaging)
     return SERRATE_OK;

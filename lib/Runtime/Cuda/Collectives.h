@@ -22,7 +22,7 @@ public:
                      const Movement &movement) override;
 
   /// As for a link. This must come before anything that waits for the stream.
-  SerrateStatus drain() { return link ? link->drain() : SERRATE_OK; }
+  SerrateStatus drain();
 
 private:
   /// Finds out where all devices are, once, and sets one of the two below.

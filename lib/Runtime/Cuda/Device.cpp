@@ -5,6 +5,7 @@
 #include "Runtime/Cuda/Blas.h"
 #include "Runtime/Cuda/Collectives.h"
 #include "Runtime/Cuda/Modules.h"
+#include "Runtime/Cuda/StreamCourier.h"
 #include "Runtime/Kernels/Fault.h"
 
 #include <bit>
@@ -16,7 +17,8 @@ namespace serrate::runtime::cuda {
 Device::Device(SerrateContext &context)
     : context(context), blas(std::make_unique<Blas>(*this)),
       collectives(std::make_unique<Collectives>(*this)),
-      modules(std::make_unique<Modules>(*this)) {}
+      modules(std::make_unique<Modules>(*this)),
+      courier(std::make_shared<StreamCourier>(*this)) {}
 
 Device *Device::of(SerrateContext &context) {
   if (auto *known = static_cast<Device *>(context.cudaState.get()))
@@ -28,6 +30,7 @@ Device *Device::of(SerrateContext &context) {
       device->initialize())
     return nullptr;
   context.cudaState = device;
+  context.courier = device->courier;
   return device.get();
 }
 
@@ -61,6 +64,7 @@ SerrateStatus Device::attach(SerrateContext &context, int64_t gpu) {
   }
   if (SerrateStatus status = device->initialize())
     return status;
+  context.courier = device->courier;
   context.cudaState = std::move(device);
   return SERRATE_OK;
 }
@@ -172,6 +176,7 @@ Device::~Device() {
   checkRelease(error);
   // The caller may have destroyed the stream already.
   checkRelease(cudaDeviceSynchronize());
+  courier->release();
   collectives.reset();
   blas.reset();
   modules.reset();

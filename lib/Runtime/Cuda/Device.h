@@ -74,6 +74,7 @@ struct Launch {
 class Blas;
 class Collectives;
 class Modules;
+class StreamCourier;
 struct DriverApi;
 
 class Device final : public Accelerator {
@@ -149,6 +150,7 @@ public:
   std::unique_ptr<Blas> blas;
   std::unique_ptr<Collectives> collectives;
   std::unique_ptr<Modules> modules;
+  std::shared_ptr<StreamCourier> courier;
 
 private:
   static constexpr uint64_t kKept = 0;

@@ -68,6 +68,8 @@ class Pins:
     uses: dict[Input, str] = field(default_factory=dict)
     # The positions of the gradients that the caller can take as only their rows that are not zero.
     gradients: Collection[int] = ()
+    # Whether the back end fills its own buckets, since it cuts the program into two passes.
+    schedules: bool = False
 
 
 @dataclass
@@ -239,7 +241,10 @@ def write_module(
         importer.declare(source)
     function, written, results = importer.write_function(steps)
     declarations, host_ops = importer.translator.opaque.finish(function)
-    text = f"{importer.ir.location_aliases()}{mesh._declaration()}\n{declarations}{function}"
+    body = f"{mesh._declaration()}\n{declarations}{function}"
+    if pins.schedules:
+        body = f"module attributes {{serrate.target = {{schedules}}}} {{\n{body}}}\n"
+    text = importer.ir.location_aliases() + body
     arguments, changed = (
         [x.source for x in importer.arguments],
         [x.source for x in written if x.source],

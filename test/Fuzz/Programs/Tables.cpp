@@ -176,8 +176,29 @@ static void workOnTokens(Builder &b) {
   b.state.balances = true;
 }
 
+/// Small weights and their gradients, enough of them for buckets.
+static void moveManyWeights(Builder &b) {
+  b.require(b.state.scope.depth == 0 && b.state.scope.manualAxes.empty());
+  int64_t devices = b.getMesh()[0];
+  auto constrain = [&](const Tensor &tensor, const string &sharding) {
+    return b.define(tensor.shape, "f32", tensor.bound,
+                    "serrate.constrain $0 : $T to <@mesh, $1>",
+                    {tensor, sharding});
+  };
+  for (int64_t count = b.between(4, 7); count > 0; --count) {
+    Shape shape{{devices * b.between(0, 3) + (b.chance(10) ? 1 : 0)},
+                {devices * b.between(1, 2)}};
+    string split = b.chance(50) ? "[{x}, {}]" : "[{}, {x}]";
+    Tensor weight = constrain(b.argument(shape, "f32"), split);
+    Tensor pending =
+        constrain(constrain(weight, "[{}, {}]"), "[{}, {}], partial sum {x}");
+    b.publish(constrain(pending, b.chance(50) ? split : "[{x}, {}]"));
+  }
+}
+
 Steps getTableSteps() {
-  return {route, route, updateRows, routeBags, workOnTokens};
+  return {route,     route,        updateRows,
+          routeBags, workOnTokens, moveManyWeights};
 }
 
 Program generateTables(uint64_t seed) {

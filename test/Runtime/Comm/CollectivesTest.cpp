@@ -283,4 +283,31 @@ TEST(Collectives, ExchangeBetweenAllLayouts) {
   });
 }
 
+TEST(Collectives, SeveralGoOnAtOnceAndEndInOrder) {
+  runOnDevices(deviceCount, [](SerrateContext *context) {
+    std::vector<int64_t> shape{7, 4}, axes = encode(Axes{y});
+    Box whole{{0, 7}, {0, 4}}, own = split(shape, 0, {y}, context->deviceIndex);
+    std::vector<int32_t> piece = fill(own), terms = fill(whole),
+                         gathered(terms.size()), summed(piece.size()),
+                         again(terms.size());
+    {
+      Placed pieceAt(context, piece), termsAt(context, terms),
+          gatheredAt(context, gathered), summedAt(context, summed),
+          againAt(context, again);
+      serrate_overlap_next(context);
+      COLLECTIVE(reduce_scatter)(context, axes.data(), SERRATE_I32, SERRATE_SUM,
+                                 2, shape.data(), 0, termsAt, summedAt);
+      serrate_overlap_next(context);
+      COLLECTIVE(all_gather)(context, axes.data(), 4, 2, shape.data(), 0,
+                             pieceAt, gatheredAt);
+      serrate_await(context, 1);
+      COLLECTIVE(all_gather)(context, axes.data(), 4, 2, shape.data(), 0,
+                             summedAt, againAt);
+    }
+    EXPECT_EQ(gathered, fill(whole));
+    EXPECT_EQ(again, fill(whole, y.size));
+    return context->status;
+  });
+}
+
 } // namespace

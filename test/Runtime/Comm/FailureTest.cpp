@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
+
 using namespace serrate::layout;
 using namespace serrate::test;
 
@@ -35,6 +37,29 @@ TEST(Threads, HundredsOfDevices) {
     }
     return context->status;
   });
+}
+
+TEST(Threads, AFailureEndsTheCollectivesThatGoOnBesideIt) {
+  ThreadDevices devices(4);
+  for (SerrateContext *context : devices.contexts)
+    context->courier = serrate::runtime::createThreadCourier();
+  for (int64_t failing : {0, 3, 4, 2, 4}) {
+    // The buffers outlive the call, as those of the pool do.
+    std::vector<std::array<int64_t, 3>> values(4, {1, 2, 3});
+    devices.run([&](SerrateContext *context) -> SerrateStatus {
+      for (int64_t &value : values[context->deviceIndex]) {
+        if (value == 2 && context->deviceIndex == failing)
+          return serrate_fail(context, SERRATE_INVALID_ARGUMENT, "bad data");
+        serrate_overlap_next(context);
+        addUp(context, {{1, 4}}, &value);
+      }
+      return serrate_await(context, 0);
+    });
+    for (SerrateContext *context : devices.contexts) {
+      EXPECT_EQ(context->message, failing < 4 ? "bad data" : "");
+      EXPECT_EQ(values[context->deviceIndex][2], failing < 4 ? 3 : 12);
+    }
+  }
 }
 
 TEST(Threads, EveryDeviceEndsWithTheLowestOwnErrorAndRecovers) {

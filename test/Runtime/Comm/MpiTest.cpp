@@ -146,7 +146,7 @@ TEST(Mpi, DISABLED_AMessagePastTwoGigabytes) {
 
 int main(int argc, char **argv) {
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &provided);
   testing::InitGoogleTest(&argc, argv);
   if (argc > 1 && std::strcmp(argv[1], "--small-counts") == 0)
     mpiCountLimit = 3;

@@ -138,6 +138,7 @@ class Variant:
                 x: self._layouts[x].without(batch_axes(self._layouts)).spell(mesh)
                 for x in self._gathered
             },
+            schedules=True,
         )
         with torch._C._DisableAutocast():
             trace = replace(joint.trace, outputs=outputs, gradient_of={})
