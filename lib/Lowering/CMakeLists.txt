@@ -32,4 +32,5 @@ serrate_add_library(SerrateLowering
     Ops/Sort.cpp
     Ops/TensorOps.cpp
     Pass.cpp
+    SplitFunctions.cpp
   LINK SerrateCost)

@@ -3,11 +3,11 @@
 #include "Lowering/Jit.h"
 
 #include "Lowering/Cuda/Image.h"
+#include "Lowering/SplitFunctions.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Analysis/CFG.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -74,25 +74,9 @@ static Expected<TargetMachine &> machineFor(const CodegenOptions &options) {
   return *machine;
 }
 
-/// A long function without loops only calls kernels. Optimising it would gain
-/// nothing, and take time that grows faster than its length.
-static bool isLongAndStraight(const Function &function) {
-  constexpr unsigned longFunction = 1000;
-  if (function.getInstructionCount() < longFunction)
-    return false;
-  SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
-  FindFunctionBackedges(function, backEdges);
-  return backEdges.empty();
-}
-
 static Error optimize(Module &module, TargetMachine &machine) {
-  for (Function &function : module) {
+  for (Function &function : module)
     function.addFnAttr("prefer-vector-width", "512");
-    if (isLongAndStraight(function)) {
-      function.addFnAttr(Attribute::OptimizeNone);
-      function.addFnAttr(Attribute::NoInline);
-    }
-  }
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
@@ -141,6 +125,7 @@ compile(mlir::ModuleOp lowered, const CodegenOptions &options) {
     return createStringError("the module is not in the LLVM dialect");
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
+  lowering::splitLongFunctions(*module);
   if (options.optimize)
     if (Error error = optimize(*module, *machine))
       return error;

@@ -274,7 +274,7 @@ solver::ChoiceProblem ChoiceModel::getProblem(ArrayRef<int> times,
   return limited;
 }
 
-ChoiceModel::Peak ChoiceModel::findPeak(const solver::Choices *choices) const {
+ChoiceModel::HighestUsage ChoiceModel::findPeak(const solver::Choices *choices) const {
   std::vector<double> changes(graph.nodes.size() + 1);
   for (const Holding &each : holdings) {
     ArrayRef<double> shares = shareLists[each.shares];

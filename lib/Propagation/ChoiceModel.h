@@ -32,12 +32,12 @@ public:
   solver::ChoiceProblem getProblem(llvm::ArrayRef<int> times,
                                    double limit) const;
 
-  struct Peak {
+  struct HighestUsage {
     int time = 0;
     double bytes = 0;
   };
   /// Without choices, each buffer is as small as it can be.
-  Peak findPeak(const solver::Choices *choices) const;
+  HighestUsage findPeak(const solver::Choices *choices) const;
 
   void apply(const solver::Choices &choices, Solution &solution) const;
 

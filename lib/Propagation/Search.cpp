@@ -43,7 +43,7 @@ static solver::Choices chooseWithin(const ChoiceModel &model, double budget,
         solveBriefly(model.getProblem(outcome.tightTimes, budget));
     if (!found)
       break;
-    ChoiceModel::Peak peak = model.findPeak(&*found);
+    ChoiceModel::HighestUsage peak = model.findPeak(&*found);
     LDBG() << found->size() << " variables hold " << peak.bytes << " of "
            << budget << " bytes at node " << peak.time;
     if (best.empty() || peak.bytes < outcome.peakBytes)
