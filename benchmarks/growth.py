@@ -14,7 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-SERRATE = Path(__file__).parents[1] / "build/bin/serrate"
+ROOT = Path(__file__).parents[1]
+SERRATE = ROOT / "build/bin/serrate"
 SQUARE = "tensor<16x16xf32>"
 ROWS = "{serrate.sharding = #serrate.sharding<@mesh, [{x}, {}]>}"
 
@@ -60,6 +61,12 @@ def write_tables(count: int) -> str:
     return write_function(2, arguments, body, [f"%z{i}" for i in range(count)])
 
 
+def write_jagged(devices: int) -> str:
+    """The devices share their numbers of tokens."""
+    example = (ROOT / "examples/jagged_pooling.mlir").read_text()
+    return example.replace("<data = 4>", f"<data = {devices}>")
+
+
 class Case(NamedTuple):
     name: str
     least: int
@@ -70,7 +77,8 @@ CASES = [
     Case("Layers", 200, write_layers),
     Case("Arguments", 500, write_arguments),
     Case("Tables", 30, write_tables),
-    Case("Devices", 25, lambda devices: write_layers(20, devices)),
+    Case("Devices, with split weights", 25, lambda devices: write_layers(20, devices)),
+    Case("Devices, with jagged rows", 25, write_jagged),
 ]
 
 
@@ -78,7 +86,7 @@ def measure(case: Case, count: int, folder: Path) -> tuple[float, float]:
     """Seconds and megabytes."""
     program = folder / "program.mlir"
     program.write_text(case.write(count))
-    repeats = ["--repeat=9"] if case.name == "Devices" else []
+    repeats = ["--repeat=21"] if case.name.startswith("Devices") else []
     start = time.perf_counter()
     with subprocess.Popen([SERRATE, "run", program, "--json", *repeats], stdout=subprocess.PIPE) as run:
         report = json.loads(run.stdout.read() if run.stdout else "")
@@ -96,7 +104,7 @@ def main() -> None:
         for case in (x for x in CASES if only in x.name):
             counts = case.least, 10 * case.least
             (short, small), (long, large) = (measure(case, n, Path(folder)) for n in counts)
-            cells = [case.name, *(f"{n:,}" for n in counts), f"{long:.2f} s", f"{long / short:.1f}x"]
+            cells = [case.name, *(f"{n:,}" for n in counts), f"{long:.3g} s", f"{long / short:.1f}x"]
             print(f"| {' | '.join(cells)} | {large:,.0f} MB | {large / small:.1f}x |", flush=True)
 
 

@@ -41,34 +41,40 @@ static Box ownedBox(const Exchange &exchange, int64_t device) {
   return box;
 }
 
-static void addOverlap(std::vector<Transfer> &transfers, int64_t peer, Box box,
-                       const Box &other) {
-  for (size_t dim = 0; dim < box.size(); ++dim)
-    box[dim] = intersect(box[dim], other[dim]);
-  if (volume(box) > 0)
-    transfers.push_back({peer, std::move(box)});
+/// The overlaps of `own` with what `rangeOf` gives each partner along each
+/// dimension. Most are often empty, and those allocate nothing.
+template <typename RangeOf>
+static std::vector<Transfer> listOverlaps(const Exchange &exchange,
+                                          int64_t device, const Box &own,
+                                          RangeOf rangeOf) {
+  std::vector<Transfer> transfers;
+  Partners partners(exchange);
+  Box box = own;
+  for (int64_t piece = 0, end = volume(own) > 0 ? partners.count() : 0;
+       piece < end; ++piece) {
+    int64_t peer = partners.get(device, piece);
+    size_t dim = 0;
+    while (dim < box.size() &&
+           (box[dim] = intersect(rangeOf(dim, peer), own[dim])).size() > 0)
+      ++dim;
+    if (dim == box.size())
+      transfers.push_back({peer, box});
+  }
+  return transfers;
 }
 
 std::vector<Transfer> Exchange::sends(int64_t device) const {
-  std::vector<Transfer> transfers;
-  Partners partners(*this);
-  Box owned = ownedBox(*this, device);
-  for (int64_t piece = 0, end = partners.count(); piece < end; ++piece) {
-    int64_t peer = partners.get(device, piece);
-    addOverlap(transfers, peer, needed(peer), owned);
-  }
-  return transfers;
+  return listOverlaps(*this, device, ownedBox(*this, device),
+                      [&](size_t dim, int64_t peer) {
+                        return to[dim].rangeOf(shape[dim], peer);
+                      });
 }
 
 std::vector<Transfer> Exchange::receives(int64_t device) const {
-  std::vector<Transfer> transfers;
-  Partners partners(*this);
-  Box wanted = needed(device);
-  for (int64_t piece = 0, end = partners.count(); piece < end; ++piece) {
-    int64_t peer = partners.get(device, piece);
-    addOverlap(transfers, peer, ownedBox(*this, peer), wanted);
-  }
-  return transfers;
+  return listOverlaps(*this, device, needed(device),
+                      [&](size_t dim, int64_t peer) {
+                        return from[dim].ownedRangeOf(shape[dim], peer);
+                      });
 }
 
 std::vector<int64_t> Exchange::elementsSent(int64_t deviceCount) const {

@@ -3,8 +3,9 @@
 #include "Lowering/SplitFunctions.h"
 
 #include "llvm/ADT/MapVector.h"
-#include "llvm/ADT/PostOrderIterator.h"
+#include "llvm/ADT/SCCIterator.h"
 #include "llvm/Analysis/CFG.h"
+#include "llvm/IR/CFG.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
@@ -78,13 +79,14 @@ private:
       return succ_empty(block) && block->getSinglePredecessor() &&
              block->getSinglePredecessor()->getSingleSuccessor() != block;
     };
+    // The blocks of a loop stay together in this order.
     SmallVector<BasicBlock *> order;
+    for (auto loop = scc_begin(&function); !loop.isAtEnd(); ++loop)
+      copy_if(*loop, std::back_inserter(order), std::not_fn(onlyReturns));
+    std::ranges::reverse(order);
     DenseMap<BasicBlock *, size_t> places;
-    for (BasicBlock *block : ReversePostOrderTraversal<Function *>(&function))
-      if (!onlyReturns(block)) {
-        places[block] = order.size();
-        order.push_back(block);
-      }
+    for (auto [place, block] : enumerate(order))
+      places[block] = place;
     // By place, how many more jumps pass over it than over the one before.
     std::vector<int64_t> jumps(order.size() + 1);
     for (auto [from, block] : enumerate(order))

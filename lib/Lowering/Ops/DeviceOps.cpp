@@ -293,7 +293,10 @@ void DeviceCall::lower(ExchangeOp exchange) {
 
 void DeviceCall::lower(RouteOp route) {
   auto onHost = [&](Value counts) {
-    return contiguous(emitter, lowering.tensor(counts), Place::Host);
+    Tensor all = contiguous(emitter, lowering.tensor(counts), Place::Host);
+    lowering.expectSize(all, 0, getGroupSize(mesh.get(route.getAxes())),
+                        "the counts");
+    return all;
   };
   SmallVector<RoutedRows, 1> leaving, arriving;
   for (auto [at, result] : llvm::enumerate(route.getOutputs())) {

@@ -138,6 +138,20 @@ static Movement planMovement(const Exchange &exchange, int64_t device,
           .receives = exchange.receives(device)};
 }
 
+SerrateStatus Transport::allGather(SerrateContext &context, AxesRef group,
+                                   const AllGather &request) {
+  Exchange exchange;
+  exchange.shape = {request.outer, request.size, request.inner};
+  exchange.from.resize(3);
+  exchange.to.resize(3);
+  exchange.from[1].axes.assign(group.begin(), group.end());
+  Movement movement =
+      planMovement(exchange, context.deviceIndex, request.elementBytes,
+                   request.input, request.output);
+  movement.isAllGather = true;
+  return move(context, group, movement);
+}
+
 static Traffic countLeaving(const Movement &movement, int64_t device) {
   int64_t elements = 0;
   for (const Transfer &send : movement.sends)
@@ -197,18 +211,13 @@ SerrateStatus serrate_all_gather(SerrateContext *context, const int64_t *axes,
   Transport *transport = join(*context, group);
   if (!transport)
     return context->status;
-  Exchange exchange;
-  exchange.shape = {multiply(shape, shape + dimension), shape[dimension],
-                    multiply(shape + dimension + 1, shape + rank)};
-  exchange.from.resize(3);
-  exchange.to.resize(3);
-  exchange.from[1].axes = group;
-  Movement movement =
-      planMovement(exchange, context->deviceIndex, elementBytes, input, output);
-  movement.isAllGather = true;
-  context->traffic += Traffic::allGather(volume(movement.needed) * elementBytes,
-                                         groupSize(group));
-  return dispatchMove(*context, transport, std::move(group), std::move(movement));
+  context->traffic += Traffic::allGather(
+      multiply(shape, shape + rank) * elementBytes, groupSize(group));
+  AllGather request{elementBytes, multiply(shape, shape + dimension), shape[dimension],
+                    multiply(shape + dimension + 1, shape + rank), input, output};
+  return dispatch(*context, [transport, group = std::move(group), request](SerrateContext &on) {
+    return transport->allGather(on, group, request);
+  });
 }
 
 SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,

@@ -1,7 +1,7 @@
 //===- Communicator.h - How devices reach each other ------------*- C++ -*-===//
 //
 // Collectives.cpp checks arguments, counts bytes, and reduces all
-// collectives to the three operations here, which a transport implements.
+// collectives to the operations here, which a transport implements.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,6 +29,16 @@ struct Reduction {
 struct ReduceScatter {
   SerrateElementType type;
   SerrateCombiner combiner;
+  int64_t outer;
+  int64_t size;
+  int64_t inner;
+  const void *input;
+  void *output;
+};
+
+/// The output is outer x size x inner, and each device has a chunk of `size`.
+struct AllGather {
+  int64_t elementBytes;
   int64_t outer;
   int64_t size;
   int64_t inner;
@@ -92,6 +102,9 @@ public:
                                       const ReduceScatter &request) = 0;
   virtual SerrateStatus move(SerrateContext &context, layout::AxesRef group,
                              const Movement &movement) = 0;
+  /// By default it is a movement.
+  virtual SerrateStatus allGather(SerrateContext &context, layout::AxesRef group,
+                                  const AllGather &request);
 };
 
 /// Fails `context` because the members' requests don't fit together.

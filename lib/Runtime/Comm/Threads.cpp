@@ -17,6 +17,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -95,7 +96,7 @@ private:
 
 using Reductions = std::span<const Reduction>;
 using Request =
-    std::variant<const Reductions *, const ReduceScatter *, const Movement *>;
+    std::variant<const Reductions *, const ReduceScatter *, const AllGather *, const Movement *>;
 
 struct Group {
   Group(int64_t members, bool hasCoreEach)
@@ -104,6 +105,8 @@ struct Group {
   Barrier barrier;
   /// In the order of the group.
   std::vector<Request> requests;
+  /// Whether those fit together, as the last member to arrive has found.
+  bool agrees = false;
 };
 
 /// What all devices share.
@@ -180,6 +183,11 @@ bool agree(const ReduceScatter &a, const ReduceScatter &b) {
          a.size == b.size && a.inner == b.inner;
 }
 
+bool agree(const AllGather &a, const AllGather &b) {
+  return a.elementBytes == b.elementBytes && a.outer == b.outer &&
+         a.size == b.size && a.inner == b.inner;
+}
+
 bool agree(const Movement &a, const Movement &b) {
   return a.elementBytes == b.elementBytes && a.held.size() == b.held.size() &&
          a.isRoute == b.isRoute;
@@ -244,6 +252,40 @@ public:
     });
   }
 
+  /// If the chunks are many and small, they are joined only once, in the first
+  /// member's output.
+  SerrateStatus allGather(SerrateContext &context, AxesRef axes,
+                          const AllGather &request) override {
+    constexpr int64_t manyMembers = 8, smallBytes = 1024;
+    int64_t members = groupSize(axes), step = request.inner * request.elementBytes;
+    int64_t bytes = request.outer * request.size * step;
+    bool joinsOnce = members >= manyMembers && bytes <= members * smallBytes;
+    auto join = [&](auto requestOf, void *output) {
+      for (int64_t member = 0; member < members && bytes > 0; ++member) {
+        Range own = chunk(request.size, axes, groupMember(axes, device, member));
+        int64_t run = own.size() * step;
+        const auto *input = static_cast<const char *>(requestOf(member).input);
+        for (int64_t row = 0; row < request.outer && run > 0; ++row)
+          std::memcpy(static_cast<char *>(output) +
+                          (row * request.size + own.begin) * step,
+                      input + row * run, run);
+      }
+    };
+    return meet(
+        context, axes, request,
+        [&](auto requestOf) {
+          if (!joinsOnce)
+            join(requestOf, request.output);
+          else if (bytes > 0 && &requestOf(0) != &request)
+            std::memcpy(request.output, requestOf(0).output, bytes);
+          return true;
+        },
+        [&](auto requestOf) {
+          if (joinsOnce)
+            join(requestOf, requestOf(0).output);
+        });
+  }
+
   SerrateStatus move(SerrateContext &context, AxesRef axes,
                      const Movement &movement) override {
     return meet(context, axes, movement, [&](auto requestOf) {
@@ -251,8 +293,10 @@ public:
         const Movement &sender = requestOf(indexInGroup(axes, receive.peer));
         Box held = sender.held;
         if (movement.isRoute) {
-          auto send = std::ranges::find(sender.sends, device, &Transfer::peer);
-          if (send == sender.sends.end() ||
+          auto send = std::ranges::lower_bound(
+              sender.sends, indexInGroup(axes, device), {},
+              [&](const Transfer &each) { return indexInGroup(axes, each.peer); });
+          if (send == sender.sends.end() || send->peer != device ||
               send->box[0].size() != receive.box[0].size())
             return false;
           int64_t shift = receive.box[0].begin - send->box[0].begin;
@@ -287,21 +331,27 @@ private:
   }
 
   /// Runs `work` while every member's request can be read. It returns whether
-  /// the requests fitted together.
-  template <typename Kind, typename Work>
+  /// the requests fitted together. One member runs `first` before that.
+  template <typename Kind, typename Work, typename First = std::identity>
   SerrateStatus meet(SerrateContext &context, AxesRef axes, const Kind &request,
-                     Work work) {
+                     Work work, First first = {}) {
     Group &group = getGroup(axes);
     group.requests[indexInGroup(axes, device)] = &request;
-    if (!group.barrier.arriveAndWait())
+    auto requestOf = [&](size_t index) -> const Kind & {
+      return **std::get_if<const Kind *>(&group.requests[index]);
+    };
+    auto compare = [&] {
+      group.agrees =
+          std::ranges::all_of(group.requests, [&](const Request &other) {
+            const auto *same = std::get_if<const Kind *>(&other);
+            return same && agree(request, **same);
+          });
+      if (group.agrees)
+        static_cast<void>(first(requestOf));
+    };
+    if (!group.barrier.arriveAndWait(compare))
       return failForPeer(context);
-    bool fits = std::ranges::all_of(group.requests, [&](const Request &other) {
-      const auto *same = std::get_if<const Kind *>(&other);
-      return same && agree(request, **same);
-    });
-    fits = fits && work([&](size_t index) -> const Kind & {
-             return **std::get_if<const Kind *>(&group.requests[index]);
-           });
+    bool fits = group.agrees && work(requestOf);
     group.barrier.arriveAndWait();
     return fits ? SERRATE_OK : failForMismatch(context);
   }
