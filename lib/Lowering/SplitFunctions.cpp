@@ -127,8 +127,8 @@ private:
       builder.SetInsertPoint(
           BasicBlock::Create(function.getContext(), "", own));
       builder.CreateRet(builder.getInt32(goesOn));
-      stretches[number + 1].blocks[0]->replaceAllUsesWith(
-          builder.GetInsertBlock());
+      stretches[number + 1].blocks[0]->replaceUsesWithIf(
+          builder.GetInsertBlock(), [](Use &) { return true; });
     }
     // It only calls kernels, so optimising it would gain nothing.
     SmallVector<std::pair<const BasicBlock *, const BasicBlock *>> backEdges;
