@@ -2,6 +2,7 @@ serrate_add_library(SerrateAnalysis
   SOURCES
     AttentionPlan.cpp
     Contraction.cpp
+    Delivery.cpp
     Flights.cpp
     Formula.cpp
     GemmPlan.cpp

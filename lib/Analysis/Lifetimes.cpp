@@ -3,6 +3,7 @@
 #include "Analysis/Lifetimes.h"
 
 #include "Analysis/Contraction.h"
+#include "Analysis/Delivery.h"
 #include "serrate/IR/Ops.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -65,6 +66,19 @@ void Lifetimes::noteUse(OpOperand &use, Operation *user) {
     known.path = *path;
   else if (known.path != *path)
     known.demand = std::max(known.demand, Demand::Shared);
+  if (!path)
+    return;
+  auto waits = [&](Value result) {
+    Readers after = uses.lookup(result);
+    return after.isDelivered && after.demand != Demand::Memory;
+  };
+  if (user->getNumResults() > 0 && (llvm::none_of(user->getResults(), waits) ||
+                                    !canWaitForDelivery(user)))
+    return;
+  known.isDelivered = true;
+  if (Operation *maker = use.get().getDefiningOp();
+      maker && !canWaitForDelivery(maker))
+    known.demand = Demand::Memory;
 }
 
 Lifetimes::Path Lifetimes::pathThrough(Operation *elementwise) const {
@@ -78,6 +92,9 @@ Lifetimes::Path Lifetimes::pathThrough(Operation *elementwise) const {
 /// Nothing, if the use needs memory.
 std::optional<Lifetimes::Path> Lifetimes::pathOf(OpOperand &use) const {
   Operation *user = use.getOwner();
+  if (isa<func::ReturnOp>(user) &&
+      Delivery::of(user->getParentOp(), use.getOperandNumber()).isFused)
+    return Path{user, {}};
   if (user->getNumResults() == 0)
     return std::nullopt;
   if (auto structured = dyn_cast<linalg::LinalgOp>(user)) {

@@ -60,6 +60,8 @@ private:
     Path path = {};
     unsigned reads = 0;
     Demand demand = Demand::Once;
+    /// Whether it would be computed only as a result is delivered.
+    bool isDelivered = false;
   };
 
   Readers &noteLastUser(mlir::Value value, mlir::Operation *user);

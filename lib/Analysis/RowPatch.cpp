@@ -2,6 +2,7 @@
 
 #include "Analysis/RowPatch.h"
 
+#include "Analysis/Delivery.h"
 #include "IR/Expander.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -39,11 +40,7 @@ static bool updatesItsBase(func::FuncOp function, unsigned position,
 /// The sharding of the rows, if the shards' rows are all of the tensor's rows.
 static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding,
                                          Value result, tensor::ScatterOp put) {
-  for (const Split &split : sharding.dims)
-    for (Axis axis : split.axes)
-      if (axis != mesh.getAxis(axis.meshAxis))
-        return std::nullopt;
-  if (!sharding.partial.empty() || sharding.local || sharding.dims.empty() ||
+  if (!findReplicaAxes(mesh, sharding) || !sharding.partial.empty() || sharding.local || sharding.dims.empty() ||
       sharding.dims[0].fenceposts)
     return std::nullopt;
   while (auto cast = result.getDefiningOp<tensor::CastOp>())
@@ -56,15 +53,6 @@ static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding,
   }
   sharding.dims[0] = {sharding.dims[0].axes};
   return sharding;
-}
-
-static SmallVector<Axis> findUnusedAxes(const Mesh &mesh,
-                                        const Sharding &sharding) {
-  SmallVector<Axis> unused;
-  for (unsigned number = 0; number < mesh.getAxisSizes().size(); ++number)
-    if (Axis axis = mesh.getAxis(number); axis.size > 1 && !sharding.uses(axis))
-      unused.push_back(axis);
-  return unused;
 }
 
 void returnRowPatches(func::FuncOp function) {
@@ -103,7 +91,7 @@ void returnRowPatches(func::FuncOp function) {
       continue;
     // Replicas may have computed different rows that stay as they were.
     Value isFirst = emit.equal(emit.index(0), emit.index(0));
-    if (SmallVector<Axis> unused = findUnusedAxes(mesh, *sharding);
+    if (SmallVector<Axis> unused = findReplicaAxes(mesh, *sharding).value();
         !unused.empty()) {
       sharding->dims[0].axes.append(unused);
       isFirst = emit.equal(emit.create<CoordinateOp>(builder.getIndexType(),

@@ -1,6 +1,7 @@
 //===- Compile.cpp - From an annotated module to an executable ------------===//
 
 #include "Analysis/RowPatch.h"
+#include "Cost/Memory.h"
 #include "Execution/Executable.h"
 #include "Execution/Unshard.h"
 #include "Runtime/Elements.h"
@@ -34,6 +35,8 @@ static FailureOr<Interface> lower(ModuleOp module,
   if (failed(interface))
     return failure();
   func::FuncOp entry = *findMain(module);
+  for (auto [number, details] : llvm::enumerate(interface->results))
+    details.delivery = Delivery::of(entry, number);
   // The name becomes a symbol of the machine code, and of the C that links it.
   if (entry.getName() != "main" &&
       failed(SymbolTable(module).rename(entry, "main")))
@@ -47,12 +50,28 @@ static FailureOr<Interface> lower(ModuleOp module,
   return interface;
 }
 
+Figure serrate::findPeak(func::FuncOp function,
+                         ArrayRef<ArgumentLayout> layouts) {
+  SizeAnalysis sizes(function);
+  StorageAnalysis storage;
+  storage.add(function, layouts);
+  Tally tally = sizes.follow();
+  return followToWorstPeak(sizes, storage, tally);
+}
+
 FailureOr<Interface> serrate::lowerSharded(ModuleOp module,
                                            const CompileOptions &options) {
   if (failed(findMain(module)) || failed(partitionModule(module)))
     return failure();
-  if (options.returnsRowPatches)
-    returnRowPatches(*findMain(module));
+  func::FuncOp main = *findMain(module);
+  if (options.updatesArguments)
+    returnRowPatches(main);
+  if (options.delivers) {
+    Figure before = findPeak(main, options.calls.layouts);
+    planDeliveries(main, options.updatesArguments);
+    if (findPeak(main, options.calls.layouts) > before)
+      storeBeforeDelivering(main);
+  }
   return lower(module, options);
 }
 

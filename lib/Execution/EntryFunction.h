@@ -7,6 +7,7 @@
 #ifndef SERRATE_LIB_EXECUTION_ENTRYFUNCTION_H
 #define SERRATE_LIB_EXECUTION_ENTRYFUNCTION_H
 
+#include "Analysis/Delivery.h"
 #include "Arrays/Array.h"
 #include "Runtime/Signature.h"
 
@@ -31,6 +32,8 @@ struct PortDetails {
   const Float8Format *float8 = nullptr;
   /// Its type and sharding, as the IR writes them.
   std::string text;
+  /// For a result.
+  Delivery delivery;
 };
 
 /// An array of this shape, with the elements of an argument or a result.

@@ -29,8 +29,12 @@ struct CompileOptions {
   bool profiles = false;
   /// Only a Session can run an executable that has layouts.
   CallOptions calls;
-  /// See `returnRowPatches`. The caller then puts the rows in their places.
-  bool returnsRowPatches = false;
+  /// Whether large results are delivered; see Analysis/Delivery.h. That needs a
+  /// Session too.
+  bool delivers = false;
+  /// Whether a result with `serrate.updates` may overwrite its argument, or come
+  /// as some rows for the caller to put there; see `returnRowPatches`.
+  bool updatesArguments = false;
 };
 
 /// It outlives its module and context, and may run on several threads at once.
@@ -42,6 +46,10 @@ struct Executable {
   JitProgram program;
   CallOptions calls;
 };
+
+/// That of a partitioned function whose arguments have these layouts.
+std::optional<double> findPeak(mlir::func::FuncOp function,
+                               llvm::ArrayRef<ArgumentLayout> layouts);
 
 /// Partitions and lowers `module` itself, and describes what its entry then is.
 mlir::FailureOr<Interface> lowerSharded(mlir::ModuleOp module,

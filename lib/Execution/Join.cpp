@@ -12,19 +12,47 @@
 
 #include <mutex>
 
+#include <sys/mman.h>
+
 using namespace llvm;
 using namespace serrate;
 using namespace serrate::layout;
 using runtime::formatShape;
 
-static Error checkShape(int64_t device, const Array &shard,
+static Error checkShape(int64_t device, ArrayRef<int64_t> given,
                         const std::vector<int64_t> &shape) {
-  if (shard.getType().shape == shape)
+  if (given == ArrayRef(shape))
     return Error::success();
   return makeError("has the shape {0} on device {1}, where the other devices' "
                    "shards call for {2}",
-                   formatShape(shard.getType().shape), device,
-                   formatShape(shape));
+                   formatShape(given.vec()), device, formatShape(shape));
+}
+
+Expected<ResultBoxes>
+serrate::placeShards(const runtime::Port &port, int64_t deviceCount,
+                     function_ref<ArrayRef<int64_t>(int64_t)> shapeOn) {
+  ResultBoxes placed;
+  std::vector<std::vector<Range>> pieces;
+  for (auto [index, dim] : enumerate(port.dims)) {
+    std::vector<int64_t> sizes(groupSize(dim.axes));
+    for (auto [piece, size] : enumerate(sizes))
+      size = shapeOn(groupMember(dim.axes, 0, piece))[index];
+    pieces.push_back(runtime::joinPieces(sizes, dim.fenceposts));
+    placed.shape.push_back(pieces.back().back().end);
+  }
+  if (!port.accepts(placed.shape))
+    return makeError("has shards that join to {0}, not {1}",
+                     formatShape(placed.shape), formatShape(port));
+  for (int64_t device = 0; device < deviceCount; ++device) {
+    Box &box = placed.boxes.emplace_back();
+    std::vector<int64_t> shape;
+    for (auto [dim, ranges] : zip(port.dims, pieces))
+      shape.push_back(
+          box.emplace_back(ranges[indexInGroup(dim.axes, device)]).size());
+    if (Error error = checkShape(device, shapeOn(device), shape))
+      return error;
+  }
+  return placed;
 }
 
 Error Joiner::add(int64_t device, Array shard) {
@@ -34,7 +62,7 @@ Error Joiner::add(int64_t device, Array shard) {
     return Error::success();
   }
   const Array &original = shards.at(first);
-  if (Error error = checkShape(device, shard, original.getType().shape))
+  if (Error error = checkShape(device, shard.getType().shape, original.getType().shape))
     return error;
   std::optional<int64_t> position = findDifference(original, shard);
   if (!position)
@@ -103,9 +131,28 @@ static Error continueLastDimension(const runtime::Port &port,
   return Error::success();
 }
 
+/// Faulting in small pages would take longer than filling them.
+static Expected<Array> allocateInLargePages(const ArrayType &type) {
+  constexpr int64_t largePage = 2 << 20;
+  std::optional<int64_t> bytes = type.getBytes();
+  if (bytes < largePage)
+    return Array::allocate(type);
+  size_t length = *bytes + largePage;
+  void *mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED)
+    return Array::allocate(type);
+  void *data = mapping;
+  size_t space = length;
+  std::align(largePage, *bytes, data, space);
+  madvise(data, *bytes, MADV_HUGEPAGE);
+  return Array(type, std::shared_ptr<void>(
+                         data, [=](void *) { munmap(mapping, length); }));
+}
+
 /// Malloc gives large blocks back to the system, and faulting their pages in
 /// again takes longer than the copy. So a few stay here for the next call.
-static Expected<Array> allocateResult(const ArrayType &type) {
+Expected<Array> serrate::allocateResult(const ArrayType &type) {
   constexpr size_t leastBytes = size_t{256} << 10, budget = size_t{64} << 20;
   struct Shared {
     std::mutex mutex;
@@ -120,7 +167,7 @@ static Expected<Array> allocateResult(const ArrayType &type) {
       data = shared->pool.allocate(bytes);
   }
   if (!data)
-    return Array::allocate(type);
+    return allocateInLargePages(type);
   return Array(type, std::shared_ptr<void>(data, [owner = shared](void *block) {
                  std::scoped_lock lock(owner->mutex);
                  owner->pool.free(block);
@@ -129,30 +176,21 @@ static Expected<Array> allocateResult(const ArrayType &type) {
 
 Expected<Array> Joiner::join() const {
   ArrayType type = shards.at(0).getType();
-  std::vector<std::vector<Range>> pieces;
-  for (auto [index, dim] : enumerate(port.dims)) {
-    std::vector<int64_t> sizes(groupSize(dim.axes));
-    for (auto [piece, size] : enumerate(sizes))
-      size = shards.at(groupMember(dim.axes, 0, piece)).getShape()[index];
-    pieces.push_back(runtime::joinPieces(sizes, dim.fenceposts));
-    type.shape[index] = pieces.back().back().end;
-  }
-  if (!port.accepts(type.shape))
-    return makeError("has shards that join to {0}, not {1}",
-                     formatShape(type.shape), formatShape(port));
+  Expected<ResultBoxes> all =
+      placeShards(port, shards.rbegin()->first + 1, [&](int64_t device) {
+        return ArrayRef(shards.at(port.getFirstReplica(device)).getType().shape);
+      });
+  if (!all)
+    return all.takeError();
+  type.shape = all->shape;
 
   // In the order of the last dimension, where each piece continues the others.
   std::multimap<int64_t, std::pair<int64_t, Box>> boxes;
-  for (const auto &[device, shard] : shards) {
-    Box box;
-    int64_t piece = 0;
-    for (auto [dim, ranges] : zip(port.dims, pieces))
-      box.push_back(ranges[piece = indexInGroup(dim.axes, device)]);
-    if (Error error = checkShape(device, shard, type.withShapeOf(box).shape))
-      return error;
-    if (volume(box) > 0 && indexInGroup(port.partial, device) == 0)
-      boxes.emplace(piece, std::pair(device, box));
-  }
+  for (int64_t device : make_first_range(shards))
+    if (const Box &box = all->boxes[device];
+        volume(box) > 0 && indexInGroup(port.partial, device) == 0)
+      boxes.emplace(box.empty() ? 0 : indexInGroup(port.dims.back().axes, device),
+                    std::pair(device, box));
 
   Expected<Array> whole = allocateResult(type);
   if (!whole)

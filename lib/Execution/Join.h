@@ -10,6 +10,19 @@
 
 namespace serrate {
 
+/// An uninitialised array, for a caller to keep.
+llvm::Expected<Array> allocateResult(const ArrayType &type);
+
+/// The shape of a result, and each device's box of it, if its shards have these
+/// shapes.
+struct ResultBoxes {
+  std::vector<int64_t> shape;
+  std::vector<layout::Box> boxes;
+};
+llvm::Expected<ResultBoxes>
+placeShards(const runtime::Port &port, int64_t deviceCount,
+            llvm::function_ref<llvm::ArrayRef<int64_t>(int64_t)> shapeOn);
+
 /// Errors read as the rest of a sentence that begins with the result's name.
 class Joiner {
 public:

@@ -7,6 +7,7 @@
 #include "Execution/ThreadTeam.h"
 #include "Runtime/Context.h"
 
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace llvm;
@@ -54,6 +55,41 @@ static Expected<Array> getRowMajor(const StridedArray &whole) {
   return copy;
 }
 
+/// Between calls a pool holds nothing, so the next call of any session can take
+/// it. Two programs of one model then need no more memory than the larger.
+class Session::IdlePools {
+public:
+  static std::shared_ptr<IdlePools> get() {
+    // A forked child starts afresh, as the thread with the mutex is not there.
+    static std::atomic<IdlePools *> all = [] {
+      pthread_atfork(nullptr, nullptr, [] { all = new IdlePools; });
+      return new IdlePools;
+    }();
+    // A session that ends may have been the one that needed so much.
+    return {all.load(), [](IdlePools *shared) {
+              std::scoped_lock lock(shared->mutex);
+              shared->pools.clear();
+            }};
+  }
+
+  void lend(const Contexts &contexts) {
+    std::scoped_lock lock(mutex);
+    for (const auto &context : contexts)
+      if (!pools.empty())
+        context->pool = pools.pop_back_val();
+  }
+
+  void takeBack(const Contexts &contexts) {
+    std::scoped_lock lock(mutex);
+    for (const auto &context : reverse(contexts))
+      pools.push_back(std::exchange(context->pool, runtime::BufferPool()));
+  }
+
+private:
+  std::mutex mutex;
+  SmallVector<runtime::BufferPool, 0> pools;
+};
+
 /// One run of a session, from cutting the arguments to joining the results.
 class Session::SessionCall {
 public:
@@ -63,9 +99,15 @@ public:
         signature(interface.signature), arguments(arguments),
         shouldStop(shouldStop), cuts(arguments.size()),
         shards(arguments.size()), toCopy(signature.deviceCount),
-        results(signature.deviceCount), figures(signature.deviceCount) {
-    for (const auto &context : session.contexts)
+        results(signature.deviceCount), figures(signature.deviceCount),
+        wholes(signature.results.size()) {
+    session.idlePools->lend(session.contexts);
+    for (const auto &context : session.contexts) {
       marks.push_back(context->pool.mark());
+      context->awaitDestinations = [this, &own = *context] {
+        return awaitDestinations(own);
+      };
+    }
   }
 
   ~SessionCall() {
@@ -73,9 +115,10 @@ public:
       context->pool.freeAllSince(mark);
       context->isInterrupted = false;
     }
+    session.idlePools->takeBack(session.contexts);
   }
 
-  Expected<Execution> run();
+  Error run(function_ref<void(Commit)> decide);
 
   /// The call of which this thread is a device, if there is one.
   static thread_local const SessionCall *current;
@@ -91,11 +134,16 @@ private:
   Error cut(size_t index);
   void findShards(size_t index);
   /// `step` makes a call of the runtime, so that all devices share a failure.
-  Error runOnDevices(function_ref<void(SerrateContext &)> step);
+  void runOnDevices(function_ref<void(SerrateContext &)> step,
+                    function_ref<void()> ifPaused = nullptr);
+  Error takeFailure() const;
   void watchDevices();
   SerrateStatus copyShards(SerrateContext &context);
   void callEntry(SerrateContext &context);
+  SerrateStatus awaitDestinations(SerrateContext &context);
+  Error placeResult(size_t index);
   Expected<Array> join(size_t index) const;
+  Expected<Execution> collect(double seconds);
 
   Session &session;
   const Interface &interface;
@@ -115,39 +163,119 @@ private:
   std::vector<uint64_t> marks;
   /// By device, from `measureCall`.
   std::vector<std::vector<double>> figures;
+  /// By result.
+  std::vector<Array> wholes;
 };
 
 thread_local const Session::SessionCall *Session::SessionCall::current =
     nullptr;
 
-Expected<Execution> Session::SessionCall::run() {
+Error Session::SessionCall::run(function_ref<void(Commit)> decide) {
   for (size_t index : seq(arguments.size())) {
     if (Error error = cut(index))
       return error;
     findShards(index);
   }
   // Replicas share a copy, so all copies are made before any device starts.
-  if (any_of(toCopy, [](const auto &own) { return !own.empty(); }))
-    if (Error error = runOnDevices([&](SerrateContext &context) {
-          runtime::callTogether(&context, [&] { return copyShards(context); });
-        }))
+  if (any_of(toCopy, [](const auto &own) { return !own.empty(); })) {
+    runOnDevices([&](SerrateContext &context) {
+      runtime::callTogether(&context, [&] { return copyShards(context); });
+    });
+    if (Error error = takeFailure())
       return error;
+  }
   auto start = std::chrono::steady_clock::now();
-  if (Error error =
-          runOnDevices([&](SerrateContext &context) { callEntry(context); }))
+  auto finish = [&] {
+    return collect(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+            .count());
+  };
+  bool isDecided = false;
+  runOnDevices([&](SerrateContext &context) { callEntry(context); },
+               [&] {
+                 isDecided = true;
+                 decide([&]() -> Expected<Execution> {
+                   session.team->resume();
+                   if (Error error = takeFailure())
+                     return error;
+                   return finish();
+                 });
+               });
+  if (isDecided)
+    return Error::success();
+  if (Error error = takeFailure())
     return error;
+  decide(finish);
+  return Error::success();
+}
 
+Expected<Execution> Session::SessionCall::collect(double seconds) {
   Execution execution;
-  execution.seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
-          .count();
+  execution.seconds = seconds;
   for (ArrayRef<double> numbers : figures)
     execution.addDevice(interface, numbers);
-  execution.results.resize(interface.results.size());
-  for (auto [index, whole] : enumerate(execution.results))
-    if (Error error = join(index).moveInto(whole))
-      return makeError("result {0} {1}", index, toString(std::move(error)));
+  std::vector<bool> isOverwritten(arguments.size());
+  for (auto [index, details] : enumerate(interface.results)) {
+    if (std::optional<unsigned> argument = details.delivery.argument)
+      isOverwritten[*argument] = true;
+    if (!details.delivery)
+      if (Error error = join(index).moveInto(wholes[index]))
+        return makeError("result {0} {1}", index, toString(std::move(error)));
+  }
+  for (auto [device, copied] : enumerate(toCopy))
+    for (size_t index : copied)
+      if (const KeptShard &shard = shards[index][device]; isOverwritten[index])
+        unpackBox(*arguments[index], shard.box, session.layouts[index],
+                  shard.view.data);
+  execution.results = std::move(wholes);
   return execution;
+}
+
+Error Session::SessionCall::placeResult(size_t index) {
+  const Port &port = signature.results[index];
+  Expected<ResultBoxes> placed =
+      placeShards(port, signature.deviceCount, [&](int64_t device) {
+        const SerrateTensor &shard = results[device][index];
+        return ArrayRef(shard.shape, shard.rank);
+      });
+  if (!placed)
+    return placed.takeError();
+  ArrayType type = getArrayType(port, interface.results[index], placed->shape);
+  if (Error error = allocateResult(type).moveInto(wholes[index]))
+    return error;
+  for (auto [own, box] : zip_equal(results, placed->boxes)) {
+    int64_t offset = 0;
+    for (auto [range, size] : zip_equal(box, type.shape))
+      offset = offset * size + range.begin;
+    own[index].data = static_cast<char *>(wholes[index].getData()) +
+                      (layout::volume(box) > 0 ? offset * type.getElementBytes() : 0);
+    copy(type.shape, own[index].shape);
+  }
+  return Error::success();
+}
+
+/// The first device does it for all, between two meetings.
+SerrateStatus Session::SessionCall::awaitDestinations(SerrateContext &context) {
+  auto meet = [&] {
+    std::array<int64_t, 3> allDevices{1, 1, context.deviceCount};
+    return serrate_all_reduce(&context, allDevices.data(), 0, nullptr, nullptr,
+                              nullptr);
+  };
+  if (SerrateStatus status = meet())
+    return status;
+  if (context.deviceIndex != 0)
+    return meet();
+  if (any_of(interface.results,
+             [](const PortDetails &each) { return each.delivery.argument.has_value(); }) &&
+      !session.team->pause())
+    return context.fail(SERRATE_INVALID_ARGUMENT, runtime::interruptedMessage);
+  for (auto [index, details] : enumerate(interface.results))
+    if (details.delivery && !details.delivery.argument)
+      if (Error error = placeResult(index))
+        return context.fail(
+            SERRATE_INVALID_ARGUMENT,
+            formatv("result {0} {1}", index, toString(std::move(error))));
+  return meet();
 }
 
 Error Session::SessionCall::cut(size_t index) {
@@ -190,14 +318,21 @@ void Session::SessionCall::findShards(size_t index) {
   }
 }
 
-Error Session::SessionCall::runOnDevices(
-    function_ref<void(SerrateContext &)> step) {
+void Session::SessionCall::runOnDevices(
+    function_ref<void(SerrateContext &)> step, function_ref<void()> ifPaused) {
   session.team->run(
       [&](size_t device) {
         SaveAndRestore<const SessionCall *> inside(current, this);
         step(*session.contexts[device]);
       },
-      [&] { watchDevices(); });
+      [&] {
+        watchDevices();
+        if (!isStopped && session.team->hasPaused())
+          ifPaused();
+      });
+}
+
+Error Session::SessionCall::takeFailure() const {
   if (isStopped)
     return createStringError(runtime::interruptedMessage);
   if (const SerrateContext &first = *session.contexts.front(); first.status)
@@ -296,6 +431,7 @@ Session::create(std::shared_ptr<const Executable> executable,
          names.size() == signature.arguments.size());
   std::unique_ptr<Session> session(new Session());
   session->names = std::move(names);
+  session->idlePools = IdlePools::get();
   session->layouts = executable->calls.layouts;
   session->layouts.resize(signature.arguments.size());
   for (auto [stored, port] : zip(session->layouts, signature.arguments))
@@ -314,11 +450,20 @@ Session::create(std::shared_ptr<const Executable> executable,
 
 Session::~Session() = default;
 
-Expected<Execution> Session::run(Arguments arguments,
-                                 function_ref<bool()> shouldStop) {
+Error Session::run(Arguments arguments, function_ref<bool()> shouldStop,
+                   function_ref<void(Commit)> decide) {
   if (Error error = checkArguments(executable->interface, names, arguments))
     return error;
-  return SessionCall(*this, arguments, shouldStop).run();
+  return SessionCall(*this, arguments, shouldStop).run(decide);
+}
+
+Expected<Execution> Session::run(Arguments arguments,
+                                 function_ref<bool()> shouldStop) {
+  std::optional<Expected<Execution>> outcome;
+  if (Error error = run(arguments, shouldStop,
+                        [&](Commit commit) { outcome.emplace(commit()); }))
+    return error;
+  return std::move(outcome).value();
 }
 
 const Interface &Session::getInterface() const { return executable->interface; }

@@ -23,8 +23,8 @@ struct Execution;
 struct Interface;
 class ThreadTeam;
 
-/// Runs a CPU executable on threads. It keeps them between calls, with their
-/// memory, but nothing of the arguments. One caller uses it at a time.
+/// Runs a CPU executable on threads. It keeps them between calls, but nothing
+/// of the arguments. All sessions share the memory that their calls have freed. One caller uses it at a time.
 class Session {
 public:
   using Arguments = llvm::ArrayRef<const StridedArray *>;
@@ -48,6 +48,14 @@ public:
   llvm::Expected<Execution>
   run(Arguments arguments, llvm::function_ref<bool()> shouldStop = nullptr);
 
+  /// The same, but when nothing in the program can fail any more, this calls
+  /// `decide`. No argument has changed by then, and none will unless that calls
+  /// its function. A result that has overwritten its argument is an empty
+  /// `Array`.
+  using Commit = llvm::function_ref<llvm::Expected<Execution>()>;
+  llvm::Error run(Arguments arguments, llvm::function_ref<bool()> shouldStop,
+                  llvm::function_ref<void(Commit)> decide);
+
   const Interface &getInterface() const;
 
   /// For the runs from now on. It may be empty.
@@ -63,6 +71,7 @@ public:
 
 private:
   class SessionCall;
+  class IdlePools;
 
   Session() = default;
 
@@ -72,6 +81,7 @@ private:
   std::vector<ArgumentLayout> layouts;
   Contexts contexts;
   std::unique_ptr<ThreadTeam> team;
+  std::shared_ptr<IdlePools> idlePools;
 };
 
 } // namespace serrate

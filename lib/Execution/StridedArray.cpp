@@ -113,3 +113,16 @@ ShardView serrate::packBox(const StridedArray &whole, const layout::Box &box,
                          whole.type.getElementBytes(), std::move(loops));
   return view;
 }
+
+void serrate::unpackBox(const StridedArray &whole, const layout::Box &box,
+                        const ArgumentLayout &stored, const void *input) {
+  std::vector<runtime::CopyDimension> loops(stored.size());
+  int64_t stride = 1;
+  for (auto [loop, each] : reverse(zip_equal(loops, stored))) {
+    loop = {box[each.dimension].size(), whole.strides[each.dimension], stride};
+    stride *= loop.size;
+  }
+  if (stride > 0)
+    runtime::copyStrided(findCorner(whole, box), input,
+                         whole.type.getElementBytes(), std::move(loops));
+}

@@ -24,7 +24,7 @@ struct StridedArray {
   ArrayType type;
   /// These count elements, and may be zero or negative.
   std::vector<int64_t> strides;
-  /// Element [0, ..., 0], which is only read.
+  /// Element [0, ..., 0].
   std::shared_ptr<void> data;
 };
 
@@ -50,6 +50,10 @@ std::optional<ShardView> viewBox(const StridedArray &whole,
 /// Copies the box to `output`, in the layout and without gaps.
 ShardView packBox(const StridedArray &whole, const layout::Box &box,
                   const ArgumentLayout &stored, void *output);
+
+/// The reverse of `packBox`.
+void unpackBox(const StridedArray &whole, const layout::Box &box,
+               const ArgumentLayout &stored, const void *input);
 
 } // namespace serrate
 

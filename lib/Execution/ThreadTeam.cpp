@@ -50,18 +50,43 @@ void ThreadTeam::run(function_ref<void(size_t)> body,
   job = body;
   unfinished = threads.size();
   ++round;
+  gate = Gate::Closed;
   CPU_ZERO(&takenCores);
   lock.unlock();
   hasWork.notify_all();
   if (meanwhile)
     meanwhile();
   lock.lock();
+  if (gate != Gate::Open)
+    gate = Gate::Abandoned;
+  gateMoves.notify_all();
   isIdle.wait(lock, [&] { return unfinished == 0; });
 }
 
 bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex);
-  return isIdle.wait_for(lock, time, [&] { return unfinished == 0; });
+  return isIdle.wait_for(lock, time, [&] { return unfinished == 0 || gate == Gate::Reached; });
+}
+
+bool ThreadTeam::pause() {
+  std::unique_lock lock(mutex);
+  if (gate == Gate::Closed)
+    gate = Gate::Reached;
+  isIdle.notify_one();
+  gateMoves.wait(lock, [&] { return gate != Gate::Reached; });
+  return gate == Gate::Open;
+}
+
+bool ThreadTeam::hasPaused() {
+  std::scoped_lock lock(mutex);
+  return gate == Gate::Reached;
+}
+
+void ThreadTeam::resume() {
+  std::unique_lock lock(mutex);
+  gate = Gate::Open;
+  gateMoves.notify_all();
+  isIdle.wait(lock, [&] { return unfinished == 0; });
 }
 
 /// The caller still has its core when it wakes the team. So Linux may put two

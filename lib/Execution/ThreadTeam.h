@@ -28,8 +28,16 @@ public:
   void run(llvm::function_ref<void(size_t)> body,
            llvm::function_ref<void()> meanwhile = nullptr);
 
-  /// For `meanwhile`: whether all threads have returned within this time.
+  /// For `meanwhile`: whether all threads have returned within this time, or one
+  /// has paused.
   bool waitFor(std::chrono::milliseconds time);
+
+  /// For `body`: waits until `meanwhile` calls `resume`, or has returned.
+  /// Returns whether it is to go on.
+  bool pause();
+  /// These are for `meanwhile`. The second waits until all have returned.
+  bool hasPaused();
+  void resume();
 
 private:
   ThreadTeam() = default;
@@ -39,11 +47,12 @@ private:
 
   std::vector<pthread_t> threads;
   std::mutex mutex;
-  std::condition_variable hasWork, isIdle;
+  std::condition_variable hasWork, isIdle, gateMoves;
   llvm::function_ref<void(size_t)> job;
   uint64_t round = 0;
   size_t numbered = 0, unfinished = 0;
   bool isStopping = false;
+  enum class Gate : uint8_t { Closed, Reached, Open, Abandoned } gate = {};
   /// Where the threads of this round have started.
   cpu_set_t takenCores{};
 };

@@ -22,6 +22,7 @@ serrate_add_library(SerrateLowering
     Ops/AttentionSweeps.cpp
     Ops/Contraction.cpp
     Ops/ControlFlow.cpp
+    Ops/Deliveries.cpp
     Ops/DeviceOps.cpp
     Ops/HostCall.cpp
     Ops/IndexedOps.cpp

@@ -231,6 +231,8 @@ private:
 };
 
 BufferPool::BufferPool() : heap(std::make_unique<Heap>()) {}
+BufferPool::BufferPool(BufferPool &&) noexcept = default;
+BufferPool &BufferPool::operator=(BufferPool &&) noexcept = default;
 BufferPool::~BufferPool() = default;
 
 void *BufferPool::allocate(size_t bytes) { return heap->allocate(bytes); }

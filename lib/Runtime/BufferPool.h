@@ -19,6 +19,8 @@ public:
   static constexpr size_t alignment = 64;
 
   BufferPool();
+  BufferPool(BufferPool &&) noexcept;
+  BufferPool &operator=(BufferPool &&) noexcept;
   ~BufferPool();
 
   /// Null if the system has no more memory.

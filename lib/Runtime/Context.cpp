@@ -51,6 +51,10 @@ const void *serrate_interrupt_flag(const SerrateContext *context) {
   return &context->isInterrupted;
 }
 
+SerrateStatus serrate_await_destinations(SerrateContext *context) {
+  return context->awaitDestinations();
+}
+
 int32_t serrate_abi_version() { return SERRATE_ABI_VERSION; }
 
 SerrateStatus serrate_create_contexts(int64_t deviceCount,

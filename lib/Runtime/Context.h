@@ -90,6 +90,10 @@ struct SERRATE_EXPORT SerrateContext {
   /// Computes opaque ops. Empty unless a front end makes the call.
   serrate::runtime::HostFunction hostFunction;
 
+  /// Answers `serrate_await_destinations`. Empty unless a session makes the
+  /// call.
+  std::function<SerrateStatus()> awaitDestinations;
+
   SerrateStatus status = SERRATE_OK;
   std::string message;
   bool isErrorLocated = false;
@@ -111,5 +115,11 @@ struct SERRATE_EXPORT SerrateContext {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" SERRATE_EXPORT const void *
 serrate_interrupt_flag(const SerrateContext *context);
+
+/// Returns when every device has come this far, and the results that it will
+/// deliver have their places. This is no part of the ABI either.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" SERRATE_EXPORT SerrateStatus
+serrate_await_destinations(SerrateContext *context);
 
 #endif // SERRATE_LIB_RUNTIME_CONTEXT_H

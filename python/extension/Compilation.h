@@ -52,7 +52,7 @@ public:
 
   /// Makes the machine code, unless that has been done. It reads arguments with
   /// the strides of the examples in place. Their elements are not read here.
-  llvm::Error compile(Session::Arguments examples, bool returnsRowPatches);
+  llvm::Error compile(Session::Arguments examples, bool updatesArguments);
 
   /// For a program that has been compiled. This may run beside any other use.
   llvm::Expected<std::unique_ptr<Session>> startSession() const;

@@ -188,10 +188,10 @@ void definePrograms(nb::module_ &module) {
       .def(
           "run",
           [](OwnedSession &self, const nb::list &arguments, nb::handle host,
-             nb::handle watch) {
-            return self.run(borrowArguments(arguments), host, watch);
+             nb::handle watch, nb::handle decide) {
+            return self.run(borrowArguments(arguments), host, watch, decide);
           },
-          nb::arg(), nb::arg().none(), nb::arg());
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
 
   module.def("resolve_option", [](const nb::bytes &option) {
     std::string resolved = take(readOption({option.c_str(), option.size()}));
@@ -245,10 +245,10 @@ void definePrograms(nb::module_ &module) {
            })
       .def("compile",
            [](Compilation &self, const nb::list &examples,
-              bool returnsRowPatches) {
+              bool updatesArguments) {
              Arguments borrowed = borrowArguments(examples);
              check(inCompiler(
-                 [&] { return self.compile(borrowed, returnsRowPatches); }));
+                 [&] { return self.compile(borrowed, updatesArguments); }));
            })
       .def("start_session", [](const Compilation &self) {
         return OwnedSession(take(self.startSession()));

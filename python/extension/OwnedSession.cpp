@@ -71,9 +71,25 @@ std::string python::CallFigures::toJson(double compileSeconds) const {
   return text;
 }
 
-std::pair<std::vector<Array>, python::CallFigures>
-OwnedSession::run(Session::Arguments arguments, nb::handle host,
-                  nb::handle watch) {
+/// A result that has overwritten its argument becomes that argument's number.
+nb::object OwnedSession::finish(Session::Commit commit) const {
+  llvm::Expected<Execution> execution = [&] {
+    ReleasedGil released;
+    return commit();
+  }();
+  if (!execution)
+    throw Failure{llvm::toString(execution.takeError())};
+  nb::list results;
+  for (auto [result, details] :
+       llvm::zip_equal(std::exchange(execution->results, {}), interface->results))
+    results.append(details.delivery.argument
+                       ? nb::cast(*details.delivery.argument)
+                       : nb::cast(std::move(result)));
+  return nb::make_tuple(results, CallFigures{interface, std::move(*execution)});
+}
+
+nb::object OwnedSession::run(Session::Arguments arguments, nb::handle host,
+                             nb::handle watch, nb::handle decide) {
   std::exception_ptr interruption;
   auto shouldStop = [&] {
     nb::gil_scoped_acquire acquired;
@@ -87,16 +103,30 @@ OwnedSession::run(Session::Arguments arguments, nb::handle host,
       PyErr_Clear();
     return true;
   };
+  nb::object answer;
+  auto askPython = [&](Session::Commit commit) {
+    nb::gil_scoped_acquire acquired;
+    // A traceback may keep the function after its time.
+    auto pending = std::make_shared<Session::Commit>(commit);
+    try {
+      answer = decide(nb::cpp_function([this, pending] {
+        if (!*pending)
+          throw Failure{"this call has ended"};
+        return finish(std::exchange(*pending, nullptr));
+      }));
+    } catch (const std::exception &) {
+      interruption = std::current_exception();
+    }
+    *pending = nullptr;
+  };
   HostScope scope(*session, host);
-  llvm::Expected<Execution> execution = [&] {
+  llvm::Error error = [&] {
     ReleasedGil released;
-    return session->run(arguments, shouldStop);
+    return session->run(arguments, shouldStop, askPython);
   }();
-  if (execution) {
-    std::vector<Array> results = std::exchange(execution->results, {});
-    return {std::move(results), CallFigures{interface, std::move(*execution)}};
-  }
-  Failure failure{llvm::toString(execution.takeError())};
+  if (!error && !interruption)
+    return answer;
+  Failure failure{llvm::toString(std::move(error))};
   if (interruption)
     std::rethrow_exception(interruption);
   scope.rethrow();

@@ -36,11 +36,14 @@ public:
   /// `host` runs the opaque ops, or is None. While this waits, it runs Python's
   /// signal handlers and `watch`. If one of those raises an exception, so does
   /// this, once every device has stopped.
-  std::pair<std::vector<Array>, CallFigures> run(Session::Arguments arguments,
-                                                 nanobind::handle host,
-                                                 nanobind::handle watch);
+  /// It returns what `decide` does. That is given a function, which lets the
+  /// program change its arguments, and gives the results and the call's figures.
+  nanobind::object run(Session::Arguments arguments, nanobind::handle host,
+                       nanobind::handle watch, nanobind::handle decide);
 
 private:
+  nanobind::object finish(Session::Commit commit) const;
+
   std::unique_ptr<Session> session;
   std::shared_ptr<const Interface> interface;
   pid_t process = getpid();

@@ -6,13 +6,16 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from serrate import _native
 from serrate._host import HostCalls
 from serrate._locks import PATIENCE, Lock
+from serrate._run import LastRun
 
 T = TypeVar("T")
+# Lets a program write its arguments, and gives its results; see `Session.run` in _native.pyi.
+Commit = Callable[[], list[Any]]
 
 # The most that the interpreter's exit waits for an op that does not return.
 _EXIT_SECONDS = 10
@@ -30,9 +33,22 @@ class Devices:
         self._compile_seconds = 0.0
 
     def run(
-        self, arguments: list[_native.Argument], host: HostCalls | None
-    ) -> tuple[list[_native.Result], Callable[[], str]]:
-        """Returns the results, and a function that writes the call's figures as JSON."""
+        self,
+        arguments: list[_native.Argument],
+        host: HostCalls | None,
+        last_run: LastRun,
+        decide: Callable[[Commit], T],
+    ) -> T:
+        """`decide` runs when the program can't fail any more, and has changed nothing yet."""
+
+        def finish(commit: Callable[[], tuple[list[Any], _native.CallFigures]]) -> list[Any]:
+            results, figures = commit()
+            last_run.write_json = functools.partial(figures.to_json, self._compile_seconds)
+            return results
+
+        def ask(commit: Any) -> T:
+            return decide(functools.partial(finish, commit))
+
         with self._lock:
             if self._session is None or self._session.is_inherited:
                 start = time.perf_counter()
@@ -41,8 +57,7 @@ class Devices:
             try:
                 _running_threads.add(threading.get_ident())
                 _end_thread_at_exit()
-                results, figures = self._session.run(arguments, host, _end_thread_at_exit)
-                return results, functools.partial(figures.to_json, self._compile_seconds)
+                return self._session.run(arguments, host, _end_thread_at_exit, ask)
             finally:
                 _running_threads.discard(threading.get_ident())
 

@@ -36,8 +36,8 @@ class Imported:
     notation: str = "dtensor"
     """How a plan writes shardings, unless it is told otherwise."""
 
-    takes_row_patches: bool = False
-    """Whether `outputs` can take a result with `serrate.updates` as only its changed rows."""
+    updates_arguments: bool = False
+    """Whether a result with `serrate.updates` may overwrite its argument, or be only some rows."""
 
     checks_sizes: bool = True
     """Whether `inputs` makes sure that dynamic sizes agree. If not, shape inference does."""

@@ -2,7 +2,9 @@
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 version: str
 
@@ -70,11 +72,14 @@ class Session:
         arguments: list[Argument],
         host: Callable[..., list[Argument]] | None,
         watch: Callable[[], None],
+        decide: Callable[[Callable[[], tuple[list[Result | int], CallFigures]]], _T],
         /,
-    ) -> tuple[list[Result], CallFigures]:
+    ) -> _T:
         """`host` is a `HostCalls`, if the program has opaque ops.
 
-        An exception from a signal's handler or from `watch` stops the devices.
+        An exception from a signal's handler or from `watch` stops the devices. When the program
+        can't fail any more, `decide` gets a function that lets it write its arguments, and that
+        gives its results. One that has overwritten an argument is that argument's number.
         """
 
 def resolve_option(option: bytes, /) -> bytes:

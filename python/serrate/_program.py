@@ -4,11 +4,11 @@ import functools
 import importlib
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 from serrate import _native
-from serrate._devices import Devices, interruptibly
+from serrate._devices import Commit, Devices, T, interruptibly
 from serrate._dlpack import to_argument
 from serrate._errors import Error
 from serrate._host import HostCalls
@@ -62,7 +62,7 @@ class _Compiler:
         self.compilation = interruptibly(
             lambda: _native.Compilation.create(text, name, entry, *options)
         )
-        self._takes_row_patches = imported.takes_row_patches
+        self._updates_arguments = imported.updates_arguments
         self._lock = Lock("a program can't be used from inside its own compiler")
 
     def write_plan(self, notation: str, format: _native.PlanFormat) -> str:
@@ -84,7 +84,7 @@ class _Compiler:
     def start_session(self, examples: list[_native.Argument]) -> _native.Session:
         def compile() -> None:
             with self._lock:
-                self.compilation.compile(examples, self._takes_row_patches)
+                self.compilation.compile(examples, self._updates_arguments)
 
         interruptibly(compile)
         return self.compilation.start_session()
@@ -121,18 +121,20 @@ class Program:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         self._warn_of_private_copies()
-        inputs = zip(self._inputs(*args, **kwargs), self._names, strict=True)
-        arguments = list(itertools.starmap(to_argument, inputs))
+        inputs = self._inputs(*args, **kwargs)
+        return self._outputs(self._execute(inputs, lambda commit: commit()))
+
+    def _execute(self, inputs: Iterable[Any], decide: Callable[[Commit], T]) -> T:
+        arguments = list(itertools.starmap(to_argument, zip(inputs, self._names, strict=True)))
         if self._check_shapes:
             self._check_shapes(tuple(tuple(argument.shape) for argument in arguments))
         host = HostCalls(self._host_ops) if self._host_ops else None
         try:
-            results, self._last_run.write_json = self._devices.run(arguments, host)
+            return self._devices.run(arguments, host, self._last_run, decide)
         except Error as error:
             if not asks_for_padding(error):
                 raise
-            results, self._last_run.write_json = self._start_padded().run(arguments, host)
-        return self._outputs(results)
+            return self._start_padded().run(arguments, host, self._last_run, decide)
 
     @property
     def last_run(self) -> Run | None:

@@ -10,6 +10,7 @@
 
 #include "IR/HostOp.h"
 #include "IR/Stage.h"
+#include "Lowering/Ops/Deliveries.h"
 #include "Lowering/Ops/HostCall.h"
 #include "serrate/Runtime/Runtime.h"
 
@@ -298,18 +299,6 @@ bool lowerControlFlow(Lowering &lowering, Operation *op) {
   return true;
 }
 
-namespace {
-/// The eight-byte fields of one SerrateTensor in an array of them.
-struct Descriptor {
-  explicit Descriptor(size_t number)
-      : data(static_cast<int64_t>(number * sizeof(SerrateTensor) / 8)),
-        rank(data + offsetof(SerrateTensor, rank) / 8),
-        shape(data + offsetof(SerrateTensor, shape) / 8) {}
-
-  Index data, rank, shape;
-};
-} // namespace
-
 static void readArgument(Lowering &lowering, Value descriptors,
                          BlockArgument source, size_t position) {
   Emitter &emitter = lowering.emitter;
@@ -345,7 +334,7 @@ static void readArgument(Lowering &lowering, Value descriptors,
 }
 
 /// Turns an argument that has been read as row-major into a view with `layout`.
-static void applyLayout(Lowering &lowering, BlockArgument source,
+static Tensor applyLayout(Lowering &lowering, BlockArgument source,
                         const ArgumentLayout &layout,
                         function_ref<Index()> readStride) {
   Tensor tensor = lowering.unbind(source);
@@ -356,25 +345,10 @@ static void applyLayout(Lowering &lowering, BlockArgument source,
     tensor.leaves[0].access.strides[dimension] = stride;
     stride = stride * tensor.sizes[dimension];
   }
-  if (isNeededWholeInLoop(source))
-    tensor = contiguous(lowering.emitter, std::move(tensor));
-  lowering.bind(source, std::move(tensor));
-}
-
-static void writeResult(Emitter &emitter, Value descriptors, size_t number,
-                        Item &item, Type type) {
-  Tensor owned =
-      item.scalar
-          ? own(emitter, Tensor::splat(type, {}, item.scalar), Place::Host)
-          : own(emitter, std::move(item.tensor));
-  Descriptor fields(number);
-  emitter.store(owned.leaves[0].buffer->release(), descriptors, emitter.pointer,
-                fields.data);
-  emitter.store(emitter.value(std::ssize(owned.sizes)), descriptors,
-                emitter.i64, fields.rank);
-  for (int64_t d = 0; d < std::ssize(owned.sizes); ++d)
-    emitter.store(emitter.value(owned.sizes[d]), descriptors, emitter.i64,
-                  fields.shape + d);
+  lowering.bind(source, isNeededWholeInLoop(source)
+                            ? contiguous(lowering.emitter, tensor)
+                            : tensor);
+  return tensor;
 }
 
 void lowerEntryPoint(Lowering &lowering, func::FuncOp function,
@@ -403,13 +377,13 @@ void lowerEntryPoint(Lowering &lowering, func::FuncOp function,
             emitter.load(arguments[0], emitter.pointer, Descriptor(given).data);
       return Index::of(emitter.load(strides, emitter.i64, stridesRead++));
     };
-    for (auto [source, layout] : llvm::zip(function.getArguments(), layouts))
+    SmallVector<Tensor, 0> inPlace(function.getNumArguments());
+    for (auto [source, layout, tensor] :
+         llvm::zip(function.getArguments(), layouts, inPlace))
       if (!layout.empty())
-        applyLayout(lowering, source, layout, readStride);
-    Items results = lowering.lowerBlock(function.front());
-    for (auto [number, item] : llvm::enumerate(results))
-      writeResult(emitter, arguments[1], number, item,
-                  function.getResultTypes()[number]);
+        tensor = applyLayout(lowering, source, layout, readStride);
+    returnResults(lowering, function, inPlace,
+                  lowering.lowerBlock(function.front()), arguments[1]);
     if (emitter.target == Target::Cuda)
       emitter.callRuntime("serrate_cuda_synchronize", {});
     emitter.location = function.front().back().getLoc();

@@ -1,11 +1,13 @@
 """PyTorch's tensors into a compiled program, and its results back to where eager would put them."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from .._devices import Commit
 from .._errors import Error
 from .gradients import has_hooks_on_its_node, nodes_behind
 from .guard import TensorGuard
@@ -20,6 +22,8 @@ from .turns import Overtaken, writing
 
 # Takes the results and the given tensors of a call.
 _Reader = Callable[[Sequence[Any], Sequence[Any]], Any]
+# Runs a program on its arguments, and returns what the function makes of its `Commit`.
+Execute = Callable[[list[Any], Callable[[Commit], Any]], Any]
 
 
 def _reader(value: Any, positions: dict[int, int]) -> _Reader:
@@ -46,6 +50,17 @@ def _version(x: torch.Tensor) -> int:
     return 0 if x.is_inference() else x._version
 
 
+@torch.no_grad()
+def _write(written: Sequence[torch.Tensor], new: Sequence[Any]) -> None:
+    for tensor, value in zip(written, new, strict=True):
+        if value is tensor:
+            torch.autograd.graph.increment_version(tensor)
+        elif isinstance(value, RowPatch):
+            value.write_into(tensor)
+        else:
+            tensor.copy_(value)
+
+
 class Boundary:
     def __init__(
         self,
@@ -57,10 +72,12 @@ class Boundary:
     ) -> None:
         """An argument of None is the seed. The last results are the new values of `written`."""
         self._guard, self._layouts = TensorGuard(trace, conditions), Layouts(trace)
+        changed = set(written)
         self._arguments = [x and x.source for x in arguments]
         self._carried = [
             at for at, x in enumerate(arguments) if x and not is_supported(x.fake.dtype)
         ]
+        self._overwritten = [at for at, x in enumerate(arguments) if x in changed]
         self._result_types, self._written = result_types, [x.source for x in written]
         self._numbers = [
             at for at, x in enumerate(trace.outputs) if not isinstance(x, torch.Tensor)
@@ -71,13 +88,17 @@ class Boundary:
             if isinstance(x.source, int)
         }
         used = dict.fromkeys(x for x in [*arguments, *written] if x and isinstance(x.source, int))
-        changed = set(written)
         self._used: list[Any] = [(x.source, x in changed) for x in used] if written else []
         positions = {id(x): at for at, x in enumerate(trace.outputs)}
         self._returned = [_reader(x, positions) for x in trace.returned]
         self._assignments = [
             (_reader(target, positions), name, _reader(value, positions))
             for target, name, value in trace.assignments
+        ]
+        self._replaced_gradients = [
+            target.position
+            for target, name, _ in trace.assignments
+            if name == "grad" and isinstance(target, Given)
         ]
         self._histories = {at: _reader(x, positions) for at, x in trace.histories.items()}
         self._leaves = trace.leaves
@@ -87,13 +108,12 @@ class Boundary:
     def name_of(self, position: int) -> str:
         return self._names.get(position, "a tensor")
 
-    @contextlib.contextmanager
-    def running(
-        self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
-    ) -> Iterator[Callable[[], list[Any]]]:
-        """Runs the program, which changes nothing yet.
+    def run(
+        self, given: list[Any], execute: Execute, decide: Callable[[Callable[[], list[Any]]], Any]
+    ) -> Any:
+        """Runs the program, which changes nothing yet, and then `decide`, whose answer it returns.
 
-        The function that this gives makes the trace's changes to tensors, and returns the values
+        That is given a function which makes the trace's changes to tensors, and returns the values
         that the capture wants.
         """
         symbols = self._guard.match(given)
@@ -103,33 +123,37 @@ class Boundary:
         self._check_overlaps(given)
         written = [given[x] if isinstance(x, int) else x for x in self._written]
         addresses = frozenset(x.untyped_storage().data_ptr() for x in written)
+        arguments = self._list_arguments(given)
+
+        def finish(commit: Commit) -> list[Any]:
+            self._check_versions(written, versions)
+            # The old gradients then need not be in memory beside the new ones.
+            for position in self._replaced_gradients:
+                given[position].grad = None
+            results = self._read_results(commit(), arguments)
+            if written:
+                _write(written, results[-len(written) :])
+            self._fill_gradients(results, symbols)
+            self._layouts.apply(results, given, symbols)
+            for position in self._numbers:
+                results[position] = results[position].item()
+            for target, name, value in self._assignments:
+                setattr(target(results, given), name, value(results, given))
+            gradients.extend((given[at], read(results, given)) for at, read in self._histories.items())
+            return [read(results, given) for read in self._returned]
+
+        gradients: list[tuple[Any, Any]] = []
         with writing(addresses) if written else contextlib.nullcontext():
             versions = list(map(_version, written))
-            results = self._execute(given, execute)
+            answer = execute(arguments, lambda commit: decide(functools.partial(finish, commit)))
+        if passed_on := [pair for pair in gradients if pair[1] is not None]:
+            torch.autograd.backward(*zip(*passed_on, strict=True))
+        return answer
 
-            def finish() -> list[Any]:
-                if written:
-                    self._write(written, versions, results[-len(written) :])
-                self._fill_gradients(results, symbols)
-                self._layouts.apply(results, given, symbols)
-                for position in self._numbers:
-                    results[position] = results[position].item()
-                for target, name, value in self._assignments:
-                    setattr(target(results, given), name, value(results, given))
-                return [read(results, given) for read in self._returned]
-
-            yield finish
-        gradients = [(given[at], read(results, given)) for at, read in self._histories.items()]
-        if gradients := [pair for pair in gradients if pair[1] is not None]:
-            torch.autograd.backward(*zip(*gradients, strict=True))
-
-    def _write(self, written: Sequence[Any], versions: Sequence[int], new: Sequence[Any]) -> None:
+    def _check_versions(self, written: Sequence[Any], versions: Sequence[int]) -> None:
         for source, tensor, version in zip(self._written, written, versions, strict=True):
             if _version(tensor) != version:
                 raise Overtaken(self.name_of(source) if isinstance(source, int) else "a tensor")
-        with torch.no_grad():
-            for tensor, value in zip(written, new, strict=True):
-                value.write_into(tensor) if isinstance(value, RowPatch) else tensor.copy_(value)
 
     def _fill_gradients(self, results: list[Any], symbols: Mapping[Any, Any]) -> None:
         for at in (at for at in self._sparse if not isinstance(results[at], RowPatch)):
@@ -139,16 +163,20 @@ class Boundary:
                 shape = [n if is_static(n) else int(n.xreplace(symbols)) for n in traced]
                 results[at] = x.as_sparse(shape) if at in self._sparse else x.among_zeros(shape)
 
-    def _execute(
-        self, given: list[Any], execute: Callable[[list[Any]], Sequence[Any]]
-    ) -> list[Any]:
+    def _list_arguments(self, given: list[Any]) -> list[Any]:
         arguments = [
             given[x] if type(x) is int else _draw_seed() if x is None else x
             for x in self._arguments
         ]
         for position in self._carried:
             arguments[position] = to_carrier(arguments[position])
-        results = list(map(torch.from_dlpack, execute(arguments)))
+        # The memory of a lazy negation does not hold its values, so it can't take the new ones.
+        for position in self._overwritten:
+            arguments[position] = arguments[position].resolve_neg()
+        return arguments
+
+    def _read_results(self, given: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+        results = [arguments[x] if type(x) is int else torch.from_dlpack(x) for x in given]
         for at, dtype in enumerate(self._result_types):
             if results[at].dtype != dtype:
                 results[at] = from_carrier(results[at], dtype)

@@ -7,6 +7,7 @@ import torch
 
 from .._errors import Error
 from .._threads import has_other_threads, others_paused
+from .boundary import Execute
 from .capture import Capture
 from .state.contents import is_same
 from .structure import Call
@@ -14,7 +15,6 @@ from .tracer import Traced
 from .turns import Overtaken, holding, writing
 from .twins import carrier_of
 
-_Execute = Callable[[list[Any]], Sequence[Any]]
 _MAX_ATTEMPTS = 3
 
 
@@ -22,7 +22,7 @@ class _Found(Exception):
     """Ends a capture's call before it has changed anything. The argument is what it has found."""
 
 
-def call_trace(traced: Traced, call: Call, execute: _Execute) -> Any:
+def call_trace(traced: Traced, call: Call, execute: Execute) -> Any:
     """Raises `Mismatch` if the trace is not for this call. Nothing has then changed."""
     capture = traced.capture
     is_shared = (capture.written or capture.locks) and has_other_threads()
@@ -34,15 +34,14 @@ def call_trace(traced: Traced, call: Call, execute: _Execute) -> Any:
     raise Error(f"another thread keeps changing {name} while the program runs; use a lock")
 
 
-def _call_alone(traced: Traced, call: Call, execute: _Execute) -> Any:
+def _call_alone(traced: Traced, call: Call, execute: Execute) -> Any:
     def run(found: list[Any]) -> Sequence[Any]:
-        with traced.variant.boundary.running(_given(call, found), execute) as finish:
-            return finish()
+        return traced.variant.boundary.run(_given(call, found), execute, lambda finish: finish())
 
     return traced.capture.call(call, run)
 
 
-def _call_among_threads(traced: Traced, call: Call, execute: _Execute) -> Any:
+def _call_among_threads(traced: Traced, call: Call, execute: Execute) -> Any:
     """The guards are checked again after the run, and all is written before another thread runs."""
     capture, boundary = traced.capture, traced.variant.boundary
     if capture.locks:
@@ -53,15 +52,17 @@ def _call_among_threads(traced: Traced, call: Call, execute: _Execute) -> Any:
     with holding(early), writing(capture.written):
         found = _find(capture, call)
 
-        def finish_if_same(again: list[Any]) -> Sequence[Any]:
-            for position, (x, y) in enumerate(zip(found, again, strict=True)):
-                if not is_same(x, y):
-                    raise Overtaken(boundary.name_of(len(call.flat.leaves) + position))
-            return finish()
+        def decide(finish: Callable[[], Sequence[Any]]) -> Any:
+            def finish_if_same(again: list[Any]) -> Sequence[Any]:
+                for position, (x, y) in enumerate(zip(found, again, strict=True)):
+                    if not is_same(x, y):
+                        raise Overtaken(boundary.name_of(len(call.flat.leaves) + position))
+                return finish()
 
-        running = boundary.running(_given(call, found), execute)
-        with running as finish, holding(late), others_paused():
-            return capture.call(call, finish_if_same)
+            with holding(late), others_paused():
+                return capture.call(call, finish_if_same)
+
+        return boundary.run(_given(call, found), execute, decide)
 
 
 def _find(capture: Capture, call: Call) -> list[Any]:

@@ -261,7 +261,7 @@ def write_module(
         host_ops,
         types,
         title,
-        takes_row_patches=True,
+        updates_arguments=True,
     )
     names = [x.name for x in importer.arguments]
     return Written(imported, names, arguments, changed, importer.conditions())

@@ -143,7 +143,7 @@ class TorchProgram(Program):
             raise Mismatch("grad mode, autocast or the default type or device has changed")
         if call.flat.names != traced.names:
             raise Mismatch("its arguments hold other tensors")
-        result = call_trace(traced, call, self._programs[traced.key] or super().__call__)
+        result = call_trace(traced, call, (self._programs[traced.key] or self)._execute)
         if traced is not self._traces[0]:
             self._traces = [traced, *(x for x in self._traces if x is not traced)]
         return result
