@@ -2,6 +2,7 @@
 
 #include "Execution/StridedArray.h"
 
+#include "Runtime/Elements.h"
 #include "Runtime/StridedCopy.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -74,7 +75,10 @@ std::optional<ShardView> serrate::viewBox(const StridedArray &whole,
     alignas(int64_t) static char nothing;
     return packBox(whole, box, stored, &nothing);
   }
-  if (!isAddrAligned(Align(whole.type.getElementBytes()), whole.data.get()))
+  // Weights that are mapped from a file may lie at any address. The
+  // processors that Serrate supports read floats there as fast as elsewhere.
+  if (!runtime::isFloat(whole.type.element) &&
+      !isAddrAligned(Align(whole.type.getElementBytes()), whole.data.get()))
     return std::nullopt;
 
   ShardView view{findCorner(whole, box)};

@@ -1,7 +1,8 @@
 //===- Gemm.cpp - Strided, batched matrix products ------------------------===//
 //
-// OpenBLAS takes a processor that is newer than itself for one without AVX-512,
-// and then runs at half its speed. Cpu/Product.h multiplies matrices there.
+// OpenBLAS takes a processor that is newer than itself for an old one, and then
+// runs at half its speed or less. Cpu/Product.h multiplies matrices there, and
+// also where a product has few rows.
 //
 // OpenBLAS runs on the calling thread alone. Its own threads serve one product
 // at a time, which suits neither several devices nor batches of small products.
@@ -18,6 +19,7 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <condition_variable>
 #include <limits>
@@ -203,32 +205,14 @@ int64_t countProducts(std::span<const BatchDimension> batch) {
   return count;
 }
 
-/// For a result of one column. gemm would first pack the matrix, which takes
-/// several times as long as reading it once.
-template <typename T>
-void callBlasForVector(const Product<T> &product, bool accumulate) {
-  auto [a, b, c] = product;
-  // Some releases of OpenBLAS keep a NaN that they are to scale by 0.
-  for (int64_t i = 0; !accumulate && i < c.rows; ++i)
-    c.data[i * c.rowStride] = 0;
-  auto stored = a.isRowMajor() ? a : a.transposed();
-  auto step = [](auto vector) {
-    return static_cast<int>(vector.rows == 1 ? 1 : vector.rowStride);
-  };
-  auto call = [&](auto function) {
-    function(CblasRowMajor, getTransposition(a), static_cast<int>(stored.rows),
-             static_cast<int>(stored.columns), 1, a.data,
-             getLeadingDimension(a), b.data, step(b), 1, c.data, step(c));
-  };
-  if constexpr (std::is_same_v<T, float>)
-    call(cblas_sgemv);
-  else
-    call(cblas_dgemv);
-}
-
-bool blasHasAvx512() {
+/// Whether the kernels that OpenBLAS has chosen use the processor's widest
+/// vectors.
+bool blasKnows(cpu::IsaKind isa) {
   std::string_view core = openblas_get_corename();
-  return core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
+  if (core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids")
+    return true;
+  return isa == cpu::IsaKind::Avx2 ? core == "Haswell" || core == "Zen"
+                                   : isa != cpu::IsaKind::Avx512;
 }
 
 /// The thread's own, or empty if there is no memory for it.
@@ -244,16 +228,16 @@ std::span<std::byte> getPackingRoom() {
 
 template <typename T>
 void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
-  // Unlike gemm, gemv may add all terms in one chain, whose error grows faster.
-  constexpr int64_t longestChain = 1 << 14;
-  if (std::min(product.c.rows, product.c.columns) == 1 &&
-      product.a.columns <= longestChain)
-    return callBlasForVector(
-        product.c.columns == 1 ? product : product.transposed(), accumulate);
-  if (!product.c.isRowMajor())
+  // A result of one column is one row of the transposed product.
+  if (!product.c.isRowMajor() ||
+      (product.c.columns == 1 && product.c.rowStride == 1))
     product = product.transposed();
   auto [a, b, c] = product;
-  if (isa == cpu::IsaKind::Avx512 && !blasHasAvx512())
+  // Some kernels of OpenBLAS would crash on a weight that is mapped from a file
+  // at an odd place.
+  bool isAligned = (std::bit_cast<uintptr_t>(a.data) |
+                    std::bit_cast<uintptr_t>(b.data)) % sizeof(T) == 0;
+  if (c.rows <= cpu::kFewRows || !isAligned || !blasKnows(isa))
     if (std::span<std::byte> room = getPackingRoom(); !room.empty())
       return cpu::multiply(isa, a, b, c, accumulate, room);
   auto call = [&](auto function) {

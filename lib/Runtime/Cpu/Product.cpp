@@ -119,7 +119,7 @@ struct Multiplier {
   template <int64_t Rows, int64_t Vectors>
   SERRATE_ALWAYS_INLINE static void
   multiplyPatch(const Matrix<const T> &a, const T *panel, const Matrix<T> &c,
-                bool accumulate) {
+                bool accumulate, int64_t pitch = kPanel) {
     const T *rows[Rows];
     Vector sums[Rows][Vectors];
     SERRATE_UNROLL
@@ -136,7 +136,7 @@ struct Multiplier {
       Vector factors[Vectors];
       SERRATE_UNROLL
       for (int64_t v = 0; v < Vectors; ++v)
-        load(factors[v], panel + l * kPanel + v * kLanes, kLanes);
+        load(factors[v], panel + l * pitch + v * kLanes, kLanes);
       SERRATE_UNROLL
       for (int64_t i = 0; i < Rows; ++i) {
         T entry = rows[i][l * a.columnStride];
@@ -194,6 +194,92 @@ struct Multiplier {
                       c.sliceRows(i, kBand).sliceColumns(j, kPanel),
                       accumulate);
     }
+  }
+
+  /// For whole panels of a row-major b, a few of whose rows stream by at once.
+  template <int64_t Rows>
+  SERRATE_ALWAYS_INLINE static void
+  streamRows(const Matrix<const T> &a, const Matrix<const T> &b,
+             const Matrix<T> &c, bool accumulate) {
+    constexpr int64_t depth = 12;
+    for (int64_t l = 0; l < a.columns; l += depth)
+      for (int64_t j = 0; j < c.columns; j += kPanel)
+        for (int64_t i = 0; i < c.rows; i += Rows)
+          multiplyPatch<Rows, kVectors>(
+              a.sliceRows(i, Rows).sliceColumns(l, depth),
+              b.data + l * b.rowStride + j,
+              c.sliceRows(i, Rows).sliceColumns(j, kPanel), accumulate || l > 0,
+              b.rowStride);
+  }
+
+  /// Each entry of a patch is the product of two runs of adjacent entries.
+  template <int64_t Rows, int64_t Columns>
+  SERRATE_ALWAYS_INLINE static void
+  dotPatch(const Matrix<const T> &a, const Matrix<const T> &b,
+           const Matrix<T> &c, bool accumulate) {
+    Vector sums[Rows][Columns] = {};
+    auto add = [&](int64_t l, int64_t count) SERRATE_ALWAYS_INLINE {
+      Vector factors[Columns];
+      SERRATE_UNROLL
+      for (int64_t j = 0; j < Columns; ++j) {
+        const T *run = b.data + lesser(j, b.columns - 1) * b.columnStride + l;
+        load(factors[j], run, count);
+        __builtin_prefetch(run + Columns * b.columnStride);
+      }
+      SERRATE_UNROLL
+      for (int64_t i = 0; i < Rows; ++i) {
+        Vector entries;
+        load(entries, a.data + lesser(i, a.rows - 1) * a.rowStride + l, count);
+        SERRATE_UNROLL
+        for (int64_t j = 0; j < Columns; ++j)
+          sums[i][j] += entries * factors[j];
+      }
+    };
+    int64_t l = 0;
+    for (; l + kLanes <= a.columns; l += kLanes)
+      add(l, kLanes);
+    if (l < a.columns)
+      add(l, a.columns - l);
+    SERRATE_UNROLL
+    for (int64_t i = 0; i < Rows; ++i) {
+      SERRATE_UNROLL
+      for (int64_t j = 0; j < Columns; ++j) {
+        if (i >= c.rows || j >= c.columns)
+          continue;
+        T &entry = c.data[i * c.rowStride + j], total = 0;
+        SERRATE_UNROLL
+        for (int64_t lane = 0; lane < kLanes / 2; ++lane)
+          total += sums[i][j][lane] + sums[i][j][lane + kLanes / 2];
+        entry = accumulate ? entry + total : total;
+      }
+    }
+  }
+
+  template <int64_t Rows, int64_t Columns>
+  SERRATE_ALWAYS_INLINE static void
+  streamColumns(const Matrix<const T> &a, const Matrix<const T> &b,
+                const Matrix<T> &c, bool accumulate) {
+    for (int64_t j = 0; j < c.columns; j += Columns)
+      for (int64_t i = 0; i < c.rows; i += Rows)
+        dotPatch<Rows, Columns>(a.sliceRows(i, Rows), b.sliceColumns(j, Columns),
+                                c.sliceRows(i, Rows).sliceColumns(j, Columns),
+                                accumulate);
+  }
+
+  /// With so few rows, to pack b would take longer than to multiply by it.
+  /// Returns how many of the columns it has done.
+  SERRATE_ALWAYS_INLINE static int64_t
+  runUnpacked(const Matrix<const T> &a, const Matrix<const T> &b,
+              const Matrix<T> &c, bool accumulate) {
+    if (b.rowStride == 1 && a.columnStride == 1 && a.columns >= 4 * kLanes) {
+      c.rows == 1 ? streamColumns<1, 6>(a, b, c, accumulate)
+                  : streamColumns<4, 3>(a, b, c, accumulate);
+      return c.columns;
+    }
+    int64_t width = b.columnStride == 1 ? c.columns / kPanel * kPanel : 0;
+    c.rows == 1 ? streamRows<1>(a, b, c.sliceColumns(0, width), accumulate)
+                : streamRows<4>(a, b, c.sliceColumns(0, width), accumulate);
+    return width;
   }
 
   static constexpr int64_t kBandPitch = (kBand + kLanes - 1) / kLanes * kLanes;
@@ -270,7 +356,12 @@ void multiply(IsaKind isa, Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
     return;
   }
   withIsa(isa, [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
-    Multiplier<Isa, T>::run(a, b, c, accumulate, room);
+    int64_t done = c.rows <= kFewRows
+                       ? Multiplier<Isa, T>::runUnpacked(a, b, c, accumulate)
+                       : 0;
+    if (done < c.columns)
+      Multiplier<Isa, T>::run(a, b.sliceColumns(done, c.columns),
+                              c.sliceColumns(done, c.columns), accumulate, room);
   });
 }
 

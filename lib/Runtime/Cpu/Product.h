@@ -37,6 +37,9 @@ struct Matrix {
 inline constexpr size_t kSmallProductRoom = 32 << 10;
 inline constexpr size_t kLargeProductRoom = 480 << 10;
 
+/// A product of up to so many rows reads b where it lies.
+inline constexpr int64_t kFewRows = 16;
+
 /// c = a b, or with `accumulate` c + a b, for floats or doubles. The entries of
 /// a row of c are adjacent. `room` is aligned to a line, and of a size above.
 template <typename T>
