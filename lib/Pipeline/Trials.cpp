@@ -69,6 +69,8 @@ DenseMap<StringAttr, Trials::Verdict> Trials::tryOnCopy(ModuleOp module) {
     if (cost.seconds && cost.peakBytes)
       verdicts[function.getNameAttr()] = {*cost.seconds, *cost.peakBytes,
                                           cost.communication.expectedBytesSent};
+    else
+      LDBG() << "the time or the memory is unknown";
   }
   return verdicts;
 }
@@ -92,6 +94,13 @@ void Trials::Contest::judge(const std::optional<Verdict> &verdict) {
   // A step of less than this is likely to give the same solution.
   constexpr double leastStep = 1.1, leastRoom = 1.03;
   double room = limit / std::max(verdict->peakBytes, 1.0);
+  // The search's own estimate of the memory may be far too high. So if it has
+  // been held down in vain, it gets one trial with a free hand.
+  if (!fits && !last.canShrink && fitting == 0 && !last.tightTimes.empty() &&
+      !std::exchange(hasRunFree, true)) {
+    budget = std::numeric_limits<float>::max();
+    return;
+  }
   if ((fits ? last.tightTimes.empty() || room < leastRoom : !last.canShrink) ||
       excessive < fitting * leastStep)
     return;
@@ -112,8 +121,15 @@ void Trials::run(ModuleOp module) {
     contest.budget = contest.limit;
   }
   auto goesOn = [](const auto &entry) { return entry.second.budget.has_value(); };
-  for (int trial = 0; trial < maxTrials && llvm::any_of(contests, goesOn);
-       ++trial) {
+  for (int trial = 0; trial <= maxTrials; ++trial) {
+    // Before a limit is refused, the least memory that there is gets a trial.
+    for (Contest &contest : llvm::make_second_range(contests))
+      if (trial == maxTrials && contest.budget)
+        contest.budget = contest.best && contest.best->peakBytes > contest.limit
+                             ? std::optional(0.0)
+                             : std::nullopt;
+    if (llvm::none_of(contests, goesOn))
+      break;
     DenseMap<StringAttr, Verdict> verdicts = tryOnCopy(module);
     for (auto &[name, contest] : contests) {
       auto found = verdicts.find(name);
@@ -151,8 +167,9 @@ void Trials::adoptWinner(Solution &solution, SizeAnalysis &sizes) const {
   std::string text;
   llvm::raw_string_ostream os(text);
   if (!contest.swept || !contest.best) {
-    os << "search has changed nothing, since the time or the memory depends on "
-          "sizes that are unknown; give the arguments example shapes";
+    os << "search has changed nothing, since the plan's time or memory is "
+          "unknown: it depends on the data, or on an argument that has no "
+          "example shape";
   } else if (!contest.winner) {
     os << "search has found no better plan than propagation's";
   } else {

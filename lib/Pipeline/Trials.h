@@ -51,6 +51,7 @@ private:
     std::optional<double> budget;
     /// The largest budget whose plan has fitted, and the least whose has not.
     double fitting = 0, excessive = HUGE_VAL;
+    bool hasRunFree = false;
   };
 
   /// Returns the verdicts of the functions that have one.

@@ -4,6 +4,7 @@
 
 #include "Propagation/ManualRegions.h"
 
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -122,6 +123,18 @@ bool AlternativeLister::isWorthTrying(const TensorNode &tensor, Layout layout,
   return true;
 }
 
+/// No plan can tell what such a slice sends.
+static bool cutsAtUnknownOffset(const Node &node, Layout assignment) {
+  auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(node.op);
+  return slice && !slice.getOffsets().empty() &&
+         llvm::any_of(llvm::zip(node.rule->factors, assignment->dims),
+                      [](auto pair) {
+                        auto &[factor, split] = pair;
+                        return factor.kind == FactorKind::Shifted &&
+                               !split.isWhole();
+                      });
+}
+
 void AlternativeLister::addChoice(
     const Node &node, Choice choice,
     SmallVectorImpl<Alternative> &alternatives) const {
@@ -228,7 +241,8 @@ SmallVector<Alternative, 0> AlternativeLister::list(
   for (Layout assignment : assignments)
     for (const Strategy *strategy : strategies)
       if (isLegal(rule, *assignment) && fits(rule, strategy, *assignment) &&
-          (assignment->partial.empty() || !strategy))
+          (assignment->partial.empty() || !strategy) &&
+          !cutsAtUnknownOffset(node, assignment))
         addChoice(node, {assignment, strategy}, alternatives);
   return alternatives;
 }

@@ -156,9 +156,11 @@ static std::string toGlob(StringRef name) {
 std::vector<std::pair<std::string, std::string>>
 listPlacements(const Plan &plan) {
   std::vector<std::pair<std::string, std::string>> each, keys;
-  // The importers' own arguments have no name that a key could match.
+  // The importers' own arguments have no name that a key could match, and a
+  // jagged cut follows from the placement of its lengths.
   for (auto [index, value] : enumerate(plan.arguments))
-    if (!value.shape.empty() && value.name != "constant")
+    if (!value.shape.empty() && value.name != "constant" &&
+        !StringRef(value.sharding).contains(" by "))
       each.emplace_back(value.name.empty() ? "arg" + utostr(index) : value.name,
                         value.sharding);
   for (ArrayRef<size_t> members :

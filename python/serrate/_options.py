@@ -9,6 +9,7 @@ from serrate import _native
 
 KEEP_PADDING = b"keep-padding="
 MEMORY_LIMIT = b"memory-limit="
+SEARCH = b"search="
 
 
 def asks_for_padding(error: Exception) -> bool:

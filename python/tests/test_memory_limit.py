@@ -118,3 +118,13 @@ def test_a_checkpoint_frees_its_activations_even_after_cse(make):
     for stage in program.mlir, program.mlir("partition"):
         merged = subprocess.check_output([SERRATE_OPT, "--cse"], input=str(stage), text=True)
         assert serrate.from_mlir(merged).plan().peak_bytes < 1.2 * peak
+
+
+def test_a_run_on_columns_stays_under_the_limit():
+    def scatter(x, weight):
+        return x @ weight.at[jnp.arange(12) * 2 % 6].add(x * 0.1)
+
+    args, specs = (jnp.ones((12, 6)), jnp.ones((6, 6))), (P(None, "b"), P(None, "a"))
+    program = serrate.from_jax(scatter, args, serrate.Mesh(a=2, b=3), specs, memory_limit=528)
+    np.testing.assert_allclose(program(*args), scatter(*args), rtol=1e-5)
+    assert program.last_run.peak_bytes <= 528

@@ -4,6 +4,7 @@ import copy
 import json
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -108,3 +109,27 @@ def test_jax_functions_are_searched_too():
     program = serrate.from_jax(jnp.matmul, (x, weight), MESH, hardware=SLOW, search=True)
     assert program.plan().contraction_flops == 2 * 3 * 16 * 16 / 4
     np.testing.assert_allclose(program(x, weight), x)
+
+
+def test_the_gradient_of_a_scan_is_split():
+    def loss(weights, x):
+        return jax.lax.scan(lambda x, weight: (jnp.tanh(x @ weight), None), x, weights)[0].sum()
+
+    shapes = [jax.ShapeDtypeStruct(x, jnp.float32) for x in ((8, 4096, 4096), (8192, 4096))]
+    swept, searched = (
+        serrate.from_jax(jax.grad(loss), shapes, serrate.Mesh(a=8), search=x).plan().seconds
+        for x in (False, True)
+    )
+    assert searched < swept / 5
+
+
+def test_the_peak_of_a_searched_plan_is_a_limit_that_it_meets():
+    def mix(x, weight):
+        return jax.nn.softmax(x @ x.T) @ x * weight[0]
+
+    def find_peak(**options):
+        args, specs = (jnp.ones((12, 6)), jnp.ones((6, 6))), (jax.P(None, "b"), jax.P(None, "a"))
+        mesh, options = serrate.Mesh(a=2, b=3), {"hardware": SLOW, "search": True, **options}
+        return serrate.from_jax(mix, args, mesh, specs, **options).plan().peak_bytes
+
+    assert find_peak(memory_limit=find_peak()) <= find_peak()

@@ -562,4 +562,17 @@ def a_memory_limit_counts_the_optimizer():
         build(memory_limit=state + 1000)
 
 
+@case
+def a_search_splits_weights_to_make_room_for_the_optimizer():
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(*(torch.nn.Linear(64, 64, bias=False) for _ in range(8)))
+    x, weights = torch.randn(4, 64), 8 * 64 * 64 * 4
+    options = {"search": True, "memory_limit": 3 * weights}
+    model, eager = pair(layers, (x,), line(), {"input": "S(0)"}, **options)
+    held = sum(each.to_local().nbytes for each in model.parameters())
+    assert model.plan().peak_bytes + 2 * held <= 3 * weights
+    model(mine(x, line())).sum().backward(), eager(x).sum().backward()
+    assert_same_gradients(model, eager)
+
+
 main()

@@ -27,6 +27,8 @@ from .owners import find_owners
 from .variant import Job, Use, Variant, batch_axes
 from .weights import REPLACED
 
+_MAX_SEARCHES = 6
+
 
 def _modes(device: torch.device) -> Any:
     is_cast = torch.is_autocast_enabled(device.type)
@@ -220,6 +222,8 @@ class Traced:
             Variant, self._job, self.joint, use, self.layouts, self._choose, required
         )
         with tracing(), untraced():
+            if self._is_first and not self.variants and self._job.searches:
+                self._search_for_weights_that_fit(use, required)
             variant = make(self._gathered)
             if not self.variants and (weights := self._weights_split_like_the_batch(variant)):
                 # Propagation decides op by op, and may end up sending activations to and fro.
@@ -231,6 +235,28 @@ class Traced:
             variant.fit_memory()
         self.variants[use] = variant
         return variant
+
+    def _search_for_weights_that_fit(self, use: Use, required: Mapping[int, Layout]) -> None:
+        """Settles their layouts. The optimizer's state shrinks with them, unseen by the search."""
+        if (limit := self._job.memory_limit) is None:
+            return
+        room, chosen = limit, self.layouts
+        for _ in range(_MAX_SEARCHES):
+            layouts, job = dict(self.layouts), self._job.within(room)
+            try:
+                variant = Variant(job, self.joint, use, layouts, self._choose, required, ())
+            except Error:
+                # It may have split only the gradients, which must then lie as the weights do.
+                # If nothing fits, `fit_memory` says what the last layouts need.
+                room = room * 6 // 7 + 1
+                continue
+            chosen, peak = layouts, variant.program.plan().peak_bytes or 0
+            excess = peak + variant.count_state_bytes() - limit
+            # A plan holds each weight and its gradient, so this much less saves the whole excess.
+            room = int(peak - excess / (1 + job.optimizer_state / 2))
+            if excess <= 0 or room < 1:
+                break
+        self.layouts.update(chosen)
 
     def find_jagged_tensors(self, larger: "Traced | None") -> None:
         """Which arguments and results lie by rows. A `larger` trace decides for the results."""

@@ -12,7 +12,7 @@ import torch
 
 from ..._errors import Error
 from ..._mesh import Mesh
-from ..._options import KEEP_PADDING, MEMORY_LIMIT
+from ..._options import KEEP_PADDING, MEMORY_LIMIT, SEARCH
 from ..._program import Program
 from ..graph.cuts import Axis, Cut, chunk, mesh_axes
 from ..graph.description import Description, Op
@@ -50,6 +50,15 @@ class Job:
     @functools.cached_property
     def axes(self) -> tuple[Axis, ...]:
         return mesh_axes(self.mesh.axis_sizes)
+
+    @property
+    def searches(self) -> bool:
+        return any(x.startswith(SEARCH) for x in self.options)
+
+    def within(self, room: int) -> "Job":
+        """One whose every plan takes at most so many bytes."""
+        others = (x for x in self.options if not x.startswith(MEMORY_LIMIT))
+        return replace(self, options=[*others, MEMORY_LIMIT + str(room).encode()])
 
 
 class Use(NamedTuple):
@@ -95,11 +104,7 @@ class Variant:
         self.tensors, self.numbers = tensors, list(from_data)
         self._outputs = [*tensors, *from_data.values()]
         self._required, self._pinned = results, dict(results)
-        for _ in range(_MAX_ROUNDS):
-            if self._compile(choose):
-                break
-        else:
-            raise Error("the model's results can't be laid out as DTensors; annotate more tensors")
+        self._settle(choose)
         given = [x for x in joint.trace.inputs if x.is_argument]
         self._sized: list[Any] = [x.source for x in given]
         self._sizes = SizeGuard(
@@ -110,6 +115,10 @@ class Variant:
     def solve(self, shapes: Sequence[tuple[int, ...]]) -> Mapping[Any, Any] | str:
         """The value of each symbol, or else why the variant is not for these arguments."""
         return self._sizes.solve(tuple(shapes[at] for at in self._sized))
+
+    def _settle(self, choose: Chooser) -> None:
+        if not any(self._compile(choose) for _ in range(_MAX_ROUNDS)):
+            raise Error("the model's results can't be laid out as DTensors; annotate more tensors")
 
     def _compile(self, choose: Chooser) -> bool:
         """Whether all lies as it should. If not, it is pinned for the next round."""
@@ -169,8 +178,7 @@ class Variant:
         """This changes no layout."""
         if self._job.memory_limit is None:
             return
-        weights = (x for x in self.differentiated if not x.is_argument)
-        state = math.ceil(self._job.optimizer_state * sum(map(self._count_bytes, weights)))
+        state = self.count_state_bytes()
         room, note = (
             self._job.memory_limit - state,
             f"{state:,} bytes of the memory limit are kept for the optimizer's state",
@@ -178,9 +186,20 @@ class Variant:
         if room < 1:
             raise Error(f"{note}, which leaves none")
         try:
-            self._partition([*self._options, MEMORY_LIMIT + str(room).encode()])
+            if self._job.searches:
+                # Under another limit, the search would choose other layouts.
+                self._pinned |= dict(enumerate(self.results[: len(self._outputs)]))
+                self._job = self._job.within(room)
+                self._settle(dict)
+            else:
+                self._partition([*self._options, MEMORY_LIMIT + str(room).encode()])
         except Error as error:
             raise Error(f"{error}\n{note}") from None
+
+    def count_state_bytes(self) -> int:
+        """What the optimizer is expected to keep on a rank."""
+        weights = (x for x in self.differentiated if not x.is_argument)
+        return math.ceil(self._job.optimizer_state * sum(map(self._count_bytes, weights)))
 
     def _count_bytes(self, weight: Input) -> int:
         """Those of its largest shard."""
