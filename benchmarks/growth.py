@@ -57,7 +57,9 @@ def write_tables(count: int) -> str:
     arguments = [f"%t{i}: {table} {ROWS}, %i{i}: {ids} {split}" for i in range(count)]
     lookup = f"dims [-1, 1] index_dims [0] : {table}, {ids} -> {rows}"
     body = [f"%y{i} = serrate.gather %t{i}[%i{i}] {lookup}" for i in range(count)]
-    body += [f"%z{i} = serrate.constrain %y{i} : {rows} to <@mesh, [{{x}}, {{}}]>" for i in range(count)]
+    body += [
+        f"%z{i} = serrate.constrain %y{i} : {rows} to <@mesh, [{{x}}, {{}}]>" for i in range(count)
+    ]
     return write_function(2, arguments, body, [f"%z{i}" for i in range(count)])
 
 
@@ -88,7 +90,9 @@ def measure(case: Case, count: int, folder: Path) -> tuple[float, float]:
     program.write_text(case.write(count))
     repeats = ["--repeat=21"] if case.name.startswith("Devices") else []
     start = time.perf_counter()
-    with subprocess.Popen([SERRATE, "run", program, "--json", *repeats], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [SERRATE, "run", program, "--json", *repeats], stdout=subprocess.PIPE
+    ) as run:
         report = json.loads(run.stdout.read() if run.stdout else "")
         usage = os.wait4(run.pid, 0)[2]
     return report["seconds"] if repeats else time.perf_counter() - start, usage.ru_maxrss / 1e3
@@ -104,7 +108,12 @@ def main() -> None:
         for case in (x for x in CASES if only in x.name):
             counts = case.least, 10 * case.least
             (short, small), (long, large) = (measure(case, n, Path(folder)) for n in counts)
-            cells = [case.name, *(f"{n:,}" for n in counts), f"{long:.3g} s", f"{long / short:.1f}x"]
+            cells = [
+                case.name,
+                *(f"{n:,}" for n in counts),
+                f"{long:.3g} s",
+                f"{long / short:.1f}x",
+            ]
             print(f"| {' | '.join(cells)} | {large:,.0f} MB | {large / small:.1f}x |", flush=True)
 
 

@@ -112,7 +112,8 @@ def main() -> None:
             json.loads(subprocess.check_output([*command, side])) for side in ("eager", "serrate")
         )
         times = f"{eager * 1e3:,.0f} ms | {ours * 1e3:,.0f} ms | {eager / ours:.2f}x"
-        print(f"| {name} | {times} | {least / 1e9:.2f} GB | {most / 1e9:.2f} GB | {most / least:.2f}x |", flush=True)
+        memory = f"{least / 1e9:.2f} GB | {most / 1e9:.2f} GB | {most / least:.2f}x"
+        print(f"| {name} | {times} | {memory} |", flush=True)
 
 
 if __name__ == "__main__":

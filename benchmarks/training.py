@@ -96,7 +96,10 @@ def compare_search(case: Case) -> None:
     importing, start = time.perf_counter() - start, time.perf_counter()
     found = serrate.from_mlir(text, memory_limit=case.limit, search=True).plan()
     searching = time.perf_counter() - start
-    cells = [f"{case.model}, {case.layout.lower().replace('fsdp', 'FSDP')}", case.limit.replace("G", " G")]
+    cells = [
+        f"{case.model}, {case.layout.lower().replace('fsdp', 'FSDP')}",
+        case.limit.replace("G", " G"),
+    ]
     cells += [f"{(x.seconds or 0) * 1e3:,.0f} ms" for x in (by_hand, found)]
     cells += [f"{(found.peak_bytes or 0) / 1e9:.1f} GB", f"{searching:.0f} s", f"{importing:.0f} s"]
     print(f"| {' | '.join(cells)} |", flush=True)

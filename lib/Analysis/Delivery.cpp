@@ -27,7 +27,8 @@ Delivery Delivery::of(Operation *function, unsigned result) {
 }
 
 void storeBeforeDelivering(func::FuncOp function) {
-  function->setAttr(deliveredAttrName, StringAttr::get(function.getContext(), "stored"));
+  function->setAttr(deliveredAttrName,
+                    StringAttr::get(function.getContext(), "stored"));
 }
 
 std::optional<SmallVector<Axis>> findReplicaAxes(const Mesh &mesh,
@@ -54,11 +55,10 @@ static bool isSafeArithmetic(Operation &op) {
 bool canWaitForDelivery(Operation *op) {
   if (auto loops = dyn_cast<linalg::LinalgOp>(op))
     return loops.getNumReductionLoops() == 0 &&
-           llvm::all_of(loops.getBlock()->without_terminator(),
-                        [](Operation &inner) {
-                          return isSafeArithmetic(inner) ||
-                                 isa<linalg::IndexOp>(inner);
-                        });
+           llvm::all_of(
+               loops.getBlock()->without_terminator(), [](Operation &inner) {
+                 return isSafeArithmetic(inner) || isa<linalg::IndexOp>(inner);
+               });
   return isSafeArithmetic(*op) ||
          isa<tensor::CastOp, tensor::ExpandShapeOp, tensor::CollapseShapeOp,
              tensor::ExtractSliceOp, tensor::EmptyOp, tensor::SplatOp,
@@ -103,7 +103,8 @@ void planDeliveries(func::FuncOp function, bool mayOverwrite) {
         !isAddedArgument(function, number.getInt()) &&
         overwritten.insert(number.getInt()).second)
       marked.set(deliveredAttrName, number);
-    else if (std::accumulate(planned.getShape().begin(), planned.getShape().end(),
+    else if (std::accumulate(planned.getShape().begin(),
+                             planned.getShape().end(),
                              static_cast<double>(bytesPerElement(type)),
                              std::multiplies()) >= leastBytes)
       marked.set(deliveredAttrName, builder.getUnitAttr());

@@ -1,10 +1,11 @@
-//===- Delivery.h - Results that go straight to the caller's memory -*- C++ -*-===//
+//===- Delivery.h - Results that go straight to the caller's memory -*- C++
+//-*-===//
 //
-// Devices that are threads share the caller's memory. So once nothing can fail any
-// more, each *delivers* its part of a result: it computes the last elementwise ops
-// right into the whole array, or into the argument that the result replaces. An
-// optimizer thus updates a weight and its state in one pass, with no copy of any,
-// and a step that fails has still changed nothing.
+// Devices that are threads share the caller's memory. So once nothing can fail
+// any more, each *delivers* its part of a result: it computes the last
+// elementwise ops right into the whole array, or into the argument that the
+// result replaces. An optimizer thus updates a weight and its state in one
+// pass, with no copy of any, and a step that fails has still changed nothing.
 //
 //===----------------------------------------------------------------------===//
 
@@ -35,14 +36,14 @@ struct Delivery {
 /// `serrate.updates` names an argument.
 void planDeliveries(mlir::func::FuncOp function, bool mayOverwrite);
 
-/// Has all delivered results stored first, for when the operands that they would
-/// keep until the end take more memory than they do.
+/// Has all delivered results stored first, for when the operands that they
+/// would keep until the end take more memory than they do.
 void storeBeforeDelivering(mlir::func::FuncOp function);
 
 /// The axes along which devices hold the same shard of a tensor, unless its
 /// sharding has a part of an axis.
-std::optional<llvm::SmallVector<Axis>> findReplicaAxes(const Mesh &mesh,
-                                                       const Sharding &sharding);
+std::optional<llvm::SmallVector<Axis>>
+findReplicaAxes(const Mesh &mesh, const Sharding &sharding);
 
 /// Whether the op's result is a formula of its operands' elements alone, which
 /// can't fail. So it may wait until the delivery.

@@ -1,7 +1,8 @@
 //===- Flights.h - Collectives that go on beside later ops ------*- C++ -*-===//
 //
 // A collective with `serrate.in_flight` starts where it stands, and is awaited
-// later. The lowering, the model of memory and the cost model all ask here when:
+// later. The lowering, the model of memory and the cost model all ask here
+// when:
 //
 //   %w = serrate.all_gather %shard {serrate.in_flight = 1}
 //   %h = linalg.matmul %x, %v          runs meanwhile

@@ -72,8 +72,8 @@ void Lifetimes::noteUse(OpOperand &use, Operation *user) {
     Readers after = uses.lookup(result);
     return after.isDelivered && after.demand != Demand::Memory;
   };
-  if (user->getNumResults() > 0 && (llvm::none_of(user->getResults(), waits) ||
-                                    !canWaitForDelivery(user)))
+  if (user->getNumResults() > 0 &&
+      (llvm::none_of(user->getResults(), waits) || !canWaitForDelivery(user)))
     return;
   known.isDelivered = true;
   if (Operation *maker = use.get().getDefiningOp();

@@ -40,8 +40,8 @@ static bool updatesItsBase(func::FuncOp function, unsigned position,
 /// The sharding of the rows, if the shards' rows are all of the tensor's rows.
 static std::optional<Sharding> shardRows(const Mesh &mesh, Sharding sharding,
                                          Value result, tensor::ScatterOp put) {
-  if (!findReplicaAxes(mesh, sharding) || !sharding.partial.empty() || sharding.local || sharding.dims.empty() ||
-      sharding.dims[0].fenceposts)
+  if (!findReplicaAxes(mesh, sharding) || !sharding.partial.empty() ||
+      sharding.local || sharding.dims.empty() || sharding.dims[0].fenceposts)
     return std::nullopt;
   while (auto cast = result.getDefiningOp<tensor::CastOp>())
     result = cast.getSource();

@@ -22,7 +22,6 @@
 #include "Analysis/SizeRelations.h"
 #include "Analysis/Tally.h"
 #include "Analysis/Volume.h"
-#include "Analysis/Volume.h"
 #include "IR/LayoutBridge.h"
 #include "serrate/IR/Ops.h"
 

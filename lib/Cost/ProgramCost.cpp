@@ -220,8 +220,8 @@ static double countPackedElements(linalg::LinalgOp op, const GemmPlan &gemm,
 
 /// Notes what one run of an op computes. A collective, too, may copy its data.
 static Figure meterComputation(Operation *op, const CostModel &model,
-                             const StorageAnalysis &storage,
-                             SizeAnalysis &sizes, Tally &tally) {
+                               const StorageAnalysis &storage,
+                               SizeAnalysis &sizes, Tally &tally) {
   bool isKnown = true;
   auto largest = [&](PerDevice number) {
     isKnown &= number != nullptr;
@@ -351,8 +351,9 @@ Communication &Communication::operator+=(const Communication &other) {
 
 /// The time for which collectives run beside computing. `computing` has each
 /// live op's least time for one run.
-static double countHiddenSeconds(const CollectiveCosts &collectives,
-                                 const DenseMap<Operation *, double> &computing) {
+static double
+countHiddenSeconds(const CollectiveCosts &collectives,
+                   const DenseMap<Operation *, double> &computing) {
   llvm::MapVector<Block *, double> runs;
   for (const auto &[op, each] : collectives)
     if (Flights::takesOff(op) && each.count > 0 && each.communication.seconds)

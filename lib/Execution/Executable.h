@@ -32,8 +32,8 @@ struct CompileOptions {
   /// Whether large results are delivered; see Analysis/Delivery.h. That needs a
   /// Session too.
   bool delivers = false;
-  /// Whether a result with `serrate.updates` may overwrite its argument, or come
-  /// as some rows for the caller to put there; see `returnRowPatches`.
+  /// Whether a result with `serrate.updates` may overwrite its argument, or
+  /// come as some rows for the caller to put there; see `returnRowPatches`.
   bool updatesArguments = false;
 };
 

@@ -62,7 +62,8 @@ Error Joiner::add(int64_t device, Array shard) {
     return Error::success();
   }
   const Array &original = shards.at(first);
-  if (Error error = checkShape(device, shard.getType().shape, original.getType().shape))
+  if (Error error =
+          checkShape(device, shard.getType().shape, original.getType().shape))
     return error;
   std::optional<int64_t> position = findDifference(original, shard);
   if (!position)
@@ -178,7 +179,8 @@ Expected<Array> Joiner::join() const {
   ArrayType type = shards.at(0).getType();
   Expected<ResultBoxes> all =
       placeShards(port, shards.rbegin()->first + 1, [&](int64_t device) {
-        return ArrayRef(shards.at(port.getFirstReplica(device)).getType().shape);
+        return ArrayRef(
+            shards.at(port.getFirstReplica(device)).getType().shape);
       });
   if (!all)
     return all.takeError();
@@ -189,7 +191,8 @@ Expected<Array> Joiner::join() const {
   for (int64_t device : make_first_range(shards))
     if (const Box &box = all->boxes[device];
         volume(box) > 0 && indexInGroup(port.partial, device) == 0)
-      boxes.emplace(box.empty() ? 0 : indexInGroup(port.dims.back().axes, device),
+      boxes.emplace(box.empty() ? 0
+                                : indexInGroup(port.dims.back().axes, device),
                     std::pair(device, box));
 
   Expected<Array> whole = allocateResult(type);

@@ -247,8 +247,9 @@ Error Session::SessionCall::placeResult(size_t index) {
     int64_t offset = 0;
     for (auto [range, size] : zip_equal(box, type.shape))
       offset = offset * size + range.begin;
-    own[index].data = static_cast<char *>(wholes[index].getData()) +
-                      (layout::volume(box) > 0 ? offset * type.getElementBytes() : 0);
+    own[index].data =
+        static_cast<char *>(wholes[index].getData()) +
+        (layout::volume(box) > 0 ? offset * type.getElementBytes() : 0);
     copy(type.shape, own[index].shape);
   }
   return Error::success();
@@ -266,7 +267,9 @@ SerrateStatus Session::SessionCall::awaitDestinations(SerrateContext &context) {
   if (context.deviceIndex != 0)
     return meet();
   if (any_of(interface.results,
-             [](const PortDetails &each) { return each.delivery.argument.has_value(); }) &&
+             [](const PortDetails &each) {
+               return each.delivery.argument.has_value();
+             }) &&
       !session.team->pause())
     return context.fail(SERRATE_INVALID_ARGUMENT, runtime::interruptedMessage);
   for (auto [index, details] : enumerate(interface.results))

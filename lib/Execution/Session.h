@@ -24,7 +24,8 @@ struct Interface;
 class ThreadTeam;
 
 /// Runs a CPU executable on threads. It keeps them between calls, but nothing
-/// of the arguments. All sessions share the memory that their calls have freed. One caller uses it at a time.
+/// of the arguments. All sessions share the memory that their calls have freed.
+/// One caller uses it at a time.
 class Session {
 public:
   using Arguments = llvm::ArrayRef<const StridedArray *>;

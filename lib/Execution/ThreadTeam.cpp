@@ -65,7 +65,8 @@ void ThreadTeam::run(function_ref<void(size_t)> body,
 
 bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex);
-  return isIdle.wait_for(lock, time, [&] { return unfinished == 0 || gate == Gate::Reached; });
+  return isIdle.wait_for(
+      lock, time, [&] { return unfinished == 0 || gate == Gate::Reached; });
 }
 
 bool ThreadTeam::pause() {

@@ -28,8 +28,8 @@ public:
   void run(llvm::function_ref<void(size_t)> body,
            llvm::function_ref<void()> meanwhile = nullptr);
 
-  /// For `meanwhile`: whether all threads have returned within this time, or one
-  /// has paused.
+  /// For `meanwhile`: whether all threads have returned within this time, or
+  /// one has paused.
   bool waitFor(std::chrono::milliseconds time);
 
   /// For `body`: waits until `meanwhile` calls `resume`, or has returned.

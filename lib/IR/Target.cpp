@@ -162,7 +162,8 @@ LogicalResult verifyTarget(Operation *module, Attribute attr,
                !sharedOptions[option - options.begin()].valueName.empty()) {
       if (!isa<StringAttr>(field.getValue()))
         return emitError() << name << " must be a string";
-    } else if (!isOption && name != "schedules" && name != "static_shapes" && name != "strict") {
+    } else if (!isOption && name != "schedules" && name != "static_shapes" &&
+               name != "strict") {
       return emitError() << "unknown field " << name
                          << "; there are collectives, ops, axis_costs, "
                          << llvm::join(options, ", ")

@@ -186,7 +186,10 @@ private:
         else
           builder.SetInsertPoint(
               cast<Instruction>(value)->getInsertionPointAfterDef().value());
-        Value *base = number == 0 ? frame : static_cast<Value *>(stretches[number - 1].function->getArg(0));
+        Value *base = number == 0
+                          ? frame
+                          : static_cast<Value *>(
+                                stretches[number - 1].function->getArg(0));
         builder.CreateAlignedStore(value, address(base), Align(8));
       }
     }
@@ -208,9 +211,9 @@ private:
     builder.SetInsertPoint(loop);
     PHINode *entry = builder.CreatePHI(builder.getPtrTy(), 2);
     entry->addIncoming(table, top);
-    Value *status =
-        builder.CreateCall(stretches[0].function->getFunctionType(),
-                           builder.CreateLoad(builder.getPtrTy(), entry), frame);
+    Value *status = builder.CreateCall(
+        stretches[0].function->getFunctionType(),
+        builder.CreateLoad(builder.getPtrTy(), entry), frame);
     entry->addIncoming(builder.CreateConstGEP1_64(builder.getPtrTy(), entry, 1),
                        loop);
     builder.CreateCondBr(builder.CreateICmpEQ(status, builder.getInt32(goesOn)),

@@ -2,8 +2,8 @@
 //
 // LLVM's time for a function grows with its length times the number of values
 // that are live in it, and a model's entry point has thousands of both. So it
-// becomes a row of calls to short *stretches*. A value that a later stretch needs
-// waits in a frame in memory.
+// becomes a row of calls to short *stretches*. A value that a later stretch
+// needs waits in a frame in memory.
 //
 //===----------------------------------------------------------------------===//
 

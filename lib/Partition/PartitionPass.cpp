@@ -188,8 +188,9 @@ struct PartitionPass : impl::PartitionPassBase<PartitionPass> {
         return failure();
     auto expandAttention = +[] { return createExpandAttentionPass(); };
     return runSteps({createUpdateRowsPass, createCombineRoutesPass,
-                     createJoinScattersPass, createResolveEarlyPass, createCombineAllReducesPass,
-                     createLookUpTokensPass, createExpandLookupsPass,
+                     createJoinScattersPass, createResolveEarlyPass,
+                     createCombineAllReducesPass, createLookUpTokensPass,
+                     createExpandLookupsPass,
                      targetHasOp(module, "attention") ? createFuseAttentionPass
                                                       : expandAttention,
                      createFitMemoryPass, createSchedulePass});

@@ -41,7 +41,8 @@ DenseMap<StringAttr, Trials::Verdict> Trials::tryOnCopy(ModuleOp module) {
     if (isNew)
       contest.limit = limit.value_or(graph.model.getHardware().memorySize);
     else if (contest.budget)
-      contest.last = search(solution, sizes, *contest.budget, contest.last.tightTimes);
+      contest.last =
+          search(solution, sizes, *contest.budget, contest.last.tightTimes);
   };
   ModuleAnalysisManager analyses(*copy, /*passInstrumentor=*/nullptr);
   PassManager partition(module.getContext());
@@ -120,7 +121,9 @@ void Trials::run(ModuleOp module) {
       contest.limit = std::max(contest.limit, verdict.peakBytes);
     contest.budget = contest.limit;
   }
-  auto goesOn = [](const auto &entry) { return entry.second.budget.has_value(); };
+  auto goesOn = [](const auto &entry) {
+    return entry.second.budget.has_value();
+  };
   for (int trial = 0; trial <= maxTrials; ++trial) {
     // Before a limit is refused, the least memory that there is gets a trial.
     for (Contest &contest : llvm::make_second_range(contests))

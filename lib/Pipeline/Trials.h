@@ -1,8 +1,9 @@
 //===- Trials.h - Judging what the search proposes --------------*- C++ -*-===//
 //
 // The search works with estimates. A *trial* takes its solution through
-// partitioning on a copy of the module, and counts the costs as a plan does. The
-// first trial is of the sweeps' solution, so the winner is never worse than that.
+// partitioning on a copy of the module, and counts the costs as a plan does.
+// The first trial is of the sweeps' solution, so the winner is never worse than
+// that.
 //
 // If a trial takes too much memory, the next gives the search a smaller budget,
 // and if it leaves some over, a larger one.

@@ -127,12 +127,11 @@ bool AlternativeLister::isWorthTrying(const TensorNode &tensor, Layout layout,
 static bool cutsAtUnknownOffset(const Node &node, Layout assignment) {
   auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(node.op);
   return slice && !slice.getOffsets().empty() &&
-         llvm::any_of(llvm::zip(node.rule->factors, assignment->dims),
-                      [](auto pair) {
-                        auto &[factor, split] = pair;
-                        return factor.kind == FactorKind::Shifted &&
-                               !split.isWhole();
-                      });
+         llvm::any_of(
+             llvm::zip(node.rule->factors, assignment->dims), [](auto pair) {
+               auto &[factor, split] = pair;
+               return factor.kind == FactorKind::Shifted && !split.isWhole();
+             });
 }
 
 void AlternativeLister::addChoice(

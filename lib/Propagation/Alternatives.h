@@ -4,8 +4,8 @@
 // them out anew. With the one axis x, a matmul has four: x on m, on n, on k, or
 // on nothing. A sum of two pending tensors may also leave x pending.
 //
-// Jagged cuts and owners stay as they are, since a cut has a name that only some
-// places know.
+// Jagged cuts and owners stay as they are, since a cut has a name that only
+// some places know.
 //
 //===----------------------------------------------------------------------===//
 

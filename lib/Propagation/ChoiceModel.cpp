@@ -37,11 +37,12 @@ static std::optional<int> findUpdatedArgument(const Graph &graph,
       graph.uses[node.firstUse].operand->getOperandNumber(), updatesAttrName);
   if (!number)
     return std::nullopt;
-  auto found = llvm::partition_point(graph.tensors, [&](const TensorNode &each) {
-    auto argument = dyn_cast<BlockArgument>(each.value);
-    return graph.nodes[each.producer].kind == Node::Argument &&
-           argument.getArgNumber() < number.getInt();
-  });
+  auto found =
+      llvm::partition_point(graph.tensors, [&](const TensorNode &each) {
+        auto argument = dyn_cast<BlockArgument>(each.value);
+        return graph.nodes[each.producer].kind == Node::Argument &&
+               argument.getArgNumber() < number.getInt();
+      });
   if (found == graph.tensors.end() ||
       found->value != function.getArgument(number.getInt()) ||
       found->type.type != graph.operandOf(node).type.type)
@@ -69,7 +70,8 @@ void ChoiceModel::addVariables(const AlternativeLister &lister) {
     else if (std::optional<int> argument = findUpdatedArgument(graph, node);
              argument &&
              llvm::all_of(
-                 solution.layoutOf(graph.resultOf(graph.nodes[*argument]))->dims,
+                 solution.layoutOf(graph.resultOf(graph.nodes[*argument]))
+                     ->dims,
                  [](const Split &split) { return !split.fenceposts; }))
       first = *argument;
     else if (node.kind == Node::Annotated && node.resultCount == 0)
@@ -86,12 +88,11 @@ void ChoiceModel::addVariables(const AlternativeLister &lister) {
     std::vector<double> &costs = problem.nodes.emplace_back().costs;
     // Of two that are as good, the solution's own stays.
     for (const Alternative &each : alternatives[variableOf[id]])
-      costs.push_back(
-          (costs.empty() ? 0 : 1) +
-          (count == 0 ? 0
-                      : count * costPerSecond *
-                            footprints.getSeconds(solution, graph.nodes[id],
-                                                  each)));
+      costs.push_back((costs.empty() ? 0 : 1) +
+                      (count == 0 ? 0
+                                  : count * costPerSecond *
+                                        footprints.getSeconds(
+                                            solution, graph.nodes[id], each)));
   }
 }
 
@@ -127,20 +128,20 @@ std::vector<SmallVector<ChoiceModel::Port, 1>> ChoiceModel::findReaders() {
                                                problem.nodes[variable].costs)) {
         Layout need = each.needs[at];
         size_t next = 0;
-        solution.forEachSource(
-            tensor, need, [&](const TensorNode &source, Layout layout) {
-              if (next == sources.size())
-                sources.push_back({graph.idOf(source), {}});
-              sources[next++].second.push_back(layout);
-            });
+        solution.forEachSource(tensor, need,
+                               [&](const TensorNode &source, Layout layout) {
+                                 if (next == sources.size())
+                                   sources.push_back({graph.idOf(source), {}});
+                                 sources[next++].second.push_back(layout);
+                               });
         if (tensor.isDeferred())
-          cost += costPerSecond *
-                  footprints.getSeconds(
-                      tensor.type,
-                      solution.getResultLayout(
-                          graph.nodes[tensor.producer], tensor,
-                          solution.getDeferredChoice(tensor, need)),
-                      need);
+          cost +=
+              costPerSecond * footprints.getSeconds(
+                                  tensor.type,
+                                  solution.getResultLayout(
+                                      graph.nodes[tensor.producer], tensor,
+                                      solution.getDeferredChoice(tensor, need)),
+                                  need);
       }
       for (auto &[source, layouts] : sources)
         readers[source].push_back(makePort(node, std::move(layouts)));
@@ -167,8 +168,9 @@ void ChoiceModel::addEdge(Port from, Port to, SizedType type, double runs,
   auto [entry, isNew] = edgeNumbers.try_emplace({from.variable, to.variable},
                                                 problem.edges.size());
   if (isNew)
-    problem.edges.push_back({from.variable, to.variable,
-                             std::vector<double>(given.size() * needed.size())});
+    problem.edges.push_back(
+        {from.variable, to.variable,
+         std::vector<double>(given.size() * needed.size())});
   for (auto [at, cost] : llvm::enumerate(problem.edges[entry->second].costs))
     cost += getCost(at / needed.size(), at % needed.size());
 }
@@ -274,7 +276,8 @@ solver::ChoiceProblem ChoiceModel::getProblem(ArrayRef<int> times,
   return limited;
 }
 
-ChoiceModel::HighestUsage ChoiceModel::findPeak(const solver::Choices *choices) const {
+ChoiceModel::HighestUsage
+ChoiceModel::findPeak(const solver::Choices *choices) const {
   std::vector<double> changes(graph.nodes.size() + 1);
   for (const Holding &each : holdings) {
     ArrayRef<double> shares = shareLists[each.shares];

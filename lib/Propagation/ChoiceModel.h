@@ -1,8 +1,9 @@
 //===- ChoiceModel.h - A graph as the solver's problem ----------*- C++ -*-===//
 //
 // Each node is a variable, whose choices are its alternatives, and each use an
-// edge that costs a reshard. But the uses of one tensor may share a reshard. So a
-// tensor with several gets a variable for its *copy*, which lies between them:
+// edge that costs a reshard. But the uses of one tensor may share a reshard. So
+// a tensor with several gets a variable for its *copy*, which lies between
+// them:
 //
 //   %w ---- copy ---- forward matmul       The copy is either %w itself, or has
 //             `------ backward matmul      another layout and takes memory.

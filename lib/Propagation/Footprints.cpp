@@ -26,10 +26,11 @@ Footprints::Footprints(const Graph &graph, SizeAnalysis &sizes)
     } else if (event.kind == MemoryEvent::Kind::Allocate && end > 0) {
       const PlannedBuffer &buffer = storage.getBuffers()[event.buffer];
       open[event.buffer] = lifespans.size();
-      lifespans.push_back(
-          {nodeOf.lookup_or(buffer.maker, now),
-           buffer.bytes.evaluate([&](Extent each) { return sizes.getPlannedSize(each); }),
-           now, end});
+      lifespans.push_back({nodeOf.lookup_or(buffer.maker, now),
+                           buffer.bytes.evaluate([&](Extent each) {
+                             return sizes.getPlannedSize(each);
+                           }),
+                           now, end});
     } else if (auto found = open.find(event.buffer);
                event.kind == MemoryEvent::Kind::Free && found != open.end()) {
       lifespans[found->second].end = now + 1;
@@ -74,9 +75,9 @@ double Footprints::getSeconds(const Solution &solution, const Node &node,
        llvm::zip(graph.resultsOf(node), alternative.results))
     add(result, layout);
   StrategyCosts own = solution.getOwnCosts(node, alternative.choice);
-  double share = unevenness * static_cast<double>(own.turns) /
-                 static_cast<double>(
-                     countSharingDevices(*alternative.choice.assignment));
+  double share =
+      unevenness * static_cast<double>(own.turns) /
+      static_cast<double>(countSharingDevices(*alternative.choice.assignment));
 
   auto sizeOf = [&](Extent each) { return sizes.getPlannedSize(each); };
   Workload work = storage.getWorkload(node.op, sizeOf);
@@ -109,8 +110,9 @@ double Footprints::getSeconds(SizedType type, Layout from, Layout to) {
       getShardBytes(type, from->dims) + getShardBytes(type, to->dims);
   constexpr double leastSeconds = 1e-8;
   return entry->second =
-             sending + (isStored ? graph.model.compute({.bytes = bytes}).seconds()
-                                 : leastSeconds);
+             sending + (isStored
+                            ? graph.model.compute({.bytes = bytes}).seconds()
+                            : leastSeconds);
 }
 
 } // namespace serrate

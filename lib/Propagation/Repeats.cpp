@@ -19,18 +19,16 @@ static std::vector<uint64_t> numberByLooks(const Solution &solution,
   for (const Node &node : graph.nodes) {
     Choice choice = solution.choiceOf(node);
     std::vector<const void *> parts{
-        node.op->getName().getAsOpaquePointer(),
-        node.rule,
-        node.annotation,
-        choice.assignment,
-        choice.strategy,
+        node.op->getName().getAsOpaquePointer(), node.rule, node.annotation,
+        choice.assignment, choice.strategy,
         node.op->getParentOfType<ManualOp>(),
         // Cuts and flows belong to their ops.
         node.isJagged || node.flow != none ? &node : nullptr};
     auto add = [&](const TensorNode &tensor, Layout layout) {
-      parts.insert(parts.end(), {tensor.type.type.getAsOpaquePointer(),
-                                 tensor.type.planned.getAsOpaquePointer(),
-                                 tensor.isDeferred() ? &graph : nullptr, layout});
+      parts.insert(parts.end(),
+                   {tensor.type.type.getAsOpaquePointer(),
+                    tensor.type.planned.getAsOpaquePointer(),
+                    tensor.isDeferred() ? &graph : nullptr, layout});
     };
     for (const Use &use : graph.usesOf(node))
       add(graph.tensorOf(use), solution.needOf(use));
@@ -61,7 +59,8 @@ std::vector<int> findRepeats(const Solution &solution,
   std::iota(firsts.begin(), firsts.end(), 0);
   if (firsts.size() <= maxUntiedNodes)
     return firsts;
-  std::vector<uint64_t> looks = numberByLooks(solution, lister), colours = looks;
+  std::vector<uint64_t> looks = numberByLooks(solution, lister),
+                        colours = looks;
   for (int round = 1; round <= rounds; ++round) {
     std::vector<uint64_t> next = colours;
     for (auto [user, node] : llvm::enumerate(graph.nodes))

@@ -192,7 +192,10 @@ static void writeTotals(const Plan &plan, raw_ostream &os) {
   if (plan.seconds)
     os << timeText(plan.seconds) << " (" << timeText(plan.computeSeconds)
        << " computing, " << timeText(communicating) << " communicating"
-       << (plan.hiddenSeconds > 0 ? ", " + timeText(plan.hiddenSeconds) + " of them at once" : "") << ")\n";
+       << (plan.hiddenSeconds > 0
+               ? ", " + timeText(plan.hiddenSeconds) + " of them at once"
+               : "")
+       << ")\n";
   else
     os << "depends on the inputs\n";
   if (plan.peakBytes > plan.hardware.memorySize)

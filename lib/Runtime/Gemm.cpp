@@ -235,8 +235,10 @@ void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
   auto [a, b, c] = product;
   // Some kernels of OpenBLAS would crash on a weight that is mapped from a file
   // at an odd place.
-  bool isAligned = (std::bit_cast<uintptr_t>(a.data) |
-                    std::bit_cast<uintptr_t>(b.data)) % sizeof(T) == 0;
+  bool isAligned =
+      (std::bit_cast<uintptr_t>(a.data) | std::bit_cast<uintptr_t>(b.data)) %
+          sizeof(T) ==
+      0;
   if (c.rows <= cpu::kFewRows || !isAligned || !blasKnows(isa))
     if (std::span<std::byte> room = getPackingRoom(); !room.empty())
       return cpu::multiply(isa, a, b, c, accumulate, room);

@@ -186,8 +186,9 @@ void Network::eliminate(size_t node) {
 void Network::eliminateUnpriced(const ChoiceProblem &problem) {
   std::vector<bool> isPriced;
   for (const ChoiceNode &node : problem.nodes)
-    isPriced.push_back(node.begin < node.end && std::ranges::min(node.usages) <
-                                                    std::ranges::max(node.usages));
+    isPriced.push_back(node.begin < node.end &&
+                       std::ranges::min(node.usages) <
+                           std::ranges::max(node.usages));
   for (const Follower &follower : *followers)
     if (isPriced[follower.node])
       isPriced[follower.leader] = true;

@@ -14,8 +14,7 @@ using namespace mlir;
 namespace serrate {
 
 LogicalResult Planner::recordStages() {
-  if (!module->hasAttr(stageAttrName) &&
-      !isSwitchedOn(module, "keep_padding"))
+  if (!module->hasAttr(stageAttrName) && !isSwitchedOn(module, "keep_padding"))
     padded = module.clone();
   if (failed(inferShapes(module)))
     return failure();

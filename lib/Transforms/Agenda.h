@@ -1,4 +1,5 @@
-//===- Agenda.h - A block's order, and the memory that it leaves -*- C++ -*-===//
+//===- Agenda.h - A block's order, and the memory that it leaves -*- C++
+//-*-===//
 
 #ifndef SERRATE_LIB_TRANSFORMS_AGENDA_H
 #define SERRATE_LIB_TRANSFORMS_AGENDA_H
@@ -35,7 +36,8 @@ public:
   Start findStart(mlir::Operation *op, size_t floor) const;
   void moveUp(const Start &start, mlir::Operation *before);
   /// Moves those of the ops that are earlier to just before `place`.
-  void moveDown(llvm::ArrayRef<mlir::Operation *> moved, mlir::Operation *place);
+  void moveDown(llvm::ArrayRef<mlir::Operation *> moved,
+                mlir::Operation *place);
 
   double bytesOf(mlir::ValueRange tensors) const;
   /// These are for the ops from `begin` up to, but without, `end`.

@@ -39,8 +39,7 @@ static bool fitsBucket(Operation *op) {
   RankedTensorType whole = getWholeType(op), piece = getPieceType(op);
   int64_t members = getGroupSize(cast<CollectiveOpInterface>(op).getGroup());
   return whole.hasStaticShape() && piece.hasStaticShape() && members > 1 &&
-         getWholeBytes(op) <= maxMemberBytes &&
-         piece.getNumElements() > 0 &&
+         getWholeBytes(op) <= maxMemberBytes && piece.getNumElements() > 0 &&
          piece.getNumElements() * members == whole.getNumElements();
 }
 
@@ -71,9 +70,8 @@ public:
     bucket->setAttr("dim", builder.getI64IntegerAttr(0));
     bucket->setAttr("reason", joinReasons());
     int64_t height = gathers ? rows : 1, begin = 0;
-    bucket->getResult(0).setType(
-        cast<RankedTensorType>(packed.getType())
-            .clone({height, shapeOf(packed)[1]}));
+    bucket->getResult(0).setType(cast<RankedTensorType>(packed.getType())
+                                     .clone({height, shapeOf(packed)[1]}));
     for (Operation *op : members) {
       Value own =
           emit.slice(bucket->getResult(0), {emit.index(0), emit.index(begin)},
@@ -218,7 +216,8 @@ size_t fillBuckets(Agenda &agenda, double maxBucketBytes) {
     }
     Operation *last = place->getPrevNode();
     BucketPacker(bucket.members, place).run();
-    for (Operation *op = place->getPrevNode(); op != last; op = op->getPrevNode())
+    for (Operation *op = place->getPrevNode(); op != last;
+         op = op->getPrevNode())
       agenda.setNumber(op, agenda.numberOf(place));
     agenda.moveDown(bucket.followers.getArrayRef(), place);
     replaced.append(bucket.members);
@@ -229,7 +228,8 @@ size_t fillBuckets(Agenda &agenda, double maxBucketBytes) {
                   SmallVector<Operation *>>
       kinds;
   for (Operation &op : agenda.block)
-    if (fitsBucket(&op) && getWholeBytes(&op) * minBucketMembers <= maxBucketBytes)
+    if (fitsBucket(&op) &&
+        getWholeBytes(&op) * minBucketMembers <= maxBucketBytes)
       kinds[{op.getName(), op.getAttr("axes"), op.getAttr("combiner"),
              getWholeType(&op).getElementType()}]
           .push_back(&op);

@@ -6,8 +6,8 @@
 //
 //   2x3, 4  ->  1x10  -- all_gather -->  4x10  ->  8x3, 16
 //
-// A reduce-scatter goes the other way. A bucket of gathers stands where the first
-// one stood, and one of reduce-scatters where the last one did.
+// A reduce-scatter goes the other way. A bucket of gathers stands where the
+// first one stood, and one of reduce-scatters where the last one did.
 //
 //===----------------------------------------------------------------------===//
 

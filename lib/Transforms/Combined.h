@@ -11,7 +11,8 @@ namespace serrate {
 inline std::string describeCombined(llvm::ArrayRef<mlir::Operation *> members,
                                     llvm::StringRef kind) {
   constexpr size_t maxReasons = 3;
-  std::string text = (llvm::Twine(members.size()) + " " + kind + " in one").str();
+  std::string text =
+      (llvm::Twine(members.size()) + " " + kind + " in one").str();
   for (auto [index, op] : llvm::enumerate(members.take_front(maxReasons))) {
     text += index == 0 ? ": " : "; ";
     if (auto reason = llvm::cast<CollectiveOpInterface>(op).getReasonAttr())

@@ -54,63 +54,64 @@ static std::vector<Gap> chooseGaps(std::vector<Gap> gaps,
   return taken;
 }
 
-  static std::string describeExcess(const Occupancy &now, double limit) {
-    constexpr size_t maxListed = 3;
-    std::string text;
-    llvm::raw_string_ostream os(text);
-    os << "the program does not fit the memory limit of " << formatBytes(limit)
-       << "; the least that was found is " << formatBytes(now.peak.value_or(0))
-       << " on a device. Of that, the arguments take "
-       << formatBytes(now.argumentBytes);
-    auto live = now.trace.liveAtPeak;
-    for (size_t at = 0; at < maxListed && !live.empty(); ++at) {
-      auto largest = llvm::max_element(live, llvm::less_second());
-      auto entry = *largest;
-      live.erase(largest);
-      os << (at == 0 ? ", and the largest other tensors are " : ", ")
-         << formatBytes(entry.second) << " for " << entry.first->getName();
-      if (entry.first->getNumResults() == 1)
-        os << " of " << entry.first->getResult(0).getType();
-      if (auto place = entry.first->getLoc()->findInstanceOf<FileLineColLoc>())
-        os << " at " << llvm::sys::path::filename(place.getFilename()) << ':'
-           << place.getLine();
-    }
-    return text;
+static std::string describeExcess(const Occupancy &now, double limit) {
+  constexpr size_t maxListed = 3;
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << "the program does not fit the memory limit of " << formatBytes(limit)
+     << "; the least that was found is " << formatBytes(now.peak.value_or(0))
+     << " on a device. Of that, the arguments take "
+     << formatBytes(now.argumentBytes);
+  auto live = now.trace.liveAtPeak;
+  for (size_t at = 0; at < maxListed && !live.empty(); ++at) {
+    auto largest = llvm::max_element(live, llvm::less_second());
+    auto entry = *largest;
+    live.erase(largest);
+    os << (at == 0 ? ", and the largest other tensors are " : ", ")
+       << formatBytes(entry.second) << " for " << entry.first->getName();
+    if (entry.first->getNumResults() == 1)
+      os << " of " << entry.first->getResult(0).getType();
+    if (auto place = entry.first->getLoc()->findInstanceOf<FileLineColLoc>())
+      os << " at " << llvm::sys::path::filename(place.getFilename()) << ':'
+         << place.getLine();
   }
+  return text;
+}
 
-  MemoryFit fitMemory(func::FuncOp function, double limit) {
-    // A gap's gain is an estimate, and what is made again may have gaps itself.
-    constexpr int maxRounds = 12, patience = 2;
-    double least = std::numeric_limits<double>::infinity();
-    MemoryFit fit;
-    for (int round = 0, lastGain = 0;
-         round < maxRounds && round - lastGain <= patience; ++round) {
-      Occupancy now(function);
-      if (!now.peak)
-        return {fit.changes, "a memory limit needs to know every size, but some depend on "
-                  "the data, or have no example shape"};
-      if (*now.peak <= limit)
-        return {fit.changes, {}};
-      if (*now.peak < least) {
-        std::tie(least, lastGain) = std::pair(*now.peak, round);
-        fit.problem = describeExcess(now, limit);
-      }
-      if (!function.getBody().hasOneBlock())
-        break;
-      GapRemaker remaker(function.front(), now.storage, now.sizes);
-      std::vector<double> usages(remaker.countOps());
-      for (auto [op, bytes] : now.trace.steps)
-        if (op)
-          usages[remaker.numberOf(op)] = now.argumentBytes + bytes;
-      std::vector<Gap> gaps =
-          chooseGaps(remaker.findGaps(), std::move(usages), limit);
-      if (gaps.empty())
-        break;
-      remaker.remake(gaps);
-      fit.changes += gaps.size();
+MemoryFit fitMemory(func::FuncOp function, double limit) {
+  // A gap's gain is an estimate, and what is made again may have gaps itself.
+  constexpr int maxRounds = 12, patience = 2;
+  double least = std::numeric_limits<double>::infinity();
+  MemoryFit fit;
+  for (int round = 0, lastGain = 0;
+       round < maxRounds && round - lastGain <= patience; ++round) {
+    Occupancy now(function);
+    if (!now.peak)
+      return {fit.changes,
+              "a memory limit needs to know every size, but some depend on "
+              "the data, or have no example shape"};
+    if (*now.peak <= limit)
+      return {fit.changes, {}};
+    if (*now.peak < least) {
+      std::tie(least, lastGain) = std::pair(*now.peak, round);
+      fit.problem = describeExcess(now, limit);
     }
-    return fit;
+    if (!function.getBody().hasOneBlock())
+      break;
+    GapRemaker remaker(function.front(), now.storage, now.sizes);
+    std::vector<double> usages(remaker.countOps());
+    for (auto [op, bytes] : now.trace.steps)
+      if (op)
+        usages[remaker.numberOf(op)] = now.argumentBytes + bytes;
+    std::vector<Gap> gaps =
+        chooseGaps(remaker.findGaps(), std::move(usages), limit);
+    if (gaps.empty())
+      break;
+    remaker.remake(gaps);
+    fit.changes += gaps.size();
   }
+  return fit;
+}
 
 namespace {
 

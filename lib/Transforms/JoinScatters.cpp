@@ -23,7 +23,8 @@ namespace serrate {
 /// The reduce-scatter before `second`, if their dimensions make up one.
 static ReduceScatterOp findFirstOfChain(ReduceScatterOp second) {
   auto first = second.getInput().getDefiningOp<ReduceScatterOp>();
-  if (!first || !first->hasOneUse() || first->getBlock() != second->getBlock() ||
+  if (!first || !first->hasOneUse() ||
+      first->getBlock() != second->getBlock() ||
       first.getCombiner() != second.getCombiner() ||
       first.getDim() >= second.getDim() ||
       // An integer mean would round only once.
@@ -72,8 +73,8 @@ static void joinChain(ArrayRef<ReduceScatterOp> chain) {
   scatter.getInputMutable().assign(joined);
   scatter.setAxesAttr(
       Mesh::lookup(first, first.getMeshAttr()).value_or(Mesh()).toAttr(axes));
-  scatter.getResult().setType(
-      tensor::CollapseShapeOp::inferCollapsedType(cast<RankedTensorType>(last.getType()), groups));
+  scatter.getResult().setType(tensor::CollapseShapeOp::inferCollapsedType(
+      cast<RankedTensorType>(last.getType()), groups));
   last.replaceAllUsesWith(
       emit.create<tensor::ExpandShapeOp>(last.getType(), scatter, groups)
           .getResult());

@@ -44,9 +44,9 @@ public:
     // awaited at once, and so must all that are before it in the queue.
     for (size_t at = 0; at < agenda.size(); ++at)
       if (isa<CollectiveOpInterface>(agenda[at]))
-        isBarrier[at] =
-            isBarrier[at] || contractionsBefore[findStart(at, 0).earliest] ==
-                                 contractionsBefore[agenda.findFirstUse(agenda[at])];
+        isBarrier[at] = isBarrier[at] ||
+                        contractionsBefore[findStart(at, 0).earliest] ==
+                            contractionsBefore[agenda.findFirstUse(agenda[at])];
   }
 
   size_t run(bool onlyAsks) {
@@ -101,8 +101,8 @@ private:
     };
     // To end late costs nothing if the result is not needed yet.
     size_t end = at + 1, use = agenda.findFirstUse(op);
-    for (size_t next = at + 1;
-         next < use && !isBarrier[next] && isNear(at, next) && passes(next, held);
+    for (size_t next = at + 1; next < use && !isBarrier[next] &&
+                               isNear(at, next) && passes(next, held);
          ++next)
       end = !beside.empty() && beside.back() == next ? next + 1 : end;
     Agenda::Start start = findStart(at, floor);

@@ -37,7 +37,8 @@ public:
             std::optional<double> limit)
       : function(function), model(model), limit(limit) {
     SetVector<Block *> found;
-    function.walk([&](CollectiveOpInterface op) { found.insert(op->getBlock()); });
+    function.walk(
+        [&](CollectiveOpInterface op) { found.insert(op->getBlock()); });
     blocks = found.takeVector();
   }
 

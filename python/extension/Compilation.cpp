@@ -214,15 +214,15 @@ Error Compilation::checkShapes(ArrayRef<std::vector<int64_t>> shapes) {
   return Error::success();
 }
 
-Error Compilation::compile(Session::Arguments examples,
-                           bool updatesArguments) {
+Error Compilation::compile(Session::Arguments examples, bool updatesArguments) {
   if (state->executable)
     return Error::success();
   return state->attempt([&]() -> LogicalResult {
     FailureOr<Interface> interface = describeMain(*state->partitioned);
     if (failed(interface))
       return failure();
-    CompileOptions options{.delivers = true, .updatesArguments = updatesArguments};
+    CompileOptions options{.delivers = true,
+                           .updatesArguments = updatesArguments};
     if (Error error = Session::fitTo(*interface, state->argumentNames, examples)
                           .moveInto(options.calls)) {
       state->diagnostics = toString(std::move(error));
@@ -231,8 +231,8 @@ Error Compilation::compile(Session::Arguments examples,
     // An op may copy a strided shard where the plan has a view. If that passes
     // the limit, the devices get the packed shards that the plan is for.
     if (std::optional<double> limit = findMemoryLimit(*state->partitioned);
-        limit && findPeak(*findMain(*state->partitioned),
-                          options.calls.layouts) > limit)
+        limit &&
+        findPeak(*findMain(*state->partitioned), options.calls.layouts) > limit)
       for (ArgumentLayout &layout : options.calls.layouts)
         layout = getRowMajorLayout(layout.size());
     FailureOr<Executable> made = compileSharded(*state->partitioned, options);

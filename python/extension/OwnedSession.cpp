@@ -80,8 +80,8 @@ nb::object OwnedSession::finish(Session::Commit commit) const {
   if (!execution)
     throw Failure{llvm::toString(execution.takeError())};
   nb::list results;
-  for (auto [result, details] :
-       llvm::zip_equal(std::exchange(execution->results, {}), interface->results))
+  for (auto [result, details] : llvm::zip_equal(
+           std::exchange(execution->results, {}), interface->results))
     results.append(details.delivery.argument
                        ? nb::cast(*details.delivery.argument)
                        : nb::cast(std::move(result)));

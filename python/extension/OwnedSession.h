@@ -37,7 +37,8 @@ public:
   /// signal handlers and `watch`. If one of those raises an exception, so does
   /// this, once every device has stopped.
   /// It returns what `decide` does. That is given a function, which lets the
-  /// program change its arguments, and gives the results and the call's figures.
+  /// program change its arguments, and gives the results and the call's
+  /// figures.
   nanobind::object run(Session::Arguments arguments, nanobind::handle host,
                        nanobind::handle watch, nanobind::handle decide);
 

@@ -49,11 +49,15 @@ def test_random_updates_match_eager(seed):
     # The smallest size leaves shards empty, and the largest has results that are not joined.
     size = rng.choice([3, 8, 131])
     theirs = [torch.randn(size, size) for _ in range(2)]
-    ours = [strided(x, rng.choice(["dense", "dense", "transposed", "gaps", "steps"])) for x in theirs]
+    ours = [
+        strided(x, rng.choice(["dense", "dense", "transposed", "gaps", "steps"])) for x in theirs
+    ]
     program = serrate.from_torch(Calling(step), tuple(ours), MESH, random_placements(seed, ours))
     for _ in range(2):
         got, expected = (program(*ours), ours), (step(*theirs), theirs)
-        torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4, msg=lambda x: f"{names} {x}")
+        torch.testing.assert_close(
+            got, expected, rtol=1e-4, atol=1e-4, msg=lambda x: f"{names} {x}"
+        )
 
 
 def test_an_update_takes_no_memory_of_its_own():

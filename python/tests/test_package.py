@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,17 @@ for name in "torch", "jax":
     else:
         sys.exit(1)
 """)
+
+
+def test_the_wheel_brings_its_libraries_and_their_licences():
+    package = Path(serrate.__file__).parent
+    programs = [*package.glob("_native*.so"), *(package / "bin").iterdir()]
+    libraries = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", *programs], text=True))
+    outside = (Path(x) for x in libraries if not Path(x).is_relative_to(package.parent))
+    everywhere = {"c", "m", "dl", "rt", "pthread", "z", "gcc_s", "stdc++"}
+    assert {x.name.removeprefix("lib").partition(".")[0] for x in outside} <= everywhere
+    files = {x.name for x in importlib.metadata.files("serrate")}
+    assert {"py.typed", "llvm-22-dev.txt", "libzip4.txt", "libopenblas0-pthread.txt"} <= files
 
 
 def test_runs_after_a_fork():

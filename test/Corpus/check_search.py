@@ -1,4 +1,4 @@
-"""Usage: check_search.py FOLDER HARDWARE, where the hardware makes small programs worth splitting."""
+"""Usage: check_search.py FOLDER HARDWARE, which must make small programs worth splitting."""
 
 import json
 import sys
@@ -21,7 +21,10 @@ for program in sorted(folder.glob("*.mlir")):
     assert searched["seconds"] <= swept["seconds"], program
     faster += searched["seconds"] < swept["seconds"]
     try:
-        limited = [*options, f"--memory-limit={0.9 * min(swept['peak_bytes'], searched['peak_bytes'])}"]
+        limited = [
+            *options,
+            f"--memory-limit={0.9 * min(swept['peak_bytes'], searched['peak_bytes'])}",
+        ]
         searched, options = serrate("plan", program, *limited), limited
         smaller += 1
     except Failure as failure:

@@ -180,8 +180,8 @@ Items Lowering::lowerBlock(Block &block, ValueRange adopted) {
     if (!isa<UnknownLoc>(op->getLoc()))
       emitter.location = op->getLoc();
     if (size_t landed = flights.landBefore(op)) {
-      emitter.callRuntime("serrate_await",
-                          emitter.value(static_cast<int64_t>(inFlight.size() - landed)));
+      emitter.callRuntime("serrate_await", emitter.value(static_cast<int64_t>(
+                                               inFlight.size() - landed)));
       for (; landed > 0; --landed)
         inFlight.pop_front();
     }

@@ -335,8 +335,8 @@ static void readArgument(Lowering &lowering, Value descriptors,
 
 /// Turns an argument that has been read as row-major into a view with `layout`.
 static Tensor applyLayout(Lowering &lowering, BlockArgument source,
-                        const ArgumentLayout &layout,
-                        function_ref<Index()> readStride) {
+                          const ArgumentLayout &layout,
+                          function_ref<Index()> readStride) {
   Tensor tensor = lowering.unbind(source);
   Index stride = 1;
   for (auto [dimension, hasGivenStride] : llvm::reverse(layout)) {

@@ -19,9 +19,10 @@ struct Descriptor {
 
 /// Hands all results to the caller. `arguments` are as they lie in its memory.
 ///
-/// For a result that is delivered (see Analysis/Delivery.h), a device writes the
-/// shard's shape and calls `serrate_await_destinations`. If it goes to a new
-/// array, the descriptor then has the shard's address and that array's shape.
+/// For a result that is delivered (see Analysis/Delivery.h), a device writes
+/// the shard's shape and calls `serrate_await_destinations`. If it goes to a
+/// new array, the descriptor then has the shard's address and that array's
+/// shape.
 void returnResults(Lowering &lowering, mlir::func::FuncOp function,
                    llvm::ArrayRef<Tensor> arguments, Items results,
                    mlir::Value descriptors);

@@ -101,10 +101,11 @@ static SerrateStatus dispatch(SerrateContext &context, Job job) {
 
 static SerrateStatus dispatchMove(SerrateContext &context, Transport *transport,
                                   Axes group, Movement movement) {
-  return dispatch(context, [transport, group = std::move(group),
-                            movement = std::move(movement)](SerrateContext &on) {
-    return transport->move(on, group, movement);
-  });
+  return dispatch(context,
+                  [transport, group = std::move(group),
+                   movement = std::move(movement)](SerrateContext &on) {
+                    return transport->move(on, group, movement);
+                  });
 }
 
 void serrate_overlap_next(SerrateContext *context) {
@@ -178,9 +179,11 @@ SerrateStatus serrate_all_reduce(SerrateContext *context, const int64_t *axes,
   if (!transport)
     return context->status;
   context->traffic += Traffic::allReduce(bytes, groupSize(group));
-  return dispatch(*context, [transport, group = std::move(group), reductions = std::move(reductions)](SerrateContext &on) {
-    return transport->allReduce(on, group, reductions);
-  });
+  return dispatch(*context,
+                  [transport, group = std::move(group),
+                   reductions = std::move(reductions)](SerrateContext &on) {
+                    return transport->allReduce(on, group, reductions);
+                  });
 }
 
 SerrateStatus serrate_reduce_scatter(SerrateContext *context,
@@ -196,9 +199,15 @@ SerrateStatus serrate_reduce_scatter(SerrateContext *context,
     return context->status;
   context->traffic += Traffic::reduceScatter(
       multiply(shape, shape + rank) * getElementBytes(type), groupSize(group));
-  ReduceScatter request{type, combiner, multiply(shape, shape + dimension), shape[dimension],
-       multiply(shape + dimension + 1, shape + rank), input, output};
-  return dispatch(*context, [transport, group = std::move(group), request](SerrateContext &on) {
+  ReduceScatter request{type,
+                        combiner,
+                        multiply(shape, shape + dimension),
+                        shape[dimension],
+                        multiply(shape + dimension + 1, shape + rank),
+                        input,
+                        output};
+  return dispatch(*context, [transport, group = std::move(group),
+                             request](SerrateContext &on) {
     return transport->reduceScatter(on, group, request);
   });
 }
@@ -213,9 +222,14 @@ SerrateStatus serrate_all_gather(SerrateContext *context, const int64_t *axes,
     return context->status;
   context->traffic += Traffic::allGather(
       multiply(shape, shape + rank) * elementBytes, groupSize(group));
-  AllGather request{elementBytes, multiply(shape, shape + dimension), shape[dimension],
-                    multiply(shape + dimension + 1, shape + rank), input, output};
-  return dispatch(*context, [transport, group = std::move(group), request](SerrateContext &on) {
+  AllGather request{elementBytes,
+                    multiply(shape, shape + dimension),
+                    shape[dimension],
+                    multiply(shape + dimension + 1, shape + rank),
+                    input,
+                    output};
+  return dispatch(*context, [transport, group = std::move(group),
+                             request](SerrateContext &on) {
     return transport->allGather(on, group, request);
   });
 }
@@ -238,7 +252,8 @@ SerrateStatus serrate_all_to_all(SerrateContext *context, const int64_t *axes,
   Movement movement =
       planMovement(exchange, context->deviceIndex, elementBytes, input, output);
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return dispatchMove(*context, transport, std::move(group), std::move(movement));
+  return dispatchMove(*context, transport, std::move(group),
+                      std::move(movement));
 }
 
 SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
@@ -262,7 +277,8 @@ SerrateStatus serrate_permute(SerrateContext *context, const int64_t *fromAxes,
     movement.receives.push_back(
         {groupMember(from, device, indexInGroup(to, device)), movement.needed});
   context->traffic += countLeaving(movement, device);
-  return dispatchMove(*context, transport, std::move(from), std::move(movement));
+  return dispatchMove(*context, transport, std::move(from),
+                      std::move(movement));
 }
 
 /// Lists the runs of rows, and gives where this device's own begins.
@@ -315,7 +331,8 @@ SerrateStatus serrate_route(SerrateContext *context, const int64_t *axes,
   movement.needed = {{shift, shift + outputRows * rowBytes}};
   movement.isRoute = true;
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return dispatchMove(*context, transport, std::move(group), std::move(movement));
+  return dispatchMove(*context, transport, std::move(group),
+                      std::move(movement));
 }
 
 void serrate_shard_range(const SerrateContext *context, int64_t size,
@@ -346,5 +363,6 @@ SerrateStatus serrate_exchange(SerrateContext *context, int64_t elementBytes,
   Movement movement =
       planMovement(exchange, context->deviceIndex, elementBytes, input, output);
   context->traffic += countLeaving(movement, context->deviceIndex);
-  return dispatchMove(*context, transport, std::move(group), std::move(movement));
+  return dispatchMove(*context, transport, std::move(group),
+                      std::move(movement));
 }

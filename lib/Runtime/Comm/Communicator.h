@@ -103,7 +103,8 @@ public:
   virtual SerrateStatus move(SerrateContext &context, layout::AxesRef group,
                              const Movement &movement) = 0;
   /// By default it is a movement.
-  virtual SerrateStatus allGather(SerrateContext &context, layout::AxesRef group,
+  virtual SerrateStatus allGather(SerrateContext &context,
+                                  layout::AxesRef group,
                                   const AllGather &request);
 };
 

@@ -1,7 +1,7 @@
 //===- Courier.cpp - A thread that carries collectives --------------------===//
 //
-// MPI's own nonblocking collectives advance only inside its calls, so they would
-// stand still during a matrix product.
+// MPI's own nonblocking collectives advance only inside its calls, so they
+// would stand still during a matrix product.
 //
 //===----------------------------------------------------------------------===//
 

@@ -95,8 +95,8 @@ private:
 };
 
 using Reductions = std::span<const Reduction>;
-using Request =
-    std::variant<const Reductions *, const ReduceScatter *, const AllGather *, const Movement *>;
+using Request = std::variant<const Reductions *, const ReduceScatter *,
+                             const AllGather *, const Movement *>;
 
 struct Group {
   Group(int64_t members, bool hasCoreEach)
@@ -257,12 +257,14 @@ public:
   SerrateStatus allGather(SerrateContext &context, AxesRef axes,
                           const AllGather &request) override {
     constexpr int64_t manyMembers = 8, smallBytes = 1024;
-    int64_t members = groupSize(axes), step = request.inner * request.elementBytes;
+    int64_t members = groupSize(axes),
+            step = request.inner * request.elementBytes;
     int64_t bytes = request.outer * request.size * step;
     bool joinsOnce = members >= manyMembers && bytes <= members * smallBytes;
     auto join = [&](auto requestOf, void *output) {
       for (int64_t member = 0; member < members && bytes > 0; ++member) {
-        Range own = chunk(request.size, axes, groupMember(axes, device, member));
+        Range own =
+            chunk(request.size, axes, groupMember(axes, device, member));
         int64_t run = own.size() * step;
         const auto *input = static_cast<const char *>(requestOf(member).input);
         for (int64_t row = 0; row < request.outer && run > 0; ++row)
@@ -293,9 +295,11 @@ public:
         const Movement &sender = requestOf(indexInGroup(axes, receive.peer));
         Box held = sender.held;
         if (movement.isRoute) {
-          auto send = std::ranges::lower_bound(
-              sender.sends, indexInGroup(axes, device), {},
-              [&](const Transfer &each) { return indexInGroup(axes, each.peer); });
+          auto send =
+              std::ranges::lower_bound(sender.sends, indexInGroup(axes, device),
+                                       {}, [&](const Transfer &each) {
+                                         return indexInGroup(axes, each.peer);
+                                       });
           if (send == sender.sends.end() || send->peer != device ||
               send->box[0].size() != receive.box[0].size())
             return false;

@@ -261,16 +261,17 @@ struct Multiplier {
                 const Matrix<T> &c, bool accumulate) {
     for (int64_t j = 0; j < c.columns; j += Columns)
       for (int64_t i = 0; i < c.rows; i += Rows)
-        dotPatch<Rows, Columns>(a.sliceRows(i, Rows), b.sliceColumns(j, Columns),
-                                c.sliceRows(i, Rows).sliceColumns(j, Columns),
-                                accumulate);
+        dotPatch<Rows, Columns>(
+            a.sliceRows(i, Rows), b.sliceColumns(j, Columns),
+            c.sliceRows(i, Rows).sliceColumns(j, Columns), accumulate);
   }
 
   /// With so few rows, to pack b would take longer than to multiply by it.
   /// Returns how many of the columns it has done.
-  SERRATE_ALWAYS_INLINE static int64_t
-  runUnpacked(const Matrix<const T> &a, const Matrix<const T> &b,
-              const Matrix<T> &c, bool accumulate) {
+  SERRATE_ALWAYS_INLINE static int64_t runUnpacked(const Matrix<const T> &a,
+                                                   const Matrix<const T> &b,
+                                                   const Matrix<T> &c,
+                                                   bool accumulate) {
     if (b.rowStride == 1 && a.columnStride == 1 && a.columns >= 4 * kLanes) {
       c.rows == 1 ? streamColumns<1, 6>(a, b, c, accumulate)
                   : streamColumns<4, 3>(a, b, c, accumulate);
@@ -361,7 +362,8 @@ void multiply(IsaKind isa, Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
                        : 0;
     if (done < c.columns)
       Multiplier<Isa, T>::run(a, b.sliceColumns(done, c.columns),
-                              c.sliceColumns(done, c.columns), accumulate, room);
+                              c.sliceColumns(done, c.columns), accumulate,
+                              room);
   });
 }
 

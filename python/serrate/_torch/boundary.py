@@ -139,7 +139,9 @@ class Boundary:
                 results[position] = results[position].item()
             for target, name, value in self._assignments:
                 setattr(target(results, given), name, value(results, given))
-            gradients.extend((given[at], read(results, given)) for at, read in self._histories.items())
+            gradients.extend(
+                (given[at], read(results, given)) for at, read in self._histories.items()
+            )
             return [read(results, given) for read in self._returned]
 
         gradients: list[tuple[Any, Any]] = []
@@ -164,7 +166,7 @@ class Boundary:
                 results[at] = x.as_sparse(shape) if at in self._sparse else x.among_zeros(shape)
 
     def _list_arguments(self, given: list[Any]) -> list[Any]:
-        arguments = [
+        arguments: list[Any] = [
             given[x] if type(x) is int else _draw_seed() if x is None else x
             for x in self._arguments
         ]

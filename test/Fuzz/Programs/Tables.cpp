@@ -197,8 +197,7 @@ static void moveManyWeights(Builder &b) {
 }
 
 Steps getTableSteps() {
-  return {route,     route,        updateRows,
-          routeBags, workOnTokens, moveManyWeights};
+  return {route, route, updateRows, routeBags, workOnTokens, moveManyWeights};
 }
 
 Program generateTables(uint64_t seed) {
