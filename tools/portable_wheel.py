@@ -56,7 +56,8 @@ def link_core(core: Path, users: Sequence[Path], scratch: Path) -> None:
 
 def find_package(file: Path) -> str:
     """The file may be listed under /lib or under /usr/lib."""
-    return run("dpkg", "--search", f"*/{file.resolve().name}").partition(":")[0]
+    folder, name = file.resolve().parts[-2:]
+    return run("dpkg", "--search", f"*/{folder}/{name}").partition(":")[0]
 
 
 def copy_licences(users: Sequence[Path], unpacked: Path) -> None:

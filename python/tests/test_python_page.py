@@ -1,4 +1,4 @@
-"""The examples of docs/python.md and docs/jax.md."""
+"""The examples of docs/python.md, docs/jax.md and the tutorial on embedding."""
 
 import doctest
 import os
@@ -29,3 +29,12 @@ def test_jax_examples(tmp_path, monkeypatch):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", "-ec", commands], check=True, env=os.environ | {"PATH": path})
     assert "serrate.all_reduce" in (tmp_path / "mlp.device.mlir").read_text()
+
+
+def test_the_embedding_tutorial_quotes_its_example():
+    example = ROOT / "examples/embedding"
+    files = [*example.glob("*.cpp"), *example.glob("test/*"), example / "CMakeLists.txt"]
+    lines = {line.strip() for file in files for line in file.read_text().splitlines()}
+    page = (ROOT / "docs/tutorial-embedding.md").read_text()
+    quoted = "".join(re.findall(r"```(?:c\+\+|cmake|mlir)\n(.*?)```", page, re.DOTALL))
+    assert quoted and {line.strip() for line in quoted.splitlines()} <= lines

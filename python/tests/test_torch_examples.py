@@ -37,6 +37,8 @@ def test_llama_70b_has_the_plan_of_megatron_and_fsdp(monkeypatch):
             f"docs/{x}.md"
             for x in ("attention", "memory", "padding", "pytorch", "routing", "torchrun")
         ),
+        "docs/search.md",
+        "docs/tutorial-pytorch.md",
     ],
 )
 def test_page(name):
