@@ -4,7 +4,7 @@ import os
 import tempfile
 from typing import Any
 
-import lit.formats
+import lit.formats  # type: ignore[import-not-found]
 
 config: Any = globals()["config"]
 config.name = "shardings"
