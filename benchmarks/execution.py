@@ -8,6 +8,7 @@ with `--hardware host`. Needs jax==0.10.2.
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -73,6 +74,14 @@ def median_seconds(compiled: jax.stages.Compiled, inputs: list[jax.Array], repea
     return statistics.median(times)
 
 
+@functools.cache
+def measure_peak_flops(folder: Path) -> float:
+    """Those of one core."""
+    source, program = Path(__file__).with_name("peak_flops.c"), folder / "peak_flops"
+    subprocess.run(["clang-22", "-O2", "-march=native", source, "-o", program], check=True)
+    return max(float(subprocess.check_output([program])) for _ in range(3))
+
+
 def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> list[str]:
     program = on_two_devices(name, axis)
     lowered = generate.lower(program)
@@ -103,6 +112,7 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
         f"{min(xla) * 1e3:.1f}",
         f"{ours * 1e3:.1f}",
         f"{min(xla) / ours:.2f}x",
+        f"{runs[0]['contraction_flops'] / ours / measure_peak_flops(folder):.0%}",
         f"{plan['seconds'] * 1e3:.1f}",
         f"{plan['seconds'] / ours:.2f}x",
         f"{min(run['compile_seconds'] for run in runs):.2f}",
@@ -130,10 +140,10 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
     print(
-        "| Program | Devices | XLA, ms | Serrate, ms | Speed-up | Estimate, ms | Estimate / time "
-        "| JIT, s | Memory / plan |"
+        "| Program | Devices | XLA, ms | Serrate, ms | Speed-up | Of peak | Estimate, ms "
+        "| Estimate / time | JIT, s | Memory / plan |"
     )
-    print("| --- | --- |" + " ---: |" * 7)
+    print("| --- | --- |" + " ---: |" * 8)
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

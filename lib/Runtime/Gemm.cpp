@@ -2,7 +2,7 @@
 //
 // OpenBLAS takes a processor that is newer than itself for an old one, and then
 // runs at half its speed or less. Cpu/Product.h multiplies matrices there, and
-// also where a product has few rows.
+// also where a product has few rows or columns.
 //
 // OpenBLAS runs on the calling thread alone. Its own threads serve one product
 // at a time, which suits neither several devices nor batches of small products.
@@ -239,7 +239,10 @@ void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
       (std::bit_cast<uintptr_t>(a.data) | std::bit_cast<uintptr_t>(b.data)) %
           sizeof(T) ==
       0;
-  if (c.rows <= cpu::kFewRows || !isAligned || !blasKnows(isa))
+  // Much of a thin product's time in OpenBLAS goes to preparing for it.
+  constexpr int64_t fewColumns = 128;
+  if (c.columns <= fewColumns || c.rows <= cpu::kFewRows || !isAligned ||
+      !blasKnows(isa))
     if (std::span<std::byte> room = getPackingRoom(); !room.empty())
       return cpu::multiply(isa, a, b, c, accumulate, room);
   auto call = [&](auto function) {

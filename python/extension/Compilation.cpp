@@ -16,6 +16,8 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/Path.h"
 
+#include <malloc.h>
+
 using namespace mlir;
 using namespace serrate;
 using namespace serrate::python;
@@ -238,6 +240,8 @@ Error Compilation::compile(Session::Arguments examples, bool updatesArguments) {
     FailureOr<Executable> made = compileSharded(*state->partitioned, options);
     if (succeeded(made))
       state->executable = std::make_shared<Executable>(std::move(*made));
+    // The C library would keep what the compiler has freed, beside the tensors.
+    malloc_trim(0);
     return made;
   });
 }

@@ -37,6 +37,15 @@ TEST(Gemm, AnyStridesAndSizes) {
   }
 }
 
+TEST(Gemm, LargeEnoughForOpenBlas) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 24 && !HasFailure(); ++trial) {
+    PerLoop sizes{1, 1, 129, 131, 1 + trial % 5, 1, 1};
+    check<float>(sizes, random, INT32_MAX);
+    check<double>(sizes, random, INT32_MAX);
+  }
+}
+
 template <typename T>
 void checkOwnProduct(serrate::runtime::cpu::IsaKind isa, size_t roomBytes,
                      std::mt19937 &random) {
@@ -101,7 +110,7 @@ TEST(Gemm, NoMoreCallsAtOnceThanOpenBlasHasRoomFor) {
 }
 
 TEST(Gemm, HundredsOfDevicesAtOnce) {
-  constexpr int64_t n = 128;
+  constexpr int64_t n = 129;
   std::vector<float> ones(n * n, 1);
   std::vector<std::jthread> devices;
   for (int device = 0; device < 300; ++device)
