@@ -48,6 +48,8 @@ def link_core(core: Path, users: Sequence[Path], scratch: Path) -> None:
         f"-Wl,-soname,{CORE},--version-script={scratch / 'exports'},--no-undefined",
         "-Wl,--gc-sections,-Bsymbolic-functions,--as-needed,-z,pack-relative-relocs",
         *sorted([*folder.glob("libMLIR*.a"), *folder.glob("libLLVM*.a")]),
+        # auditwheel would leave this library pointing at the system's copy.
+        "-l:libzstd.a",
         *run("llvm-config-22", "--link-static", "--system-libs").split(),
     )
     for user in users:
@@ -64,7 +66,7 @@ def copy_licences(users: Sequence[Path], unpacked: Path) -> None:
     (folder := next(unpacked.glob("*.dist-info")) / "licenses/bundled").mkdir()
     libraries = {Path(x) for x in re.findall(r"=> (/\S+)", run("ldd", *users))}
     packages = {find_package(x) for x in libraries if not x.is_relative_to(unpacked)}
-    for package in (packages - SYSTEM_PACKAGES) | {"llvm-22-dev", "libmlir-22-dev"}:
+    for package in (packages - SYSTEM_PACKAGES) | {"llvm-22-dev", "libmlir-22-dev", "libzstd-dev"}:
         notice = Path("/usr/share/doc", package, "copyright").read_text()
         (folder / f"{package}.txt").write_text(notice)
         for text in re.findall(r"/usr/share/common-licenses/[\w.-]*\w", notice):

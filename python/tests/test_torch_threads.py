@@ -177,7 +177,7 @@ def test_a_change_during_a_trace_is_kept(kind, order):
 def test_a_change_during_a_run_is_kept(kind, way, monkeypatch):
     bump, count = kind()
     program = serrate.from_torch(way(lambda x: (bump(), x + 1)[1]), (X,), MESH)
-    run, done = Program.__call__, []
+    run, done = Program._execute, []
     with Helper(bump) as helper:
 
         def run_and_wait(*args):
@@ -185,7 +185,7 @@ def test_a_change_during_a_run_is_kept(kind, way, monkeypatch):
                 helper.ask()
             return run(*args)
 
-        monkeypatch.setattr(Program, "__call__", run_and_wait)
+        monkeypatch.setattr(Program, "_execute", run_and_wait)
         for _ in range(2):
             with contextlib.suppress(serrate.Error):
                 done.append(program(X))
@@ -297,9 +297,9 @@ def test_a_call_holds_the_lock_of_its_step(make, monkeypatch):
     def is_free():
         return lock.acquire(blocking=False) and not lock.release()
 
-    program, run = serrate.from_torch(step, (X,), MESH), Program.__call__
+    program, run = serrate.from_torch(step, (X,), MESH), Program._execute
     with Helper(is_free) as helper:
-        monkeypatch.setattr(Program, "__call__", lambda *args: (helper.ask(), run(*args))[1])
+        monkeypatch.setattr(Program, "_execute", lambda *args: (helper.ask(), run(*args))[1])
         program(X)
         helper.ask()
     assert (helper.results, state.total.tolist(), traces(program)) == ([False, True], [1] * 3, 1)
@@ -331,16 +331,18 @@ def test_a_tensor_that_changes_during_a_run(way, is_in_place, monkeypatch):
     def step(x):
         state.total = state.total.add_(x) if is_in_place else state.total + x
 
-    program, run, times = serrate.from_torch(way(step), (X,), MESH), Program.__call__, [1]
+    program, run, times = serrate.from_torch(way(step), (X,), MESH), Program._execute, [1]
     with Helper(lambda: step(10)) as helper:
 
-        def run_and_wait(*args):
-            results = run(*args)
-            if len(helper.results) < times[0]:
-                helper.ask()
-            return results
+        def run_and_wait(program, inputs, decide):
+            def wait_and_decide(commit):
+                if len(helper.results) < times[0]:
+                    helper.ask()
+                return decide(commit)
 
-        monkeypatch.setattr(Program, "__call__", run_and_wait)
+            return run(program, inputs, wait_and_decide)
+
+        monkeypatch.setattr(Program, "_execute", run_and_wait)
         program(X)
         assert state.total.tolist() == [11] * 3
         times[0] = 100

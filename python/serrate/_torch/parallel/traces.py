@@ -246,8 +246,8 @@ class Traced:
             try:
                 variant = Variant(job, self.joint, use, layouts, self._choose, required, ())
             except Error:
-                # It may have split only the gradients, which must then lie as the weights do.
-                # If nothing fits, `fit_memory` says what the last layouts need.
+                # A tighter limit may give layouts that DTensor can hold. If none does,
+                # `fit_memory` says what the last ones need.
                 room = room * 6 // 7 + 1
                 continue
             chosen, peak = layouts, variant.program.plan().peak_bytes or 0

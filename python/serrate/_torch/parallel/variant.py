@@ -160,7 +160,10 @@ class Variant:
             self._partition([*job.options, KEEP_PADDING])
         ports = zip(self.written.arguments, self.description.arguments, strict=False)
         found = {x: Layout.of_port(port) for x, port in ports if x}
-        self._layouts.update(choose({x: found[x] for x in found if x not in self._layouts}))
+        free = {x: found[x] for x in found if x not in self._layouts}
+        if any(x.startswith(MEMORY_LIMIT) for x in job.options):
+            free = self._split_like_gradients(free)
+        self._layouts.update(choose(free))
         is_settled = all(
             _for_ir(self._layouts[x], x.fake).sharding == found[x].sharding for x in found
         )
@@ -173,6 +176,14 @@ class Variant:
             if layout.sharding != wanted.sharding or (has_tangent and not self._is_direct(at)):
                 self._pinned[at], is_settled = wanted, False
         return is_settled
+
+    def _split_like_gradients(self, free: dict[Input, Layout]) -> dict[Input, Layout]:
+        """The two must lie alike, but a search that saves memory may split only the gradient."""
+        for at, x in zip(self.gradients, self.differentiated, strict=True):
+            cuts = Layout(self.description.results[at].sharding).cuts
+            if x in free and sum(len(cut.axes) for cut in cuts) > len(free[x].axes):
+                free[x] = free[x].with_cuts(cuts)
+        return free
 
     def fit_memory(self) -> None:
         """This changes no layout."""
