@@ -46,7 +46,7 @@ def link_core(core: Path, users: Sequence[Path], scratch: Path) -> None:
         "clang++-22",
         *("-shared", "-fuse-ld=lld", "-s", "-o", core, f"@{scratch / 'needed'}"),
         f"-Wl,-soname,{CORE},--version-script={scratch / 'exports'},--no-undefined",
-        "-Wl,--gc-sections,-Bsymbolic-functions,--as-needed,-z,pack-relative-relocs",
+        "-Wl,--gc-sections,-Bsymbolic-functions,--as-needed",
         *sorted([*folder.glob("libMLIR*.a"), *folder.glob("libLLVM*.a")]),
         # auditwheel would leave this library pointing at the system's copy.
         "-l:libzstd.a",
