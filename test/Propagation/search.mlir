@@ -72,7 +72,7 @@ func.func @already_best(%x: tensor<8xf32> {serrate.sharding = #serrate.sharding<
   return %y : tensor<8xf32>
 }
 
-// expected-remark @below {{depends on sizes that are unknown; give the arguments example shapes}}
+// expected-remark @below {{it depends on the data, or on an argument that has no example shape}}
 func.func @unknown(%x: tensor<?xf32>) -> tensor<?xf32> {
   %y = math.exp %x : tensor<?xf32>
   return %y : tensor<?xf32>
