@@ -33,6 +33,8 @@ def main():
                 print(
                     f"{function.__name__} passed in {time.perf_counter() - start:.1f} s", flush=True
                 )
+    # A thread of gloo's that still frees the last collective's tensors would abort Python's exit.
+    dist.barrier()
     dist.destroy_process_group()
 
 
