@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import os
 import sys
 import time
 
@@ -33,9 +34,10 @@ def main():
                 print(
                     f"{function.__name__} passed in {time.perf_counter() - start:.1f} s", flush=True
                 )
-    # A thread of gloo's that still frees the last collective's tensors would abort Python's exit.
     dist.barrier()
-    dist.destroy_process_group()
+    # A process that ends right after a collective of gloo's sometimes aborts while Python shuts
+    # down, also without Serrate.
+    os._exit(0)
 
 
 def line():
