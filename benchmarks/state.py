@@ -55,7 +55,7 @@ def train(is_compiled: bool) -> Callable[[], float]:
     return timed
 
 
-def decode(is_compiled: bool, batch: int, context: int) -> Callable[[], float]:
+def decode(is_compiled: bool, batch: int, context: int, **options: str) -> Callable[[], float]:
     """Times each token but the first, which reads the context."""
     model, ids = load(), torch.randint(50256, (batch, context))
     if is_compiled:
@@ -70,7 +70,7 @@ def decode(is_compiled: bool, batch: int, context: int) -> Callable[[], float]:
             return scores
 
         lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
-        model.generate(ids, do_sample=False, logits_processor=[note], **lengths)
+        model.generate(ids, do_sample=False, logits_processor=[note], **lengths, **options)
         return (moments[-1] - moments[0]) / (len(moments) - 1)
 
     return timed
@@ -80,6 +80,9 @@ CASES: dict[str, Callable[[bool], Callable[[], float]]] = {
     "A step of AdamW on 4 x 128 tokens": train,
     "A token, batch 1": lambda is_compiled: decode(is_compiled, 1, 16),
     "A token, batch 8 with 400 of context": lambda is_compiled: decode(is_compiled, 8, 400),
+    "The same with a static cache": lambda is_compiled: decode(
+        is_compiled, 8, 400, cache_implementation="static"
+    ),
 }
 
 

@@ -17,7 +17,7 @@ serrate_add_library(SerrateCompilation
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
                     extension/Module.cpp extension/OwnedSession.cpp extension/Process.cpp
-                    extension/Turns.cpp)
+                    extension/Tables.cpp extension/Turns.cpp)
 target_link_libraries(_native PRIVATE SerrateCompilation)
 target_compile_definitions(_native PRIVATE SERRATE_VERSION="${PROJECT_VERSION}")
 

@@ -23,7 +23,17 @@ Delivery Delivery::of(Operation *function, unsigned result) {
   Delivery delivery{true, !function->hasAttr(deliveredAttrName)};
   if (auto argument = dyn_cast<IntegerAttr>(mark))
     delivery.argument = argument.getInt();
+  if (auto rows = dyn_cast<DenseI64ArrayAttr>(mark)) {
+    delivery.argument = rows[0];
+    delivery.rowNumbers = rows[1];
+  }
   return delivery;
+}
+
+NamedAttribute deliverAsRows(Builder &builder, int64_t argument,
+                             int64_t rowNumbers) {
+  return {deliveredAttrName,
+          builder.getDenseI64ArrayAttr({argument, rowNumbers})};
 }
 
 void storeBeforeDelivering(func::FuncOp function) {
@@ -65,14 +75,40 @@ bool canWaitForDelivery(Operation *op) {
              TransposeOp>(op);
 }
 
-static bool isBoxOfValues(const Mesh &mesh, Attribute written, int64_t rank) {
-  Sharding sharding =
-      written ? mesh.get(written, rank) : Sharding::replicated(rank);
-  return rank > 0 && sharding.partial.empty() && !sharding.local &&
-         findReplicaAxes(mesh, sharding) &&
+static bool isBoxOfValues(const Mesh &mesh, const Sharding &sharding) {
+  return !sharding.dims.empty() && sharding.partial.empty() &&
+         !sharding.local && findReplicaAxes(mesh, sharding) &&
          llvm::none_of(sharding.dims, [](const Split &split) {
            return split.rows || split.fenceposts;
          });
+}
+
+std::optional<bool> findEarlyWrite(Operation *op) {
+  auto isShared = op->getAttrOfType<BoolAttr>(deliveredAttrName);
+  return isShared ? std::optional(isShared.getValue()) : std::nullopt;
+}
+
+/// If `result` is `argument` with some slices inserted, and nothing else reads
+/// an earlier state of it.
+static void planEarlyWrites(Value result, Value argument, bool isShared) {
+  SmallVector<Operation *> inserts;
+  while (result != argument) {
+    if (auto insert = result.getDefiningOp<tensor::InsertSliceOp>()) {
+      inserts.push_back(insert);
+      result = insert.getDest();
+    } else if (auto cast = result.getDefiningOp<tensor::CastOp>()) {
+      result = cast.getSource();
+    } else {
+      return;
+    }
+    if (llvm::count_if(result.getUsers(), [](Operation *user) {
+          return !isa<tensor::DimOp>(user);
+        }) != 1)
+      return;
+  }
+  for (Operation *insert : inserts)
+    insert->setAttr(deliveredAttrName,
+                    BoolAttr::get(insert->getContext(), isShared));
 }
 
 void planDeliveries(func::FuncOp function, bool mayOverwrite) {
@@ -88,8 +124,12 @@ void planDeliveries(func::FuncOp function, bool mayOverwrite) {
   for (auto [result, given] :
        llvm::zip_equal(function.front().back().getOperands(), attributes)) {
     auto type = dyn_cast<RankedTensorType>(result.getType());
-    if (!type || !isBoxOfValues(sizes.getMesh(), given.get(shardingAttrName),
-                                type.getRank()))
+    if (!type || given.contains(deliveredAttrName))
+      continue;
+    Attribute written = given.get(shardingAttrName);
+    Sharding sharding = written ? sizes.getMesh().get(written, type.getRank())
+                                : Sharding::replicated(type.getRank());
+    if (!isBoxOfValues(sizes.getMesh(), sharding))
       continue;
     auto number = given.getAs<IntegerAttr>(updatesAttrName);
     auto isAlike = [&](StringRef name) {
@@ -101,13 +141,17 @@ void planDeliveries(func::FuncOp function, bool mayOverwrite) {
         isAlike(globalTypeAttrName) &&
         function.getArgument(number.getInt()).getType() == type &&
         !isAddedArgument(function, number.getInt()) &&
-        overwritten.insert(number.getInt()).second)
+        overwritten.insert(number.getInt()).second) {
       marked.set(deliveredAttrName, number);
-    else if (std::accumulate(planned.getShape().begin(),
-                             planned.getShape().end(),
-                             static_cast<double>(bytesPerElement(type)),
-                             std::multiplies()) >= leastBytes)
+      planEarlyWrites(
+          result, function.getArgument(number.getInt()),
+          !findReplicaAxes(sizes.getMesh(), sharding).value().empty());
+    } else if (std::accumulate(planned.getShape().begin(),
+                               planned.getShape().end(),
+                               static_cast<double>(bytesPerElement(type)),
+                               std::multiplies()) >= leastBytes) {
       marked.set(deliveredAttrName, builder.getUnitAttr());
+    }
     given = marked.getDictionary(function.getContext());
   }
   function.setAllResultAttrs(attributes);

@@ -114,7 +114,7 @@ static bool classifyLoops(GemmPlan &plan, LinalgOp op, ArrayRef<AffineMap> maps,
 /// larger parts to be busy.
 static void peelLoops(GemmPlan &plan, const FormulaOutline &windowed,
                       Loops &free, bool isForGpu) {
-  int64_t maxPacked = isForGpu ? 1 << 26 : 1 << 18;
+  int64_t maxPacked = isForGpu ? 1 << 26 : 1 << 19;
   while (!plan.batch.empty() || free.size() > 1) {
     int64_t packed = extentOf(windowed, join(plan.batch, free, plan.depth));
     // One image of unknown size is a launch's worth, and one row of it is not.

@@ -108,7 +108,15 @@ void returnRowPatches(func::FuncOp function) {
       return emit.sliceAlong(rows, 0, emit.index(0), count);
     };
     results[position] = keep(put.getSource());
-    attributes[position] = describe(results[position], *sharding);
+    NamedAttrList described(describe(results[position], *sharding));
+    Value base = put.getDest();
+    while (auto cast = base.getDefiningOp<tensor::CastOp>())
+      base = cast.getSource();
+    if (auto table = dyn_cast<BlockArgument>(base);
+        table && isa<IntegerAttr>(attributes[position].get(updatesAttrName)))
+      described.push_back(
+          deliverAsRows(builder, table.getArgNumber(), std::ssize(results)));
+    attributes[position] = described.getDictionary(function.getContext());
     SmallVector<Value> numbers{
         emit.value(emit.index(static_cast<int64_t>(position))), count,
         countRows(put.getDest())};

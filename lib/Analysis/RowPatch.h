@@ -14,7 +14,8 @@ mlir::Value skipReshapes(mlir::Value tensor);
 /// In a partitioned function, makes each result that only puts some rows into
 /// what its `serrate.updates` names just those rows. It then gains two results:
 /// the rows' numbers in their shards, and for each shard the result's position,
-/// the count of those rows, and the count of all its rows.
+/// the count of those rows, and the count of all its rows. Unless the
+/// table is a reshaped argument, the devices deliver the rows into it.
 void returnRowPatches(mlir::func::FuncOp function);
 
 } // namespace serrate

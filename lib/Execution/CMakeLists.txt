@@ -13,7 +13,7 @@ serrate_add_library(SerrateExecution
     SharedLibrary.cpp
     StridedArray.cpp
     ThreadTeam.cpp
-    Unshard.cpp
+    UndoLog.cpp Unshard.cpp
   LINK SerrateArrays SerrateLowering SerrateSource ${CMAKE_DL_LIBS})
 
 if(TARGET serrate_mpi)

@@ -5,6 +5,7 @@
 #include "Execution/Executable.h"
 #include "Execution/Join.h"
 #include "Execution/ThreadTeam.h"
+#include "Execution/UndoLog.h"
 #include "Runtime/Context.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -55,6 +56,12 @@ static Expected<Array> getRowMajor(const StridedArray &whole) {
   return copy;
 }
 
+static SerrateStatus meet(SerrateContext &context) {
+  std::array<int64_t, 3> allDevices{1, 1, context.deviceCount};
+  return serrate_all_reduce(&context, allDevices.data(), 0, nullptr, nullptr,
+                            nullptr);
+}
+
 /// Between calls a pool holds nothing, so the next call of any session can take
 /// it. Two programs of one model then need no more memory than the larger.
 class Session::IdlePools {
@@ -100,17 +107,26 @@ public:
         shouldStop(shouldStop), cuts(arguments.size()),
         shards(arguments.size()), toCopy(signature.deviceCount),
         results(signature.deviceCount), figures(signature.deviceCount),
-        wholes(signature.results.size()) {
+        undoLogs(signature.deviceCount), wholes(signature.results.size()) {
     session.idlePools->lend(session.contexts);
     for (const auto &context : session.contexts) {
       marks.push_back(context->pool.mark());
       context->awaitDestinations = [this, &own = *context] {
         return awaitDestinations(own);
       };
+      context->keepOldEntries = [this, &own = *context](void *first,
+                                                        const int64_t *box,
+                                                        bool isShared) {
+        if (!undoLogs[own.deviceIndex].keep(first, box))
+          return own.fail(SERRATE_OUT_OF_MEMORY, "out of memory");
+        return isShared ? meet(own) : SERRATE_OK;
+      };
     }
   }
 
   ~SessionCall() {
+    for (const UndoLog &log : undoLogs)
+      log.undo();
     for (auto [context, mark] : zip_equal(session.contexts, marks)) {
       context->pool.freeAllSince(mark);
       context->isInterrupted = false;
@@ -163,6 +179,8 @@ private:
   std::vector<uint64_t> marks;
   /// By device, from `measureCall`.
   std::vector<std::vector<double>> figures;
+  /// By device, until the call has succeeded.
+  std::vector<UndoLog> undoLogs;
   /// By result.
   std::vector<Array> wholes;
 };
@@ -210,6 +228,7 @@ Error Session::SessionCall::run(function_ref<void(Commit)> decide) {
 }
 
 Expected<Execution> Session::SessionCall::collect(double seconds) {
+  undoLogs.clear();
   Execution execution;
   execution.seconds = seconds;
   for (ArrayRef<double> numbers : figures)
@@ -257,15 +276,10 @@ Error Session::SessionCall::placeResult(size_t index) {
 
 /// The first device does it for all, between two meetings.
 SerrateStatus Session::SessionCall::awaitDestinations(SerrateContext &context) {
-  auto meet = [&] {
-    std::array<int64_t, 3> allDevices{1, 1, context.deviceCount};
-    return serrate_all_reduce(&context, allDevices.data(), 0, nullptr, nullptr,
-                              nullptr);
-  };
-  if (SerrateStatus status = meet())
+  if (SerrateStatus status = meet(context))
     return status;
   if (context.deviceIndex != 0)
-    return meet();
+    return meet(context);
   if (any_of(interface.results,
              [](const PortDetails &each) {
                return each.delivery.argument.has_value();
@@ -278,7 +292,7 @@ SerrateStatus Session::SessionCall::awaitDestinations(SerrateContext &context) {
         return context.fail(
             SERRATE_INVALID_ARGUMENT,
             formatv("result {0} {1}", index, toString(std::move(error))));
-  return meet();
+  return meet(context);
 }
 
 Error Session::SessionCall::cut(size_t index) {
@@ -475,6 +489,8 @@ void Session::setHostOps(const HostOps &ops) {
   for (const auto &context : contexts)
     serrate::setHostOps(*context, ops);
 }
+
+void Session::releaseIdleMemory() { std::ignore = IdlePools::get(); }
 
 void Session::endThreads() { team.reset(); }
 

@@ -50,8 +50,8 @@ public:
   run(Arguments arguments, llvm::function_ref<bool()> shouldStop = nullptr);
 
   /// The same, but when nothing in the program can fail any more, this calls
-  /// `decide`. No argument has changed by then, and none will unless that calls
-  /// its function. A result that has overwritten its argument is an empty
+  /// `decide`. Unless that calls its function, all arguments end up as they
+  /// were. A result that has overwritten its argument is an empty
   /// `Array`.
   using Commit = llvm::function_ref<llvm::Expected<Execution>()>;
   llvm::Error run(Arguments arguments, llvm::function_ref<bool()> shouldStop,
@@ -65,6 +65,9 @@ public:
   /// Waits for the devices' threads to end, as the destructor otherwise does.
   /// The session can't run afterwards.
   void endThreads();
+
+  /// Gives the memory that calls have freed back to the system.
+  static void releaseIdleMemory();
 
   /// The threads that are in `run` and wait for this one, a device of theirs.
   /// There are several if a device has itself run a session.

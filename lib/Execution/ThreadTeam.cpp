@@ -4,6 +4,8 @@
 
 #include "Arrays/Array.h"
 
+#include "llvm/Support/Threading.h"
+
 #include <cstring>
 #include <utility>
 
@@ -12,6 +14,7 @@ using namespace serrate;
 
 Expected<std::unique_ptr<ThreadTeam>> ThreadTeam::start(size_t count) {
   std::unique_ptr<ThreadTeam> team(new ThreadTeam());
+  team->hasSpareCore = count < hardware_concurrency().compute_thread_count();
   auto work = [](void *self) -> void * {
     static_cast<ThreadTeam *>(self)->work();
     return nullptr;
@@ -63,10 +66,25 @@ void ThreadTeam::run(function_ref<void(size_t)> body,
   isIdle.wait(lock, [&] { return unfinished == 0; });
 }
 
+/// To wake a thread takes a good part of a small call. So where each has a core
+/// of its own, it stays awake for a moment.
+void ThreadTeam::linger(std::unique_lock<std::mutex> &lock,
+                        function_ref<bool()> isOver) const {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point end = Clock::now() + std::chrono::microseconds(200);
+  while (hasSpareCore && !isOver() && Clock::now() < end) {
+    lock.unlock();
+    sched_yield();
+    while (!lock.try_lock())
+      sched_yield();
+  }
+}
+
 bool ThreadTeam::waitFor(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex);
-  return isIdle.wait_for(
-      lock, time, [&] { return unfinished == 0 || gate == Gate::Reached; });
+  auto isOver = [&] { return unfinished == 0 || gate == Gate::Reached; };
+  linger(lock, isOver);
+  return isIdle.wait_for(lock, time, isOver);
 }
 
 bool ThreadTeam::pause() {
@@ -119,7 +137,9 @@ void ThreadTeam::work() {
   std::unique_lock lock(mutex);
   size_t number = numbered++;
   for (uint64_t done = 0;; ++done) {
-    hasWork.wait(lock, [&] { return isStopping || round > done; });
+    auto isCalled = [&] { return isStopping || round > done; };
+    linger(lock, isCalled);
+    hasWork.wait(lock, isCalled);
     if (isStopping)
       return;
     takeAFreeCore(lock);

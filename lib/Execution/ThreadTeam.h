@@ -43,6 +43,8 @@ private:
   ThreadTeam() = default;
 
   void work();
+  void linger(std::unique_lock<std::mutex> &lock,
+              llvm::function_ref<bool()> isOver) const;
   void takeAFreeCore(std::unique_lock<std::mutex> &lock);
 
   std::vector<pthread_t> threads;
@@ -52,6 +54,8 @@ private:
   uint64_t round = 0;
   size_t numbered = 0, unfinished = 0;
   bool isStopping = false;
+  /// For the caller, beside one for each thread.
+  bool hasSpareCore = false;
   enum class Gate : uint8_t { Closed, Reached, Open, Abandoned } gate = {};
   /// Where the threads of this round have started.
   cpu_set_t takenCores{};

@@ -191,7 +191,9 @@ LogicalResult SerrateDialect::verifyOperationAttribute(Operation *op,
       (isa<UnitAttr>(attr.getValue()) ||
        getConstantIntValue(attr.getValue()) > 0))
     return success();
-  if (attr.getName() == recomputedAttrName && isa<UnitAttr>(attr.getValue()))
+  if ((attr.getName() == recomputedAttrName ||
+       attr.getName() == inBoundsAttrName) &&
+      isa<UnitAttr>(attr.getValue()))
     return success();
   if (attr.getName() == inFlightAttrName) {
     if (isa<CollectiveOpInterface>(op) && !isa<RouteOp>(op) &&

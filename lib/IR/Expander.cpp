@@ -162,6 +162,13 @@ static SmallVector<int64_t> getRowDims(Value table) {
   return dims;
 }
 
+Value markInBounds(Value result, bool holds) {
+  if (holds)
+    result.getDefiningOp()->setDiscardableAttr(
+        inBoundsAttrName, UnitAttr::get(result.getContext()));
+  return result;
+}
+
 Value Expander::pickRows(Value table, Value positions) {
   return create<GatherOp>(table, positions, getRowDims(table),
                           ArrayRef<int64_t>{0});

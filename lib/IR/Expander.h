@@ -10,6 +10,10 @@
 
 namespace serrate {
 
+/// Promises that the indices or offsets of the op that gives `result` are valid
+/// for any input, if `holds`. Returns `result`.
+mlir::Value markInBounds(mlir::Value result, bool holds = true);
+
 /// What an op needs to write itself in simpler ones.
 class Expander : public OpEmitter {
 public:

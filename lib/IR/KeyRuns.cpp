@@ -2,6 +2,8 @@
 
 #include "IR/KeyRuns.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 
 namespace serrate {
@@ -9,18 +11,10 @@ namespace serrate {
 using Size = Expander::Size;
 using Values = Expander::Values;
 
-/// The entry before each of the vector's positions, or zero before the first.
-static Value pickBefore(Expander &emit, Value vector, Value positions) {
-  Size count = emit.sizesOf(positions ? positions : vector)[0];
-  return emit.pickRows(
-      vector,
-      emit.mapVector(count, positions ? ValueRange(positions) : ValueRange(),
-                     [&](Value own, const Values &given) {
-                       Value at = given.empty()
-                                      ? own
-                                      : emit.convert(given[0], own.getType());
-                       return emit.value(emit.subtract(at, emit.index(1)));
-                     }));
+static Value prepend(Expander &emit, int64_t first, Value vector) {
+  return emit.create<tensor::ConcatOp>(
+      0, ValueRange{emit.fill(emit.index(1), emit.value(emit.index(first))),
+                    vector});
 }
 
 KeyRuns::KeyRuns(Expander &emit, Value unsorted, Value bounds) {
@@ -29,18 +23,16 @@ KeyRuns::KeyRuns(Expander &emit, Value unsorted, Value bounds) {
   order = sort.getOrder();
   Size count = emit.sizesOf(keys)[0], zero = emit.index(0), one = emit.index(1);
   starts = emit.mapVector(
-      count, {keys, pickBefore(emit, keys, {})},
-      [&](Value at, const Values &pair) {
-        return emit.select(
-            emit.equal(at, zero), one,
-            emit.select(emit.equal(pair[0], pair[1]), zero, one));
+      count, {keys, emit.slice(prepend(emit, -1, keys), zero, count)},
+      [&](Value, const Values &pair) {
+        return emit.select(emit.equal(pair[0], pair[1]), zero, one);
       });
   Value begun = emit.create<ScanOp>(Combiner::Sum, starts, 0, false);
   runs = emit.mapVector(count, begun, [&](Value, const Values &number) {
     return emit.value(emit.subtract(number[0], one));
   });
   keyPosts = emit.create<SearchOp>(keys, bounds, /*right=*/false);
-  runPosts = pickBefore(emit, begun, keyPosts);
+  runPosts = markInBounds(emit.pickRows(prepend(emit, 0, begun), keyPosts));
 }
 
 Value KeyRuns::listRunKeys(Expander &emit, Value count) const {
@@ -50,9 +42,9 @@ Value KeyRuns::listRunKeys(Expander &emit, Value count) const {
 }
 
 Value KeyRuns::listSlots(Expander &emit) const {
-  return emit.combineRows(
+  return markInBounds(emit.combineRows(
       Combiner::Sum, runs,
-      emit.fill(emit.sizesOf(keys), emit.value(emit.index(0))), order);
+      emit.fill(emit.sizesOf(keys), emit.value(emit.index(0))), order));
 }
 
 Value boundCount(Expander &emit, Value count, Size most, int64_t shares) {

@@ -18,7 +18,7 @@ namespace serrate {
 /// A vector of keys, sorted. A *run* is some adjacent keys that are equal.
 struct KeyRuns {
   /// The keys from `bounds[i]` up to `bounds[i + 1]` are for device `i`. Those
-  /// from the last bound on are for none.
+  /// from the last bound on are for none, and no key is negative.
   KeyRuns(Expander &emit, mlir::Value unsorted, mlir::Value bounds);
 
   /// The key of each of the first `count` runs.

@@ -185,20 +185,26 @@ static Value weigh(Value rows, Value weights, Expander &emit) {
 }
 
 static Values expand(PoolOp op, Expander &emit) {
-  Value rows = emit.resizeAll(emit.pickRows(op.getTable(), op.getIds()),
-                              op.getType().getElementType());
-  return {emit.create<SegmentReduceOp>(
-      SegmentKind::Sum, weigh(rows, op.getWeights(), emit), op.getOffsets(),
-      Value(), IntegerAttr())};
+  bool isValid = op->hasAttr(inBoundsAttrName);
+  Value rows = emit.resizeAll(
+      markInBounds(emit.pickRows(op.getTable(), op.getIds()), isValid),
+      op.getType().getElementType());
+  return {markInBounds(emit.create<SegmentReduceOp>(
+                           SegmentKind::Sum, weigh(rows, op.getWeights(), emit),
+                           op.getOffsets(), Value(), IntegerAttr()),
+                       isValid)};
 }
 
 static Values expand(UnpoolOp op, Expander &emit) {
-  Value bags =
-      findCheckedRows(op.getOffsets(), emit.sizesOf(op.getIds())[0], emit);
-  return {emit.combineRows(
-      Combiner::Sum,
-      weigh(emit.pickRows(op.getBags(), bags), op.getWeights(), emit),
-      op.getTable(), op.getIds())};
+  bool isValid = op->hasAttr(inBoundsAttrName);
+  Size count = emit.sizesOf(op.getIds())[0];
+  Value bags = isValid ? emit.findRows(op.getOffsets(), count)
+                       : findCheckedRows(op.getOffsets(), count, emit);
+  Value rows = markInBounds(emit.pickRows(op.getBags(), bags), isValid);
+  return {markInBounds(emit.combineRows(Combiner::Sum,
+                                        weigh(rows, op.getWeights(), emit),
+                                        op.getTable(), op.getIds()),
+                       isValid)};
 }
 
 void expandLookup(RewriterBase &rewriter, Operation *op) {

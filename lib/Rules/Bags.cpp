@@ -89,15 +89,21 @@ public:
       return entries;
     SmallVector<Size> sizes = emit.sizesOf(entries);
     sizes[0] = bagCount;
-    return emit.combineRows(
+    return markInBounds(emit.combineRows(
         Combiner::Sum, parts.back(emit, axes, entries),
-        emit.fill(sizes, emit.zero(getElementTypeOrSelf(entries))), bagOfPart);
+        emit.fill(sizes, emit.zero(getElementTypeOrSelf(entries))), bagOfPart));
   }
 
   Value handOut(Value entries) {
-    return isRouted ? parts.forth(emit, axes, emit.pickRows(entries, bagOfPart))
-                    : entries;
+    if (!isRouted)
+      return entries;
+    return parts.forth(emit, axes,
+                       markInBounds(emit.pickRows(entries, bagOfPart)));
   }
+
+  /// For the result of an op on `ids` and `offsets`. Only ids that this device
+  /// owns are routed to it.
+  Value vouchFor(Value result) const { return markInBounds(result, isRouted); }
 
   Value ids, offsets, weights;
 
@@ -144,7 +150,7 @@ private:
     Value places = emit.slice(runs.order, zero, leaving);
     Value marked = emit.mapVector(
         leaving,
-        {emit.pickRows(numbers, places),
+        {markInBounds(emit.pickRows(numbers, places)),
          emit.slice(runs.starts, zero, leaving)},
         [&](Value, const Values &in) {
           return emit.value(emit.add(emit.add(in[0], in[0]), in[1]));
@@ -154,13 +160,13 @@ private:
     Value divisor = emit.apply<arith::MaxSIOp>(bagCount, one);
     Values found{emit.mapVector(arrived, marked,
                                 [&](Value, const Values &in) {
-                                  return emit.apply<arith::ShRUIOp>(in[0], one);
+                                  return emit.apply<arith::ShRSIOp>(in[0], one);
                                 }),
                  findOffsets(marked, arrived, routes[1].receivedTotal),
                  emit.mapVector(routes[1].sentTotal,
                                 runs.listRunKeys(emit, routes[1].sentTotal),
                                 [&](Value, const Values &key) {
-                                  return emit.apply<arith::RemUIOp>(key[0],
+                                  return emit.apply<arith::RemSIOp>(key[0],
                                                                     divisor);
                                 }),
                  places};
@@ -169,20 +175,17 @@ private:
     return found;
   }
 
-  /// Each part ends after the last id that has its number.
+  /// Each part begins after the ids of those before it.
   Value findOffsets(Value marked, Size count, Size partCount) {
-    Type wide = emit.builder.getI64Type();
     Size one = emit.index(1);
     Value starts = emit.mapVector(count, marked, [&](Value, const Values &in) {
       return emit.apply<arith::AndIOp>(in[0], one);
     });
-    Value ends = emit.mapVector(count, {}, [&](Value at, const Values &) {
-      return emit.convert(emit.value(emit.add(at, one)), wide);
-    });
-    return emit.combineRows(
-        Combiner::Max, ends,
-        emit.fill(emit.add(partCount, one), emit.zero(wide)),
-        emit.create<ScanOp>(Combiner::Sum, starts, 0, false));
+    return emit.create<SearchOp>(
+        emit.create<ScanOp>(Combiner::Sum, starts, 0, false),
+        emit.mapVector(emit.add(partCount, one), {},
+                       [](Value part, const Values &) { return part; }),
+        /*right=*/true);
   }
 
   DeviceBuilder &emit;
@@ -245,11 +248,11 @@ struct PoolRule : RuleFor<PoolRule, PoolOp> {
     shape[0] = shapeOf(bags.offsets)[0];
     shape[0] -= ShapedType::isStatic(shape[0]) ? 1 : 0;
     form.setResult(0,
-                   bags.collect(emit.create<PoolOp>(
+                   bags.collect(bags.vouchFor(emit.create<PoolOp>(
                        RankedTensorType::get(shape, element),
                        form.getOperand(0), bags.ids, bags.offsets,
                        bags.weights ? convertFloats(emit, bags.weights, element)
-                                    : Value())));
+                                    : Value()))));
     return success();
   }
 };
@@ -282,8 +285,9 @@ struct UnpoolRule : RuleFor<UnpoolRule, UnpoolOp> {
     };
     Value entries = asResult(bags.handOut(form.getLocal(op.getBags())));
     Value table = asResult(form.getOperand(0));
-    form.setResult(0, emit.create<UnpoolOp>(table, bags.ids, bags.offsets,
-                                            entries, asResult(bags.weights)));
+    form.setResult(0, bags.vouchFor(emit.create<UnpoolOp>(
+                          table, bags.ids, bags.offsets, entries,
+                          asResult(bags.weights))));
     return success();
   }
 };

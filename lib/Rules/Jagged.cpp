@@ -8,6 +8,7 @@
 #include "Analysis/JaggedCuts.h"
 #include "Rules/OffsetSlices.h"
 #include "Rules/Rules.h"
+#include "Sharding/DeviceBuilder.h"
 #include "Sharding/Halves.h"
 #include "serrate/IR/Ops.h"
 
@@ -110,12 +111,19 @@ void checkShardOfOffsets(DeviceForm &form, Location loc, Value offsets,
                          OpFoldResult limit) {
   if (form.getSharding(offsets).isReplicated())
     return;
-  OpEmitter emit(form.getBuilder(), loc);
-  Value base = emit.create<tensor::ExtractOp>(
-      form.getPieceSums(offsets, false).before, ValueRange());
-  emit.create<CheckOffsetsOp>(form.getLocal(offsets), base,
-                              emit.value(form.getRange(offsets, 0).begin),
-                              limit ? emit.value(limit) : Value());
+  // The ops on one jagged tensor, and their gradients, all ask the same.
+  form.getDeviceBuilder().once(
+      {TypeID::get<CheckOffsetsOp>().getAsOpaquePointer(),
+       offsets.getAsOpaquePointer(), limit.getOpaqueValue()},
+      [&]() -> Expander::Values {
+        OpEmitter emit(form.getBuilder(), loc);
+        Value base = emit.create<tensor::ExtractOp>(
+            form.getPieceSums(offsets, false).before, ValueRange());
+        emit.create<CheckOffsetsOp>(form.getLocal(offsets), base,
+                                    emit.value(form.getRange(offsets, 0).begin),
+                                    limit ? emit.value(limit) : Value());
+        return {base};
+      });
 }
 
 namespace {

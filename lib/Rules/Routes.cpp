@@ -142,8 +142,8 @@ public:
   }
 
   Value gather(Value table) {
-    Value rows = emit.create<GatherOp>(table, positions, getDimsInTable(),
-                                       ArrayRef<int64_t>{0});
+    Value rows = markInBounds(emit.create<GatherOp>(
+        table, positions, getDimsInTable(), ArrayRef<int64_t>{0}));
     return emit.create<GatherOp>(route.back(emit, axes, rows), slots,
                                  getDimsInRows(), indexDims);
   }
@@ -162,9 +162,9 @@ public:
                              : emit.identity(combiner, element));
     Value rows = emit.create<ScatterOp>(combiner, updates, none, slots,
                                         getDimsInRows(), indexDims);
-    return emit.create<ScatterOp>(combiner, route.forth(emit, axes, rows),
-                                  table, positions, getDimsInTable(),
-                                  ArrayRef<int64_t>{0});
+    return markInBounds(emit.create<ScatterOp>(
+        combiner, route.forth(emit, axes, rows), table, positions,
+        getDimsInTable(), ArrayRef<int64_t>{0}));
   }
 
 private:

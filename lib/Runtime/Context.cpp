@@ -55,6 +55,11 @@ SerrateStatus serrate_await_destinations(SerrateContext *context) {
   return context->awaitDestinations();
 }
 
+SerrateStatus serrate_keep_old_entries(SerrateContext *context, void *first,
+                                       const int64_t *box, int32_t isShared) {
+  return context->keepOldEntries(first, box, isShared != 0);
+}
+
 int32_t serrate_abi_version() { return SERRATE_ABI_VERSION; }
 
 SerrateStatus serrate_create_contexts(int64_t deviceCount,

@@ -93,6 +93,8 @@ struct SERRATE_EXPORT SerrateContext {
   /// Answers `serrate_await_destinations`. Empty unless a session makes the
   /// call.
   std::function<SerrateStatus()> awaitDestinations;
+  /// The same for `serrate_keep_old_entries`.
+  std::function<SerrateStatus(void *, const int64_t *, bool)> keepOldEntries;
 
   SerrateStatus status = SERRATE_OK;
   std::string message;
@@ -121,5 +123,12 @@ serrate_interrupt_flag(const SerrateContext *context);
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" SERRATE_EXPORT SerrateStatus
 serrate_await_destinations(SerrateContext *context);
+
+/// Comes before a write to a box of an argument, so that a call that fails can
+/// undo it. `box` has the bytes of an element, the rank, and then each size and
+/// stride. If other devices write it too, all wait for each other.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" SERRATE_EXPORT SerrateStatus serrate_keep_old_entries(
+    SerrateContext *context, void *first, const int64_t *box, int32_t isShared);
 
 #endif // SERRATE_LIB_RUNTIME_CONTEXT_H

@@ -2,7 +2,7 @@
 //
 // OpenBLAS takes a processor that is newer than itself for an old one, and then
 // runs at half its speed or less. Cpu/Product.h multiplies matrices there, and
-// also where a product has few rows or columns.
+// also wherever else it is the faster.
 //
 // OpenBLAS runs on the calling thread alone. Its own threads serve one product
 // at a time, which suits neither several devices nor batches of small products.
@@ -241,8 +241,11 @@ void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
       0;
   // Much of a thin product's time in OpenBLAS goes to preparing for it.
   constexpr int64_t fewColumns = 128;
-  if (c.columns <= fewColumns || c.rows <= cpu::kFewRows || !isAligned ||
-      !blasKnows(isa))
+  // It also packs an a whose rows our kernel reads where they lie. Without a
+  // measurement of that on AVX-512, this is for AVX2 only.
+  bool readsRows = isa == cpu::IsaKind::Avx2 && a.columnStride == 1;
+  if (c.columns <= fewColumns || c.rows <= cpu::kFewRows || readsRows ||
+      !isAligned || !blasKnows(isa))
     if (std::span<std::byte> room = getPackingRoom(); !room.empty())
       return cpu::multiply(isa, a, b, c, accumulate, room);
   auto call = [&](auto function) {

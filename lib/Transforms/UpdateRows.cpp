@@ -293,7 +293,7 @@ private:
     } else if (op && depth > 0 && RowWise::of(op)) {
       rows = cloneOnRows(op, /*keepsRows=*/true, depth - 1);
     } else {
-      rows = emit.pickRows(table, distinct);
+      rows = markInBounds(emit.pickRows(table, distinct));
     }
     return rowsOf[table] = rows;
   }

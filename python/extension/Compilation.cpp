@@ -237,6 +237,8 @@ Error Compilation::compile(Session::Arguments examples, bool updatesArguments) {
         findPeak(*findMain(*state->partitioned), options.calls.layouts) > limit)
       for (ArgumentLayout &layout : options.calls.layouts)
         layout = getRowMajorLayout(layout.size());
+    // The compiler's memory then does not come on top of an earlier program's.
+    Session::releaseIdleMemory();
     FailureOr<Executable> made = compileSharded(*state->partitioned, options);
     if (succeeded(made))
       state->executable = std::make_shared<Executable>(std::move(*made));

@@ -5,6 +5,7 @@
 #include "OwnedSession.h"
 #include "Process.h"
 #include "Rules.h"
+#include "Tables.h"
 #include "Turns.h"
 
 #include "Source/Progress.h"
@@ -178,6 +179,7 @@ void definePrograms(nb::module_ &module) {
                       rule.initialValue);
   });
 
+  defineTableFunctions(module);
   module.def("waiting_threads", &Session::getWaitingThreads);
 
   nb::class_<CallFigures>(module, "CallFigures")

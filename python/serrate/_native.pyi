@@ -43,6 +43,12 @@ class Progress:
     def __enter__(self) -> None: ...
     def __exit__(self, *exception: object) -> None: ...
 
+def add_rows(table: Any, rows: Any, ids: Any, sources: Any, scale: float) -> None:
+    """Adds `scale * rows[sources[i]]`, or without sources `scale * rows[i]`, to `table[ids[i]]`."""
+
+def prefer_large_pages(memory: Any, /) -> None:
+    """For a vector of bytes that has not been written yet."""
+
 def waiting_threads() -> list[int]:
     """The threads whose calls wait for this one, because it is one of their devices."""
 

@@ -24,6 +24,8 @@ STEPS = {
     "product": lambda a, b: a.copy_(a @ b / len(a)),
     "slice": lambda a, b: a[1:].add_(b[:-1]),
     "fill": lambda a, b: b.fill_(3),
+    "one row": lambda a, b: a.index_copy_(0, b[0, :1].sign().long().abs(), b[2:3]),
+    "two slices": lambda a, b: (a[:, 1:].copy_(b[:, :-1]), a[:2].copy_(b[1:3])),
 }
 
 
@@ -87,6 +89,29 @@ def test_a_failed_step_changes_nothing():
     assert not weight.any()
     assert program(weight, table, torch.arange(4)) == 4
     assert (weight == 1).all()
+
+
+def attend(cache, position, key, ids):
+    cache.index_copy_(2, position, key)
+    return (key @ cache.transpose(2, 3))[..., ids]
+
+
+@pytest.mark.parametrize("place", ["S(0), S(1)", "R, S(1)", "R, R", "S(2), S(3)"])
+def test_a_cache_is_written_where_it_lies_and_restored_after_an_error(place):
+    cache, key, ids = torch.randn(3, 3, 301, 16), torch.randn(3, 3, 1, 16), torch.arange(9)
+    eager, placements = cache.clone(), {"cache": place}
+    program = serrate.from_torch(attend, (cache, torch.tensor([5]), key, ids), MESH, placements)
+    for position in torch.tensor([[0], [300], [151]]):
+        args = position, torch.randn_like(key), ids
+        torch.testing.assert_close(program(cache, *args), attend(eager, *args))
+        assert torch.equal(cache, eager)
+    if "S(2)" not in place:
+        shard = torch.Size(map(int, program.plan().arguments[0].local_shape)).numel() * 4
+        assert program.last_run.peak_bytes < 1.5 * shard
+    for position, wanted in (7, ids + 300), (301, ids):
+        with pytest.raises(serrate.Error, match="out of"):
+            program(cache, torch.tensor([position]), key, wanted)
+        assert torch.equal(cache, eager)
 
 
 @pytest.mark.parametrize("rows", [1, 3, 16, 17, 70])

@@ -30,6 +30,10 @@ def test_four_ranks_and_then_two(tmp_path):
     run_cases(2, "two_ranks.py", tmp_path)
 
 
+def test_arguments(tmp_path):
+    run_cases(2, "arguments.py", tmp_path)
+
+
 def test_jagged_batches(tmp_path):
     run_cases(2, "jagged_batches.py", tmp_path)
 

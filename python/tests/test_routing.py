@@ -146,6 +146,26 @@ def test_tokens_visit_their_experts():
     assert program.last_run.bytes_sent < 300 * 2 * 4 * 256
 
 
+def test_mixtrals_experts_are_routed():
+    from transformers import MixtralConfig
+    from transformers.models.mixtral.modeling_mixtral import MixtralSparseMoeBlock
+
+    config = MixtralConfig(hidden_size=256, intermediate_size=256, num_local_experts=8)
+    config._experts_implementation = "grouped_mm"
+    block = MixtralSparseMoeBlock(config).bfloat16().requires_grad_(False).eval()
+    for weight in block.parameters():
+        weight.normal_(std=1 / 16)
+    # Whole numbers make the router's scores exact, so that both choose the same experts.
+    block.gate.weight.copy_(torch.eye(8, 256))
+    tokens = torch.randn(6, 100, 256).bfloat16()
+    tokens[..., :8] = torch.rand(6, 100, 8).argsort()
+    placements = {"hidden_states": "S(0)", "gate.weight": "R", "experts.*": "S(0)"}
+    program = serrate.from_torch(block, (tokens,), MESH, placements)
+    torch.testing.assert_close(program(tokens), block(tokens), rtol=0.05, atol=0.05)
+    assert "route" in [x.kind for x in program.plan().collectives]
+    assert program.last_run.bytes_sent < 2 * tokens.nbytes
+
+
 def test_rows_that_are_overwritten_are_all_that_moves():
     args = torch.randn(ROWS, SIZE), torch.tensor([5, 1999, 700, 0]), -torch.zeros(4, SIZE)
     placements = {"table": "S(0)", "at": "R", "rows": "S(0)"}

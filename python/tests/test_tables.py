@@ -222,6 +222,22 @@ def test_an_unwritten_gradient_acts_as_a_plain_tensor():
         other.sum()
 
 
+@pytest.mark.parametrize("place", ["S(0)", "S(1)", "R"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_rows_are_written_after_all_that_reads_the_old_table(place, is_transposed):
+    def step(table, ids, rows):
+        old = table * 2
+        table.index_add_(0, ids, rows)
+        return old
+
+    table = torch.randn(WIDTH, ROWS).t() if is_transposed else torch.randn(ROWS, WIDTH)
+    eager, args = table.clone(), (torch.randint(ROWS, (50,)), torch.randn(50, WIDTH))
+    program = serrate.from_torch(step, (table, *args), MESH, {"table": place})
+    for _ in range(2):
+        torch.testing.assert_close(program(table, *args), step(eager, *args))
+        torch.testing.assert_close(table, eager)
+
+
 def test_a_step_that_fails_changes_no_row():
     model, (lengths, ids) = Pooled(), bags()
     program = serrate.from_torch(make_step(model, "sgd"), (lengths, ids), MESH, {"lengths": "S(0)"})

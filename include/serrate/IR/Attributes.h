@@ -28,6 +28,7 @@ inline constexpr llvm::StringLiteral recomputedAttrName = "serrate.recomputed";
 inline constexpr llvm::StringLiteral inFlightAttrName = "serrate.in_flight";
 /// On a minimum whose first operand is data: plans go by the second.
 inline constexpr llvm::StringLiteral boundedAttrName = "serrate.bounded";
+inline constexpr llvm::StringLiteral inBoundsAttrName = "serrate.in_bounds";
 inline constexpr llvm::StringLiteral stageAttrName = "serrate.stage";
 
 } // namespace serrate

@@ -34,10 +34,11 @@ def Serrate_Dialect : Dialect {
     | `serrate.local_of` | function | After propagation, the function that this is a copy of, for shards |
     | `serrate.shardings` | op | After propagation, one sharding per result (`unit` for a scalar) |
     | `serrate.strategy` | op | After propagation, how an op that is split is to run |
-    | `serrate.global_type` | argument, result | After partitioning, the type on one device |
+    | `serrate.global_type` | argument, result | After partitioning, the type of the whole tensor |
     | `serrate.size_of` | argument | After partitioning, the global size of `[argument, dimension]` |
     | `serrate.value` | argument | The [constant](importing.md#constants) that it was lifted from, whole |
     | `serrate.bounded` | `arith.minsi` | Its second operand is a bound, which plans take for the result. With a number `n`, they expect the bound divided by `n`. It is on counts of [tokens](padding.md) and of [routed](routing.md) entries |
+    | `serrate.in_bounds` | A gather, a scatter or a `segment_reduce` of a device's program | Its indices are in range for any input, and its offsets rise from 0 to the number of values, so a back end need not test them. The partitioner sets it on what it has computed itself |
     | `serrate.stage` | module | `normalized`, `inferred`, `propagated` or `partitioned` |
   }];
   let dependentDialects = [

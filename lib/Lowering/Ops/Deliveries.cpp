@@ -48,6 +48,15 @@ static void assignTogether(Emitter &emitter, ArrayRef<Tensor> destinations,
                     });
 }
 
+void keepOldEntries(Emitter &emitter, const Tensor &slice, bool isShared) {
+  Indices box{bytesPerElement(slice.element), std::ssize(slice.sizes)};
+  for (auto [size, stride] : llvm::zip_equal(slice.sizes, slice.strides()))
+    box.append({size, stride});
+  emitter.callRuntime("serrate_keep_old_entries",
+                      {addressOf(emitter, slice), emitter.array(box),
+                       emitter.integer(emitter.i32, isShared)});
+}
+
 namespace {
 
 class Deliverer {
@@ -57,11 +66,12 @@ public:
         mesh(Mesh::of(function).value_or(Mesh())) {}
 
   /// `overwritten` is null for a result that goes to a new array.
-  void add(unsigned number, Tensor source, const Tensor *overwritten) {
+  void add(unsigned number, Tensor source, const Tensor *overwritten,
+           std::optional<Tensor> rowNumbers) {
     auto rank = static_cast<int64_t>(source.rank());
     Attribute written = function.getResultAttr(number, shardingAttrName);
     parcels.push_back(
-        {number, std::move(source), overwritten,
+        {number, std::move(source), overwritten, std::move(rowNumbers),
          written ? mesh.get(written, rank) : Sharding::replicated(rank)});
   }
 
@@ -74,7 +84,8 @@ public:
         continue;
       writers[parcel.overwritten->leaves[0].buffer.get()] = at;
       for (auto [d, size] : llvm::enumerate(parcel.overwritten->sizes))
-        lowering.expectSize(parcel.source, d, size, "the new value");
+        if (d > 0 || !parcel.rowNumbers)
+          lowering.expectSize(parcel.source, d, size, "the new value");
     }
     for (size_t at = 0; at < parcels.size(); ++at) {
       joinOrStore(at);
@@ -87,7 +98,10 @@ public:
     for (auto [at, parcel] : llvm::enumerate(parcels))
       together[groups.getLeaderValue(at)].push_back(&parcel);
     for (ArrayRef<ResultParcel *> group : llvm::make_second_range(together))
-      deliver(group);
+      if (group[0]->rowNumbers)
+        deliverRows(*group[0]);
+      else
+        deliver(group);
   }
 
 private:
@@ -95,6 +109,7 @@ private:
     unsigned number;
     Tensor source;
     const Tensor *overwritten;
+    std::optional<Tensor> rowNumbers;
     Sharding sharding;
   };
 
@@ -112,7 +127,8 @@ private:
         continue;
       const ResultParcel &writer = parcels[found->second];
       const Access &written = writer.overwritten->leaves[0].access;
-      isSafe = isSafe && writer.sharding == parcel.sharding &&
+      isSafe = isSafe && !writer.rowNumbers && !parcel.rowNumbers &&
+               writer.sharding == parcel.sharding &&
                writer.overwritten->sizes == parcel.source.sizes &&
                leaf.access.offset == written.offset &&
                llvm::all_of(llvm::seq(parcel.source.rank()), [&](size_t d) {
@@ -149,13 +165,44 @@ private:
     return destination;
   }
 
+  void deliverRows(const ResultParcel &parcel) {
+    const Tensor &table = *parcel.overwritten, &rows = parcel.source;
+    auto numberAt = [&](const Index &at) {
+      return Index::of(emitter.resize(read(emitter, *parcel.rowNumbers, at)[0],
+                                      emitter.i64, true));
+    };
+    emitter.kernel([&] {
+      emitter.loop(rows.sizes[0], [&](const Index &at) {
+        Index number = numberAt(at);
+        emitter.when(emitter.compare(Predicate::ult, number, table.sizes[0]),
+                     [&] {
+                       forEach(emitter, ArrayRef(rows.sizes).drop_front(),
+                               [&](ArrayRef<Index> column) {
+                                 Indices position{at};
+                                 llvm::append_range(position, column);
+                                 Value entry = read(emitter, rows, position)[0];
+                                 position[0] = number;
+                                 write(emitter, entry, table, position);
+                               });
+                     });
+      });
+    });
+  }
+
   /// Replicas have one destination, so each takes a share of it.
   void deliver(ArrayRef<ResultParcel *> group) {
     SmallVector<Tensor, 4> destinations, sources;
     for (ResultParcel *parcel : group) {
+      // After an early write, it is in its place already.
+      if (parcel->overwritten && parcel->source.isMemory() &&
+          parcel->source.leaves[0].buffer ==
+              parcel->overwritten->leaves[0].buffer)
+        continue;
       destinations.push_back(findDestination(*parcel));
       sources.push_back(std::move(parcel->source));
     }
+    if (sources.empty())
+      return;
     SmallVector<Axis> axes = findReplicaAxes(mesh, group[0]->sharding).value();
     if (int64_t replicas = getGroupSize(axes); replicas > 1) {
       Indices sizes = sources[0].sizes;
@@ -192,9 +239,14 @@ void returnResults(Lowering &lowering, func::FuncOp function,
   Deliverer deliverer(lowering.emitter, function, descriptors);
   for (auto [number, item] : llvm::enumerate(results)) {
     if (Delivery delivery = Delivery::of(function, number))
-      deliverer.add(number, std::move(item.tensor),
-                    delivery.argument ? &arguments[*delivery.argument]
-                                      : nullptr);
+      deliverer.add(
+          number, std::move(item.tensor),
+          delivery.argument ? &arguments[*delivery.argument] : nullptr,
+          // They come later, so they are still there.
+          delivery.rowNumbers
+              ? std::optional(
+                    own(lowering.emitter, results[*delivery.rowNumbers].tensor))
+              : std::nullopt);
     else
       returnBuffer(lowering.emitter, descriptors, number, std::move(item),
                    function.getResultTypes()[number]);

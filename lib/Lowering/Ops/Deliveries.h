@@ -17,6 +17,9 @@ struct Descriptor {
   Index data, rank, shape;
 };
 
+/// Comes before an early write to these entries of an argument.
+void keepOldEntries(Emitter &emitter, const Tensor &slice, bool isShared);
+
 /// Hands all results to the caller. `arguments` are as they lie in its memory.
 ///
 /// For a result that is delivered (see Analysis/Delivery.h), a device writes

@@ -1,9 +1,11 @@
 //===- TensorOps.cpp - The tensor dialect, and constants ------------------===//
 
+#include "Analysis/Delivery.h"
 #include "IR/LayoutBridge.h"
 #include "IR/Stage.h"
 #include "Lowering/Core/Lowering.h"
 #include "Lowering/Core/Scalars.h"
+#include "Lowering/Ops/Deliveries.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -308,10 +310,16 @@ static Tensor lowerInsertSlice(Lowering &lowering, tensor::InsertSliceOp op) {
   Emitter &emitter = lowering.emitter;
   Tensor result = lowering.consume(op.getDest());
   Tensor source = detach(emitter, lowering.consume(op.getSource()), result);
-  result = own(emitter, std::move(result));
+  std::optional<bool> isShared = findEarlyWrite(op);
+  bool isInArgument = isShared && result.isMemory() &&
+                      result.leaves[0].buffer->ownership == Ownership::Borrowed;
+  if (!isInArgument)
+    result = own(emitter, std::move(result));
   Tensor slice = sliceOf(lowering, op, result);
   for (auto [d, size] : llvm::enumerate(slice.sizes))
     lowering.expectSize(source, d, size, "the inserted tensor");
+  if (isInArgument)
+    keepOldEntries(emitter, slice, *isShared);
   assign(emitter, slice, source);
   return result;
 }

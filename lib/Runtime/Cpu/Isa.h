@@ -62,6 +62,33 @@ struct Avx2 : Baseline {
   static constexpr int64_t kBytes = 32;
   using Words = uint64_t __attribute__((vector_size(32)));
 
+  SERRATE_AVX2 static void loadPart(void *vector, const void *from,
+                                    int64_t bytes) {
+    if (bytes % 4 != 0)
+      return Baseline::loadPart(vector, from, bytes);
+    __m256i isInside =
+        _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(bytes)),
+                           _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    _mm256_storeu_si256(
+        static_cast<__m256i *>(vector),
+        _mm256_maskload_epi32(static_cast<const int *>(from), isInside));
+  }
+  /// AMD's masked stores are slower than these few.
+  SERRATE_AVX2 static void storePart(void *to, const void *vector,
+                                     int64_t bytes) {
+    if (bytes == kBytes) {
+      std::memcpy(to, vector, kBytes);
+      return;
+    }
+    int64_t done = 0;
+#pragma GCC unroll 5
+    for (int64_t piece = kBytes / 2; piece > 0; piece /= 2)
+      if (bytes & piece) {
+        std::memcpy(static_cast<char *>(to) + done,
+                    static_cast<const char *>(vector) + done, piece);
+        done += piece;
+      }
+  }
   SERRATE_AVX2 static void streamLine(void *to, const void *from) {
     for (int i = 0; i < 2; ++i)
       _mm256_stream_si256(

@@ -31,8 +31,8 @@ struct Multiplier {
   /// AVX-512 has 32 registers, and the others are taken to have 16.
   static constexpr int64_t kVectors = Isa::kBytes == 64 ? 4 : 2;
   static constexpr int64_t kPanel = kVectors * kLanes;
-  /// A multiple of the rows of every patch.
-  static constexpr int64_t kBand = 24;
+  /// The rows of a patch, and a multiple of those.
+  static constexpr int64_t kRows = 6, kBand = 48;
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias.
   typedef T Vector __attribute__((vector_size(Isa::kBytes)));
 
@@ -145,20 +145,27 @@ struct Multiplier {
           sums[i][v] += entry * factors[v];
       }
     }
-    SERRATE_UNROLL
-    for (int64_t i = 0; i < Rows; ++i) {
+    auto finish = [&](int64_t height, int64_t width) SERRATE_ALWAYS_INLINE {
       SERRATE_UNROLL
-      for (int64_t v = 0; v < Vectors; ++v) {
-        if (i >= a.rows)
-          continue;
-        T *to = c.data + i * c.rowStride + v * kLanes;
-        int64_t count = v + 1 < Vectors ? kLanes : c.columns - v * kLanes;
-        Vector before{};
-        if (accumulate)
-          load(before, to, count);
-        store(to, before + sums[i][v], count);
+      for (int64_t i = 0; i < Rows; ++i) {
+        SERRATE_UNROLL
+        for (int64_t v = 0; v < Vectors; ++v) {
+          if (i >= height)
+            continue;
+          T *to = c.data + i * c.rowStride + v * kLanes;
+          int64_t count = v + 1 < Vectors ? kLanes : width - v * kLanes;
+          Vector before{};
+          if (accumulate)
+            load(before, to, count);
+          store(to, before + sums[i][v], count);
+        }
       }
-    }
+    };
+    // A whole patch then has code of its own, without the tests.
+    if (a.rows == Rows && c.columns == Vectors * kLanes)
+      finish(Rows, Vectors * kLanes);
+    else
+      finish(a.rows, c.columns);
   }
 
   /// For c of one panel's width or less.
@@ -169,29 +176,48 @@ struct Multiplier {
     if constexpr (Vectors > 1)
       if (c.columns <= (Vectors - 1) * kLanes)
         return multiplyPanel<Vectors - 1>(a, panel, c, accumulate);
-    constexpr int64_t rows = Vectors == kVectors ? 6 : 8;
-    for (int64_t i = 0; i < c.rows; i += rows)
-      multiplyPatch<rows, Vectors>(a.sliceRows(i, rows), panel,
-                                   c.sliceRows(i, rows), accumulate);
+    for (int64_t i = 0; i < c.rows; i += kRows)
+      multiplyPatch<kRows, Vectors>(a.sliceRows(i, kRows), panel,
+                                    c.sliceRows(i, kRows), accumulate);
   }
 
-  /// For as much of b as fits into `panels`.
+  /// Copies each patch's rows of a transposed a into a run of their own, since
+  /// entries that lie far apart would evict each other from the cache.
+  SERRATE_ALWAYS_INLINE static void packBand(const Matrix<const T> &a, T *to) {
+    constexpr int64_t ahead = 8;
+    for (int64_t l = 0; l < a.columns; ++l) {
+      const T *column = a.data + l * a.columnStride;
+      for (int64_t i = 0; i < a.rows; i += kLineBytes / sizeof(T))
+        __builtin_prefetch(column + ahead * a.columnStride + i);
+      for (int64_t i = 0; i < a.rows; i += kRows) {
+        T *run = to + i * a.columns + l * kRows;
+        if (a.rows - i >= kRows)
+          std::memcpy(run, column + i, kRows * sizeof(T));
+        else
+          std::memcpy(run, column + i, (a.rows - i) * sizeof(T));
+      }
+    }
+  }
+
+  /// For as much of b as fits into `panels`. A patch's rows of a stay in the
+  /// first cache while all panels pass.
   SERRATE_ALWAYS_INLINE static void
   multiplyBlock(const Matrix<const T> &a, const Matrix<const T> &b,
                 const Matrix<T> &c, bool accumulate, T *panels, T *band) {
     for (int64_t j = 0; j < b.columns; j += kPanel)
       pack(b.sliceColumns(j, kPanel), panels + j * b.rows, kPanel);
-    for (int64_t i = 0; i < c.rows; i += kBand) {
-      Matrix<const T> rows = a.sliceRows(i, kBand);
-      // Entries that lie far apart would evict each other from the cache.
-      if (band && a.rowStride == 1 && a.columnStride != 1 &&
-          c.columns > kPanel) {
-        pack(rows.transposed(), band, kBandPitch);
-        rows = {band, rows.rows, rows.columns, 1, kBandPitch};
+    bool packsRows =
+        band && a.rowStride == 1 && a.columnStride != 1 && c.columns > kPanel;
+    for (int64_t i = 0; i < c.rows; i += kRows) {
+      Matrix<const T> rows = a.sliceRows(i, kRows);
+      if (packsRows) {
+        if (i % kBand == 0)
+          packBand(a.sliceRows(i, kBand), band);
+        rows = {band + i % kBand * a.columns, rows.rows, a.columns, 1, kRows};
       }
       for (int64_t j = 0; j < c.columns; j += kPanel)
         multiplyPanel(rows, panels + j * b.rows,
-                      c.sliceRows(i, kBand).sliceColumns(j, kPanel),
+                      c.sliceRows(i, kRows).sliceColumns(j, kPanel),
                       accumulate);
     }
   }
@@ -283,19 +309,21 @@ struct Multiplier {
     return width;
   }
 
-  static constexpr int64_t kBandPitch = (kBand + kLanes - 1) / kLanes * kLanes;
-
   SERRATE_ALWAYS_INLINE static void run(const Matrix<const T> &a,
                                         const Matrix<const T> &b,
                                         const Matrix<T> &c, bool accumulate,
                                         std::span<std::byte> room) {
     T *panels = reinterpret_cast<T *>(room.data()), *band = nullptr;
     auto space = static_cast<int64_t>(room.size() / sizeof(T));
-    int64_t deepest = lesser<int64_t>(space / kPanel, 1536 / sizeof(T));
+    int64_t deepest = lesser<int64_t>(space / kPanel, 2048 / sizeof(T));
     int64_t depth = divideUp(a.columns, divideUp(a.columns, deepest));
     if (room.size() > kSmallProductRoom) {
-      space -= depth * kBandPitch;
+      space -= depth * kBand;
       band = panels + space;
+      // The panels should stay in the second cache, unless each block of them
+      // takes another packing of a.
+      if (a.columnStride == 1)
+        space = lesser<int64_t>(space, (416 << 10) / sizeof(T));
     }
     int64_t blocks = divideUp(c.columns, space / (depth * kPanel) * kPanel);
     int64_t width = divideUp(c.columns, blocks * kPanel) * kPanel;

@@ -33,9 +33,10 @@ struct Matrix {
   }
 };
 
-/// Room for packed operands that stays in the first, and in the second, cache.
+/// Room for packed operands: what the first cache holds, and what large
+/// products want.
 inline constexpr size_t kSmallProductRoom = 32 << 10;
-inline constexpr size_t kLargeProductRoom = 480 << 10;
+inline constexpr size_t kLargeProductRoom = 1120 << 10;
 
 /// A product of up to so many rows reads b where it lies.
 inline constexpr int64_t kFewRows = 16;

@@ -40,25 +40,48 @@ Word toKey(Value value) {
   }
 }
 
-/// By one byte after another, and only those in which the keys differ.
-template <typename Entry>
-std::span<Entry> sortByDigits(std::span<Entry> entries,
-                              std::span<Entry> spare) {
-  auto [least, most] = std::ranges::minmax(entries, {}, &Entry::key);
-  int bits = std::bit_width(most.key - least.key);
-  for (int shift = 0; shift < bits; shift += 8) {
-    auto digitOf = [&](Entry entry) {
-      return (entry.key - least.key) >> shift & 0xff;
+constexpr int mostDigitBits = 14;
+
+/// A wider digit saves passes, but its counts must be few beside the entries,
+/// and a pass that writes to more places at once misses the cache more often.
+int chooseDigitBits(int keyBits, size_t size) {
+  int affordable = std::max<int>(std::bit_width(size) - 2, 7);
+  if (keyBits <= std::min(affordable, mostDigitBits) && size <= 1 << 17)
+    return keyBits;
+  int widest = std::clamp(affordable, 8, 11);
+  int passes = (keyBits + widest - 1) / widest;
+  return (keyBits + passes - 1) / passes;
+}
+
+/// By one digit after another, and only those in which the keys differ.
+template <typename Word>
+std::span<SortEntry<Word>> sortByDigits(std::span<SortEntry<Word>> entries,
+                                        std::span<SortEntry<Word>> spare) {
+  // `std::minmax` would branch on each pair.
+  Word least = ~Word{0}, most = 0;
+  for (auto entry : entries) {
+    least = std::min(least, entry.key);
+    most = std::max(most, entry.key);
+  }
+  int bits = std::bit_width(most - least);
+  if (bits == 0)
+    return entries;
+  int digitBits = chooseDigitBits(bits, entries.size());
+  std::array<Word, 1 << mostDigitBits> counters;
+  std::span places(counters.data(), size_t{1} << digitBits);
+  for (int shift = 0; shift < bits; shift += digitBits) {
+    auto digitOf = [=, mask = places.size() - 1](SortEntry<Word> entry) {
+      return (entry.key - least) >> shift & mask;
     };
-    std::array<size_t, 256> places{};
-    for (Entry entry : entries)
+    std::ranges::fill(places, 0);
+    for (auto entry : entries)
       ++places[digitOf(entry)];
     if (places[digitOf(entries[0])] == entries.size())
       continue;
-    size_t begin = 0;
-    for (size_t &place : places)
+    Word begin = 0;
+    for (Word &place : places)
       begin += std::exchange(place, begin);
-    for (Entry entry : entries)
+    for (auto entry : entries)
       spare[places[digitOf(entry)]++] = entry;
     std::swap(entries, spare);
   }
@@ -117,7 +140,7 @@ void sortLine(const SortedLine &line, auto keyOf) {
     for (int64_t at = 0; at < line.size; ++at)
       entries[at] = entryAt(at);
     if (line.size > fewEntries) {
-      entries = sortByDigits(entries, spare);
+      entries = sortByDigits<Word>(entries, spare);
     } else {
       // Counting has no branches to mispredict.
       for (Entry entry : entries)

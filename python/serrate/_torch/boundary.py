@@ -178,11 +178,14 @@ class Boundary:
         return arguments
 
     def _read_results(self, given: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
-        results = [arguments[x] if type(x) is int else torch.from_dlpack(x) for x in given]
+        results = [
+            arguments[x] if type(x) is int else torch.from_dlpack(x.__dlpack__()) for x in given
+        ]
         for at, dtype in enumerate(self._result_types):
             if results[at].dtype != dtype:
                 results[at] = from_carrier(results[at], dtype)
-        return take_patches(results, len(self._result_types))
+        delivered = {at for at, x in enumerate(given) if type(x) is int}
+        return take_patches(results, len(self._result_types), delivered)
 
     def _check_overlaps(self, given: Sequence[Any]) -> None:
         """The trace has taken each tensor to have memory of its own."""

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from .ir.builder import Location
 from .recording import Example, Recording
 from .trace import is_model_code
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _FUNCTION = re.compile(r'", line \d+, in (\w+)')
 # Those of `torch.func`, and forward-mode gradients.
@@ -95,9 +97,12 @@ class GraphRecording(Recording):
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")
         own = [frame for frame in frames if is_model_code(frame[0])]
         if frames:
-            file, line = (own or frames)[-1]
-            modules = node.meta.get("nn_module_stack") or {}
-            self.location = Location(file, int(line), self._name_module(modules))
+            # A model may consist of PyTorch's own modules only. No line of Serrate's is its own.
+            others = [frame for frame in frames if not frame[0].startswith(_PACKAGE)]
+            module = self._name_module(node.meta.get("nn_module_stack") or {})
+            self.location = Location(module=module)
+            for file, line in (own or others)[-1:]:
+                self.location = Location(file, int(line), module)
 
 
 def _name_of(node: torch.fx.Node) -> str:

@@ -1,11 +1,13 @@
 """Results that come as a few rows of a table; see `returnRowPatches` in lib/Analysis/RowPatch.h."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils import _pytree as pytree
+
+from .. import _native
 
 aten = torch.ops.aten
 # A smaller gradient is written out at once.
@@ -33,6 +35,8 @@ class RowPatch(NamedTuple):
 
     ids: torch.Tensor
     rows: torch.Tensor
+    # For each id, which of the rows is added there. Without these, each id has a row of its own.
+    sources: torch.Tensor | None = None
 
     def _as_rows(self, table: torch.Tensor) -> torch.Tensor:
         is_alike = table.shape[1:] == self.rows.shape[1:]
@@ -44,15 +48,37 @@ class RowPatch(NamedTuple):
         if scale is None:
             _copy_rows(seen, self.ids, self.rows)
         else:
-            # With an `alpha`, this op takes three times as long.
-            seen.index_add_(0, self.ids, self.rows if scale == 1 else self.rows * scale)
+            self._add_into(seen, scale)
         is_view = seen is table or torch._C._is_alias_of(seen, table)
         return table if is_view else table.copy_(seen.view(table.shape))
+
+    def _add_into(self, table: torch.Tensor, scale: float) -> None:
+        is_plain = type(table) in (torch.Tensor, torch.nn.Parameter) and not table.is_neg()
+        has_rows = table.is_contiguous() and table.dim() > 0
+        if is_plain and has_rows and table.is_cpu and table.dtype in (torch.float32, torch.float64):
+            width, rows = math.prod(table.shape[1:]), self.rows.contiguous()
+            matrix, rows = (x.detach().view(len(x), width) for x in (table, rows))
+            _native.add_rows(matrix, rows, self.ids, self.sources, scale)
+            torch.autograd.graph.increment_version(table)
+            return
+        # With an `alpha`, `index_add_` takes three times as long.
+        rows = self.rows if scale == 1 else self.rows * scale
+        table.index_add_(0, self.ids, rows if self.sources is None else rows[self.sources])
+
+    def coalesced(self) -> "RowPatch":
+        """With each id once, and a row of its own for each."""
+        ids, slots = self.ids.unique(return_inverse=True)
+        sums = self.rows.new_zeros(len(ids), *self.rows.shape[1:])
+        return RowPatch(ids, self._replace(ids=slots).write_into(sums, 1))
 
     def within(self, count: int) -> "RowPatch":
         """Without the ids that a table of so many rows does not have."""
         exists = (self.ids >= 0) & (self.ids < count)
-        return self if exists.all() else RowPatch(self.ids[exists], self.rows[exists])
+        if exists.all():
+            return self
+        if self.sources is None:
+            return RowPatch(self.ids[exists], self.rows[exists])
+        return RowPatch(self.ids[exists], self.rows, self.sources[exists])
 
     def among_zeros(self, shape: Sequence[int]) -> torch.Tensor:
         if math.prod(shape) * self.rows.itemsize < _LEAST_LAZY_BYTES:
@@ -66,11 +92,16 @@ class RowPatch(NamedTuple):
         )
 
 
-def take_patches(results: list[Any], count: int) -> list[Any]:
-    """The first `count` results, of which the others make some a `RowPatch`."""
+def take_patches(results: list[Any], count: int, delivered: Container[int]) -> list[Any]:
+    """The first `count` results, of which the others make some a `RowPatch`.
+
+    The devices have themselves written the rows of those that are `delivered`.
+    """
     results, added = results[:count], results[count:]
     for ids, numbers in zip(added[::2], added[1::2], strict=True):
         begin, first_row, at = 0, 0, int(numbers[0])
+        if at in delivered:
+            continue
         for _, length, size in numbers.view(-1, 3).tolist():
             if first_row:
                 ids.numpy()[begin : begin + length] += first_row
@@ -111,8 +142,13 @@ class RowGradient(torch.Tensor):
         self._held = [dense]
         torch._C.TensorBase.data.__set__(self, dense)
 
+    @property
+    def patch(self) -> RowPatch | None:
+        """Unless it has been written out."""
+        return self._held[0] if isinstance(self._held[0], RowPatch) else None
+
     def written_out(self) -> torch.Tensor:
-        if isinstance(patch := self._held[0], RowPatch):
+        if patch := self.patch:
             with torch.inference_mode(False):
                 self._held[0] = patch.write_into(patch.rows.new_zeros(self.shape), 1)
         return self._held[0]

@@ -12,6 +12,7 @@ from torch import nn
 from torch.distributed.checkpoint import state_dict
 from torch.distributed.tensor import DTensor, Shard
 from torch.nn import functional
+from torchrec.optim import RowWiseAdagrad
 
 import serrate
 
@@ -214,6 +215,79 @@ def tables_with_owners():
     assert model.first.weight.to_local().sum() == 9001 * 64 * dist.get_rank()
     with pytest.raises(serrate.Error, match="only a weight can lie On"):
         serrate.parallelize(Bags(), (ids,), line(), {"ids": "On(0)"})
+
+
+@case
+def adagrad_steps_on_the_touched_rows():
+    class Bags(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.owned, self.split = (nn.EmbeddingBag(9001, 64, mode="sum") for _ in range(2))
+
+        def forward(self, ids):
+            return (self.owned(ids) * self.split(ids)).tanh().mean()
+
+    placements = {"ids": "S(0)", "owned.*": "On(1)", "split.*": "S(0)"}
+    model, eager = pair(Bags(), (torch.randint(9001, (64, 5)),), line(), placements)
+    for kind, options, skips_rows in [
+        (torch.optim.Adagrad, {"lr_decay": 0.5}, True),
+        (RowWiseAdagrad, {"initial_accumulator_value": 1e-9}, True),
+        (torch.optim.Adagrad, {"weight_decay": 0.1}, False),
+    ]:
+        optimizers = [kind(x.parameters(), 0.1, eps=1e-4, **options) for x in (model, eager)]
+        # With the second batch, the second rank's rows are all untouched.
+        for most in 9001, 7, 9001:
+            ids = torch.randint(most, (64, 5))
+            model.zero_grad(), eager.zero_grad()
+            model(ids.chunk(2)[dist.get_rank()]).backward(), eager(ids).backward()
+            for optimizer in optimizers:
+                optimizer.step()
+            assert bool(model.split.weight.grad._local_tensor.patch) == skips_rows
+        assert_close(model.split.weight, eager.split.weight, 1e-4)
+        assert_close(model.split.weight.grad, eager.split.weight.grad)
+        assert_close(*(x.state[x.param_groups[0]["params"][1]] for x in optimizers))
+        if dist.get_rank() == 1:
+            assert_close(model.owned.weight.to_local(), eager.owned.weight, 1e-4)
+
+
+@case
+def a_bad_id_on_one_rank_fails_on_both():
+    model, eager = pair(
+        nn.EmbeddingBag(9001, 64),
+        (torch.randint(9001, (64, 5)),),
+        line(),
+        {"input": "S(0)", "weight": "On(0)"},
+    )
+    ids = torch.randint(9001, (64, 5))
+    for bad in -1, 9001, 2**62:
+        own = ids.chunk(2)[dist.get_rank()].clone()
+        own[3, 2] = bad if dist.get_rank() else own[3, 2]
+        with pytest.raises(serrate.Error, match="out of range"):
+            model(own)
+    assert_close(model(ids.chunk(2)[dist.get_rank()]), eager(ids))
+
+
+@case
+def more_tables_take_no_more_exchanges():
+    class Bags(nn.ModuleList):
+        def forward(self, ids, lengths):
+            offsets = map(fbgemm.asynchronous_complete_cumsum, lengths)
+            return sum(bags(*x) for bags, *x in zip(self, ids, offsets, strict=True)).tanh().sum()
+
+    for count in 2, 4:
+        lengths = [torch.randint(6, (512,)) for _ in range(count)]
+        ids = [torch.randint(9001, (int(x.sum()),)) for x in lengths]
+        tables = Bags(nn.EmbeddingBag(9001, 64, include_last_offset=True) for _ in ids)
+        placements = {"lengths*": "S(0)", "*.weight": "S(0)"}
+        model, eager = pair(tables, (ids, lengths), line(), placements)
+        own_lengths = [x.chunk(2)[dist.get_rank()] for x in lengths]
+        borders = [[int(x[:256].sum())] for x in lengths]
+        own = [x.tensor_split(at)[dist.get_rank()] for x, at in zip(ids, borders, strict=True)]
+        model(own, own_lengths).backward(), eager(ids, lengths).backward()
+        assert_same_gradients(model, eager)
+        # The carries, the counts, the ids, the sums, the loss and the checks; then the gradients.
+        counts = [x.code.count("all_to_all_single.default") for x in model.graphs()]
+        assert counts == [6, 1]
 
 
 main()

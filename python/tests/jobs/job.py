@@ -8,6 +8,7 @@ import time
 
 import torch
 import torch.distributed as dist
+from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor
 from torch.utils import _pytree as pytree
@@ -67,6 +68,17 @@ def assert_close(ours, theirs, tolerance=2e-5):
 def assert_same_gradients(model, eager, tolerance=2e-5):
     gradients = [{name: x.grad for name, x in each.named_parameters()} for each in (model, eager)]
     assert_close(*gradients, tolerance)
+
+
+def mlp(*middle):
+    return nn.Sequential(nn.Linear(6, 9), *middle, nn.GELU(), nn.Linear(9, 5))
+
+
+def compare_step(model, eager, x, mesh, loss=lambda y: y.square().mean(), tolerance=2e-5):
+    ours, theirs = loss(model(mine(x, mesh))), loss(eager(x))
+    ours.backward(), theirs.backward()
+    assert_close(ours, theirs, tolerance)
+    assert_same_gradients(model, eager, tolerance)
 
 
 def traces(model):

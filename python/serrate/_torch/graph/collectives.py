@@ -6,13 +6,13 @@ alone, and never from this rank's sizes, so that all ranks take the same one.
 """
 
 import functools
-import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.fx import Node
 
 from .combiners import reduce
 from .cuts import (
@@ -104,12 +104,15 @@ def _join(parts: Sequence[Field], dim: int = 0) -> Field:
 
 
 def _split(x: Field, counts: Sequence[Size], dim: int = 0) -> list[Field]:
-    begins = itertools.accumulate(counts, initial=0)
-    pieces = [x.narrow(dim, begin, count) for begin, count in zip(begins, counts, strict=False)]
-    for piece in pieces:
-        if isinstance(piece.data, Node) and piece is not x:
-            piece.data.meta["is_disjoint"] = True
-    return pieces
+    """The counts add up to its size."""
+    shapes = [(*x.shape[:dim], count, *x.shape[dim + 1 :]) for count in counts]
+    if dim not in x.dims or len(counts) == 1:
+        return [x.over(shape) for shape in shapes]
+    views = x.emit(aten.split_with_sizes.default, x.data, list(counts), x.dims.index(dim))
+    return [
+        replace(x, data=x.emit(operator.getitem, views, at), shape=shape)
+        for at, shape in enumerate(shapes)
+    ]
 
 
 def _reorder(flat: Field, counts: dict[int, Size], devices: Sequence[int]) -> Field:
@@ -239,6 +242,13 @@ def all_reduce(
 
         def combined() -> Field:
             return _averaged(combiner, wait(count), members)
+    elif members == 2 and combiner == "sum" and flat.dtype.itemsize >= 4:
+        # A rank's own terms need no copy, and the order of two terms does not matter.
+        counts = [0 if device == t.device else count for device in wire.members]
+        arriving = wire.swap(flat, counts, counts)
+
+        def combined() -> Field:
+            return arriving() + flat
     else:
         arriving = wire.gather(flat, [count] * members, is_even=True)
 

@@ -11,7 +11,7 @@ import torch
 
 from .emitter import aten
 from .fields import Field, pointwise
-from .numbers import Symbol, product
+from .numbers import Size, Symbol, product
 from .scalars import apply_elementwise, bits_in, in_signed_order
 
 # Takes "sum", "prod", "amax" or "amin", and a field that is not of bools.
@@ -135,6 +135,11 @@ def _as_matrix(x: Field, groups: Sequence[Sequence[int]]) -> torch.fx.Node:
     return x.emit(aten.reshape.default, tensor, sizes)
 
 
+def _is_thin(shape: Sequence[Size], rows: Sequence[int], columns: Sequence[int]) -> bool:
+    height, width = (product(shape[dim] for dim in dims) for dims in (rows, columns))
+    return isinstance(height, int) and isinstance(width, int) and width < min(128, height // 4)
+
+
 def contract(
     a: Field, b: Field, dims: Collection[int], dtype: torch.dtype, last: int | None
 ) -> Field:
@@ -147,6 +152,9 @@ def contract(
     batch = [dim for dim in a.dims if dim not in dims and dim in b.dims]
     rows, columns = ([dim for dim in x.dims if dim not in y.dims] for x, y in ((a, b), (b, a)))
     is_on_cpu = emit.device.type == "cpu"
+    if is_on_cpu and not batch and a.dims[:1] == tuple(summed) and _is_thin(shape, rows, columns):
+        # MKL takes up to three times as long for such a gradient of a weight as for its transpose.
+        a, b, rows, columns = b, a, columns, rows
     has_kernel = dtype.is_floating_point or (is_on_cpu and dtype != torch.bool)
     if not (summed and rows + columns and has_kernel) or 0 in shape:
         return reduce("sum", pointwise(aten.mul, a.to(dtype), b.to(dtype)), dims)

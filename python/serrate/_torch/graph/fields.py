@@ -38,6 +38,10 @@ _OVERLOADS = {
         aten.bitwise_right_shift.Tensor_Scalar,
     ),
 }
+_CLAMPS = {
+    aten.maximum.default: aten.clamp_min.default,
+    aten.minimum.default: aten.clamp_max.default,
+}
 _COMMUTATIVE = {aten.add, aten.mul, aten.eq, aten.ne, aten.bitwise_and, aten.bitwise_or}
 _COMMUTATIVE |= {aten.maximum.default, aten.minimum.default}
 _COMPARISONS = {
@@ -137,6 +141,15 @@ class Field:
     def dense(self) -> Node:
         return self.along(range(len(self.shape)))
 
+    def reshaped(self, order: Sequence[int], sizes: Sequence[Size]) -> Node:
+        """The tensor `along` these dimensions, as one of these sizes."""
+        tensor = self.along(order)
+        if len(order) == len(sizes) and all(
+            self.shape[dim] == size for dim, size in zip(order[1:], sizes[1:], strict=True)
+        ):
+            return tensor
+        return self.emit(aten.reshape.default, tensor, list(sizes))
+
     def stored_along(self, dims: Sequence[int]) -> "Field":
         """The same, with an axis for each of `dims` even if it does not depend on them."""
         if not (missing := [dim for dim in dims if dim not in self.dims]):
@@ -148,10 +161,13 @@ class Field:
         if begin == 0 and length == self.shape[dim]:
             return self
         data = self.data
-        if dim in self.dims:
+        if isinstance(data, Node) and dim in self.dims:
+            # A slice of a concatenation may be just one of its parts.
+            axis, parts = self.dims.index(dim), data.meta.get("parts", {})
             # An empty range may begin anywhere.
-            begin = numbers.clamp(begin, self.shape[dim])
-            data = self.emit(aten.narrow.default, data, self.dims.index(dim), begin, length)
+            data = parts.get((axis, begin, length)) or self.emit(
+                aten.narrow.default, data, axis, numbers.clamp(begin, self.shape[dim]), length
+            )
         return replace(self, data=data, shape=(*self.shape[:dim], length, *self.shape[dim + 1 :]))
 
     def padded(self, dim: int, value: float = 0, is_before: bool = False) -> "Field":
@@ -267,10 +283,15 @@ def pointwise(op: Any, *fields: Field, dtype: torch.dtype | None = None) -> Fiel
         return Field(emit, number, dtype, shape)
     if op in _COMMUTATIVE and fields[0].is_on_host and not fields[1].is_constant:
         fields = fields[::-1]
+    if op in _COMMUTATIVE and dtype == torch.int64 and not any(x.is_on_host for x in fields):
+        # Either order then gives the same node.
+        fields = tuple(sorted(fields, key=lambda x: (-len(x.dims), str(x.data))))
     if _has_no_effect(op, fields[-1]):
         return fields[0].over(shape)
     order = common_order(fields)
-    if op in _OVERLOADS and fields[1].is_on_host and fields[1].dtype != torch.bool:
+    if op in _CLAMPS and fields[1].is_on_host and fields[1].dtype != torch.bool:
+        tensor = emit(_CLAMPS[op], fields[0].tensor, fields[1].data)
+    elif op in _OVERLOADS and fields[1].is_on_host and fields[1].dtype != torch.bool:
         tensor = emit(_OVERLOADS[op][1], fields[0].tensor, fields[1].data)
     else:
         tensor = emit(

@@ -1,7 +1,7 @@
 """The entry function as one graph, or as a forward and a backward one."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ..._errors import Error
 from . import buckets, jagged, loops, sorting  # noqa: F401 (they register their translations)
 from .checks import Checks
+from .constants import fold_constants
 from .description import Description, Op, Port, Untranslatable
 from .emitter import Emitter, aten, remove_unused
 from .fields import Field
@@ -19,7 +20,8 @@ from .groups import Groups
 from .in_place import reuse_memory
 from .numbers import Size, Symbol, apply
 from .opaque import from_carrier, to_carrier
-from .rows import find_added
+from .overlap import overlap_routes
+from .rows import find_added, join_added
 from .scalars import hold_elements, read_elements
 from .schedule import TANGENT, Schedule, Step
 from .translator import Translator, translates
@@ -38,7 +40,8 @@ class Passes(NamedTuple):
     """Both take one list, which they empty, so that each tensor is freed after its last use.
 
     The forward pass gives its results and what it saves. The backward pass takes that, followed by
-    the tangents. It gives the gradients, and then the ids of those that are `patched`.
+    the tangents. It gives the gradients, and then the ids of those that are `patched`, as
+    `join_added` has them.
     """
 
     forward: GraphModule
@@ -65,9 +68,10 @@ class _Builder:
         signature: Signature,
         groups: Groups,
         device: torch.device,
+        valid_rows: Container[str] = (),
     ) -> None:
         self._description, self._signature = description, signature
-        self.emit, self.checks = Emitter(device), Checks(ops, description.types)
+        self.emit, self.checks = Emitter(device), Checks(ops, description.types, valid_rows)
         self.t = Translator(description, groups, self.emit, signature.host_ops, self.checks.numbers)
         self.schedule = Schedule(description, ops)
         self.results = description.body.terminator.operands
@@ -134,8 +138,7 @@ class _Builder:
     ) -> list[Node]:
         t = self.t
         reducing: list[int] = []
-        for step in steps:
-            self.checks.before(t, step[0])
+        for step in self.checks.go_through(t, overlap_routes(steps)):
             t.run(*step)
             if step[0].name == "serrate.reduce_scatter" or (
                 len(step) > 1 and "combiner" in step[0].attributes
@@ -154,11 +157,8 @@ class _Builder:
         tensor = x.dense()
         is_static = all(isinstance(n, int) for n in x.shape)
         if patches and is_static and dtype == x.dtype and (terms := find_added(tensor)):
-            ids, tensor = (
-                each[0] if len(each) == 1 else self.emit(aten.cat.default, list(each))
-                for each in zip(*terms, strict=True)
-            )
-            self.patches[at] = x.shape, self.emit.anew(aten.clone.default, ids)
+            tensor, numbers = join_added(self.emit, terms)
+            self.patches[at] = x.shape, numbers
         tensor = from_carrier(self.emit, tensor, x.dtype, dtype)
         return self.emit.anew(aten.contiguous.default, tensor)
 
@@ -171,11 +171,7 @@ class _Builder:
 
 def _memory_of(node: Node) -> Node:
     """The node that has allocated what this one may be a view of."""
-    while (
-        isinstance(node.target, torch._ops.OpOverload)
-        and node.target.is_view
-        and "is_disjoint" not in node.meta
-    ):
+    while isinstance(node.target, torch._ops.OpOverload) and node.target.is_view:
         node = node.args[0]
     return node
 
@@ -224,10 +220,14 @@ def build_passes(
     groups: Groups,
     device: torch.device,
 ) -> Passes:
-    """`ops` are the function's, with tangents. The results that are not `gradients` come first."""
+    """`ops` are the function's, with tangents. The results that are not `gradients` come first.
+
+    The caller must see to it that each rank's jagged arguments fit their lengths.
+    """
 
     def build() -> Passes:
-        builder = _Builder(description, ops, signature, groups, device)
+        rows = {cut.rows for x in description.arguments for cut in x.sharding.splits if cut.rows}
+        builder = _Builder(description, ops, signature, groups, device, rows)
         emit, results = builder.emit, builder.results
         builder.take_arguments(checks_sizes=False)
         early = [at for at in range(len(results)) if at not in gradients]
@@ -239,6 +239,7 @@ def build_passes(
         found = builder.run(steps, gradients, patches=True)
         ids = [x for _, x in builder.patches.values()]
         builder.finish([*outputs, *found, *ids])
+        fold_constants(emit)
         forward, backward = _cut(emit.graph, border, outputs, [*found, *ids])
         reuse_memory(forward)
         reuse_memory(backward)

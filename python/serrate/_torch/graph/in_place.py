@@ -12,7 +12,7 @@ _IN_PLACE = {
     getattr(getattr(aten, name), overload): getattr(getattr(aten, f"{name}_"), overload)
     for names, overloads in (
         (("add", "sub", "mul", "div"), ("Tensor", "Scalar")),
-        (("exp", "neg", "tanh", "sigmoid", "silu", "gelu"), ("default",)),
+        (("exp", "neg", "tanh", "sigmoid", "silu", "gelu", "clamp_min"), ("default",)),
     )
     for name in names
     for overload in overloads
@@ -38,6 +38,11 @@ def _can_hold(x: object, result: Node) -> bool:
 
 def reuse_memory(graph: Graph) -> None:
     for node in graph.nodes:
+        if node.target is aten.threshold_backward.default and _can_hold(node.args[0], node):
+            node.target, node.kwargs = (
+                aten.threshold_backward.grad_input,
+                {"grad_input": node.args[0]},
+            )
         if node.target in _IN_PLACE and node.meta.get("rank"):
             commutes = node.target in (aten.add.Tensor, aten.mul.Tensor)
             for args in (node.args, node.args[::-1])[: 1 + commutes]:

@@ -15,7 +15,7 @@ from .emitter import aten
 from .fields import Field
 from .lookups import add_up, is_within, look_up
 from .numbers import Size, greater
-from .rows import find_picked, pool
+from .rows import IN_BOUNDS, find_picked, pool
 from .translator import Translator, translates
 
 
@@ -133,15 +133,18 @@ def _unpad(t: Translator, op: Op) -> Field:
 @translates("serrate.segment_reduce")
 def _reduce_rows(t: Translator, op: Op) -> Field:
     values, offsets = t.read(op.operands[:2])
-    check_offsets(t, op, offsets, values.shape[0])
+    if not (is_in_bounds := IN_BOUNDS in op.attributes):
+        check_offsets(t, op, offsets, values.shape[0])
     rows, width = count_rows(offsets), _optional_size(t, op, "width", op.operands[2:])
-    row, place, exists = _find_rows(offsets, Field.iota(t.emit, values.shape, 0))
-    exists = exists if width is None else exists & (place < width)
+    row, place, _ = _find_rows(offsets, Field.iota(t.emit, values.shape, 0))
+    kept = row if width is None else (place < width).choose(row, -1)
 
     def combined(combiner: str, terms: Field) -> Field:
         if combiner == "sum" and width is None and (picked := find_picked(terms)):
-            return pool(picked, offsets, rows)
-        return add_up(combiner, terms.over(values.shape), [0], row, exists, rows)
+            return pool(picked, offsets, rows, is_in_bounds)
+        if combiner == "sum" and terms.equals_constant(0):
+            return terms.like(0).over([rows, *values.shape[1:]])
+        return add_up(combiner, terms.over(values.shape), [0], kept, rows)
 
     if op["kind"] != "mean":
         return combined(op["kind"], values)

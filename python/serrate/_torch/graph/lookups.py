@@ -12,7 +12,7 @@ from .description import Op
 from .emitter import aten
 from .fields import Field, common_order
 from .numbers import Size, Symbol, clamp, product
-from .rows import Added, Picked
+from .rows import IN_BOUNDS, Added, Picked, find_picked
 from .translator import Translator, translates
 
 # Where a dimension of a table is read: along a dimension of the result, or at these indices.
@@ -47,7 +47,7 @@ def look_up(table: Field, positions: Sequence[Position], shape: Sequence[Size]) 
     order = common_order(list(found.values()))
     if len(found) == 1:
         ((dim, index),) = found.items()
-        flat, axis = emit(aten.reshape.default, index.data, [-1]), dims.index(dim)
+        flat, axis = index.reshaped(index.dims, [-1]), dims.index(dim)
         tensor = emit(aten.index_select.default, tensor, axis, flat)
         before, after = ([along[x] for x in part] for part in (dims[:axis], dims[axis + 1 :]))
         order = (*before, *order, *after)
@@ -72,31 +72,41 @@ def _in_range(table: Field, dim: int, index: Field) -> tuple[Field, Field]:
     return table, replace(index, data=table.emit(aten.clamp.default, index.data, 0, last))
 
 
+def _between_two_more(index: Field, size: Size) -> Field:
+    """Its place after an entry is added at each end, to which those out of range then point."""
+    if index.is_on_host:
+        return index.maximum(-1).minimum(size) + 1
+    return replace(index, data=index.emit(aten.clamp.default, index.data, -1, size)) + 1
+
+
 def add_up(
-    combiner: str, updates: Field, dims: Sequence[int], index: Field, exists: Field, size: Size
+    combiner: str,
+    updates: Field,
+    dims: Sequence[int],
+    index: Field,
+    size: Size,
+    is_in_bounds: bool = False,
 ) -> Field:
     """Combines the updates that have the same index, which varies along their dimensions `dims`.
 
-    In the result, `dims` have become one leading dimension of that size.
+    In the result, `dims` have become one leading dimension of that size. Updates whose index is out
+    of range are dropped.
     """
-    emit, shape = updates.emit, updates.shape
+    emit, shape, margin = updates.emit, updates.shape, int(not is_in_bounds)
     rest = [dim for dim in range(len(shape)) if dim not in dims]
     count, trailing = product(shape[dim] for dim in dims), [shape[dim] for dim in rest]
-    # Updates that have no place go to an extra entry.
-    places = emit(aten.reshape.default, exists.choose(index, size).over(shape).along(dims), [count])
+    index = index if is_in_bounds else _between_two_more(index, size)
+    places, sizes = index.over(shape).reshaped(dims, [count]), [size + 2 * margin, *trailing]
 
     def primitive(kind: str, x: Field) -> Field:
-        terms = emit(aten.reshape.default, x.along([*dims, *rest]), [count, *trailing])
-        start = identity_of(kind, x.dtype)
-        table = emit.anew(
-            aten.full.default, [size + 1, *trailing], start, dtype=x.dtype, device=emit.device
-        )
+        terms, start = x.reshaped([*dims, *rest], [count, *trailing]), identity_of(kind, x.dtype)
+        table = emit.anew(aten.full.default, sizes, start, dtype=x.dtype, device=emit.device)
         if kind == "sum":
             table = emit.fill_in(aten.index_add_.default, table, 0, places, terms)
         else:
             each = Field(emit, places, torch.int64, (count, *trailing), (0,)).dense()
             table = emit.fill_in(aten.scatter_reduce_.two, table, 0, each, terms, kind)
-        return Field.of(emit, table, x.dtype, [size + 1, *trailing]).narrow(0, 0, size)
+        return Field.of(emit, table, x.dtype, sizes).narrow(0, margin, size)
 
     return fold(combiner, updates, primitive)
 
@@ -107,7 +117,7 @@ def _locate(
     """The position in the table of each element of a gather's result, and whether it exists."""
     rest = (x.to(torch.int64).over(shape, op["index_dims"]) for x in indices)
     positions: list[Position] = [next(rest) if dim < 0 else dim for dim in op["dims"]]
-    pairs = zip(positions, table.shape, strict=True)
+    pairs = () if IN_BOUNDS in op.attributes else zip(positions, table.shape, strict=True)
     conditions = (is_within(x, size) for x, size in pairs if isinstance(x, Field))
     return positions, functools.reduce(
         operator.and_, conditions, Field(table.emit, True, torch.bool)
@@ -124,15 +134,24 @@ def _gather(t: Translator, op: Op) -> Field:
     if not _takes_rows(op, table, shape):
         return exists.choose(look_up(table, positions, shape), 0)
     ids, exists = indices[0].to(torch.int64), exists.over(shape[:1])
-    if isinstance(table.shape[0], Symbol):
-        # It needs one more row in any case, and a mask for the ids is cheaper than for their rows.
-        places = exists.choose(ids, table.shape[0]).dense()
-        tensor = t.emit(aten.index_select.default, table.padded(0).dense(), 0, places)
-        return Field.of(t.emit, tensor, table.dtype, shape)
-    rows = exists.over(shape).choose(look_up(table, positions, shape), 0)
+    if IN_BOUNDS in op.attributes and 0 not in table.shape:
+        rows = _select_rows(table, ids, shape)
+    elif isinstance(table.shape[0], Symbol):
+        # It may be empty, and rows of zeros are cheaper than a mask for all that is read.
+        zeros = table.like(0).over([1, *table.shape[1:]]).dense()
+        tensor = t.emit(aten.cat.default, [zeros, table.dense(), zeros])
+        padded = Field.of(t.emit, tensor, table.dtype, [table.shape[0] + 2, *table.shape[1:]])
+        return _select_rows(padded, _between_two_more(ids, table.shape[0]), shape)
+    else:
+        rows = exists.over(shape).choose(look_up(table, positions, shape), 0)
     if rows.dims == (0, 1) and table.shape[0] and _has_wide_floats(table):
         rows.tensor.meta["rows"] = Picked(table, ids, exists)
     return rows
+
+
+def _select_rows(table: Field, ids: Field, shape: Sequence[Size]) -> Field:
+    tensor = table.emit(aten.index_select.default, table.dense(), 0, ids.dense())
+    return Field.of(table.emit, tensor, table.dtype, shape)
 
 
 def _takes_rows(op: Op, table: Field, shape: Sequence[Size]) -> bool:
@@ -157,14 +176,18 @@ def _scatter(t: Translator, op: Op) -> Field:
         if isinstance(at, Field) or at in shared:
             merged.append(dim)
             index = at if isinstance(at, Field) else Field.iota(t.emit, updates.shape, at)
-            flat = flat * table.shape[dim] + index
+            flat = flat * table.shape[dim] + index if merged[1:] else index
     kept = sorted(set(range(len(positions))) - set(merged), key=op["dims"].__getitem__)
     dims = [dim for dim in range(len(updates.shape)) if dim not in (op["dims"][x] for x in kept)]
     size = product(table.shape[dim] for dim in merged)
-    sums = add_up(op["combiner"], updates, dims, flat, exists, size).dense()
+    if 0 in table.shape:
+        return table
+    # A single index shows by itself whether it is in range.
+    flat = flat if len(merged) == 1 else exists.choose(flat, -1)
+    sums = add_up(op["combiner"], updates, dims, flat, size, IN_BOUNDS in op.attributes)
     order = (*merged, *kept)
-    sums = t.emit(aten.reshape.default, sums, [table.shape[dim] for dim in order])
-    sums = replace(table, data=sums, dims=order)
+    tensor = sums.reshaped(range(len(sums.shape)), [table.shape[dim] for dim in order])
+    sums = replace(table, data=tensor, dims=order)
     if op["combiner"] != "sum":
         return combine(op["combiner"], table, sums)
     if (
@@ -173,10 +196,10 @@ def _scatter(t: Translator, op: Op) -> Field:
         and len(indices) == 1
         and _adds_rows(op, updates)
     ):
-        ids = t.emit(aten.reshape.default, indices[0].to(torch.int64).dense(), [-1])
         count = product(indices[0].shape)
-        rows = t.emit(aten.reshape.default, updates.dense(), [count, *table.shape[1:]])
-        sums.tensor.meta["rows"] = Added(ids, rows)
+        ids = indices[0].to(torch.int64).reshaped(range(len(indices[0].shape)), [count])
+        rows = updates.reshaped(range(len(updates.shape)), [count, *table.shape[1:]])
+        sums.tensor.meta["rows"] = Added(ids, rows, find_picked(updates))
     # The sums have started from zero.
     return (
         sums

@@ -79,6 +79,12 @@ def _divide(a: Field, b: Field) -> Field:
     return ((quotient < 0) & (quotient * b).differs(a)).choose(quotient + 1, quotient)
 
 
+def _remainder(a: Field, b: Field) -> Field:
+    if isinstance(b.data, int) and b.data > 0 and not a.is_on_host:
+        return pointwise(aten.fmod, a, b)
+    return a - _divide(a, b) * b
+
+
 def _divide_unsigned(a: Field, b: Field) -> Field:
     if a.dtype != torch.int64:
         wide = (_extend_unsigned(x, torch.int64) for x in (a, b))
@@ -199,7 +205,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "arith.floordivsi": _floor_divide,
     "arith.ceildivsi": lambda a, b: (q := _floor_divide(a, b)) + (q * b).differs(a).to(a.dtype),
     "arith.ceildivui": _ceil_divide_unsigned,
-    "arith.remsi": lambda a, b: a - _divide(a, b) * b,
+    "arith.remsi": _remainder,
     "arith.remui": lambda a, b: a - _divide_unsigned(a, b) * b,
     "arith.select": Field.choose,
     "math.cbrt": _cube_root,
@@ -255,7 +261,11 @@ def apply_elementwise(name: str, *operands: Field) -> Any:
 
 @translates(" ".join(ELEMENTWISE))
 def _elementwise(t: Translator, op: Op) -> Any:
-    return apply_elementwise(op.name, *t.read(op.operands))
+    operands = t.read(op.operands)
+    if "serrate.bounded" in op.attributes and operands[0].dtype == torch.int64:
+        # It is a size, so the host needs it in any case.
+        operands = [x if x.dims else t.number(t.size(x)).over(x.shape) for x in operands]
+    return apply_elementwise(op.name, *operands)
 
 
 @translates("arith.addui_extended")

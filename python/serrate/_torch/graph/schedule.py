@@ -21,20 +21,20 @@ _MIN_BUCKET_BYTES, _MAX_BUCKET_BYTES, _BUCKETS = 2**22, 2**26, 16
 _KEPT_BYTES = 2**23
 
 
-def _has_effects(op: Op) -> bool:
+def has_effects(op: Op) -> bool:
     is_opaque = op.name == "func.call" and "serrate.host_op" in op.attributes
     inner = (x for block in op.blocks for x in block.ops)
     return (
         is_opaque
         or op.name in ("cf.assert", "serrate.check_offsets")
-        or any(map(_has_effects, inner))
+        or any(map(has_effects, inner))
     )
 
 
 def _is_cheap(op: Op) -> bool:
     """Whether it works element by element, and has no need of the data on the host."""
     if "indexing_maps" in op.attributes:
-        return not op["reduced"] and not _has_effects(op)
+        return not op["reduced"] and not has_effects(op)
     if op.name == "serrate.shard_range":
         return "counts" not in op["cut"]
     is_plain = op.name.startswith(("arith.", "affine.", "tensor.")) and op.name != "tensor.extract"
@@ -76,9 +76,7 @@ class Schedule:
                 or not later.isdisjoint(self._inputs(op))
             ):
                 later.add(op)
-        return self._order(
-            results, (op for op in self._ops if _has_effects(op) and op not in later)
-        )
+        return self._order(results, (op for op in self._ops if has_effects(op) and op not in later))
 
     def backward(self, results: Sequence[int]) -> list[Step]:
         kept, dropped = 0, set()
@@ -89,7 +87,7 @@ class Schedule:
             if op in self._floating and not dropped.isdisjoint(self._inputs(op)):
                 dropped.add(op)
         self._placed -= dropped
-        return self._order(results, filter(_has_effects, self._ops))
+        return self._order(results, filter(has_effects, self._ops))
 
     def _order(self, results: Sequence[int], effects: Iterable[Op]) -> list[Step]:
         ends = [self._makers[x] for x in results if x in self._makers]

@@ -1,5 +1,6 @@
 """The ops that make, reshape, slice and join tensors."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -79,7 +80,7 @@ def regroup(
     old, new = ([dim for pair in stored for dim in pair[side]] for side in range(2))
     if all(len(before) == len(after) == 1 for before, after in stored):
         return replace(x, shape=tuple(shape), dims=tuple(new))
-    tensor = x.emit(aten.reshape.default, x.along(old), [shape[dim] for dim in new])
+    tensor = x.reshaped(old, [shape[dim] for dim in new])
     return Field(x.emit, tensor, x.dtype, tuple(shape), tuple(new))
 
 
@@ -180,8 +181,12 @@ def _insert(
         t.emit.anew(aten.copy_.default, box.data, part.dense())
     else:
         dims = range(len(offsets))
+        # A rank goes on after a failed check, until the others have heard of it.
         indices = (
-            Field.iota(t.emit, part.shape, dim) * strides[dim] + offsets[dim] for dim in dims
+            (Field.iota(t.emit, part.shape, dim) * strides[dim] + offsets[dim])
+            .minimum(whole.shape[dim] - 1)
+            .maximum(0)
+            for dim in dims
         )
         t.emit.anew(
             aten.index_put_.default,
@@ -221,6 +226,11 @@ def _concat(t: Translator, op: Op) -> Field:
     order, shape = common_order(parts), list(parts[0].shape)
     shape[dim] = total(x.shape[dim] for x in parts)
     tensor = t.emit(aten.cat.default, [x.along(order) for x in parts], order.index(dim))
+    begins = itertools.accumulate((x.shape[dim] for x in parts), initial=0)
+    tensor.meta["parts"] = {
+        (order.index(dim), begin, x.shape[dim]): x.along(order)
+        for begin, x in zip(begins, parts, strict=False)
+    }
     return Field(t.emit, tensor, parts[0].dtype, tuple(shape), order)
 
 

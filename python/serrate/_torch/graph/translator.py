@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -46,8 +47,9 @@ class Translator:
         self._values: dict[int, Field] = {}
         self._arriving: dict[int, Arriving] = {}
         self._required: set[torch.fx.Node] = set()
-        # The number of the first check that has failed on this rank, or 0.
-        self.failure = self.number(0)
+        self._failure = self.number(0)
+        # The checks since then: whether each has passed, and its number.
+        self._outcomes: list[tuple[Field, int]] = []
         # Within the body of a linalg op: the index of each loop, and where the body is running.
         self.positions: Sequence[Field] | None = None
         self.mask = Field(emit, True, torch.bool)
@@ -56,6 +58,24 @@ class Translator:
         if value in self._arriving:
             self._values[value] = self._arriving.pop(value)()
         return self._values[value]
+
+    def __contains__(self, value: int) -> bool:
+        return value in self._values
+
+    @property
+    def failure(self) -> Field:
+        """The number of the first check that has failed on this rank, or 0."""
+        if self._outcomes:
+            first = self.number(0)
+            while self._outcomes:
+                passes, number = self._outcomes.pop()
+                first = passes.choose(first, number)
+            self._failure = self._failure.equals(0).choose(first, self._failure)
+        return self._failure
+
+    @failure.setter
+    def failure(self, number: Field) -> None:
+        self._failure = number
 
     def bind(self, values: Iterable[int], fields: Iterable[Field | Arriving]) -> None:
         for value, x in zip(values, fields, strict=True):
@@ -129,8 +149,7 @@ class Translator:
         if holds_everywhere not in self._required:
             self._required.add(holds_everywhere)
             passes = Field(self.emit, holds_everywhere, torch.bool)
-            is_settled = passes | self.failure.differs(0)
-            self.failure = is_settled.choose(self.failure, self._check_numbers[op])
+            self._outcomes.append((passes, self._check_numbers[op]))
 
     def number(self, size: Size) -> Field:
         return Field(self.emit, size, torch.int64)
@@ -166,8 +185,11 @@ class Translator:
 
     def counts(self, vector: Field, count: int) -> list[Size]:
         """Its first entries, as sizes. They come to the host together."""
-        on_host = self.emit(aten._to_copy.default, vector.dense(), device=torch.device("cpu"))
-        entries = (self.emit(aten.select.int, on_host, 0, at) for at in range(count))
+        on_host = vector.dense()
+        if self.emit.device.type != "cpu":
+            on_host = self.emit(aten._to_copy.default, on_host, device=torch.device("cpu"))
+        each = self.emit(aten.unbind.int, on_host)
+        entries = (self.emit(operator.getitem, each, at) for at in range(count))
         return [greater(self.size(Field(self.emit, x, torch.int64)), 0) for x in entries]
 
     def cut(self, described: Mapping[str, Any]) -> Cut:

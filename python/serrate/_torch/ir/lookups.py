@@ -8,11 +8,13 @@ the entries' shape. Positions out of range read zero and write nothing.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import sympy
 import torch
 
 from .builder import Value
 from .loops import MAX, SUM, Combiner, align, cast, compute, iota, reduce, reshape, store
 from .sizes import Size, is_static, product
+from .slices import overwrite, read_into
 from .views import Dim, Part, Tensor, broadcast, constant, place, retype, view
 
 Selector = int | Tensor
@@ -139,6 +141,13 @@ def assign(table: Tensor, selectors: Sequence[Selector], updates: Tensor) -> Ten
         hit = scatter(MAX, untouched, selectors, constant(ir, True, torch.bool, shape))
         number = Tensor(updates.value, ())
         return compute(lambda old, hit, new: hit.choose(new, old), table, hit, number)
+    indexed = [dim for dim, x in enumerate(selectors) if x != dim]
+    if len(indexed) == 1 and len(shape) == table.rank and shape[indexed[0]] == 1:
+        position = selectors[indexed[0]]
+        if isinstance(position, Tensor) and product(position.shape) == 1:
+            # One position, as for a token in a key-value cache, is a slice.
+            read_into(start := sympy.Dummy(integer=True), position)
+            return overwrite(table, updates, indexed[0], start)
     rivals = [1 if dim in selectors else size for dim, size in enumerate(shape)]
     turn = broadcast(reshape(iota(ir, product(rivals)), rivals), shape)
     last = scatter(MAX, constant(ir, -1, torch.int64, table.shape), selectors, turn)

@@ -12,6 +12,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import Error
 from ..._options import KEEP_PADDING, asks_for_padding
+from ..graph.binding import bind_ops
 from ..keyed import find_lengths
 from ..structure import Call
 from ..trace import Mismatch
@@ -62,6 +63,7 @@ class Runner:
         self._was_meta = False
         self.compile_options: Mapping[str, Any] | None = None
         self._compiled: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._bound: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def start(self, model: torch.nn.Module, example: Call) -> None:
         """Plans for the example, and gives the weights their layouts."""
@@ -253,7 +255,9 @@ class Runner:
 
     def compiled(self, graph: Any) -> Callable[[list[Any]], Any]:
         if self.compile_options is None:
-            return graph.forward
+            if graph not in self._bound:
+                self._bound[graph] = bind_ops(graph)
+            return self._bound[graph]
         if graph not in self._compiled:
             # Dynamo gets the arguments one by one, and manages their memory itself.
             unboxed = torch.fx.Graph()

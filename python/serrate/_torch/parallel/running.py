@@ -17,6 +17,7 @@ from .accumulation import Accumulation
 from .batches import Shape
 from .joint import Joint
 from .layouts import Layout, shard_of, to_dtensor
+from .touched_rows import step_on_touched_rows
 from .variant import Job, Variant
 
 
@@ -183,8 +184,9 @@ class _Node(torch.autograd.Function):
         inputs += [run.tangent(at, gradients[at]) for at in sorted(used)]
         (made,), count = run.run_pass(variant, 1, inputs), len(variant.gradients)
         shards, ids = list(made[:count]), made[count:]
-        for (at, shape), own in zip(variant.passes.patched.items(), ids, strict=True):
-            shards[at] = RowPatch(own, shards[at]).within(shape[0]).among_zeros(shape)
+        for (at, shape), (own, *sources) in zip(variant.passes.patched.items(), ids, strict=True):
+            step_on_touched_rows()
+            shards[at] = RowPatch(own, shards[at], *sources).within(shape[0]).among_zeros(shape)
         found = dict(
             zip(variant.differentiated, zip(shards, variant.gradients, strict=True), strict=True)
         )

@@ -12,6 +12,7 @@ from torch.distributed.tensor import DTensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ... import _native
 from ..._errors import Error
 from ..names import Names
 from .layouts import Layout, read_layout, shard_of, to_dtensor
@@ -111,10 +112,17 @@ def distribute(job: Job, model: torch.nn.Module, layouts: Mapping[int, Layout]) 
             return x if shard.device == x.device and x.is_contiguous() else shard
         for dim, each in enumerate(layout.cuts):
             shard = shard.narrow(dim, *each.range_of(x.shape[dim], job.groups.device))
-        shard = shard.clone(memory_format=torch.contiguous_format)
-        return _like(x, to_dtensor(shard, job.device_mesh, layout, x.shape))
+        return _like(x, to_dtensor(_copy(shard), job.device_mesh, layout, x.shape))
 
     _replace(model, cut)
+
+
+def _copy(shard: torch.Tensor) -> torch.Tensor:
+    """In small pages, each row of a lookup would also cost a walk through the page table."""
+    copy = torch.empty_like(shard, memory_format=torch.contiguous_format)
+    if copy.is_cpu and type(copy) is torch.Tensor:
+        _native.prefer_large_pages(copy.view(-1).view(torch.uint8))
+    return copy.copy_(shard)
 
 
 def equalize_replicas(job: Job, model: torch.nn.Module) -> None:

@@ -8,6 +8,7 @@ of each object in the list. The positions in that list then say where everything
 import itertools
 import operator
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -48,6 +49,8 @@ class Guard:
         self._roots = reach.roots
         self._readers: list[tuple[int, type, _Reader, int]] = []
         self._states: list[tuple[int, Any, Any]] = []
+        # Each module has a dozen empty tables of hooks, which are checked all at once.
+        self._empty: list[tuple[int, _Reader]] = []
         # Where each node is first met, by the identity of its object.
         self.positions: dict[int, int] = {}
         self.entries: dict[int, int] = {}
@@ -76,6 +79,7 @@ class Guard:
             values += self._add(node, position, len(values), changed.get(node))
         self._constants, self._expected = constants, [values[at] for at in constants]
         self._pick_constants, self._pick_distinct = _pick(constants), _pick(distinct)
+        self._pick_empty = _pick([at for at, _ in self._empty])
         self._repeats = [at for at, _ in repeats]
         self._pick_repeats, self._pick_firsts = _pick(self._repeats), _pick([x for _, x in repeats])
         # A table that is keyed by `id` tells apart objects that hold the same.
@@ -95,7 +99,9 @@ class Guard:
         # The attributes follow the items, each as its name and then its value.
         names += [name for name in contents[len(names) :: 2] for _ in range(2)]
         self._names += names
-        if readers or not kind.is_pinned:
+        if type(node.value) is OrderedDict and not contents:
+            self._empty.append((position, read))
+        elif readers or not kind.is_pinned:
             self._readers.append((position, type(node.value), read, start + len(contents)))
         return contents
 
@@ -108,6 +114,11 @@ class Guard:
             values += read(value)
             if len(values) != end:
                 raise self._mismatch(position)
+        empty = self._pick_empty(values)
+        if set(map(type, empty)) - {OrderedDict} or any(empty) or any(map(vars, empty)):
+            for position, read in self._empty:
+                if type(values[position]) is not OrderedDict or read(values[position]):
+                    raise self._mismatch(position)
         constants = self._pick_constants(values)
         differ = map(operator.is_not, constants, self._expected)
         for at in itertools.compress(itertools.count(), differ):
