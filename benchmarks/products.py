@@ -9,13 +9,10 @@ import argparse
 import functools
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
-
-# The libraries read these when they are loaded.
-os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 import torch
 from torch import Tensor
@@ -44,24 +41,26 @@ def linear_in_onednn(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def convolve(image: Tensor, weight: Tensor) -> Tensor:
-    """The channels come last in the image and in the result."""
-    return functional.conv2d(image.permute(0, 3, 1, 2), weight, padding=1).permute(0, 2, 3, 1)
+    return functional.conv2d(image, weight, padding=1)
 
 
 def list_cases() -> dict[str, Case]:
     def pair(*shape: int, dtype: Any = torch.float32) -> tuple[Tensor, Tensor]:
         return torch.randn(shape, dtype=dtype), torch.randn(shape, dtype=dtype)
 
-    def filters(channels: int) -> Tensor:
-        return torch.randn(channels, channels, 3, 3).contiguous(memory_format=torch.channels_last)
+    def convolution(size: int, channels: int, layout: Any = torch.contiguous_format) -> Case:
+        shapes = (4, channels, size, size), (channels, channels, 3, 3)
+        image, weight = (torch.randn(x).contiguous(memory_format=layout) for x in shapes)
+        return Case(convolve, (image, weight))
 
     return {
         "512 products of 32x32": Case(multiply, pair(512, 32, 32)),
         "128 products of 64x64": Case(multiply, pair(128, 64, 64)),
         "A linear layer of 1024x1024": Case(linear, pair(1024, 1024), linear_in_onednn),
         "256x256 in bf16": Case(multiply, pair(256, 256, dtype=torch.bfloat16)),
-        "3x3 on 56x56x64": Case(convolve, (torch.randn(4, 56, 56, 64), filters(64))),
-        "3x3 on 14x14x256": Case(convolve, (torch.randn(4, 14, 14, 256), filters(256))),
+        "3x3 on 56x56x64": convolution(56, 64),
+        "3x3 on 14x14x256": convolution(14, 256),
+        "3x3 on 56x56x64, channels last": convolution(56, 64, torch.channels_last),
     }
 
 
@@ -80,13 +79,13 @@ def compare(case: Case, rounds: int) -> list[str]:
         program(*arguments)
         return float(program.last_run.seconds)
 
-    timers = [time_program, functools.partial(time_call, peer or function, *arguments)]
+    timers: list[Callable[[], float]] = [time_program]
+    timers += [functools.partial(time_call, peer or function, *arguments)]
     if function is not convolve and arguments[0].dtype == torch.float32:
         timers.append(functools.partial(time_call, function, *(x.numpy() for x in arguments)))
     times = zip(*([timer() for timer in timers] for _ in range(rounds)), strict=True)
-    rates = [
-        f"{program.last_run.contraction_flops / statistics.median(x) / 1e9:.0f}" for x in times
-    ]
+    flops = program.last_run.contraction_flops
+    rates = [f"{flops / statistics.median(x) / 1e9:.0f}" for x in times]
     return [*rates, ""][:3]
 
 
@@ -94,6 +93,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
+    if len(cores := os.sched_getaffinity(0)) > 1:
+        # The libraries count the cores when they are loaded.
+        os.sched_setaffinity(0, [min(cores)])
+        os.execv(sys.executable, sys.orig_argv)
     print("| Product | Serrate | MKL or oneDNN | OpenBLAS |")
     print("| --- | ---: | ---: | ---: |")
     for name, case in list_cases().items():

@@ -127,6 +127,27 @@ static void peelLoops(GemmPlan &plan, const FormulaOutline &windowed,
   }
 }
 
+/// The CPU's gemm reads windows where they lie if it is given all but the last
+/// of their loops as batch loops, also those that are summed over.
+static bool readWindowsInPlace(GemmPlan &plan, ArrayRef<FormulaOutline> inputs,
+                               ArrayRef<AffineMap> maps, size_t windowed) {
+  Loops &pixels = plan.inputs[windowed].free;
+  const Loops &filters = plan.inputs[1 - windowed].free;
+  if (plan.depth.size() < 2 || pixels.empty() || filters.size() != 1)
+    return false;
+  plan.depth = sortByStride(plan.depth, inputs[windowed]);
+  plan.peeled = std::exchange(plan.batch, {});
+  for (Loops *loops : {&pixels, &plan.depth}) {
+    plan.batch.append(loops->begin(), loops->end() - 1);
+    *loops = {loops->back()};
+  }
+  for (auto [input, map] : llvm::zip(plan.inputs, maps))
+    for (size_t loop : join(plan.batch, input.free, plan.depth))
+      if (map.isFunctionOfDim(loop))
+        input.layout.push_back(loop);
+  return true;
+}
+
 std::optional<GemmPlan>
 GemmPlan::of(LinalgOp op, ArrayRef<FormulaOutline> inputs, bool isForGpu) {
   GemmPlan plan;
@@ -168,8 +189,17 @@ GemmPlan::of(LinalgOp op, ArrayRef<FormulaOutline> inputs, bool isForGpu) {
   plan.depth = countPacked(byRight) < countPacked(byLeft) ? byRight : byLeft;
 
   size_t windowed = maps[0].isProjectedPermutation(true) ? 1 : 0;
-  if (!maps[windowed].isProjectedPermutation(true))
+  if (!maps[windowed].isProjectedPermutation(true)) {
+    auto isReadable = [&](size_t side) {
+      return !plan.inputs[side].isNegated &&
+             elementOf(side) == plan.operandElement &&
+             inputs[side].kind == FormulaOutline::Kind::Memory;
+    };
+    if (!isForGpu && isReadable(0) && isReadable(1) &&
+        readWindowsInPlace(plan, inputs, maps, windowed))
+      return plan;
     peelLoops(plan, inputs[windowed], plan.inputs[windowed].free, isForGpu);
+  }
 
   for (auto [side, input] : llvm::enumerate(plan.inputs)) {
     input.isPacked = isPacked(side, plan.depth);

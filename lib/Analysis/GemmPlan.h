@@ -9,9 +9,10 @@
 //   out[n, y, x, f] += in[n, y + i, x + j, c] * w[i, j, c, f]
 //
 //   rows n, y, x    columns f    depth i, j, c
-//   `w` is read where it lies. `in` is packed, 9 times as large as it was, so
-//   the loops n and y are peeled off and one line of the image is packed at a
-//   time.
+//
+// The CPU's gemm takes n, y, i and j as batch loops, and reads the windows
+// where they lie. For a GPU, or in another type, `in` is packed. It is then 9
+// times as large, so outer loops are peeled off and a part is packed at a time.
 //
 //===----------------------------------------------------------------------===//
 

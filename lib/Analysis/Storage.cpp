@@ -1,5 +1,6 @@
 //===- Storage.cpp - What a device keeps in memory ------------------------===//
 
+#include "Analysis/Delivery.h"
 #include "Analysis/Flights.h"
 #include "Analysis/StorageWalker.h"
 #include "IR/ControlFlow.h"
@@ -264,11 +265,15 @@ StorageWalker::Outlines StorageWalker::walkBlock(Block &block,
 
 /// A tensor crosses into or out of a region in an exclusive buffer, which here
 /// is freed, to be allocated again under the name that `receive` gives it. A
-/// function's scalar results take a buffer too.
+/// function's scalar results take a buffer too, and those that it delivers
+/// none.
 void StorageWalker::send(Outlines tensors, ValueRange values) {
   Outlines passed = std::move(tensors);
-  for (auto [outline, value] : llvm::zip(passed, values))
-    if (isa<TensorType>(value.getType()) || isa<func::ReturnOp>(scope.op))
+  bool returns = isa<func::ReturnOp>(scope.op);
+  for (auto [number, outline, value] :
+       llvm::zip(llvm::seq(values.size()), passed, values))
+    if (returns ? !Delivery::of(scope.op->getParentOp(), number)
+                : isa<TensorType>(value.getType()))
       outline = own(std::move(outline), value);
 }
 

@@ -14,6 +14,7 @@
 #include "Runtime/Context.h"
 #include "Runtime/Cpu/Machine.h"
 #include "Runtime/Cpu/Product.h"
+#include "Runtime/Cpu/WindowProduct.h"
 #include "Runtime/StridedCopy.h"
 
 #include <cblas.h>
@@ -25,6 +26,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -317,6 +319,8 @@ public:
         clearResult();
       return SERRATE_OK;
     }
+    if (std::optional<cpu::WindowProduct<T>> windows = findWindows())
+      return convolve(*windows, accumulate);
     if (!BlasPermit::prepare())
       return context.fail(SERRATE_OUT_OF_MEMORY,
                           "out of memory: no room for OpenBLAS's work buffer");
@@ -340,6 +344,57 @@ private:
   }
   std::span<const BatchDimension> getSummed() const {
     return std::span(batch).subspan(keptRank);
+  }
+
+  /// A convolution sums over some batch dimensions, and has the same filters
+  /// all along the others.
+  std::optional<cpu::WindowProduct<T>> findWindows() const {
+    for (auto [image, filters] : {std::pair(A, B), std::pair(B, A)}) {
+      auto [a, b, c] = image == A ? first : first.transposed();
+      auto isShared = [&](const BatchDimension &dim) {
+        return dim.strides[filters] == 0;
+      };
+      if (getSummed().empty() || !std::ranges::all_of(getKept(), isShared))
+        continue;
+      cpu::WindowProduct<T> windows{a.data, b.data, c.data};
+      for (const BatchDimension &dim : getKept())
+        windows.rows.push_back({dim.size, dim.strides[image], dim.strides[C]});
+      for (const BatchDimension &dim : getSummed())
+        windows.depth.push_back(
+            {dim.size, dim.strides[image], dim.strides[filters]});
+      windows.rows.push_back({c.rows, a.rowStride, c.rowStride});
+      windows.depth.push_back({a.columns, a.columnStride, b.rowStride});
+      windows.columns = {c.columns, b.columnStride, c.columnStride};
+      return windows;
+    }
+    return std::nullopt;
+  }
+
+  /// Too little work does not pay for waking a thread.
+  int64_t countParts() const {
+    constexpr double multipliesPerThread = 1 << 20;
+    double multiplies = static_cast<double>(countProducts(batch)) *
+                        static_cast<double>(first.c.rows * first.c.columns) *
+                        static_cast<double>(first.a.columns);
+    return static_cast<int64_t>(
+        std::clamp(multiplies / multipliesPerThread, 1.0,
+                   static_cast<double>(context.threadCount)));
+  }
+
+  SerrateStatus convolve(const cpu::WindowProduct<T> &windows,
+                         bool accumulate) {
+    cpu::Machine &machine = cpu::Machine::of(context);
+    int64_t parts = countParts(), rows = cpu::countTrips(windows.rows);
+    std::atomic<bool> lacksRoom = false;
+    machine.forEachPart(parts, [&](int64_t part) {
+      if (std::span<std::byte> room = getPackingRoom(); room.empty())
+        lacksRoom = true;
+      else if (auto own = cpu::partOf(rows, part, parts); own.begin < own.end)
+        windows.run(machine.isa, own, accumulate, room, context.isInterrupted);
+    });
+    return lacksRoom ? context.fail(SERRATE_OUT_OF_MEMORY,
+                                    "out of memory: no room to pack filters")
+                     : context.checkInterrupt();
   }
 
   void clearResult() {
@@ -397,14 +452,7 @@ private:
                           blasLimit, isa, context.isInterrupted);
       }
     };
-    // Less work than this does not pay for waking a thread.
-    constexpr double multipliesPerThread = 1 << 20;
-    double multiplies = static_cast<double>(results * terms) *
-                        static_cast<double>(first.c.rows * first.c.columns) *
-                        static_cast<double>(first.a.columns);
-    auto parts = static_cast<int64_t>(
-        std::clamp(multiplies / multipliesPerThread, 1.0,
-                   static_cast<double>(context.threadCount)));
+    int64_t parts = countParts();
     if (parts == 1)
       return work(0, results * rows);
     cpu::Machine::of(context).forEachPart(parts, [&](int64_t part) {

@@ -86,6 +86,19 @@ TEST(Gemm, SharedAmongThreads) {
   check<double>({7, 1, 65, 64, 200, 1, 1}, random, INT32_MAX, 3);
 }
 
+// With R of size 1, b is the same for all results, as a convolution's filters.
+TEST(Gemm, WindowsInSeveralBlocks) {
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 12 && !HasFailure(); ++trial) {
+    PerLoop sizes{};
+    sizes[P] = 2, sizes[Q] = 3, sizes[S] = 2, sizes[R] = 1, sizes[I] = 7;
+    sizes[J] = trial % 2 == 0 ? 16 : 277;
+    sizes[L] = trial % 3 == 0 ? 131 : 9;
+    check<float>(sizes, random, INT32_MAX, 1 + trial % 3);
+    check<double>(sizes, random, INT32_MAX, 2);
+  }
+}
+
 TEST(Gemm, StopsWhenInterrupted) {
   float one = 1, product = 0;
   int64_t descriptor[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 0};

@@ -9,10 +9,10 @@
 
 #include "Runtime/Cpu/Product.h"
 
+#include "Runtime/Cpu/Panels.h"
+
 #include <array>
 #include <utility>
-
-#define SERRATE_UNROLL _Pragma("GCC unroll 16")
 
 namespace serrate::runtime::cpu {
 namespace {
@@ -26,34 +26,13 @@ struct PackedMatrix {
 };
 
 template <typename Isa, typename T>
-struct Multiplier {
-  static constexpr int64_t kLanes = Isa::kBytes / sizeof(T);
-  /// AVX-512 has 32 registers, and the others are taken to have 16.
-  static constexpr int64_t kVectors = Isa::kBytes == 64 ? 4 : 2;
-  static constexpr int64_t kPanel = kVectors * kLanes;
-  /// The rows of a patch, and a multiple of those.
-  static constexpr int64_t kRows = 6, kBand = 48;
-  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from an alias.
-  typedef T Vector __attribute__((vector_size(Isa::kBytes)));
-
-  /// `count` may be 0 or more than a vector holds. The other lanes are zero.
-  SERRATE_ALWAYS_INLINE static void load(Vector &to, const T *from,
-                                         int64_t count) {
-    Vector loaded{};
-    if (count >= kLanes)
-      std::memcpy(&loaded, from, sizeof loaded);
-    else if (count > 0)
-      Isa::loadPart(&loaded, from, count * sizeof(T));
-    to = loaded;
-  }
-  SERRATE_ALWAYS_INLINE static void store(T *to, const Vector &from,
-                                          int64_t count) {
-    Vector stored = from;
-    if (count >= kLanes)
-      std::memcpy(to, &stored, sizeof stored);
-    else
-      Isa::storePart(to, &stored, count * sizeof(T));
-  }
+struct Multiplier : Panels<Isa, T> {
+  using Base = Panels<Isa, T>;
+  using Base::kLanes, Base::kPanel, Base::kRows, Base::kVectors;
+  using Base::load, Base::store;
+  using Vector = Base::Vector;
+  /// A multiple of the rows of a patch.
+  static constexpr int64_t kBand = 48;
 
   /// Interleaving the rows of two halves, once for each bit of a lane's number,
   /// transposes a square.
@@ -323,7 +302,7 @@ struct Multiplier {
       // The panels should stay in the second cache, unless each block of them
       // takes another packing of a.
       if (a.columnStride == 1)
-        space = lesser<int64_t>(space, (416 << 10) / sizeof(T));
+        space = lesser<int64_t>(space, kCachedPanelBytes / sizeof(T));
     }
     int64_t blocks = divideUp(c.columns, space / (depth * kPanel) * kPanel);
     int64_t width = divideUp(c.columns, blocks * kPanel) * kPanel;
