@@ -45,7 +45,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     torch.set_num_threads(2)
-    print("| Length | Forward | Causal | Step | Causal step | Its share of flops | Its memory |")
+    print(
+        "| Sequence length | Forward speedup | Causal forward speedup | Step speedup "
+        "| Causal step speedup | Flops of causal step / unmasked step | Peak memory of causal step |"
+    )
     print("| ---: " * 7 + "|")
     for length in options.lengths:
         kinds = [(is_step, is_causal) for is_step in (False, True) for is_causal in (False, True)]

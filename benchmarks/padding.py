@@ -240,14 +240,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     torch.set_num_threads(2)
-    print("| Model | Serrate | Over eager | Over the form by hand | Twice the width | Full rows |")
+    columns = (
+        "Serrate's time | Speedup over eager | Speedup over unpadding by hand "
+        "| Time at twice the width"
+    )
+    print(f"| Model | {columns} | Time on full rows |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     with torch.no_grad():
         for name in options.models:
             print(report(models[name]().eval(), options.rounds), flush=True)
-    print(
-        "\n| Under `parallelize` | Serrate | Over eager | Over the form by hand | Twice the width |"
-    )
+    print(f"\n| Model under `parallelize` | {columns} |")
     print("| --- | ---: | ---: | ---: | ---: |", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         kinds = [models[name] for name in options.models]

@@ -1,4 +1,4 @@
-# A small compiler that embeds Serrate; docs/embedding.md walks through it.
+# A small compiler that embeds Serrate; docs/tutorial-embedding.md walks through it.
 cmake_minimum_required(VERSION 3.25)
 project(Toy LANGUAGES C CXX)
 

@@ -157,7 +157,7 @@ FailureOr<size_t> schedule(func::FuncOp function, std::optional<double> limit) {
   FailureOr<CostModel> model = CostModel::of(function, *mesh);
   if (failed(model))
     return failure();
-  // Only a search lets the hardware change a program.
+  // Only a search lets the hardware change a schedule.
   if (!isSwitchedOn(function->getParentOp(), "search"))
     model->setHardware(llvm::cantFail(Hardware::parse(defaultHardwareName)));
   return Scheduler(function, *model, limit).run();

@@ -56,7 +56,7 @@ def on_gpu(x, dtype=None):
     [
         ("gpt_block", set()),
         ("uneven_mlp", set()),
-        ("hstu_layer", {"_to_copy", "select", "_local_scalar_dense"}),
+        ("hstu_layer", {"_to_copy", "unbind", "_local_scalar_dense"}),
     ],
 )
 def test_only_a_jagged_size_waits_for_the_gpu(name, on_host):

@@ -80,10 +80,10 @@ func.func @main(%x: !t) -> !t {
   return %y : !t
 }
 
-// The arguments take 8,192 + 1,152 and the result 3,136. The windows, 14 * 14 * 72, take 56,448.
+// The arguments take 8,192 + 1,152 and the result 3,136. The windows are read where they lie.
 // REDEFINE: %{name} = windows
 // RUN: %{check}
-// windows: "peak_bytes":68928,
+// windows: "peak_bytes":12480,
 
 //--- windows.mlir
 !out = tensor<1x14x14x4xf32>

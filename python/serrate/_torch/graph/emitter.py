@@ -64,10 +64,12 @@ class Emitter:
         node = self.graph.create_node("call_function", target, self._own(args), kwargs, name)
         if source.module:
             node.meta["nn_module_stack"] = {source.module: (source.module, torch.nn.Module)}
-        if found := re.fullmatch(r"(.*?):(\d+)(:\d+)?", source.place):
+        found = re.fullmatch(r"(.*?):(\d+)(:\d+)?", source.place)
+        if found or source.module:
+            file, line = found.group(1, 2) if found else ("?", 0)
             # These end up in comments, so they are kept to one line each.
-            file, module, op = (repr(x)[1:-1] for x in (found[1], source.module, source.op))
-            node.stack_trace = f'File "{file}", line {found[2]}, in {module or "?"}\n {op or "?"}'
+            file, module, op = (repr(x)[1:-1] for x in (file, source.module, source.op))
+            node.stack_trace = f'File "{file}", line {line}, in {module or "?"}\n {op or "?"}'
         return node
 
     def fill_in(self, target: Any, new: Node, /, *args: Any) -> Node:
