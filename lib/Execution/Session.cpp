@@ -66,17 +66,23 @@ static SerrateStatus meet(SerrateContext &context) {
 /// it. Two programs of one model then need no more memory than the larger.
 class Session::IdlePools {
 public:
-  static std::shared_ptr<IdlePools> get() {
+  static IdlePools &get() {
     // A forked child starts afresh, as the thread with the mutex is not there.
     static std::atomic<IdlePools *> all = [] {
       pthread_atfork(nullptr, nullptr, [] { all = new IdlePools; });
       return new IdlePools;
     }();
-    // A session that ends may have been the one that needed so much.
-    return {all.load(), [](IdlePools *shared) {
-              std::scoped_lock lock(shared->mutex);
-              shared->pools.clear();
-            }};
+    return *all;
+  }
+
+  /// A session that ends may have been the one that needed so much.
+  static std::shared_ptr<IdlePools> getForSession() {
+    return {&get(), [](IdlePools *shared) { shared->clear(); }};
+  }
+
+  void clear() {
+    std::scoped_lock lock(mutex);
+    pools.clear();
   }
 
   void lend(const Contexts &contexts) {
@@ -448,7 +454,7 @@ Session::create(std::shared_ptr<const Executable> executable,
          names.size() == signature.arguments.size());
   std::unique_ptr<Session> session(new Session());
   session->names = std::move(names);
-  session->idlePools = IdlePools::get();
+  session->idlePools = IdlePools::getForSession();
   session->layouts = executable->calls.layouts;
   session->layouts.resize(signature.arguments.size());
   for (auto [stored, port] : zip(session->layouts, signature.arguments))
@@ -490,7 +496,7 @@ void Session::setHostOps(const HostOps &ops) {
     serrate::setHostOps(*context, ops);
 }
 
-void Session::releaseIdleMemory() { std::ignore = IdlePools::get(); }
+void Session::releaseIdleMemory() { IdlePools::get().clear(); }
 
 void Session::endThreads() { team.reset(); }
 

@@ -6,7 +6,7 @@ follow from the IR alone, so they are the same on each rank. Each takes an excha
 that can be made by then are made early.
 """
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from .collectives import all_reduce
 from .description import Op, Type
@@ -57,6 +57,10 @@ def _waits_for(op: Op, from_data: set[int]) -> bool:
     return not is_on_device and not from_data.isdisjoint(uses)
 
 
+def _list_results(steps: Mapping[Op, Step]) -> set[int]:
+    return {x for step in steps.values() for op in step for x in op.results}
+
+
 class Checks:
     def __init__(
         self, ops: Iterable[Op], types: Sequence[Type], valid_rows: Container[str]
@@ -90,32 +94,35 @@ class Checks:
 
         for op in filter(left.__contains__, list(left)):
             if self._needs_valid_data(op):
-                for early in self._find_early(t, left) if self._unshared else ():
+                for early in self._find_early(left) if self._unshared else ():
                     yield from take(early)
                 self.share(t)
                 # What this op takes to the host has passed all checks so far, and stays there.
                 self._from_data.difference_update(op.uses)
                 yield from take(op)
                 # The checks of other jagged tensors' lengths have just been shared too.
-                for cut in [
-                    x for x in left if x.name == "serrate.shard_range" and self._has_counts(x)
-                ]:
-                    yield from take(cut) if all(x in t for x in cut.uses) else ()
+                for cut in self._find_ready_cuts(left):
+                    yield from take(cut)
             else:
                 yield from take(op)
 
-    def _find_early(self, t: Translator, ops: Iterable[Op]) -> list[Op]:
+    def _find_ready_cuts(self, left: Mapping[Op, Step]) -> list[Op]:
+        missing = _list_results(left)
+        cuts = (op for op in left if op.name == "serrate.shard_range" and self._has_counts(op))
+        return [op for op in cuts if missing.isdisjoint(op.uses)]
+
+    def _find_early(self, left: Mapping[Op, Step]) -> list[Op]:
         """The checks that need no collective and no large tensor first, and what leads to them."""
-        possible, made, from_data = [], set[int](), set(self._from_data)
-        for op in ops:
-            is_ready = all(x in made or x in t for x in op.uses)
+        possible, missing, from_data = [], _list_results(left), set(self._from_data)
+        for op in left:
+            is_ready = missing.isdisjoint(op.uses)
             is_plain = op.name.startswith((*_NEVER_WAIT, "tensor.")) or (
                 op.name == "serrate.shard_range" and not self._has_counts(op)
             )
             is_light = all(self._is_light(x) for x in op.results)
             if is_ready and is_plain and is_light and not _waits_for(op, from_data):
                 possible.append(op)
-                made.update(op.results)
+                missing.difference_update(op.results)
                 from_data.update(self._list_from_data(op, from_data))
         needed: set[int] = set()
         early = []

@@ -59,9 +59,6 @@ class Translator:
             self._values[value] = self._arriving.pop(value)()
         return self._values[value]
 
-    def __contains__(self, value: int) -> bool:
-        return value in self._values
-
     @property
     def failure(self) -> Field:
         """The number of the first check that has failed on this rank, or 0."""
