@@ -243,9 +243,9 @@ void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
       0;
   // Much of a thin product's time in OpenBLAS goes to preparing for it.
   constexpr int64_t fewColumns = 128;
-  // It also packs an a whose rows our kernel reads where they lie. Without a
-  // measurement of that on AVX-512, this is for AVX2 only.
-  bool readsRows = isa == cpu::IsaKind::Avx2 && a.columnStride == 1;
+  // It also packs an a whose rows our kernel reads where they lie. Our kernel
+  // is tuned only for the wide vectors of x86.
+  bool readsRows = isa != cpu::IsaKind::Baseline && a.columnStride == 1;
   if (c.columns <= fewColumns || c.rows <= cpu::kFewRows || readsRows ||
       !isAligned || !blasKnows(isa))
     if (std::span<std::byte> room = getPackingRoom(); !room.empty())
