@@ -47,7 +47,8 @@ def main() -> None:
     torch.set_num_threads(2)
     print(
         "| Sequence length | Forward speedup | Causal forward speedup | Step speedup "
-        "| Causal step speedup | Flops of causal step / unmasked step | Peak memory of causal step |"
+        "| Causal step speedup | Flops of causal step / unmasked step "
+        "| Peak memory of causal step |"
     )
     print("| ---: " * 7 + "|")
     for length in options.lengths:

@@ -12,4 +12,6 @@ endforeach()
 string(REPLACE "{{style}}" "\n${style}" page "${page}")
 string(REPLACE "{{script}}" "${script}" page "${page}")
 file(WRITE "${OUTPUT}"
-     "namespace serrate::report {\nextern const char pageTemplate[] = R\"page(${page})page\";\n}\n")
+     "namespace serrate::report {\n"
+     "extern const char pageTemplate[] = R\"page(${page})page\";\n"
+     "} // namespace serrate::report\n")
