@@ -8,6 +8,7 @@ serrate_add_unit_test(RuntimeTests
     BufferPoolTest.cpp
     Comm/CombineTest.cpp
     Comm/FailureTest.cpp
+    SortTest.cpp
   LINK CollectiveCases serrate_runtime SerrateLayout)
 if(SERRATE_ENABLE_BLAS)
   target_sources(RuntimeTests PRIVATE GemmTest.cpp)

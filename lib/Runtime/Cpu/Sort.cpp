@@ -1,5 +1,6 @@
 //===- Sort.cpp - A stable sort of one line -------------------------------===//
 
+#include "Runtime/Cpu/Isa.h"
 #include "Runtime/Elements.h"
 
 #include <algorithm>
@@ -40,6 +41,25 @@ Word toKey(Value value) {
   }
 }
 
+/// Runs a loop that the compiler can vectorize, with the widest vectors.
+auto inVectors(const auto &loop) {
+  return cpu::withIsa(cpu::detectIsa(),
+                      [&](auto) SERRATE_ALWAYS_INLINE { return loop(); });
+}
+
+/// The least and the greatest key. `std::minmax` would branch on each pair.
+template <typename Word>
+std::pair<Word, Word> findRange(int64_t size, auto keyAt) {
+  return inVectors([&]() SERRATE_ALWAYS_INLINE {
+    Word least = ~Word{0}, most = 0;
+    for (int64_t at = 0; at < size; ++at) {
+      least = std::min(least, keyAt(at));
+      most = std::max(most, keyAt(at));
+    }
+    return std::pair(least, most);
+  });
+}
+
 constexpr int mostDigitBits = 14;
 
 /// A wider digit saves passes, but its counts must be few beside the entries,
@@ -57,12 +77,8 @@ int chooseDigitBits(int keyBits, size_t size) {
 template <typename Word>
 std::span<SortEntry<Word>> sortByDigits(std::span<SortEntry<Word>> entries,
                                         std::span<SortEntry<Word>> spare) {
-  // `std::minmax` would branch on each pair.
-  Word least = ~Word{0}, most = 0;
-  for (auto entry : entries) {
-    least = std::min(least, entry.key);
-    most = std::max(most, entry.key);
-  }
+  auto [least, most] = findRange<Word>(
+      entries.size(), [entries](int64_t at) { return entries[at].key; });
   int bits = std::bit_width(most - least);
   if (bits == 0)
     return entries;
@@ -97,29 +113,54 @@ struct SortedLine {
   void *scratch;
 };
 
-/// The best so far are a heap, and most entries only meet its worst.
-template <typename Entry>
-void findBest(std::span<Entry> best, int64_t size, auto entryAt) {
-  int64_t at = 0;
-  for (Entry &entry : best)
-    entry = entryAt(at++);
-  std::make_heap(best.begin(), best.end());
-  constexpr int64_t blockSize = 32;
-  for (; at < size; at += blockSize) {
-    // Without a branch, a block is compared in vectors.
-    auto worst = best[0].key;
-    int count = size - at < blockSize ? 1 : 0;
-    for (int64_t next = 0; next < blockSize && size - at >= blockSize; ++next)
-      count += entryAt(at + next).key < worst;
-    for (int64_t next = at; count > 0 && next < std::min(size, at + blockSize);
-         ++next)
-      if (Entry entry = entryAt(next); entry.key < best[0].key) {
-        std::pop_heap(best.begin(), best.end());
-        best.back() = entry;
-        std::push_heap(best.begin(), best.end());
+constexpr int64_t blockSize = 16;
+
+/// A key that at least `count` entries do not exceed, and seldom many more. The
+/// entries are dealt into groups, so the least keys of any `count` groups
+/// belong to `count` entries. `room` is for a key of each group.
+template <typename Word>
+Word findLimit(int64_t count, int64_t size, Word *room, auto keyAt) {
+  int64_t groups = std::min(size, (count / 4 + 1) * blockSize);
+  std::fill_n(room, groups, ~Word{0});
+  inVectors([=]() SERRATE_ALWAYS_INLINE {
+    for (int64_t begin = 0; begin < size; begin += groups)
+      for (int64_t at = 0, end = std::min(groups, size - begin); at < end; ++at)
+        room[at] = std::min(room[at], keyAt(begin + at));
+  });
+  std::nth_element(room, room + count - 1, room + groups);
+  return room[count - 1];
+}
+
+/// Puts the first `count` entries of the order at the start of `best`, which
+/// has room for all.
+template <typename Word>
+void findBest(std::span<SortEntry<Word>> best, int64_t count, auto keyAt) {
+  int64_t size = std::ssize(best);
+  Word limit =
+      findLimit(count, size, reinterpret_cast<Word *>(best.data()), keyAt);
+  int64_t found = inVectors([=]() SERRATE_ALWAYS_INLINE {
+    int64_t taken = 0;
+    auto take = [&](int64_t begin, int64_t end) SERRATE_ALWAYS_INLINE {
+      for (int64_t at = begin; at < end; ++at) {
+        Word key = keyAt(at);
+        best[taken] = {key, static_cast<Word>(at)};
+        // Of equal keys, the earlier wins.
+        taken += (key < limit) | ((key == limit) & (taken < count));
       }
-  }
-  std::sort(best.begin(), best.end());
+    };
+    int64_t begin = 0;
+    for (; begin + blockSize <= size; begin += blockSize) {
+      Word least = ~Word{0};
+      for (int64_t at = 0; at < blockSize; ++at)
+        least = std::min(least, keyAt(begin + at));
+      if (least <= limit)
+        take(begin, begin + blockSize);
+    }
+    take(begin, size);
+    return taken;
+  });
+  std::nth_element(best.begin(), best.begin() + count, best.begin() + found);
+  std::sort(best.begin(), best.begin() + count);
 }
 
 template <typename Element, typename Word>
@@ -127,18 +168,24 @@ void sortLine(const SortedLine &line, auto keyOf) {
   using Entry = SortEntry<Word>;
   const auto *input = static_cast<const Element::Stored *>(line.input);
   Word flip = line.descending ? ~Word{0} : 0;
-  auto entryAt = [&, stride = line.stride](int64_t at) {
-    return Entry{keyOf(Element::load(input[at * stride])) ^ flip,
-                 static_cast<Word>(at)};
+  auto keyAt = [=, stride = line.stride](int64_t at) -> Word {
+    return keyOf(Element::load(input[at * stride])) ^ flip;
   };
   std::span entries(static_cast<Entry *>(line.scratch), line.size);
   std::span spare(entries.data() + line.size, line.size);
   constexpr int64_t fewEntries = 64, smallShare = 16;
   if (line.first * smallShare <= line.size) {
-    findBest(entries = entries.first(line.first), line.size, entryAt);
+    if (line.stride == 1)
+      findBest(entries, line.first, [=](int64_t at) -> Word {
+        return keyOf(Element::load(input[at])) ^ flip;
+      });
+    else
+      findBest(entries, line.first, keyAt);
   } else {
-    for (int64_t at = 0; at < line.size; ++at)
-      entries[at] = entryAt(at);
+    inVectors([=]() SERRATE_ALWAYS_INLINE {
+      for (size_t at = 0; at < entries.size(); ++at)
+        entries[at] = {keyAt(at), static_cast<Word>(at)};
+    });
     if (line.size > fewEntries) {
       entries = sortByDigits<Word>(entries, spare);
     } else {
@@ -169,12 +216,10 @@ void sortWithShortestKeys(const SortedLine &line) {
           line, [](Value x) { return toKey<uint32_t>(x); });
   } else if constexpr (std::is_integral_v<Value>) {
     const auto *input = static_cast<const Element::Stored *>(line.input);
-    uint64_t low = ~uint64_t{0}, high = 0;
-    for (int64_t at = 0; at < line.size; ++at) {
-      auto key = toKey<uint64_t>(Element::load(input[at * line.stride]));
-      low = std::min(low, key);
-      high = std::max(high, key);
-    }
+    auto [low, high] =
+        findRange<uint64_t>(line.size, [=, stride = line.stride](int64_t at) {
+          return toKey<uint64_t>(Element::load(input[at * stride]));
+        });
     if (line.size <= most && high - low <= most)
       return sortLine<Element, uint32_t>(line, [low](Value x) {
         return static_cast<uint32_t>(toKey<uint64_t>(x) - low);
