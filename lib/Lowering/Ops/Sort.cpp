@@ -61,36 +61,55 @@ static void lower(Lowering &lowering, SortOp op) {
   lowering.bind(op.getOrder(), order);
 }
 
-/// It probes the entries that PyTorch does, so the two agree even among NaNs.
-static Value search(Emitter &emitter, const Tensor &bounds, Indices position,
-                    Value value, bool right) {
-  Value zero = emitter.value(0), one = emitter.value(1);
+/// Halves a range of the bounds, which is its first entry and its size. It
+/// probes the entries that PyTorch does, so the two agree even among NaNs.
+static Values halve(Emitter &emitter, const Tensor &bounds, Indices position,
+                    Value value, bool right, ValueRange range) {
+  Value one = emitter.value(1);
+  Index first = Index::of(range[0]), count = Index::of(range[1]);
+  Index middle = first + Index::of(emitter.make<LLVM::LShrOp>(range[1], one));
+  position.push_back(smaller(emitter, middle, bounds.sizes.back() - 1));
+  Value bound =
+      emitter.widen(read(emitter, bounds, position)[0], bounds.element);
+  using Real = LLVM::FCmpPredicate;
+  Value isPassed =
+      isa<FloatType>(bounds.element)
+          ? Value(emitter.make<LLVM::FCmpOp>(right ? Real::ule : Real::ult,
+                                             bound, value))
+          : emitter.make<LLVM::ICmpOp>(right ? Predicate::sle : Predicate::slt,
+                                       bound, value);
+  isPassed = emitter.both(isPassed, emitter.compare(Predicate::slt, 0, count));
+  Value next = emitter.value(middle + 1), fewer = emitter.value(count - 1);
+  return {emitter.select(isPassed, next, range[0]),
+          emitter.make<LLVM::LShrOp>(emitter.select(isPassed, fewer, range[1]),
+                                     one)};
+}
+
+/// Searches for the values at all these positions in step with each other.
+static void search(Emitter &emitter, const Tensor &bounds, const Tensor &values,
+                   ArrayRef<Indices> positions, bool right,
+                   const Tensor &places) {
   Value size = emitter.value(bounds.sizes.back());
+  Values sought, ranges;
+  for (const Indices &at : positions) {
+    sought.push_back(
+        emitter.widen(read(emitter, values, at)[0], values.element));
+    ranges.append({emitter.value(0), size});
+  }
   Value leadingZeros = emitter.make<LLVM::CountLeadingZerosOp>(size, false);
-  return emitter.loop(
-      Index(64) - Index::of(leadingZeros), {zero, size},
-      [&](const Index &, ValueRange range) {
-        Index first = Index::of(range[0]), count = Index::of(range[1]);
-        Index middle =
-            first + Index::of(emitter.make<LLVM::LShrOp>(range[1], one));
-        position.back() = smaller(emitter, middle, bounds.sizes.back() - 1);
-        Value bound =
-            emitter.widen(read(emitter, bounds, position)[0], bounds.element);
-        using Real = LLVM::FCmpPredicate;
-        Value isPassed =
-            isa<FloatType>(bounds.element)
-                ? Value(emitter.make<LLVM::FCmpOp>(
-                      right ? Real::ule : Real::ult, bound, value))
-                : emitter.make<LLVM::ICmpOp>(
-                      right ? Predicate::sle : Predicate::slt, bound, value);
-        isPassed =
-            emitter.both(isPassed, emitter.compare(Predicate::slt, 0, count));
-        Value next = emitter.value(middle + 1),
-              fewer = emitter.value(count - 1);
-        return Values{emitter.select(isPassed, next, range[0]),
-                      emitter.make<LLVM::LShrOp>(
-                          emitter.select(isPassed, fewer, range[1]), one)};
-      })[0];
+  ranges =
+      emitter.loop(Index(64) - Index::of(leadingZeros), ranges,
+                   [&](const Index &, ValueRange wider) {
+                     Values halved;
+                     for (auto [lane, at] : llvm::enumerate(positions))
+                       halved.append(halve(
+                           emitter, bounds,
+                           Indices(ArrayRef(at).take_front(bounds.rank() - 1)),
+                           sought[lane], right, wider.slice(2 * lane, 2)));
+                     return halved;
+                   });
+  for (auto [lane, at] : llvm::enumerate(positions))
+    write(emitter, ranges[2 * lane], places, at);
 }
 
 static void lower(Lowering &lowering, SearchOp op) {
@@ -100,16 +119,23 @@ static void lower(Lowering &lowering, SearchOp op) {
   for (size_t d = 0; d + 1 < bounds.rank(); ++d)
     lowering.expectSize(values, d, bounds.sizes[d], "the values");
   Tensor places = allocate(emitter, emitter.i64, values.sizes);
-  constexpr int64_t bytesPerSearch = 256;
+  // Each probe waits for the one before, so a CPU does several searches at
+  // once.
+  constexpr int64_t cpuLanes = 8, bytesPerSearch = 256;
+  Indices groups = values.sizes;
+  bool hasLanes = emitter.home == Place::Host && !groups.empty();
+  if (hasLanes)
+    groups.back() = divideUp(emitter, groups.back(), cpuLanes);
   forEachInParallel(
-      emitter, values.sizes, llvm::to_vector(llvm::seq(values.rank())),
-      product(values.sizes) * bytesPerSearch, [&](ArrayRef<Index> at) {
-        Indices position(at.take_front(bounds.rank() - 1));
-        position.emplace_back();
-        Value value =
-            emitter.widen(read(emitter, values, at)[0], values.element);
-        write(emitter, search(emitter, bounds, position, value, op.getRight()),
-              places, at);
+      emitter, groups, llvm::to_vector(llvm::seq(values.rank())),
+      product(values.sizes) * bytesPerSearch, [&](ArrayRef<Index> group) {
+        SmallVector<Indices, 0> positions(hasLanes ? cpuLanes : 1,
+                                          Indices(group));
+        // The last group repeats its last value.
+        for (int64_t lane = 0; hasLanes && lane < cpuLanes; ++lane)
+          positions[lane].back() = smaller(
+              emitter, group.back() * cpuLanes + lane, values.sizes.back() - 1);
+        search(emitter, bounds, values, positions, op.getRight(), places);
       });
   lowering.bind(op.getResult(), places);
 }
