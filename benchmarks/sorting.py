@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -20,12 +21,13 @@ CASES: dict[str, Callable[[Tensor, Tensor], Any]] = {
 }
 
 
-def compare(function: Callable[[Tensor, Tensor], Any], size: int, rounds: int) -> float:
+def compare(function: Callable[[Tensor, Tensor], Any], size: int, rounds: int, nth: int) -> float:
     """PyTorch's time over Serrate's."""
     arguments = torch.randn(size), torch.randn(size).sort().values
     program = serrate.from_torch(function, arguments, serrate.Mesh(data=1))
     torch.testing.assert_close(program(*arguments), function(*arguments))
-    theirs, ours = measure([functools.partial(f, *arguments) for f in (function, program)], rounds)
+    calls = [functools.partial(f, *arguments) for f in (function, program)]
+    theirs, ours = measure(calls, rounds, nth)
     return theirs / ours
 
 
@@ -35,11 +37,12 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     torch.set_num_threads(2)
-    print(f"| Entries | {' | '.join(CASES)} |")
-    print("| ---: " * (1 + len(CASES)) + "|")
-    for size in options.sizes:
-        cells = (f"{compare(x, size, options.rounds):.2f}x" for x in CASES.values())
-        print(f"| {size:,} | {' | '.join(cells)} |", flush=True)
+    print(f"| Entries | Call | {' | '.join(CASES)} |")
+    print("| ---: " * (2 + len(CASES)) + "|")
+    # Python's part of a call takes several calls to get back into the caches.
+    for size, nth in itertools.product(options.sizes, (2, 10)):
+        cells = (f"{compare(x, size, options.rounds, nth):.2f}x" for x in CASES.values())
+        print(f"| {size:,} | {nth} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
