@@ -248,7 +248,8 @@ def LookUpTokensPass : Serrate_Rewrite<"serrate-look-up-tokens"> {
   let summary = "Unpads a broadcast, a transpose or a lookup without storing it";
   let description = [{
     A gather reads each token where it lies. Partitioning runs this on the program
-    of one device, where all those rows are at hand.
+    of one device, where all those rows are at hand. A `jagged_select` that leaves
+    each token in its place becomes a mask.
   }];
 }
 
