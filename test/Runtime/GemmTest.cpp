@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <thread>
 
 using namespace serrate::test;
@@ -76,6 +77,26 @@ TEST(Gemm, OwnProductWithEachInstructionSet) {
       size_t room = trial % 2 == 0 ? kSmallProductRoom : kLargeProductRoom;
       checkOwnProduct<float>(static_cast<IsaKind>(isa), room, random);
       checkOwnProduct<double>(static_cast<IsaKind>(isa), room, random);
+    }
+}
+
+// Such a b is read where it lies, with as many vectors as each panel has.
+TEST(Gemm, SmallDenseProductsWithEachInstructionSet) {
+  using namespace serrate::runtime::cpu;
+  alignas(kLineBytes) std::array<std::byte, kSmallProductRoom> room;
+  constexpr int64_t m = 53, k = 7;
+  for (int isa = 0; isa <= static_cast<int>(detectIsa()); ++isa)
+    for (int64_t n : {16, 32, 48, 64, 80}) {
+      std::vector<float> a(m * k), b(k * n), c(m * n, 1), expected = c;
+      std::iota(a.begin(), a.end(), -100);
+      std::iota(b.begin(), b.end(), -50);
+      for (int64_t at = 0; at < m * n; ++at)
+        for (int64_t l = 0; l < k; ++l)
+          expected[at] += a[at / n * k + l] * b[l * n + at % n];
+      multiply<float>(static_cast<IsaKind>(isa), {a.data(), m, k, k, 1},
+                      {b.data(), k, n, n, 1}, {c.data(), m, n, n, 1},
+                      /*accumulate=*/true, room);
+      ASSERT_EQ(c, expected);
     }
 }
 

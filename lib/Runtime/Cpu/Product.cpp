@@ -151,13 +151,13 @@ struct Multiplier : Panels<Isa, T> {
   template <int64_t Vectors = kVectors>
   SERRATE_ALWAYS_INLINE static void
   multiplyPanel(const Matrix<const T> &a, const T *panel, const Matrix<T> &c,
-                bool accumulate) {
+                bool accumulate, int64_t pitch = kPanel) {
     if constexpr (Vectors > 1)
       if (c.columns <= (Vectors - 1) * kLanes)
-        return multiplyPanel<Vectors - 1>(a, panel, c, accumulate);
+        return multiplyPanel<Vectors - 1>(a, panel, c, accumulate, pitch);
     for (int64_t i = 0; i < c.rows; i += kRows)
       multiplyPatch<kRows, Vectors>(a.sliceRows(i, kRows), panel,
-                                    c.sliceRows(i, kRows), accumulate);
+                                    c.sliceRows(i, kRows), accumulate, pitch);
   }
 
   /// Copies each patch's rows of a transposed a into a run of their own, since
@@ -271,6 +271,24 @@ struct Multiplier : Panels<Isa, T> {
             c.sliceRows(i, Rows).sliceColumns(j, Columns), accumulate);
   }
 
+  /// Whether b is as good as packed: whole vectors, all in the first cache.
+  SERRATE_ALWAYS_INLINE static bool isCompact(const Matrix<const T> &b) {
+    constexpr int64_t cached = kSmallProductRoom / 2 / sizeof(T);
+    return b.columnStride == 1 && b.columns % kLanes == 0 &&
+           b.rowStride == b.columns && b.rows <= cached / b.columns;
+  }
+
+  SERRATE_ALWAYS_INLINE static void runCompact(const Matrix<const T> &a,
+                                               const Matrix<const T> &b,
+                                               const Matrix<T> &c,
+                                               bool accumulate) {
+    for (int64_t i = 0; i < c.rows; i += kBand)
+      for (int64_t j = 0; j < c.columns; j += kPanel)
+        multiplyPanel(a.sliceRows(i, kBand), b.data + j,
+                      c.sliceRows(i, kBand).sliceColumns(j, kPanel), accumulate,
+                      b.rowStride);
+  }
+
   /// With so few rows, to pack b would take longer than to multiply by it.
   /// Returns how many of the columns it has done.
   SERRATE_ALWAYS_INLINE static int64_t runUnpacked(const Matrix<const T> &a,
@@ -364,6 +382,9 @@ void multiply(IsaKind isa, Matrix<const T> a, Matrix<const T> b, Matrix<T> c,
     return;
   }
   withIsa(isa, [&]<typename Isa>(Isa) SERRATE_ALWAYS_INLINE {
+    if (c.rows > kFewRows && a.columnStride == 1 &&
+        Multiplier<Isa, T>::isCompact(b))
+      return Multiplier<Isa, T>::runCompact(a, b, c, accumulate);
     int64_t done = c.rows <= kFewRows
                        ? Multiplier<Isa, T>::runUnpacked(a, b, c, accumulate)
                        : 0;
