@@ -81,7 +81,10 @@ static Values expandOp(ScatterOp op, Expander &emit) {
 
 static Values expandOp(ScanOp op, Expander &emit) {
   Type element = getElementTypeOrSelf(op.getInput());
-  Type wide = emit.getTotalType(op.getCombiner(), element);
+  // A product of halves may overflow f32 before a zero comes, and would be NaN.
+  Type term =
+      op.getCombiner() == Combiner::Product ? emit.widen(element) : element;
+  Type wide = emit.getTotalType(op.getCombiner(), term);
   SmallVector<Size> lines = emit.sizesOf(op.getInput());
   Value empty = emit.empty(lines, element);
   Size length = std::exchange(lines[op.getDim()], emit.index(1));
@@ -93,9 +96,8 @@ static Values expandOp(ScanOp op, Expander &emit) {
       Value total =
           emit.combine(op.getCombiner(), carried[1],
                        emit.resize(emit.read(op.getInput(), at), wide));
-      return {emit.create<tensor::InsertOp>(emit.resize(total, element),
-                                            carried[0], at),
-              total};
+      Value entry = emit.resize(emit.resize(total, term), element);
+      return {emit.create<tensor::InsertOp>(entry, carried[0], at), total};
     };
     return emit.loop(emit.index(0), length,
                      {result, emit.identity(op.getCombiner(), wide)}, step)[0];

@@ -55,6 +55,13 @@ func.func @scan(%x: !offsets) -> !offsets {
   return %0 : !offsets
 }
 
+// CHECK-LABEL: @running_product
+// CHECK: arith.mulf {{.*}} : f64
+func.func @running_product(%x: tensor<5xbf16>) -> tensor<5xbf16> {
+  %0 = serrate.scan product %x along 0 : tensor<5xbf16>
+  return %0 : tensor<5xbf16>
+}
+
 // CHECK-LABEL: @cumsum
 // CHECK: scf.for
 // CHECK: cf.assert %{{.*}}, "the cumsum overflows"
