@@ -82,7 +82,7 @@ static Value lookUp(PaddedToJaggedOp op) {
 static bool keepsLargeTokensInPlace(JaggedSelectOp op) {
   auto type = dyn_cast<RankedTensorType>(op.getValues().getType());
   return type && type == op.getType() && hasLargeTokens(type, 1) &&
-         type.getElementType().isIntOrFloat() &&
+         type.getElementType().isSignlessIntOrFloat() &&
          op.getOffsets() == op.getInto() && !op.getRows() && !op.getStarts();
 }
 

@@ -18,3 +18,12 @@ func.func @main(%lengths: tensor<5xi64> {serrate.sharding = #serrate.placements<
       : tensor<5x4x8xf32>, tensor<6xi64> -> tensor<14x8xf32>
   return %tokens : tensor<14x8xf32>
 }
+
+// Upstream has no constant of an unsigned type, so these tokens can't be masked.
+// CHECK-LABEL: @unsigned_tokens
+// CHECK: serrate.jagged_select {{.*}} -> tensor<14x8xui8>
+func.func @unsigned_tokens(%offsets: tensor<6xi64>, %values: tensor<14x8xui8>) -> tensor<14x8xui8> {
+  %kept = serrate.jagged_select %values offsets [%offsets] into [%offsets] width 2 total 14
+      : tensor<14x8xui8>, tensor<6xi64>, tensor<6xi64> -> tensor<14x8xui8>
+  return %kept : tensor<14x8xui8>
+}
