@@ -5,7 +5,12 @@
 
 #include "Runtime/Cpu/Isa.h"
 
+// With a check on each access, the unrolled kernels take minutes to compile.
+#ifdef __SANITIZE_ADDRESS__
+#define SERRATE_UNROLL
+#else
 #define SERRATE_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 namespace serrate::runtime::cpu {
 
