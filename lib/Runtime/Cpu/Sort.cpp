@@ -175,6 +175,7 @@ void sortLine(const SortedLine &line, auto keyOf) {
   std::span spare(entries.data() + line.size, line.size);
   constexpr int64_t fewEntries = 64, smallShare = 16;
   if (line.first * smallShare <= line.size) {
+    // Without a stride in the way, the compiler loads whole vectors.
     if (line.stride == 1)
       findBest(entries, line.first, [=](int64_t at) -> Word {
         return keyOf(Element::load(input[at])) ^ flip;
