@@ -24,7 +24,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent / "corpus"))
 import generate
-from programs import PROGRAMS, Program, Sizes
+from programs import PROGRAMS, Program, Sizes, draw
 
 SIZES = Sizes(
     sequence=256,
@@ -91,7 +91,7 @@ def measure(name: str, axis: str, options: argparse.Namespace, folder: Path) -> 
 
     compiled = lowered.compile()
     rng = np.random.default_rng(generate.SEED)
-    values = [generate.draw(argument, rng) for argument in program.arguments]
+    values = [draw(argument, rng) for argument in program.arguments]
     inputs = jax.device_put(values, list(compiled.input_shardings[0]))
     named: dict[str, Any] = {f"arg{i}": value for i, value in enumerate(values)}
     named |= {f"result{i}": np.asarray(value) for i, value in enumerate(compiled(*inputs))}

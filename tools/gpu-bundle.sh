@@ -37,18 +37,21 @@ mkdir "$staging"/{serrate,benchmark}
 cp "$root"/benchmarks/kernels/{gpu.py,serrate_kernels.py,CubScan.cu} "$staging/benchmark"
 (cd "$root" && cp -R --parents CMakeLists.txt LICENSE cmake include/serrate/Runtime \
   {lib,test,tools}/CMakeLists.txt lib/{Layout,Runtime} test/{Layout,Runtime} \
-  tools/gpu/{Bundle.cmake,RunCorpus.cpp} "$staging/serrate")
+  tools/gpu/{Bundle.cmake,RunCorpus.cpp,compile_corpus.py} \
+  benchmarks/{gpu_programs.py,corpus/{programs,jagged}.py} "$staging/serrate")
 shopt -s nullglob
 programs=("${@:2}")
 # The second folder, where there is one, has JAX's arrays for the larger programs too.
 ((${#programs[@]})) ||
   programs=("$root"/examples/split_tables.mlir "$root"/test/Corpus/Inputs/*.mlir "$shared"/corpus/small/*.mlir)
 "$python" "$root/tools/gpu/compile_corpus.py" "$serrate" "$staging/corpus" "${programs[@]}"
-# Exporting graphs takes a Python with Serrate's package and PyTorch.
-mkdir "$staging/graphs"
+# The graphs and the large programs take a Python with Serrate's package, PyTorch and JAX.
+mkdir "$staging"/{graphs,programs}
 cp "$root"/tools/gpu/{run_graphs,threaded_ranks}.py "$staging/graphs"
-[[ -z ${SERRATE_PYTHON-} ]] ||
+if [[ -n ${SERRATE_PYTHON-} ]]; then
   "$SERRATE_PYTHON" "$root/tools/gpu/export_graphs.py" "$staging/graphs" "${programs[@]}"
+  "$SERRATE_PYTHON" "$root/benchmarks/gpu_programs.py" compile "$serrate" "$staging/programs"
+fi
 cp -RL "$googletest" "$staging/googletest"
 rm -rf "$staging"/googletest/{googlemock,googletest/{test,samples}}
 cp "$root/tools/gpu/run.sh" "$staging/run.sh"
@@ -57,6 +60,6 @@ touch "$staging/.serrate-gpu-bundle"
 
 # The folder itself stays, since it may be the caller's working directory.
 mkdir -p "$bundle"
-rm -rf "$bundle"/{serrate,googletest,benchmark,corpus,graphs,build,results}
+rm -rf "$bundle"/{serrate,googletest,benchmark,corpus,graphs,programs,build,results}
 cp -R "$staging/." "$bundle"
 echo "wrote $bundle ($(du -sh "$bundle" | cut -f1)): copy it to a machine with a GPU and run ./run.sh"

@@ -15,7 +15,7 @@ import math
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,11 @@ from other_models import OTHER_MODELS
 from programs import (
     PROGRAMS,
     REALISTIC,
-    Argument,
-    Constrain,
     Program,
     Sizes,
     Spec,
+    draw,
+    positional,
     unconstrained,
 )
 from serrate_text import write_jagged_ops
@@ -50,15 +50,6 @@ DEVICES = 8
 SEED = 0
 
 Json = dict[str, Any]
-
-
-def positional(program: Program, constrain: Constrain) -> Callable[..., tuple[jax.Array, ...]]:
-    names = [argument.name for argument in program.arguments]
-
-    def main(*values: jax.Array) -> tuple[jax.Array, ...]:
-        return tuple(program.body(dict(zip(names, values, strict=True)), constrain))
-
-    return main
 
 
 def lower(program: Program) -> jax.stages.Lowered:
@@ -135,20 +126,6 @@ def describe_traffic(partitioned: str, optimized: str) -> Json:
         "contraction_flops": hlo_traffic.contraction_flops(partitioned),
         "collectives": [asdict(c) | {"bytes_sent": c.bytes_sent} for c in stages["credited"]],
     }
-
-
-def draw(argument: Argument, rng: np.random.Generator) -> np.ndarray:
-    values: np.ndarray
-    match argument.draw:
-        case {"kind": "normal", "mean": mean, "scale": scale}:
-            values = rng.normal(mean, scale, argument.shape)
-        case {"kind": "integers", "low": low, "high_exclusive": high}:
-            values = rng.integers(low, high, argument.shape)
-        case {"kind": "partition", "total": total}:
-            values = rng.multinomial(total, rng.dirichlet(np.ones(argument.shape)))
-        case _:
-            raise ValueError(f"unknown distribution: {argument.draw}")
-    return values.astype(argument.dtype)
 
 
 def save_reference(program: Program, compiled: jax.stages.Compiled, path: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import jagged
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 # One entry per dimension: the mesh axes that split it, major to minor.
@@ -88,6 +89,29 @@ REALISTIC = Sizes(
     max_length=200,
     features=128,
 )
+
+
+def positional(program: Program, constrain: Constrain) -> Callable[..., tuple[Array, ...]]:
+    names = [argument.name for argument in program.arguments]
+
+    def main(*values: Array) -> tuple[Array, ...]:
+        return tuple(program.body(dict(zip(names, values, strict=True)), constrain))
+
+    return main
+
+
+def draw(argument: Argument, rng: np.random.Generator) -> np.ndarray:
+    values: np.ndarray
+    match argument.draw:
+        case {"kind": "normal", "mean": mean, "scale": scale}:
+            values = rng.normal(mean, scale, argument.shape)
+        case {"kind": "integers", "low": low, "high_exclusive": high}:
+            values = rng.integers(low, high, argument.shape)
+        case {"kind": "partition", "total": total}:
+            values = rng.multinomial(total, rng.dirichlet(np.ones(argument.shape)))
+        case _:
+            raise ValueError(f"unknown distribution: {argument.draw}")
+    return values.astype(argument.dtype)
 
 
 def normal(

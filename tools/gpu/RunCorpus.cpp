@@ -68,8 +68,11 @@ template <typename Element>
 double findMedianMagnitude(const SerrateTensor &whole) {
   const auto *elements =
       static_cast<const typename Element::Stored *>(whole.data);
+  // A sample will do, and sorting all of a large result would take seconds.
+  constexpr int64_t kSamples = 100003;
+  int64_t count = volume(boxAt(whole));
   std::vector<double> magnitudes;
-  for (int64_t i = volume(boxAt(whole)); i-- > 0;)
+  for (int64_t i = 0; i < count; i += count / kSamples | 1)
     if (double value = static_cast<double>(Element::load(elements[i]));
         std::isfinite(value))
       magnitudes.push_back(std::abs(value));

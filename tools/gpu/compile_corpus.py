@@ -48,20 +48,31 @@ def find_arrays(serrate: str, program: Path, types: dict[str, str]) -> dict[str,
         return arguments | dict(np.load(results))
 
 
-def compile_program(serrate: str, program: Path, folder: Path) -> None:
+def compile_library(serrate: str, program: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     library = folder / "libprogram.so"
     run(serrate, "compile", program, "--target", "cuda", "--cpu", PORTABLE_CPU, "-o", library)
+
+
+def read_types(folder: Path) -> dict[str, str]:
+    """Those of the library's arguments and results, by the names that their arrays have."""
     header = (folder / "program.h").read_text()
     ports = re.findall(r"^ \* (arg|result)\w* (\d+): ([^,\n]+)", header, re.MULTILINE)
-    types = {kind + index: mlir_type for kind, index, mlir_type in ports}
-    arrays = find_arrays(serrate, program, types)
+    return {kind + index: mlir_type for kind, index, mlir_type in ports}
+
+
+def write_arrays(folder: Path, arrays: dict[str, np.ndarray]) -> None:
     with (folder / "arrays").open("wb") as file:
-        for name, mlir_type in types.items():
+        for name, mlir_type in read_types(folder).items():
             array = arrays[name]
             is_scalar = not mlir_type.startswith("tensor")
             file.write(np.array([is_scalar, array.ndim, *array.shape], np.int64).tobytes())
             file.write(array.tobytes() + bytes(-array.nbytes % 8))
+
+
+def compile_program(serrate: str, program: Path, folder: Path) -> None:
+    compile_library(serrate, program, folder)
+    write_arrays(folder, find_arrays(serrate, program, read_types(folder)))
 
 
 def main(serrate: str, output: str, *paths: str) -> None:

@@ -13,6 +13,7 @@ Steps, which run in the order given; by default the first four:
   benchmark      Time them against PyTorch and CUB
   corpus         Check and time each compiled program on one GPU
   graphs         Check each program's PyTorch graphs on one GPU, with the ranks as threads
+  programs       Check and time programs of real sizes against XLA on the same GPU
   all-kernels    Test every jagged kernel, also on tensors of 6 GiB
   runtime        Test collectives, matrix products and launches
   all-gpus       The corpus on every visible GPU, which uses NCCL
@@ -54,7 +55,7 @@ while (($#)); do
       ;;
     --build-only) builds_only=true ;;
     --stand-in) stands_in=true ;;
-    kernels | benchmark | corpus | graphs | all-kernels | runtime | all-gpus) steps+=("$1") ;;
+    kernels | benchmark | corpus | graphs | programs | all-kernels | runtime | all-gpus) steps+=("$1") ;;
     memcheck | racecheck | synccheck | initcheck) steps+=("$1") ;;
     -h | --help) usage && exit ;;
     *) die "'$1' is neither an option nor a step; --help lists them" ;;
@@ -149,7 +150,7 @@ build_step() {
     kernels | all-kernels) targets=("$kernel_tests") ;;
     graphs) return 0 ;;
     benchmark) targets=(serrate_runtime CubScan) ;;
-    corpus | all-gpus) targets=(serrate-gpu-corpus) ;;
+    corpus | programs | all-gpus) targets=(serrate-gpu-corpus) ;;
     runtime) targets=("$runtime_tests") ;;
     *) targets=("$kernel_tests" serrate-gpu-corpus) ;;
   esac
@@ -157,7 +158,7 @@ build_step() {
   run_until "$deadline" cmake --build "$build" --target "${targets[@]}" >>build.log 2>&1
 }
 
-# Each of the next three runs until `step_end`, and describes what it has found in `outcome`.
+# Each of the next four runs until `step_end`, and describes what it has found in `outcome`.
 
 # run_tests LOG COMMAND...
 run_tests() {
@@ -202,6 +203,17 @@ run_corpus() {
   ((matched > 0 && failed + left_out == 0))
 }
 
+# run_script LOG PATTERN NOUN SCRIPT ARG...: the outcome counts the lines that match the pattern.
+run_script() {
+  local log=$1 pattern=$2 noun=$3 status=0
+  shift 3
+  echo "=== $step" >>errors.log
+  run_until "$step_end" env "${one_gpu[@]}" python3 -u "$@" >>"$log" 2>>errors.log || status=1
+  outcome="$(grep -c "$pattern" "$log" || true) $noun ($log)"
+  ((status == 0)) || outcome+="; $problem (errors.log)"
+  return $status
+}
+
 run_step() {
   case $step in
     kernels) run_tests tests.log "$bin/$kernel_tests" "--gtest_filter=$FIRST_KERNELS-$HUGE" ;;
@@ -210,22 +222,13 @@ run_step() {
     corpus) run_corpus corpus.md "$program_seconds" $repeats env "${one_gpu[@]}" ;;
     all-gpus) run_corpus corpus.md "$program_seconds" $repeats env "${all_gpus[@]}" ;;
     graphs)
-      local status=0
-      echo "=== $step" >>errors.log
-      run_until "$step_end" env "${one_gpu[@]}" python3 -u "$bundle/graphs/run_graphs.py" cuda \
-        "$bundle/graphs" >>corpus.md 2>>errors.log || status=1
-      outcome="$(grep -c '| its graphs match |' corpus.md || true) programs match (corpus.md)"
-      ((status == 0)) || outcome+="; $problem (errors.log)"
-      return $status
+      run_script corpus.md '| its graphs match |' "programs match" "$bundle/graphs/run_graphs.py" cuda \
+        "$bundle/graphs"
       ;;
-    benchmark)
-      local status=0
-      echo "=== $step" >>errors.log
-      run_until "$step_end" python3 -u "$bundle/benchmark/gpu.py" "$build" \
-        >>benchmark.md 2>>errors.log || status=1
-      outcome="$(grep -c '^| \(pad\|unpad\|cumsum\) ' benchmark.md || true) rows (benchmark.md)"
-      ((status == 0)) || outcome+="; $problem (errors.log)"
-      return $status
+    benchmark) run_script benchmark.md '^| \(pad\|unpad\|cumsum\) ' rows "$bundle/benchmark/gpu.py" "$build" ;;
+    programs)
+      run_script benchmark.md 'x |$' "programs match" "$bundle/serrate/benchmarks/gpu_programs.py" \
+        time "$bin/serrate-gpu-corpus" "$bundle/programs"
       ;;
     *)
       local sanitize=(env "${one_gpu[@]}" compute-sanitizer --tool "$step" --error-exitcode 1)
@@ -247,7 +250,7 @@ if ! configure; then
 fi
 failures=0 steps_left=${#steps[@]}
 for step in "${steps[@]}"; do
-  if $stands_in && [[ $step == benchmark || $step == graphs || $step == *check ]]; then
+  if $stands_in && [[ $step == benchmark || $step == graphs || $step == programs || $step == *check ]]; then
     note "skipped  $step: it needs a real GPU"
   elif ! build_step "$step"; then
     note "FAILED   $step: not built: $problem (build.log)"
