@@ -67,28 +67,32 @@ def pytorch(operator: str, tensor: torch.Tensor, *arguments: object) -> dict[str
     return {"PyTorch": partial(eager, tensor), "PyTorch compiled": lambda: compiled()(tensor)}
 
 
-def cub(build: Path, lengths: torch.Tensor) -> Call:
+def cub(build: Path, lengths: torch.Tensor, is_keyed: bool) -> Call:
     scan_rows = ctypes.CDLL(str(build / "lib/libCubScan.so")).scanRows
-    pointer, number = ctypes.c_void_p, ctypes.c_int64
-    scan_rows.argtypes = [pointer, number, number, pointer, pointer, pointer]
-    scan_rows.restype = number
+    pointer, number = ctypes.c_void_p, ctypes.c_int
+    scan_rows.argtypes = [pointer, number, number, ctypes.c_bool, pointer, pointer, ctypes.c_size_t, pointer]
+    scan_rows.restype = ctypes.c_int64
     rows, columns = lengths.shape
     result = lengths.new_zeros([rows, columns + 1])
 
-    def scan(scratch: int | None) -> int:
-        stream = torch.cuda.current_stream().cuda_stream
-        size = int(scan_rows(lengths.data_ptr(), rows, columns, result.data_ptr(), scratch, stream))
+    def scan(scratch: int | None, size: int) -> int:
+        job = (lengths.data_ptr(), rows, columns, is_keyed, result.data_ptr())
+        size = int(scan_rows(*job, scratch, size, torch.cuda.current_stream().cuda_stream))
         if size < 0:
             sys.exit("CUB failed")
         return size
 
-    scratch = lengths.new_empty([scan(None) + 1])
+    scratch = lengths.new_empty([scan(None, 0) + 1])
 
     def call() -> torch.Tensor:
-        scan(scratch.data_ptr())
+        scan(scratch.data_ptr(), scratch.nbytes)
         return result
 
     return call
+
+
+def fastest(device: str, *calls: Call) -> Call:
+    return min(calls, key=lambda call: microseconds(call, device))
 
 
 def cases(kernels: Kernels, build: Path) -> Iterator[Case]:
@@ -106,7 +110,9 @@ def cases(kernels: Kernels, build: Path) -> Iterator[Case]:
         yield f"unpad {name}", unpad, peers, 2 * values.nbytes
     for shape in SCAN_SHAPES:
         lengths = torch.randint(100, shape, dtype=torch.int32, device=device)
-        peers = {"CUB": cub(build, lengths)} if device == "cuda" else {}
+        peers = {}
+        if device == "cuda":
+            peers["CUB"] = fastest(device, cub(build, lengths, False), cub(build, lengths, True))
         peers["torch.cumsum"] = partial(lengths.cumsum, 1, dtype=torch.int32)
         scan = partial(kernels.cumsum, "complete", lengths)
         yield "cumsum {} x {} i32".format(*shape), scan, peers, 2 * lengths.nbytes
@@ -124,8 +130,10 @@ def print_table(kernels: Kernels, build: Path, columns: list[str]) -> bool:
         if peers.keys().isdisjoint(columns):
             continue
         taken = microseconds(ours, device)
-        half = torch.ones(moved_bytes // 2, dtype=torch.uint8, device=device)
-        cells = [name, f"{taken:.1f}", f"{microseconds(half.clone, device) / taken:.0%}"]
+        half = torch.rand(moved_bytes // 8, device=device)
+        # In a graph, a clone of a large tensor is slower than a kernel that also negates it.
+        copy = microseconds(fastest(device, half.clone, half.neg), device)
+        cells = [name, f"{taken:.1f}", f"{copy / taken:.0%}"]
         for peer in columns:
             cells.append("")
             if peer not in peers:

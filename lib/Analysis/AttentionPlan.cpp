@@ -1,4 +1,4 @@
-//===- AttentionPlan.cpp - How the CPU runs an attention ------------------===//
+//===- AttentionPlan.cpp - How an attention runs --------------------------===//
 
 #include "Analysis/AttentionPlan.h"
 
@@ -92,7 +92,7 @@ static arith::DivFOp findNormalization(const Attention &attention) {
   return fits ? division : nullptr;
 }
 
-void AttentionPlan::scheduleSweeps(const Attention &attention) {
+void AttentionPlan::scheduleSweeps(const Attention &attention, Reuse reuse) {
   // How many sweeps must be over before a value is known.
   DenseMap<Value, size_t> levels;
   sweeps.resize(1);
@@ -112,7 +112,8 @@ void AttentionPlan::scheduleSweeps(const Attention &attention) {
   weights = attention.getWeights();
   weighingSweep = sweeps.size() - 1;
   if (arith::DivFOp division = findNormalization(attention);
-      division && levels[division.getLhs()] + 1 == weighingSweep) {
+      division && reuse == Reuse::Keep &&
+      levels[division.getLhs()] + 1 == weighingSweep) {
     weights = {division.getLhs()};
     divisor = division.getRhs();
     --weighingSweep;
@@ -130,8 +131,9 @@ void AttentionPlan::scheduleSweeps(const Attention &attention) {
         kept.insert(value);
       return earlier.contains(value) || !attention.varying.contains(value);
     });
-    for (Operation *step : sweep.steps)
-      earlier.insert_range(step->getResults());
+    if (reuse == Reuse::Keep)
+      for (Operation *step : sweep.steps)
+        earlier.insert_range(step->getResults());
   }
 }
 
@@ -195,9 +197,9 @@ void AttentionPlan::tryMask(const Attention &attention, KeyMask mask) {
   }
 }
 
-AttentionPlan::AttentionPlan(const Attention &attention)
+AttentionPlan::AttentionPlan(const Attention &attention, Reuse reuse)
     : strips(std::max(attention.factors.size() / 2, attention.results.size())) {
-  scheduleSweeps(attention);
+  scheduleSweeps(attention, reuse);
   SmallVector<Value> candidates(attention.body.getArguments());
   for (Operation &step : attention.body)
     llvm::append_range(candidates, step.getResults());

@@ -1,4 +1,4 @@
-//===- AttentionPlan.h - How the CPU runs an attention ----------*- C++ -*-===//
+//===- AttentionPlan.h - How an attention runs ------------------*- C++ -*-===//
 //
 // A thread takes a block of queries, and multiplies them with the keys into a
 // *strip* of scores. It runs the body on each row of the strip, in *sweeps*
@@ -49,7 +49,11 @@ struct AttentionPlan {
     llvm::SmallVector<AcrossKeysOp> reductions;
   };
 
-  explicit AttentionPlan(const Attention &attention);
+  /// Whether a sweep leaves values for later ones, or each starts again from
+  /// the scores, which costs a GPU less than the memory would.
+  enum class Reuse : uint8_t { Keep, Recompute };
+
+  explicit AttentionPlan(const Attention &attention, Reuse reuse = Reuse::Keep);
 
   /// The rows of a strip.
   static int64_t getBlockHeight(const Attention &attention);
@@ -85,7 +89,7 @@ struct AttentionPlan {
   llvm::MapVector<mlir::Value, double> leastPeaks;
 
 private:
-  void scheduleSweeps(const Attention &attention);
+  void scheduleSweeps(const Attention &attention, Reuse reuse);
   void tryMask(const Attention &attention, KeyMask mask);
 };
 

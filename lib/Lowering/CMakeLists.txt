@@ -9,6 +9,7 @@ serrate_add_library(SerrateLowering
     Core/Storage.cpp
     Core/Tensor.cpp
     Cuda/Assign.cpp
+    Cuda/Attention.cpp
     Cuda/Grid.cpp
     Cuda/Image.cpp
     Cuda/Launch.cpp
@@ -17,9 +18,11 @@ serrate_add_library(SerrateLowering
     Cuda/Scan.cpp
     Cuda/Scatter.cpp
     Cuda/SinkScalars.cpp
+    Cuda/TileProduct.cpp
     Jit.cpp
     Ops/Attention.cpp
     Ops/AttentionSweeps.cpp
+    Ops/AttentionTensors.cpp
     Ops/Contraction.cpp
     Ops/ControlFlow.cpp
     Ops/Deliveries.cpp

@@ -3,6 +3,7 @@
 #include "IR/Attention.h"
 #include "IR/LookupExpansion.h"
 #include "Lowering/Core/Lowering.h"
+#include "Lowering/Cuda/Attention.h"
 #include "Lowering/Jit.h"
 #include "Sharding/Halves.h"
 
@@ -113,16 +114,17 @@ static void decomposeAggregates(func::FuncOp function) {
   });
 }
 
-/// On a GPU, attention's products go to cuBLAS, a block of queries at a time,
-/// and a sort is a network of elementwise kernels.
+/// On a GPU, a sort is a network of elementwise kernels, and some attention is
+/// products in cuBLAS on a block of queries at a time.
 static void expandUnknownOps(func::FuncOp function, Target target) {
   constexpr int64_t maxScores = int64_t{1} << 26;
   IRRewriter rewriter(function.getContext());
   function.walk([&](Operation *op) {
+    auto attention = dyn_cast<AttentionOp>(op);
     if (isBagOp(op) || (target == Target::Cuda && isa<SortOp>(op)))
       expandLookup(rewriter, op);
-    else if (target == Target::Cuda && isa<AttentionOp>(op))
-      expandAttention(rewriter, cast<AttentionOp>(op), maxScores);
+    else if (target == Target::Cuda && attention && isFasterWithBlas(attention))
+      expandAttention(rewriter, attention, maxScores);
   });
 }
 

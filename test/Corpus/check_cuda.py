@@ -52,11 +52,7 @@ def check_run(program, scratch):
         for target in ("cpu", "cuda")
     )
     assert on_gpu["bytes_sent"] == on_cpu["bytes_sent"]
-    # On a GPU, attention still computes its padding.
-    plan = json.loads(output_of("serrate", "plan", program, "--json"))
-    saved = plan["padded_contraction_flops"] - plan["contraction_flops"]
-    extra = on_gpu["contraction_flops"] - on_cpu["contraction_flops"]
-    assert 0 < extra < plan["padded_contraction_flops"] if saved else extra == 0, (extra, saved)
+    assert on_gpu["contraction_flops"] == on_cpu["contraction_flops"]
 
     lowered = output_of("serrate-opt", "--serrate-spmd", "--serrate-lower=target=cuda", program)
     waits = lowered.count("call @serrate_cuda_copy_to_host")

@@ -68,3 +68,55 @@ func.func @main(%x: tensor<?x2xf32>, %scales: tensor<4xf32>, %offsets: tensor<?x
   } : (tensor<?x2xf32>, tensor<?x2xf32>, tensor<?x2xf32>, tensor<4xf32>, tensor<?xi32>, index) -> tensor<?x2xf32>
   return %out : tensor<?x2xf32>
 }
+
+// -----
+// A causal mask over several blocks and tiles. The keys' sums take each block's own range.
+//> q, k, v = normal(2, 200, 17), normal(2, 210, 17), normal(2, 210, 66)
+//> for lead in (10, -100):
+//>     mask = np.tri(200, 210, lead, bool) & ~np.tri(200, 210, lead - 70, bool)
+//>     weights = np.where(mask, q.astype(np.float64) @ k.swapaxes(1, 2), 0)
+//>     sums = [weights @ v, weights.swapaxes(1, 2) @ q, weights.sum((0, 1)), weights.sum()[None]]
+//>     blocks = [mask[first : first + 96] for first in (0, 96, 192)]
+//>     scores = sum(len(block) * block.any(0).sum() for block in blocks)
+//>     check([q, k, v, mask], sums, rtol=1e-4, atol=2e-3, flops=2 * 2 * scores * (17 + 66 + 17))
+func.func @main(%q: tensor<2x200x17xf32>, %k: tensor<2x210x17xf32>, %v: tensor<2x210x66xf32>, %mask: tensor<200x210xi1>)
+    -> (tensor<2x200x66xf32>, tensor<2x210x17xf32>, tensor<210xf32>, tensor<1xf32>) {
+  %r:4 = serrate.attention "hqd,hkd,hke,hqe,qk->hqe,hke,k,_" factors(%q, %k) values(%v, %q) reads(%mask) skips {
+  ^bb0(%score: f32, %isVisible: i1):
+    %zero = arith.constant 0.0 : f32
+    %weight = arith.select %isVisible, %score, %zero : f32
+    serrate.weights %weight, %weight, %weight, %weight : f32, f32, f32, f32
+  } : (tensor<2x200x17xf32>, tensor<2x210x17xf32>, tensor<2x210x66xf32>, tensor<2x200x17xf32>, tensor<200x210xi1>)
+      -> (tensor<2x200x66xf32>, tensor<2x210x17xf32>, tensor<210xf32>, tensor<1xf32>)
+  return %r#0, %r#1, %r#2, %r#3 : tensor<2x200x66xf32>, tensor<2x210x17xf32>, tensor<210xf32>, tensor<1xf32>
+}
+
+// -----
+// Values so wide that a GPU takes the heads in several chunks, the last one short.
+//> q, k, v = (normal(*shape, dtype=np.float64) for shape in [(5, 3, 2), (4, 2), (4, 4100)])
+//> check([q, k, v], [q @ k.T @ v, (q @ k.T).sum(0)], rtol=1e-12, atol=1e-12)
+func.func @main(%q: tensor<?x3x2xf64>, %k: tensor<4x2xf64>, %v: tensor<4x4100xf64>)
+    -> (tensor<?x3x4100xf64>, tensor<3x4xf64>) {
+  %r:2 = serrate.attention "hqd,kd,ke->hqe,qk" factors(%q, %k) values(%v) {
+  ^bb0(%score: f64):
+    serrate.weights %score, %score : f64, f64
+  } : (tensor<?x3x2xf64>, tensor<4x2xf64>, tensor<4x4100xf64>) -> (tensor<?x3x4100xf64>, tensor<3x4xf64>)
+  return %r#0, %r#1 : tensor<?x3x4100xf64>, tensor<3x4xf64>
+}
+
+// -----
+// A sum over all rows, by position. A short row's infinity doesn't reach the positions past it.
+//> x, v = normal(4, 2), normal(4, 1)
+//> v[0] = np.inf
+//> expected = x[1:] @ x[1:].T @ v[1:]
+//> expected[0] = np.inf
+//> check([x, v, np.int32([0, 1, 4])], [expected], flops=2 * (1 + 9) * 3)
+//> fails([x, v, np.int32([0, 1 << 30, -5])], "offsets")
+func.func @main(%x: tensor<4x2xf32>, %v: tensor<4x1xf32>, %offsets: tensor<3xi32>) -> tensor<3x1xf32> {
+  %width = arith.constant 3 : index
+  %out = serrate.attention "Qd,Kd,Ke->qe" factors(%x, %x) values(%v) offsets [%offsets] width %width {
+  ^bb0(%score: f32):
+    serrate.weights %score : f32
+  } : (tensor<4x2xf32>, tensor<4x2xf32>, tensor<4x1xf32>, tensor<3xi32>, index) -> tensor<3x1xf32>
+  return %out : tensor<3x1xf32>
+}

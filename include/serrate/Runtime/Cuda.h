@@ -123,6 +123,11 @@ serrate_cuda_launch(SerrateContext *context, const void *image, uint64_t digest,
                     const char *name, int64_t blocks, int64_t blockThreads,
                     int64_t argumentCount, const int64_t *arguments);
 
+/// Gives the address on the GPU of an int64_t to which kernels may add their
+/// multiply-adds. The next synchronisation counts those for the call.
+SERRATE_EXPORT SerrateStatus serrate_cuda_find_counter(SerrateContext *context,
+                                                       void **counter);
+
 /// Gives the errors that the next kernels of Kernels.h find in their data a
 /// location, which may be null. It must last until the next synchronisation.
 SERRATE_EXPORT void serrate_cuda_set_location(SerrateContext *context,

@@ -162,6 +162,12 @@ Index larger(Emitter &emitter, const Index &first, const Index &second) {
       emitter.intrinsic("smax", {emitter.value(first), emitter.value(second)}));
 }
 
+Index choose(Emitter &emitter, Value condition, const Index &ifTrue,
+             const Index &ifFalse) {
+  Value first = emitter.value(ifTrue);
+  return Index::of(emitter.select(condition, first, emitter.value(ifFalse)));
+}
+
 static bool holds(Predicate predicate, int64_t left, int64_t right) {
   auto unsignedLeft = static_cast<uint64_t>(left);
   auto unsignedRight = static_cast<uint64_t>(right);

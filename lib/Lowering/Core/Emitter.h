@@ -139,7 +139,7 @@ public:
                            llvm::function_ref<mlir::Value()> compute);
   /// From within `beforeLaunch`, keeps a buffer until the kernel is enqueued.
   void holdForLaunch(std::shared_ptr<void> buffer);
-  /// Eight-byte slots that the threads of a block share.
+  /// Eight-byte slots that the threads of a block share, aligned to 16 bytes.
   mlir::Value sharedSlots(int64_t count);
   bool usesSharedSlots() const;
   /// Which element the thread is at. Of a kernel's errors, the lowest counts.
@@ -225,6 +225,8 @@ Index divide(Emitter &emitter, const Index &count, const Index &by);
 Index divideUp(Emitter &emitter, const Index &count, const Index &by);
 Index smaller(Emitter &emitter, const Index &first, const Index &second);
 Index larger(Emitter &emitter, const Index &first, const Index &second);
+Index choose(Emitter &emitter, mlir::Value condition, const Index &ifTrue,
+             const Index &ifFalse);
 
 } // namespace serrate::lowering
 

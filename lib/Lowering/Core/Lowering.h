@@ -132,6 +132,9 @@ bool lowerAttention(Lowering &lowering, mlir::Operation *op);
 bool lowerSortOrSearch(Lowering &lowering, mlir::Operation *op);
 bool lowerDeviceOp(Lowering &lowering, mlir::Operation *op);
 
+/// Fails unless contiguous offsets rise, from at least 0 to at most `total`.
+void checkOffsets(Emitter &emitter, const Tensor &offsets, const Index &total);
+
 /// This device's position among those that differ along `axes`.
 Index lowerCoordinate(Emitter &emitter, llvm::ArrayRef<Axis> axes);
 

@@ -80,6 +80,10 @@ void forEachThread(Emitter &emitter, const Index &count,
                });
 }
 
+Index getLane(Emitter &emitter) {
+  return readRegister<NVVM::LaneIdOp>(emitter);
+}
+
 void barrier(Emitter &emitter) { emitter.make<NVVM::Barrier0Op>(); }
 
 Value shuffle(Emitter &emitter, Value value, Lane which, int64_t number) {

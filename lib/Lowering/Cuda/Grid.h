@@ -26,6 +26,9 @@ void forEachBlock(Emitter &emitter, const Index &count, int64_t blockThreads,
 void forEachThread(Emitter &emitter, const Index &count,
                    llvm::function_ref<void(const Index &)> body);
 
+/// The place of this thread in its warp.
+Index getLane(Emitter &emitter);
+
 /// Waits for the threads of the block, and for their writes.
 void barrier(Emitter &emitter);
 

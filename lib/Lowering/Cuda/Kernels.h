@@ -39,6 +39,8 @@ struct GridReduction {
 };
 void reduceOnDevice(Emitter &emitter, mlir::linalg::LinalgOp op,
                     const GridReduction &reduction);
+/// For a reduction whose step adds its term.
+void sumOnDevice(Emitter &emitter, const GridReduction &reduction);
 
 /// Stores in `memory` the inclusive scan of `source` along a dimension.
 void scanOnDevice(Emitter &emitter, Combiner combiner, const Tensor &memory,

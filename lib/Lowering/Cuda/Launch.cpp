@@ -77,7 +77,7 @@ Value Emitter::sharedSlots(int64_t count) {
     global = LLVM::GlobalOp::create(
         top, location, LLVM::LLVMArrayType::get(i64, count),
         /*isConstant=*/false, LLVM::Linkage::Internal, name, Attribute(),
-        /*alignment=*/8, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+        /*alignment=*/16, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
   }
   return make<LLVM::AddrSpaceCastOp>(pointer, make<LLVM::AddressOfOp>(global));
 }

@@ -208,16 +208,10 @@ static Values mergeSelections(Emitter &emitter, const Selection &selection,
   return lookUp(selection.getYielded());
 }
 
-void reduceOnDevice(Emitter &emitter, linalg::LinalgOp op,
-                    const GridReduction &reduction) {
-  std::optional<Combiner> combiner;
-  std::optional<Selection> selection;
-  // More would not fit in the 48 KiB that a block shares.
-  constexpr size_t maxMerged = 24;
-  if (op.getNumReductionLoops() != 0 && reduction.results.size() <= maxMerged &&
-      !(combiner = matchCombiner(op)))
-    selection = Selection::match(op);
-
+/// With neither a combiner nor a selection, one thread takes all of an output.
+static void runReduction(Emitter &emitter, const GridReduction &reduction,
+                         std::optional<Combiner> combiner,
+                         const std::optional<Selection> &selection) {
   // Outputs and terms are numbered so that the fastest loop comes last.
   SmallVector<size_t> kept = reduction.kept, reduced;
   for (size_t loop = 0; loop < reduction.loops.size(); ++loop)
@@ -285,6 +279,22 @@ void reduceOnDevice(Emitter &emitter, linalg::LinalgOp op,
       write(emitter, total, result, position);
   };
   runFold(emitter, fold, types);
+}
+
+void reduceOnDevice(Emitter &emitter, linalg::LinalgOp op,
+                    const GridReduction &reduction) {
+  std::optional<Combiner> combiner;
+  std::optional<Selection> selection;
+  // More would not fit in the 48 KiB that a block shares.
+  constexpr size_t maxMerged = 24;
+  if (op.getNumReductionLoops() != 0 && reduction.results.size() <= maxMerged &&
+      !(combiner = matchCombiner(op)))
+    selection = Selection::match(op);
+  runReduction(emitter, reduction, combiner, selection);
+}
+
+void sumOnDevice(Emitter &emitter, const GridReduction &reduction) {
+  runReduction(emitter, reduction, Combiner::Sum, std::nullopt);
 }
 
 } // namespace serrate::lowering

@@ -6,41 +6,26 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Lowering/Cuda/Attention.h"
 #include "Lowering/Cuda/Grid.h"
-#include "Lowering/Ops/AttentionSweeps.h"
+#include "Lowering/Ops/AttentionTensors.h"
 
 using namespace mlir;
 
 namespace serrate::lowering {
 namespace {
 
-struct SpelledTensor {
-  Lettered spelled;
-  Tensor tensor;
-};
-
-/// A coordinate for each letter. Those of `q` and `k` are the first of a range.
-using Position = llvm::SmallDenseMap<char, Index, 8>;
-
-class AttentionLowering {
+class HostAttention : AttentionTensors {
 public:
-  AttentionLowering(Lowering &lowering, AttentionOp op)
-      : lowering(lowering), emitter(lowering.emitter), attention(op),
-        plan(attention), element(attention.getProductType()),
-        height(AttentionPlan::getBlockHeight(attention)) {}
+  HostAttention(Lowering &lowering, AttentionOp op)
+      : AttentionTensors(lowering, op, AttentionPlan::Reuse::Keep) {}
 
   void run() {
-    takeOperands();
-    if (attention.offsets)
-      checkOffsets();
-    allocateResults();
+    allocateResults([&](size_t at) { return !isWrittenOnce(at); });
     if (!plan.masks.empty())
       findRanges();
     runTasks();
-    for (const SpelledTensor &result : results)
-      lowering.bind(result.spelled.tensor,
-                    convert(emitter, result.tensor,
-                            getElementTypeOrSelf(result.spelled.tensor)));
+    bindResults();
   }
 
 private:
@@ -51,68 +36,6 @@ private:
     llvm::MapVector<const SpelledTensor *, Tensor> packed;
   };
 
-  /// The first dimension with a letter gives its size, which others must have.
-  SpelledTensor take(const Lettered &spelled, Tensor tensor) {
-    for (auto [dim, letter] : llvm::enumerate(spelled.letters))
-      if (letter != '_')
-        lowering.expectSize(
-            tensor, dim,
-            sizes.try_emplace(letter == 'K' ? 'Q' : letter, tensor.sizes[dim])
-                .first->second,
-            "the operand '" + spelled.letters + "'");
-    return {spelled, std::move(tensor)};
-  }
-
-  SpelledTensor takeMatrix(const Lettered &spelled) {
-    Tensor tensor = convert(emitter, lowering.tensor(spelled.tensor), element);
-    return take(spelled,
-                tensor.isMemory() ? tensor : own(emitter, std::move(tensor)));
-  }
-
-  void takeOperands() {
-    if (attention.offsets) {
-      offsets = contiguous(emitter, lowering.tensor(attention.offsets));
-      emitter.require(emitter.compare(Predicate::slt, 0, offsets.sizes[0]),
-                      "offsets must have at least one entry");
-      sizes['b'] = offsets.sizes[0] - 1;
-      Index width = lowering.index(attention.width);
-      emitter.require(emitter.compare(Predicate::sle, 0, width),
-                      "a width is negative: {}", width);
-      for (char letter : {'q', 'k'})
-        if (attention.isJagged(letter))
-          sizes[letter] = width;
-    }
-    for (const Lettered &factor : attention.factors) {
-      if (factors.size() % 2 == 0)
-        sizes.erase('d');
-      factors.push_back(takeMatrix(factor));
-    }
-    for (const Lettered &value : attention.values) {
-      sizes.erase('e');
-      values.push_back(takeMatrix(value));
-    }
-    for (auto [use, spelled] : llvm::zip_equal(
-             AttentionOp(attention.op).getReadsMutable(), attention.reads)) {
-      Tensor tensor = lowering.tensor(spelled.tensor);
-      reads.push_back(take(spelled, lowering.storage.isCopied(use)
-                                        ? own(emitter, std::move(tensor))
-                                        : tensor));
-    }
-  }
-
-  Index getOffset(const Index &row) {
-    return Index::of(
-        emitter.resize(read(emitter, offsets, row)[0], emitter.i64, true));
-  }
-
-  void checkOffsets() {
-    emitter.callRuntime(
-        "serrate_cpu_check_offsets",
-        {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
-         emitter.value(elementBytes(offsets.element)), emitter.value(0),
-         emitter.value(sizes['Q']), emitter.value(0)});
-  }
-
   /// Whether one product writes each of the result's entries.
   bool isWrittenOnce(size_t at) const {
     const Lettered &result = attention.results[at];
@@ -122,82 +45,16 @@ private:
                [&](char letter) { return result.has(letter); });
   }
 
-  void allocateResults() {
-    for (auto [at, spelled] : llvm::enumerate(attention.results)) {
-      SmallVector<size_t> layout = getResultLayout(attention, at);
-      Indices stored;
-      for (size_t dim : layout) {
-        char letter = spelled.letters[dim];
-        stored.push_back(letter == '_'   ? Index(1)
-                         : letter == 'e' ? getSize(values[at], 'e')
-                                         : sizes[letter == 'K' ? 'Q' : letter]);
-      }
-      Tensor sums = allocate(emitter, element, stored);
-      if (!isWrittenOnce(at))
-        assign(emitter, sums,
-               Tensor::splat(element, sums.sizes, emitter.zero(element)));
-      SmallVector<size_t> inverse(layout.size());
-      for (auto [place, dim] : llvm::enumerate(layout))
-        inverse[dim] = place;
-      results.push_back({spelled, sums.pick(inverse)});
-    }
-  }
-
-  static Index getSize(const SpelledTensor &operand, char letter) {
-    return operand.tensor.sizes[operand.spelled.letters.find(letter)];
-  }
-
-  /// The operand from `position` on, with a dimension for each of the `free`
-  /// letters. Its sizes mean nothing.
-  static Tensor view(const SpelledTensor &operand, const Position &position,
-                     StringRef free) {
-    SmallVector<Access> coordinates;
-    for (char spelled : operand.spelled.letters) {
-      char letter = llvm::toLower(spelled);
-      Access &along = coordinates.emplace_back(
-          Access{position.lookup(letter), Indices(free.size())});
-      if (letter != spelled)
-        along.offset = along.offset + position.lookup('Q');
-      if (size_t dim = free.find(letter); dim != StringRef::npos)
-        along.strides[dim] = 1;
-    }
-    return operand.tensor.view(Indices(free.size()), coordinates);
-  }
-
-  /// Notes where the row's tokens start, and gives its queries and keys.
-  std::pair<Index, Index> enterRow(Position &position) {
-    Index length;
-    if (attention.offsets) {
-      Index begin = position['Q'] = getOffset(position.lookup('b'));
-      length = smaller(emitter, getOffset(position.lookup('b') + 1) - begin,
-                       sizes[attention.isJagged('q') ? 'q' : 'k']);
-    }
-    return {attention.isJagged('q') ? length : sizes['q'],
-            attention.isJagged('k') ? length : sizes['k']};
-  }
-
   /// Runs `body` for each query of a block, with that query's reads.
   Values forEachQuery(
       const Position &position, const Index &count, ValueRange carried,
       function_ref<Values(const Index &, AttentionSweeps &, ValueRange)> body) {
     return emitter.loop(
         count, carried, [&](const Index &query, ValueRange state) {
-          Position here = position;
-          here['q'] = here['q'] + query;
-          auto rows =
-              llvm::map_to_vector<0>(reads, [&](const SpelledTensor &each) {
-                return view(each, here, "k");
-              });
-          AttentionSweeps sweeps(lowering, attention, plan, rows);
-          return body(query, sweeps, state);
+          return withQuery(position, query, [&](AttentionSweeps &sweeps) {
+            return body(query, sweeps, state);
+          });
         });
-  }
-
-  Indices getSizes(StringRef letters) {
-    return llvm::map_to_vector<0>(letters, [&](char letter) {
-      return letter == 'q' ? divideUp(emitter, sizes['q'], height)
-                           : sizes[letter];
-    });
   }
 
   /// Heads mostly share their masks, so these are read once, beforehand.
@@ -222,11 +79,6 @@ private:
               {emitter.value(keys), emitter.value(0)},
               [&](const Index &, AttentionSweeps &sweeps, ValueRange known) {
                 auto [begin, end] = sweeps.findVisibleKeys(keys);
-                if (plan.needsAKey) {
-                  Value isBlind = emitter.compare(Predicate::eq, end, 0);
-                  begin = choose(isBlind, 0, begin);
-                  end = choose(isBlind, keys, end);
-                }
                 return Values{
                     emitter.value(smaller(emitter, begin, Index::of(known[0]))),
                     emitter.value(larger(emitter, end, Index::of(known[1])))};
@@ -236,26 +88,11 @@ private:
         });
   }
 
-  Index choose(Value condition, const Index &ifTrue, const Index &ifFalse) {
-    Value first = emitter.value(ifTrue);
-    return Index::of(emitter.select(condition, first, emitter.value(ifFalse)));
-  }
-
   Index addAtomically(const Tensor &counters, int64_t at, const Index &amount) {
     return Index::of(emitter.make<LLVM::AtomicRMWOp>(
         LLVM::AtomicBinOp::add,
         emitter.address(addressOf(emitter, counters), emitter.i64, at),
         emitter.value(amount), LLVM::AtomicOrdering::monotonic));
-  }
-
-  /// The multiply-adds for each score, in its products and in its sums.
-  std::pair<Index, Index> countDepths() const {
-    std::pair<Index, Index> depths;
-    for (size_t at = 0; at < factors.size(); at += 2)
-      depths.first = depths.first + getSize(factors[at], 'd');
-    for (const SpelledTensor &value : values)
-      depths.second = depths.second + getSize(value, 'e');
-    return depths;
   }
 
   void runTasks() {
@@ -396,9 +233,10 @@ private:
                         areHigh,
                         emitter.compare(Predicate::eq, columns, keys))};
                   })[0];
-              return Values{emitter.value(choose(isDone, position['k'], 0)),
-                            emitter.value(choose(isDone, columns, keys)),
-                            isDone};
+              return Values{
+                  emitter.value(choose(emitter, isDone, position['k'], 0)),
+                  emitter.value(choose(emitter, isDone, columns, keys)),
+                  isDone};
             });
         position['k'] = Index::of(state[0]);
         columns = Index::of(state[1]);
@@ -489,16 +327,6 @@ private:
     }
   }
 
-  Lowering &lowering;
-  Emitter &emitter;
-  Attention attention;
-  AttentionPlan plan;
-  Type element;
-  int64_t height;
-  /// By letter. That of all tokens is `Q`'s.
-  llvm::SmallDenseMap<char, Index, 8> sizes;
-  SmallVector<SpelledTensor, 0> factors, values, reads, results;
-  Tensor offsets;
   /// For each block, its first key and the one after its last.
   SpelledTensor ranges;
 };
@@ -507,9 +335,13 @@ private:
 
 bool lowerAttention(Lowering &lowering, Operation *op) {
   auto attention = dyn_cast<AttentionOp>(op);
-  if (attention)
-    AttentionLowering(lowering, attention).run();
-  return attention != nullptr;
+  if (!attention)
+    return false;
+  if (lowering.emitter.home == Place::Device)
+    attendOnDevice(lowering, attention);
+  else
+    HostAttention(lowering, attention).run();
+  return true;
 }
 
 } // namespace serrate::lowering

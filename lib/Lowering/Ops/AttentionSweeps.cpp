@@ -3,6 +3,7 @@
 #include "Lowering/Ops/AttentionSweeps.h"
 
 #include "Lowering/Core/Scalars.h"
+#include "Lowering/Cuda/Grid.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -41,6 +42,10 @@ public:
     if (auto sum = next.getDefiningOp<LLVM::FAddOp>())
       sum.setFastmathFlags(LLVM::FastmathFlags::reassoc);
     return next;
+  }
+
+  Value merge(Value first, Value second) const {
+    return emitCombiner(emitter, combiner, first, second);
   }
 
   Value finish(Value running) const {
@@ -142,10 +147,23 @@ void AttentionSweeps::compute(ArrayRef<Operation *> steps, Known &known,
   }
 }
 
+Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
+                                   Merge merge, Emitter::LoopBody body) {
+  if (!emitter.isOnDevice())
+    return forEachKeyInVectors(keys, carried, body);
+  Values totals =
+      emitter.stride(getLane(emitter), keys, warpThreads, carried, body);
+  for (int64_t distance = 1; distance < warpThreads; distance *= 2)
+    for (auto [at, total] : llvm::enumerate(totals))
+      total = merge(at, total, shuffle(emitter, total, Lane::Xor, distance));
+  return totals;
+}
+
 /// Rows may be as short as a few vectors, so the last keys are a vector with a
 /// mask. The others have a loop of their own, since masks are slow with AVX2.
-Values AttentionSweeps::forEachKey(const Index &keys, ValueRange carried,
-                                   Emitter::LoopBody body) {
+Values AttentionSweeps::forEachKeyInVectors(const Index &keys,
+                                            ValueRange carried,
+                                            Emitter::LoopBody body) {
   constexpr int64_t lanes = AttentionPlan::vectorLanes;
   OpBuilder &builder = emitter.builder;
   auto loop = [&](const Index &first, Value count, ValueRange initial,
@@ -192,8 +210,11 @@ std::pair<Index, Index> AttentionSweeps::findVisibleKeys(const Index &keys) {
         emitter.real(value.getType(), isLow ? KeyMask::low : 0));
   };
   Value none = emitter.value(keys), zero = emitter.value(0);
-  Values ends =
-      forEachKey(keys, {none, zero}, [&](const Index &key, ValueRange in) {
+  auto merge = [&](size_t at, Value first, Value second) {
+    return emitter.intrinsic(at == 0 ? "smin" : "smax", {first, second});
+  };
+  Values ends = forEachKey(
+      keys, {none, zero}, merge, [&](const Index &key, ValueRange in) {
         Known known;
         compute(plan.maskSteps, known, key);
         Value hidden = emitter.zero(emitter.i1);
@@ -201,14 +222,16 @@ std::pair<Index, Index> AttentionSweeps::findVisibleKeys(const Index &keys) {
           hidden = emitter.either(hidden,
                                   isHidden(mask, get(mask.value, known, key)));
         return Values{
-            emitter.intrinsic(
-                "smin",
-                {in[0], emitter.select(hidden, none, emitter.value(key))}),
-            emitter.intrinsic(
-                "smax",
-                {in[1], emitter.select(hidden, zero, emitter.value(key + 1))})};
+            merge(0, in[0], emitter.select(hidden, none, emitter.value(key))),
+            merge(1, in[1],
+                  emitter.select(hidden, zero, emitter.value(key + 1)))};
       });
-  return {Index::of(ends[0]), Index::of(ends[1])};
+  Index begin = Index::of(ends[0]), end = Index::of(ends[1]);
+  if (!plan.needsAKey)
+    return {begin, end};
+  Value isBlind = emitter.compare(Predicate::eq, end, 0);
+  return {choose(emitter, isBlind, 0, begin),
+          choose(emitter, isBlind, keys, end)};
 }
 
 void AttentionSweeps::storeWeights(bool isOfQuery, Known &known,
@@ -237,21 +260,26 @@ void AttentionSweeps::sweep(const AttentionPlan::Sweep &sweep,
     totals.push_back(
         reductions.emplace_back(emitter, op, countLetters(attention, "k"))
             .start());
-  totals = forEachKey(keys, totals, [&](const Index &key, ValueRange running) {
-    Known known;
-    compute(sweep.steps, known, key);
-    for (auto [source, row] : llvm::zip_equal(plan.kept, kept))
-      if (llvm::is_contained(sweep.steps, source.getDefiningOp()))
-        write(emitter, emitter.resize(known[source], row.element, false), row,
-              key);
-    Values next;
-    for (auto [op, reduction, total] :
-         llvm::zip_equal(sweep.reductions, reductions, running))
-      next.push_back(reduction.add(total, get(op->getOperand(0), known, key)));
-    if (&sweep == weighing)
-      storeWeights(/*isOfQuery=*/false, known, key);
-    return next;
-  });
+  auto merge = [&](size_t at, Value first, Value second) {
+    return reductions[at].merge(first, second);
+  };
+  totals = forEachKey(
+      keys, totals, merge, [&](const Index &key, ValueRange running) {
+        Known known;
+        compute(sweep.steps, known, key);
+        for (auto [source, row] : llvm::zip_equal(plan.kept, kept))
+          if (llvm::is_contained(sweep.steps, source.getDefiningOp()))
+            write(emitter, emitter.resize(known[source], row.element, false),
+                  row, key);
+        Values next;
+        for (auto [op, reduction, total] :
+             llvm::zip_equal(sweep.reductions, reductions, running))
+          next.push_back(
+              reduction.add(total, get(op->getOperand(0), known, key)));
+        if (&sweep == weighing)
+          storeWeights(/*isOfQuery=*/false, known, key);
+        return next;
+      });
   for (auto [op, reduction, total] :
        llvm::zip_equal(sweep.reductions, reductions, totals))
     ofQuery[op->getResult(0)] = reduction.finish(total);
@@ -263,7 +291,10 @@ Value AttentionSweeps::run(const Index &keys, ArrayRef<Tensor> rows,
   kept = keptRows;
   for (const AttentionPlan::Sweep &each : plan.sweeps)
     sweep(each, keys);
-  storeWeights(/*isOfQuery=*/true, ofQuery, 0);
+  // The first column is the first lane's.
+  Index lane = emitter.isOnDevice() ? getLane(emitter) : 0;
+  emitter.when(emitter.compare(Predicate::eq, lane, 0),
+               [&] { storeWeights(/*isOfQuery=*/true, ofQuery, 0); });
   if (plan.divisor)
     write(emitter, get(plan.divisor, ofQuery, 0), strips[0], keys);
   Value areHigh = emitter.integer(emitter.i1, 1);

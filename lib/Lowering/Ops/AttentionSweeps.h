@@ -8,6 +8,7 @@
 
 namespace serrate::lowering {
 
+/// On a GPU, the lanes of a warp share the keys, and all get the results.
 class AttentionSweeps {
 public:
   /// `reads` are the query's, each with one dimension that runs along the keys.
@@ -18,7 +19,7 @@ public:
   static mlir::Type getKeptType(mlir::Value value);
 
   /// The first key that no mask hides, and the one after the last. If there is
-  /// none, they are `keys` and 0.
+  /// none, they are `keys` and 0, or all keys if the query needs one.
   std::pair<Index, Index> findVisibleKeys(const Index &keys);
 
   /// Turns the scores in the query's row of each strip into weights. A weight
@@ -34,8 +35,13 @@ private:
   mlir::Value get(mlir::Value source, Known &known, const Index &key);
   void compute(llvm::ArrayRef<mlir::Operation *> steps, Known &known,
                const Index &key);
-  Values forEachKey(const Index &keys, mlir::ValueRange carried,
+  /// `merge` combines two lanes' values of the carried one at an index.
+  using Merge =
+      llvm::function_ref<mlir::Value(size_t, mlir::Value, mlir::Value)>;
+  Values forEachKey(const Index &keys, mlir::ValueRange carried, Merge merge,
                     Emitter::LoopBody body);
+  Values forEachKeyInVectors(const Index &keys, mlir::ValueRange carried,
+                             Emitter::LoopBody body);
   void sweep(const AttentionPlan::Sweep &sweep, const Index &keys);
   void storeWeights(bool isOfQuery, Known &known, const Index &key);
 

@@ -29,6 +29,13 @@ static void callKernel(Emitter &emitter, StringRef op, ValueRange arguments) {
   emitter.callRuntime("serrate_cuda_" + op, arguments);
 }
 
+void checkOffsets(Emitter &emitter, const Tensor &offsets, const Index &total) {
+  callKernel(emitter, "check_offsets",
+             {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
+              emitter.value(elementBytes(offsets.element)), emitter.value(0),
+              emitter.value(total), emitter.value(0)});
+}
+
 namespace {
 
 /// Where a shard of offsets lies in the whole.
@@ -154,10 +161,7 @@ Index KernelCall::totalOf(OpFoldResult total, Value source,
   if (known != lowering.totals.end() &&
       known->second.first->findAncestorOpInBlock(*op))
     return known->second.second;
-  callKernel(emitter, "check_offsets",
-             {addressOf(emitter, offsets), emitter.value(offsets.sizes[0]),
-              emitter.value(bytesOf(offsets)), emitter.value(0),
-              emitter.value(SERRATE_UNLIMITED), emitter.value(0)});
+  checkOffsets(emitter, offsets, SERRATE_UNLIMITED);
   Value last = read(emitter, offsets, offsets.sizes[0] - 1)[0];
   Index found = Index::of(emitter.resize(last, emitter.i64, true));
   if (emitter.home == Place::Device)

@@ -16,37 +16,39 @@
 namespace serrate::runtime::cuda {
 namespace {
 
-template <typename U>
-constexpr int kThreadEntries = 64 / sizeof(U);
-template <typename U>
-constexpr int kTileEntries = kThreadEntries<U> * kBlockThreads;
+/// `Count`, here and below, is the entries of one thread.
+template <int Count>
+constexpr int kTileEntries = Count * kBlockThreads;
 
 struct ScanPlan {
   int64_t entries;
   /// Whole tiles.
   int64_t blockEntries;
   Divisor columns;
-  bool isAligned;
+  /// A row's length, cut off at a tile's, and 2^31 over that, rounded up.
+  int rowLength;
+  uint32_t rowReciprocal;
 };
 
-template <typename U>
+template <typename U, int Count>
 struct SharedScan {
-  /// The gaps keep neighbouring threads' runs in different banks.
-  SERRATE_DEVICE U &operator[](int i) {
-    return sums[i + i / kThreadEntries<U>];
+  /// The gaps keep neighbouring threads' runs in different banks. `step` is a
+  /// multiple of a run's length, and apart so that it folds into the address.
+  SERRATE_DEVICE U &at(unsigned i, unsigned step) {
+    return sums[i + i / Count + step + step / Count];
   }
+  SERRATE_DEVICE U *ownRun() { return &sums[threadIndex() * (Count + 1)]; }
 
-  U sums[kTileEntries<U> + kBlockThreads];
+  U sums[kTileEntries<Count> + kBlockThreads];
   U warpTails[kBlockWarps];
   U carry;
-  int64_t block;
+  Turn turn;
 };
 
-/// One thread's entries of a tile.
+/// One thread's entries of a tile. They wait in shared memory, so that a thread
+/// needs few registers and many blocks can wait for their carries at once.
 template <typename U>
 struct Run {
-  U values[kThreadEntries<U>];
-  int64_t first;
   int64_t row;
   int64_t column;
   /// The tail of the tile's entries before this run.
@@ -55,49 +57,50 @@ struct Run {
 
 /// The tail of the tile's first `warps` warps, for an entry in `column` that is
 /// `distance` entries into the tile.
-template <typename U>
-SERRATE_DEVICE U tailOfWarps(const SharedScan<U> &shared, int warps,
+template <typename U, int Count>
+SERRATE_DEVICE U tailOfWarps(const SharedScan<U, Count> &shared, int warps,
                              int64_t column, int distance) {
   U tail = 0;
   for (int warp = 0; warp < warps; ++warp)
-    if (column > distance - (warp + 1) * kWarpThreads * kThreadEntries<U>)
+    if (column > distance - (warp + 1) * kWarpThreads * Count)
       tail += shared.warpTails[warp];
   return tail;
 }
 
 /// Reads the tile that starts at `begin`, and leaves its warps' tails.
-template <typename U>
+template <typename U, int Count>
 SERRATE_DEVICE Run<U> readTile(const Cumsum &scan, const ScanPlan &plan,
-                               SharedScan<U> &shared, int64_t begin) {
-  constexpr int kCount = kThreadEntries<U>;
-  Run<U> run;
-  run.first = begin + threadIndex() * kCount;
-  run.row = plan.columns.quotient(run.first);
-  run.column = run.first - run.row * scan.columns;
-  const auto *input = static_cast<const U *>(scan.input);
-  if (plan.isAligned && run.first + kCount <= plan.entries) {
+                               SharedScan<U, Count> &shared, int64_t begin) {
+  // Each warp fetches the runs of its own threads.
+  int first = warpIndex() * kWarpThreads * Count + laneIndex();
+  const auto *input = static_cast<const U *>(scan.input) + begin;
+  int count = static_cast<int>(
+      lesser<int64_t>(plan.entries - begin, kTileEntries<Count>));
+  U fetched[Count];
 #pragma unroll
-    for (int i = 0; i < kCount; i += kCount / 4) {
-      uint4 vector =
-          __ldg(reinterpret_cast<const uint4 *>(input + run.first + i));
-      memcpy(&run.values[i], static_cast<void *>(&vector), sizeof vector);
-    }
-  } else {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      run.values[i] = run.first + i < plan.entries ? input[run.first + i] : 0;
+  for (int k = 0; k < Count; ++k) {
+    int i = first + k * kWarpThreads;
+    fetched[k] = i < count ? __ldg(input + i) : 0;
   }
+#pragma unroll
+  for (int k = 0; k < Count; ++k)
+    shared.at(first, k * kWarpThreads) = fetched[k];
+  __syncwarp();
 
+  Run<U> run;
+  int64_t entry = begin + threadIndex() * Count;
+  run.row = plan.columns.quotient(entry);
+  run.column = entry - run.row * scan.columns;
   int reach = static_cast<int>(lesser<int64_t>(
-      plan.columns.remainder(run.first + kCount), kTileEntries<U>));
+      plan.columns.remainder(entry + Count), kTileEntries<Count>));
   U tail = 0;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i)
-    tail += reach >= kCount - i ? run.values[i] : 0;
+  for (int i = 0; i < Count; ++i)
+    tail += reach >= Count - i ? shared.ownRun()[i] : 0;
 #pragma unroll
   for (int distance = 1; distance < kWarpThreads; distance *= 2) {
     U earlier = __shfl_up_sync(kWholeWarp, tail, distance);
-    if (laneIndex() >= distance && reach > distance * kCount)
+    if (laneIndex() >= distance && reach > distance * Count)
       tail += earlier;
   }
   if (laneIndex() == kWarpThreads - 1)
@@ -106,35 +109,37 @@ SERRATE_DEVICE Run<U> readTile(const Cumsum &scan, const ScanPlan &plan,
   __syncthreads();
   run.before =
       (laneIndex() == 0 ? 0 : earlier) +
-      tailOfWarps(shared, warpIndex(), run.column, threadIndex() * kCount);
+      tailOfWarps(shared, warpIndex(), run.column, threadIndex() * Count);
   return run;
 }
 
 /// The tail of everything up to the end of the tile just read at `begin`, given
 /// the tail before it.
-template <typename U>
-SERRATE_DEVICE U carryPast(const ScanPlan &plan, const SharedScan<U> &shared,
-                           int64_t begin, U carry) {
-  int64_t column = plan.columns.remainder(begin + kTileEntries<U>);
-  return tailOfWarps(shared, kBlockWarps, column, kTileEntries<U>) +
-         (column > kTileEntries<U> ? carry : 0);
+template <typename U, int Count>
+SERRATE_DEVICE U carryPast(const ScanPlan &plan,
+                           const SharedScan<U, Count> &shared, int64_t begin,
+                           U carry) {
+  int64_t column = plan.columns.remainder(begin + kTileEntries<Count>);
+  return tailOfWarps(shared, kBlockWarps, column, kTileEntries<Count>) +
+         (column > kTileEntries<Count> ? carry : 0);
 }
 
 /// Publishes the block's own `tail`, and returns the tail before the block.
-template <typename U>
+template <typename U, int Count>
 SERRATE_DEVICE U exchangeTails(ScanState &state, const ScanPlan &plan,
-                               SharedScan<U> &shared, int64_t block, U tail) {
+                               SharedScan<U, Count> &shared, U tail) {
   if (warpIndex() == 0) {
-    int64_t column = plan.columns.remainder(block * plan.blockEntries);
+    Turn turn = shared.turn;
+    int64_t column = plan.columns.remainder(turn.block * plan.blockEntries);
     bool passesOn =
         column > 0 && column + plan.blockEntries < plan.columns.value;
     if (laneIndex() == 0)
-      publish<U>(state, block,
+      publish<U>(state, turn,
                  {passesOn ? SumKind::OfBlock : SumKind::OfRow, tail});
-    U carry = column > 0 ? lookBack<U>(state, block) : 0;
+    U carry = column > 0 ? lookBack<U>(state, turn) : 0;
     if (laneIndex() == 0) {
       if (passesOn)
-        publish<U>(state, block, {SumKind::OfRow, carry + tail});
+        publish<U>(state, turn, {SumKind::OfRow, carry + tail});
       shared.carry = carry;
     }
   }
@@ -143,11 +148,11 @@ SERRATE_DEVICE U exchangeTails(ScanState &state, const ScanPlan &plan,
 }
 
 /// Goes through a run again, with care, if it seemed to overflow.
-template <typename U>
+template <typename U, int Count>
 SERRATE_DEVICE void recordOverflow(const Launch &launch, const Cumsum &scan,
                                    int64_t row, int64_t column, U prefix) {
 #pragma unroll 1
-  for (int i = 0; i < kThreadEntries<U> && row < scan.rows; ++i) {
+  for (int i = 0; i < Count && row < scan.rows; ++i) {
     int64_t entry = row * scan.columns + column;
     U value = static_cast<const U *>(scan.input)[entry];
     if (Fault fault = findOverflow(scan, row, column, prefix, value))
@@ -161,100 +166,116 @@ SERRATE_DEVICE void recordOverflow(const Launch &launch, const Cumsum &scan,
 }
 
 /// Leaves the sums of `run` in shared memory. `start` is the row's sum so far.
-template <typename U>
+template <bool MayEndRow, typename U, int Count>
 SERRATE_DEVICE void sumRun(const Launch &launch, const Cumsum &scan,
-                           SharedScan<U> &shared, const Run<U> &run, U start) {
-  constexpr int kCount = kThreadEntries<U>;
-  int rowLength = static_cast<int>(lesser<int64_t>(scan.columns, kCount));
+                           SharedScan<U, Count> &shared, const Run<U> &run,
+                           U start) {
+  int rowLength = static_cast<int>(lesser<int64_t>(scan.columns, Count));
   int nextRowAt =
-      static_cast<int>(lesser<int64_t>(scan.columns - run.column, kCount));
+      static_cast<int>(lesser<int64_t>(scan.columns - run.column, Count));
   int64_t row = run.row;
   int64_t base = row < scan.rows ? scan.base(row) : 0;
   bool isSuspect = !fitsSigned<U>(base);
   U prefix = start;
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    if (i == nextRowAt) {
+  for (int i = 0; i < Count; ++i) {
+    if (MayEndRow && i == nextRowAt) {
       nextRowAt += rowLength;
       prefix = 0;
       base = ++row < scan.rows ? scan.base(row) : 0;
       isSuspect |= !fitsSigned<U>(base);
     }
-    isSuspect |= sumOverflows<U>(static_cast<U>(base) + prefix, run.values[i]);
-    shared[threadIndex() * kCount + i] =
-        prefix + (scan.storesTotal ? run.values[i] : 0);
-    prefix += run.values[i];
+    U value = shared.ownRun()[i];
+    isSuspect |= sumOverflows<U>(static_cast<U>(base) + prefix, value);
+    shared.ownRun()[i] = prefix + (scan.storesTotal ? value : 0);
+    prefix += value;
   }
   if (isSuspect)
-    recordOverflow(launch, scan, run.row, run.column, start);
+    recordOverflow<U, Count>(launch, scan, run.row, run.column, start);
 }
 
 /// A complete scan shifts each row, so the stores are scalar but coalesced.
-template <typename U>
+template <typename U, int Count>
 SERRATE_DEVICE void writeTile(const Cumsum &scan, const ScanPlan &plan,
-                              SharedScan<U> &shared, int64_t begin) {
-  auto *result = static_cast<U *>(scan.result);
-  int count =
-      static_cast<int>(lesser<int64_t>(plan.entries - begin, kTileEntries<U>));
-#pragma unroll 4
-  for (int i = threadIndex(); i < count; i += kBlockThreads) {
-    int64_t at = begin + i;
-    if (scan.storesZero && scan.storesTotal) {
-      int64_t row = plan.columns.quotient(at);
-      if (at == row * scan.columns)
-        result[at + row] = 0;
-      at += row + 1;
-    }
-    result[at] = shared[i];
+                              SharedScan<U, Count> &shared, int64_t begin) {
+  U *result = static_cast<U *>(scan.result) + begin;
+  int count = static_cast<int>(
+      lesser<int64_t>(plan.entries - begin, kTileEntries<Count>));
+  // With these, 32 bits are enough to count the rows that end before an entry.
+  uint32_t lead = 0, reciprocal = 0;
+  if (scan.storesZero && scan.storesTotal) {
+    int64_t row = plan.columns.quotient(begin);
+    int64_t column = begin - row * scan.columns;
+    int firstEnd = static_cast<int>(
+        lesser<int64_t>(scan.columns - column, kTileEntries<Count>));
+    lead = plan.rowLength - firstEnd;
+    reciprocal = plan.rowReciprocal;
+    result += row + 1;
+    if (column == 0 && threadIndex() == 0)
+      result[-1] = 0;
+    for (int ended = threadIndex(); firstEnd + ended * plan.rowLength < count;
+         ended += kBlockThreads)
+      result[firstEnd + ended * (plan.rowLength + 1)] = 0;
   }
+#pragma unroll
+  for (int k = 0; k < Count; ++k)
+    if (int i = k * kBlockThreads + threadIndex(); i < count)
+      result[i + __umulhi(2 * (lead + i), reciprocal)] =
+          shared.at(threadIndex(), k * kBlockThreads);
 }
 
-template <typename U, bool HasOneTile>
-SERRATE_KERNEL(HasOneTile ? 4 : 2)
+/// As many blocks as leave each thread enough registers.
+template <typename U, int Count>
+constexpr int kScanBlocks = sizeof(U) == 8 ? 3
+                            : Count > 16   ? 5
+                                           : 6;
+
+template <typename U, int Count, bool HasOneTile>
+SERRATE_KERNEL((HasOneTile ? kScanBlocks<U, Count> : 2))
 scanKernel(Launch launch, Cumsum scan, ScanPlan plan) {
-  __shared__ SharedScan<U> shared;
+  __shared__ SharedScan<U, Count> shared;
   ScanState &state = launch.workspace->scan;
   // Blocks that start with a row need nothing from each other.
   bool isChained =
       gridDim.x > 1 && plan.columns.remainder(plan.blockEntries) != 0;
   int64_t block = blockIndex();
   if (isChained) {
-    // The hardware may start blocks in any order.
     if (threadIndex() == 0)
-      shared.block =
-          static_cast<int64_t>(atomicAdd(&state.startedBlocks, Word{1}));
+      shared.turn = takeTurn<U>(state);
     __syncthreads();
-    block = shared.block;
+    block = shared.turn.block;
   }
   int64_t begin = block * plan.blockEntries;
   int64_t end = lesser(begin + plan.blockEntries, plan.entries);
 
   U carry = 0;
   if (isChained && !HasOneTile) {
-    for (int64_t tile = begin; tile < end; tile += kTileEntries<U>) {
+    for (int64_t tile = begin; tile < end; tile += kTileEntries<Count>) {
       readTile(scan, plan, shared, tile);
       carry = carryPast(plan, shared, tile, carry);
       __syncthreads();
     }
-    carry = exchangeTails(state, plan, shared, block, carry);
+    carry = exchangeTails(state, plan, shared, carry);
   }
-  for (int64_t tile = begin; tile < end; tile += kTileEntries<U>) {
+  for (int64_t tile = begin; tile < end; tile += kTileEntries<Count>) {
     Run<U> run = readTile(scan, plan, shared, tile);
     if (isChained && HasOneTile)
-      carry = exchangeTails(state, plan, shared, block,
+      carry = exchangeTails(state, plan, shared,
                             carryPast<U>(plan, shared, tile, 0));
-    bool reachesCarry = run.column > run.first - tile;
-    sumRun<U>(launch, scan, shared, run,
-              run.before + (reachesCarry ? carry : 0));
+    bool reachesCarry = run.column > threadIndex() * Count;
+    U start = run.before + (reachesCarry ? carry : 0);
+    if (run.column + Count > scan.columns)
+      sumRun<true>(launch, scan, shared, run, start);
+    else
+      sumRun<false>(launch, scan, shared, run, start);
     if (!HasOneTile)
       carry = carryPast(plan, shared, tile, carry);
     __syncthreads();
     writeTile(scan, plan, shared, tile);
     if (HasOneTile)
       break;
+    __syncthreads();
   }
-  if (isChained && warpIndex() == 0)
-    leaveScan<U>(state);
 }
 
 /// The complete scan of rows that have no entries.
@@ -269,19 +290,32 @@ scanEmptyRowsKernel(Launch launch, Cumsum scan) {
     recordFault(launch, 0, row, overflowAt(scan, row, 0));
 }
 
+template <typename U, int Count>
+SerrateStatus launchTiles(Device &device, const Cumsum &scan) {
+  int64_t entries = scan.rows * scan.columns;
+  int64_t blockTiles =
+      divideUp(divideUp(entries, kTileEntries<Count>), device.maxScanBlocks);
+  int64_t rowLength = lesser<int64_t>(scan.columns, kTileEntries<Count>);
+  ScanPlan plan{entries, blockTiles * kTileEntries<Count>,
+                Divisor(scan.columns), static_cast<int>(rowLength),
+                static_cast<uint32_t>(divideUp(int64_t{1} << 31, rowLength))};
+  return device.launch(divideUp(entries, plan.blockEntries),
+                       blockTiles == 1 ? scanKernel<U, Count, true>
+                                       : scanKernel<U, Count, false>,
+                       scan, plan);
+}
+
 template <typename U>
 SerrateStatus launchScan(Device &device, const Cumsum &scan) {
   if (scan.columns == 0)
     return device.launch(divideUp(scan.rows, kBlockThreads),
                          scanEmptyRowsKernel<U>, scan);
-  int64_t entries = scan.rows * scan.columns;
-  int64_t blockTiles =
-      divideUp(divideUp(entries, kTileEntries<U>), device.maxScanBlocks);
-  ScanPlan plan{entries, blockTiles * kTileEntries<U>, Divisor(scan.columns),
-                commonAlignment(scan.input) == 16};
-  return device.launch(
-      divideUp(entries, plan.blockEntries),
-      blockTiles == 1 ? scanKernel<U, true> : scanKernel<U, false>, scan, plan);
+  // Small tiles finish sooner, until each multiprocessor has one. From there
+  // on, large ones keep more loads in flight.
+  constexpr int kFew = 64 / sizeof(U);
+  return scan.rows * scan.columns <= device.busyBlocks / 4 * kTileEntries<kFew>
+             ? launchTiles<U, kFew>(device, scan)
+             : launchTiles<U, 2 * kFew>(device, scan);
 }
 
 } // namespace

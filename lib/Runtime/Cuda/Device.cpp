@@ -305,6 +305,9 @@ SerrateStatus Device::synchronize() {
       wait())
     return SERRATE_DEVICE_ERROR;
   SerrateStatus status = report(faults);
+  context.multiplyAdds +=
+      static_cast<double>(faults.multiplyAdds - countedMultiplyAdds);
+  countedMultiplyAdds = status == SERRATE_OK ? faults.multiplyAdds : 0;
   launches = 0;
   locations.clear();
   if (status != SERRATE_OK &&

@@ -21,6 +21,7 @@ namespace serrate::runtime::cuda {
 
 constexpr int kBlockThreads = SERRATE_CUDA_BLOCK_THREADS;
 constexpr int kMaxScanBlocks = 1 << 16;
+constexpr int kScanWords = 2 * kMaxScanBlocks;
 
 /// The type of CUDA's 64-bit atomics.
 using Word = unsigned long long;
@@ -47,14 +48,14 @@ struct FaultRecord {
 struct Faults {
   FaultRecord jagged;
   int64_t generated[SERRATE_CUDA_FAULT_WORDS];
+  /// It lies here so that one copy fetches it with the faults.
+  Word multiplyAdds;
 };
 
-/// Through this the blocks of a scan pass on their sums. It is all zeros
-/// between launches.
+/// Through this the blocks of a scan pass on their sums; see LookBack.h.
 struct ScanState {
-  Word startedBlocks;
-  Word finishedBlocks;
-  Word slots[2 * kMaxScanBlocks];
+  Word nextTurn;
+  Word slots[kScanWords];
 };
 
 struct Workspace {
@@ -166,6 +167,8 @@ private:
   /// After some errors every later call fails too.
   bool hasFailed = false;
 
+  /// The workspace's number at the last synchronisation.
+  Word countedMultiplyAdds = 0;
   Word launches = 0;
   /// Each holds from the launch of its number on.
   std::vector<std::pair<Word, const char *>> locations;

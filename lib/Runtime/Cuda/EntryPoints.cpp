@@ -156,6 +156,14 @@ SerrateStatus serrate_cuda_launch(SerrateContext *context, const void *image,
   });
 }
 
+SerrateStatus serrate_cuda_find_counter(SerrateContext *context,
+                                        void **counter) {
+  return withDevice(context, [&](Device &device) -> SerrateStatus {
+    *counter = &device.workspace->faults.multiplyAdds;
+    return SERRATE_OK;
+  });
+}
+
 void serrate_cuda_set_location(SerrateContext *context, const char *location) {
   if (Device *device = Device::of(*context))
     device->setLocation(location);

@@ -4,6 +4,9 @@
 // before it until it meets one that includes everything earlier in the row. A
 // block waits only for blocks that have started, so it cannot deadlock.
 //
+// Each sum carries the number of its scan, so a scan need not clear the slots
+// for the next. That would take a second launch, or a fence in every block.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef SERRATE_LIB_RUNTIME_CUDA_LOOKBACK_H
@@ -21,75 +24,80 @@ struct PublishedSum {
   U value;
 };
 
-/// Each 32 bits of a sum share a word with its kind, so no fence is needed.
+/// A block's place in the order in which the blocks have started, which may be
+/// any, and the number of its scan.
+struct Turn {
+  uint32_t block;
+  uint32_t scan;
+};
+
+/// Each 32 bits of a sum share a word with its kind and scan, so no fence is
+/// needed.
 template <typename U>
 constexpr int kSlotWords = sizeof(U) / 4;
 
+SERRATE_DEVICE uint32_t tagOf(Turn turn, SumKind kind) {
+  return turn.scan << 2 | static_cast<uint32_t>(kind);
+}
+
+/// One thread of each block calls this.
 template <typename U>
-SERRATE_DEVICE void publish(ScanState &state, int64_t block,
-                            PublishedSum<U> sum) {
+SERRATE_DEVICE Turn takeTurn(ScanState &state) {
+  Word ticket = atomicAdd(&state.nextTurn, Word{1});
+  Turn turn{static_cast<uint32_t>(ticket), static_cast<uint32_t>(ticket >> 32)};
+  if (turn.block + 1 == gridDim.x) {
+    storeSignal(&state.nextTurn, Word{turn.scan + 1} << 32);
+    // The numbers come round again, so no slot may stay unwritten for long.
+    if (uint32_t stale = turn.scan % kScanWords;
+        stale >= gridDim.x * kSlotWords<U>)
+      storeSignal(&state.slots[stale], 0);
+  }
+  return turn;
+}
+
+template <typename U>
+SERRATE_DEVICE void publish(ScanState &state, Turn turn, PublishedSum<U> sum) {
   for (int i = 0; i < kSlotWords<U>; ++i)
-    storeSignal(&state.slots[block * kSlotWords<U> + i],
-                static_cast<Word>(sum.kind) << 32 |
+    storeSignal(&state.slots[turn.block * kSlotWords<U> + i],
+                Word{tagOf(turn, sum.kind)} << 32 |
                     static_cast<uint32_t>(Word{sum.value} >> 32 * i));
 }
 
 template <typename U>
-SERRATE_DEVICE PublishedSum<U> readSum(const ScanState &state, int64_t block) {
+SERRATE_DEVICE PublishedSum<U> readSum(const ScanState &state, Turn turn,
+                                       int block) {
   if (block < 0)
     return {SumKind::OfRow, 0};
   Word low = loadSignal(&state.slots[block * kSlotWords<U>]);
   Word high =
       kSlotWords<U> == 1 ? low : loadSignal(&state.slots[block * 2 + 1]);
-  if (low >> 32 != high >> 32)
-    return {SumKind::Missing, 0};
-  return {static_cast<SumKind>(low >> 32),
-          static_cast<U>(high << 32 | static_cast<uint32_t>(low))};
+  auto kind = static_cast<SumKind>(low >> 32 & 3);
+  if (low >> 32 != high >> 32 || low >> 32 != tagOf(turn, kind))
+    kind = SumKind::Missing;
+  return {kind, static_cast<U>(high << 32 | static_cast<uint32_t>(low))};
 }
 
-/// The sum of the row before `block`. A whole warp calls this.
+/// The sum of the row before the block. A whole warp calls this.
 template <typename U>
-SERRATE_DEVICE U lookBack(const ScanState &state, int64_t block) {
+SERRATE_DEVICE U lookBack(const ScanState &state, Turn turn) {
   U carry = 0;
-  for (int64_t nearest = block - 1;;) {
-    PublishedSum<U> sum = readSum<U>(state, nearest - laneIndex());
+  for (int nearest = static_cast<int>(turn.block) - 1;;) {
+    PublishedSum<U> sum = readSum<U>(state, turn, nearest - laneIndex());
     unsigned ofRow = __ballot_sync(kWholeWarp, sum.kind == SumKind::OfRow);
     // The lanes up to the first that has a row's sum.
     unsigned needed = ofRow ^ (ofRow - 1);
     if (__ballot_sync(kWholeWarp, sum.kind == SumKind::Missing) & needed) {
-      __nanosleep(20);
+      __nanosleep(100);
       continue;
     }
-    U part = (needed >> laneIndex() & 1) != 0 ? sum.value : 0;
-    for (int distance = 1; distance < kWarpThreads; distance *= 2)
-      part += __shfl_xor_sync(kWholeWarp, part, distance);
-    carry += part;
+    carry += (needed >> laneIndex() & 1) != 0 ? sum.value : 0;
     if (ofRow != 0)
-      return carry;
+      break;
     nearest -= kWarpThreads;
   }
-}
-
-/// Says that this block has done with `state`. The last one clears it, which
-/// saves the next scan a launch. A whole warp calls this.
-template <typename U>
-SERRATE_DEVICE void leaveScan(ScanState &state) {
-  bool isLast = false;
-  if (laneIndex() == 0) {
-    __threadfence();
-    isLast = atomicAdd(&state.finishedBlocks, Word{1}) + 1 == gridDim.x;
-  }
-  if (__ballot_sync(kWholeWarp, isLast) == 0)
-    return;
-  __syncwarp();
-  __threadfence();
-  int words = static_cast<int>(gridDim.x) * kSlotWords<U>;
-  for (int i = laneIndex(); i < words; i += kWarpThreads)
-    storeSignal(&state.slots[i], 0);
-  if (laneIndex() == 0) {
-    storeSignal(&state.startedBlocks, 0);
-    storeSignal(&state.finishedBlocks, 0);
-  }
+  for (int distance = 1; distance < kWarpThreads; distance *= 2)
+    carry += __shfl_xor_sync(kWholeWarp, carry, distance);
+  return carry;
 }
 
 } // namespace serrate::runtime::cuda

@@ -94,6 +94,9 @@ SerrateStatus serrate_cuda_launch(SerrateContext *context, const void *,
                                   int64_t, const int64_t *) {
   return refuse(*context);
 }
+SerrateStatus serrate_cuda_find_counter(SerrateContext *context, void **) {
+  return refuse(*context);
+}
 void serrate_cuda_set_location(SerrateContext *, const char *) {}
 SerrateStatus serrate_cuda_gemm(SerrateContext *context, SerrateElementType,
                                 SerrateElementType, const int64_t *,

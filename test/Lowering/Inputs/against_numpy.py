@@ -45,7 +45,7 @@ def run(arguments, repeat=2):
 def check_plan(arguments, report, flops):
     """Where the plan knows them, it has the run's flops and at least the CPU's memory.
 
-    `flops` are the CPU's, where the data decide what it skips.
+    `flops` are the run's, where the data decide what it skips.
     """
     shapes = iter(np.shape(argument) for argument in arguments)
 
@@ -63,7 +63,7 @@ def check_plan(arguments, report, flops):
     )
     if flops is None:
         assert plan["contraction_flops"] in (None, report["contraction_flops"]), (plan, report)
-    elif "--target=cuda" not in sys.argv:
+    else:
         assert report["contraction_flops"] == flops, report
     if plan["peak_bytes"] is not None and "--target=cuda" not in sys.argv:
         assert plan["peak_bytes"] >= report["peak_bytes"], (plan, report)

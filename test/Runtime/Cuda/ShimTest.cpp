@@ -83,22 +83,46 @@ TEST(Shim, MemoryErrorsAreNamed) {
 TEST(Shim, LookBackAddsBlocksUpToTheNearestRowSum) {
   auto state = std::make_unique<ScanState>();
   constexpr uint64_t kSum = (uint64_t{1} << 32) - 1;
-  for (int64_t block = 0; block < 100; ++block)
-    publish<uint64_t>(*state, block,
+  for (uint32_t block = 0; block < 300; ++block)
+    publish<uint64_t>(*state, {block, 7},
                       {block == 5 || block == 20 ? SumKind::OfRow
                        : block == 19             ? SumKind::Missing
                                                  : SumKind::OfBlock,
                        kSum});
-  for (auto [block, summed] :
-       {std::pair{3, 3}, {6, 1}, {21, 1}, {52, 32}, {53, 33}, {100, 80}}) {
+  for (auto [block, summed] : {std::pair{3U, 3},
+                               {6, 1},
+                               {21, 1},
+                               {52, 32},
+                               {53, 33},
+                               {148, 128},
+                               {149, 129},
+                               {300, 280}}) {
     uint64_t carry = 0;
     runBlocks(1, [&, block = block] {
-      uint64_t found = lookBack<uint64_t>(*state, block);
+      uint64_t found = lookBack<uint64_t>(*state, {block, 7});
       if (threadIndex() == 0)
         carry = found;
     });
     EXPECT_EQ(carry, summed * kSum) << "block " << block;
   }
+}
+
+TEST(Shim, NoScanTakesAnEarlierOnesSums) {
+  auto state = std::make_unique<ScanState>();
+  auto kindOf = [&](uint32_t block, uint32_t scan) {
+    return readSum<uint32_t>(*state, {0, scan}, static_cast<int>(block)).kind;
+  };
+  publish<uint32_t>(*state, {9, 0}, {SumKind::OfRow, 1});
+  EXPECT_EQ(kindOf(9, 0), SumKind::OfRow);
+  EXPECT_EQ(kindOf(9, 1), SumKind::Missing);
+
+  // Short scans clear the slot long before its scan's number comes again.
+  for (uint32_t scan = 0; scan < 10; ++scan)
+    runBlocks(2, [&] {
+      if (threadIndex() == 0)
+        EXPECT_EQ(takeTurn<uint32_t>(*state).scan, scan);
+    });
+  EXPECT_EQ(kindOf(9, 1U << 30), SumKind::Missing);
 }
 
 TEST(Shim, DivisorsAreExact) {

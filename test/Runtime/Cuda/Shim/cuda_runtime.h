@@ -98,6 +98,9 @@ T __ldg(const T *address) {
   return *address;
 }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline uint32_t __umulhi(uint32_t a, uint32_t b) {
+  return static_cast<uint32_t>(uint64_t{a} * b >> 32);
+}
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>(__uint128_t{a} * b >> 64);
 }
