@@ -201,7 +201,8 @@ def UnflattenPass : Serrate_Rewrite<"serrate-unflatten"> {
   let description = [{
     A product over batch x heads gets one loop for each, so that either can be
     split. The collapse moves behind it, and behind elementwise ops that follow.
-    Reshapes are joined on the way, as by `--serrate-join-reshapes`.
+    A product also sees a collapse behind a transpose, such as that of keys whose
+    heads are repeated. Reshapes are joined on the way, as by `--serrate-join-reshapes`.
   }];
 }
 

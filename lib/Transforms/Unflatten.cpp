@@ -18,6 +18,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Contraction.h"
+#include "IR/DeclaredRule.h"
+#include "Transforms/LoopLetters.h"
 #include "Transforms/Reshapes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -34,6 +36,19 @@ using Groups = SmallVector<ReassociationIndices>;
 
 static Value unflatten(LinalgOp op);
 
+/// The transpose or broadcast that makes a value, if one does.
+static LinalgOp getMove(Value value) {
+  auto op = value.getDefiningOp<LinalgOp>();
+  return op && op->getNumResults() == 1 && onlyMoves(op) &&
+                 !getDeclaredRule(op) && op.getNumReductionLoops() == 0 &&
+                 op.hasPureTensorSemantics() &&
+                 llvm::all_of(
+                     op.getIndexingMapsArray(),
+                     [](AffineMap map) { return map.isProjectedPermutation(); })
+             ? op
+             : LinalgOp();
+}
+
 namespace {
 
 /// A dimension that a collapse made from several that are larger than 1.
@@ -48,6 +63,17 @@ struct Flattened {
     if (std::ssize(shape) - llvm::count(shape, 1) < 2)
       return std::nullopt;
     return Flattened{collapse, dim, group, shape};
+  }
+
+  /// Attention transposes its keys after it has repeated their heads. If only
+  /// its values were seen to be merged, its two products would no longer match.
+  static std::optional<Flattened> matchBehindMove(Value value, unsigned dim) {
+    LinalgOp move = getMove(value);
+    if (!move)
+      return std::nullopt;
+    SmallVector<AffineMap> maps = move.getIndexingMapsArray();
+    auto source = maps[0].getResultPosition(maps[1].getResult(dim));
+    return source ? match(move->getOperand(0), *source) : std::nullopt;
   }
 
   /// The collapse's result, but with this dimension's parts apart.
@@ -77,8 +103,19 @@ static Groups mergeAt(int64_t collapsedRank, int64_t dim, int64_t count) {
   return groups;
 }
 
+static linalg::GenericOp buildExpanded(OpEmitter &emit, LinalgOp op,
+                                       unsigned loop, Flattened model,
+                                       bool movesAgain);
+
+/// If it `movesAgain`, a transpose or broadcast makes the expanded operand
+/// itself, so that later passes still see what it moves.
 static Value expandOperand(OpEmitter &emit, Value operand, unsigned dim,
-                           Flattened model) {
+                           Flattened model, bool movesAgain) {
+  if (LinalgOp move = getMove(operand); move && movesAgain)
+    return buildExpanded(emit, move,
+                         move.getIndexingMapsArray()[1].getDimPosition(dim),
+                         model, false)
+        .getResult(0);
   std::optional<Flattened> own = Flattened::match(operand, dim);
   if (own && own->shape == model.shape &&
       (llvm::count_if(model.shape, ShapedType::isDynamic) < 2 ||
@@ -104,13 +141,12 @@ static Value expandOperand(OpEmitter &emit, Value operand, unsigned dim,
       groups, sizes);
 }
 
-static Value expandLoop(LinalgOp op, unsigned loop, Flattened model) {
-  OpBuilder builder(op);
-  OpEmitter emit(builder, op.getLoc());
+static linalg::GenericOp buildExpanded(OpEmitter &emit, LinalgOp op,
+                                       unsigned loop, Flattened model,
+                                       bool movesAgain) {
   unsigned count = model.group.size();
   SmallVector<Value> operands;
   SmallVector<AffineMap> maps;
-  std::optional<unsigned> dim;
   for (auto [operand, map] :
        llvm::zip(op->getOperands(), op.getIndexingMapsArray())) {
     SmallVector<unsigned> loops;
@@ -121,14 +157,26 @@ static Value expandLoop(LinalgOp op, unsigned loop, Flattened model) {
     }
     maps.push_back(AffineMap::getMultiDimMapWithTargets(
         map.getNumDims() + count - 1, loops, op.getContext()));
-    dim = map.getResultPosition(builder.getAffineDimExpr(loop));
-    operands.push_back(dim ? expandOperand(emit, operand, *dim, model)
-                           : operand);
+    auto dim = map.getResultPosition(emit.builder.getAffineDimExpr(loop));
+    operands.push_back(
+        dim ? expandOperand(emit, operand, *dim, model, movesAgain) : operand);
   }
   SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
   iterators.insert(iterators.begin() + loop, count - 1, iterators[loop]);
   linalg::GenericOp generic = cloneAsGeneric(op, ArrayRef(operands).drop_back(),
                                              operands.back(), maps, iterators);
+  generic->moveBefore(emit.builder.getInsertionBlock(),
+                      emit.builder.getInsertionPoint());
+  return generic;
+}
+
+static Value expandLoop(LinalgOp op, unsigned loop, Flattened model) {
+  OpBuilder builder(op);
+  OpEmitter emit(builder, op.getLoc());
+  auto dim = op.getIndexingMapsArray().back().getResultPosition(
+      builder.getAffineDimExpr(loop));
+  linalg::GenericOp generic =
+      buildExpanded(emit, op, loop, model, /*movesAgain=*/true);
   Value result = generic.getResult(0);
   if (Value further = unflatten(generic)) {
     generic.erase();
@@ -136,7 +184,8 @@ static Value expandLoop(LinalgOp op, unsigned loop, Flattened model) {
   }
   if (dim)
     result = emit.create<tensor::CollapseShapeOp>(
-        result, mergeAt(dimsOf(op->getResult(0)).size(), *dim, count));
+        result, mergeAt(dimsOf(op->getResult(0)).size(), *dim,
+                        std::ssize(model.group)));
   return emit.cast(result, op->getResult(0).getType());
 }
 
@@ -150,17 +199,18 @@ static Value unflatten(LinalgOp op) {
     return {};
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
     std::optional<Flattened> model;
-    bool inAll = true;
+    bool inAll = true, isParallel = iterator == utils::IteratorType::parallel;
     for (auto [input, map] : llvm::zip(op.getDpsInputs(), maps)) {
       auto dim = map.getResultPosition(getAffineDimExpr(loop, op.getContext()));
       if (!dim)
         continue;
       std::optional<Flattened> found = Flattened::match(input, *dim);
+      if (!found && isParallel && isContraction(op))
+        found = Flattened::matchBehindMove(input, *dim);
       inAll &= found && (!model || model->shape == found->shape);
       model = model ? model : found;
     }
     // Heads merged for a projection would only reshape its weights.
-    bool isParallel = iterator == utils::IteratorType::parallel;
     if (model && (inAll || isParallel))
       return expandLoop(op, loop, *model);
   }
@@ -196,7 +246,11 @@ struct UnflattenPass : impl::UnflattenPassBase<UnflattenPass> {
     for (Value operand : op->getOperands()) {
       auto collapse =
           dyn_cast_or_null<tensor::CollapseShapeOp>(getProducer(operand));
-      readsFlattened |= collapse != nullptr;
+      LinalgOp move = getMove(operand);
+      readsFlattened |=
+          collapse ||
+          (move &&
+           move->getOperand(0).getDefiningOp<tensor::CollapseShapeOp>());
       readsReflattened |= collapse && reflattened.contains(collapse);
     }
     if (!readsReflattened && !(readsFlattened && isContraction(op)))

@@ -227,7 +227,7 @@ SERRATE_DEVICE void writeTile(const Cumsum &scan, const ScanPlan &plan,
 /// As many blocks as leave each thread enough registers.
 template <typename U, int Count>
 constexpr int kScanBlocks = sizeof(U) == 8 ? 3
-                            : Count > 16   ? 5
+                            : Count > 16   ? 4
                                            : 6;
 
 template <typename U, int Count, bool HasOneTile>
