@@ -18,8 +18,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path += [str(ROOT / "benchmarks/corpus"), str(ROOT / "tools/gpu")]
+sys.path.insert(0, str(Path(__file__).parent / "corpus"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tools/gpu"))
 from compile_corpus import compile_library, write_arrays
 from programs import PROGRAMS, Program, Sizes, draw, positional, unconstrained
 

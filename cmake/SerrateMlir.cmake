@@ -71,7 +71,7 @@ target_precompile_headers(SerratePch PRIVATE ${headers})
 
 # Much of the time for a file goes to MLIR's templates, which files that are compiled as one share.
 function(serrate_join_sources target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 36)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source)

@@ -70,7 +70,16 @@ def pytorch(operator: str, tensor: torch.Tensor, *arguments: object) -> dict[str
 def cub(build: Path, lengths: torch.Tensor, is_keyed: bool) -> Call:
     scan_rows = ctypes.CDLL(str(build / "lib/libCubScan.so")).scanRows
     pointer, number = ctypes.c_void_p, ctypes.c_int
-    scan_rows.argtypes = [pointer, number, number, ctypes.c_bool, pointer, pointer, ctypes.c_size_t, pointer]
+    scan_rows.argtypes = [
+        pointer,
+        number,
+        number,
+        ctypes.c_bool,
+        pointer,
+        pointer,
+        ctypes.c_size_t,
+        pointer,
+    ]
     scan_rows.restype = ctypes.c_int64
     rows, columns = lengths.shape
     result = lengths.new_zeros([rows, columns + 1])

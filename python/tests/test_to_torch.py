@@ -245,4 +245,6 @@ def test_exported_graphs_need_only_pytorch(tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", script, "cpu", tmp_path], capture_output=True, text=True
     )
-    assert run.returncode == 0 and run.stdout.count("its graphs match") == 2, run.stderr
+    assert run.returncode == 0 and run.stdout.count("its graphs match") == 10, run.stderr
+    cuda = torch.load(tmp_path / "window_attention_bfloat16.pt")["ranks"][0]["cuda"]
+    assert "efficient_attention_backward" in cuda["code"]

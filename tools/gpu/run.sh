@@ -232,6 +232,8 @@ run_step() {
       ;;
     *)
       local sanitize=(env "${one_gpu[@]}" compute-sanitizer --tool "$step" --error-exitcode 1)
+      # Where streams overlap, initcheck takes some data that has been written for unwritten.
+      [[ $step != initcheck ]] || sanitize+=(--force-synchronization-limit 1)
       local status=0 end=$step_end of_tests
       step_end=$(((SECONDS + end) / 2))
       run_tests sanitizer.log "${sanitize[@]}" "$bin/$kernel_tests" "--gtest_filter=-$HUGE" ||

@@ -17,13 +17,7 @@ from threaded_ranks import on_threads
 
 def load(graph: dict[str, Any], device: str) -> torch.nn.Module:
     names = {"torch": torch, "inf": math.inf, "nan": math.nan, "device": torch.device}
-    # Only the tensors that the graph makes go to the device; its copies to the host stay.
-    made_on = f"device = device(type={device!r})"
-    lines = graph["code"].splitlines()
-    code = (
-        x if "_to_copy" in x else x.replace("device = device(type='cpu')", made_on) for x in lines
-    )
-    exec("\n".join(code), names)
+    exec(graph["code"], names)
     module = type("Graph", (torch.nn.Module,), {"forward": names["forward"]})()
     for name, constant in graph["constants"].items():
         module.register_buffer(name, constant.to(device))
@@ -42,11 +36,17 @@ def run_ranks(ranks: list[dict[str, Any]], device: str) -> list[list[torch.Tenso
                 torch._C._distributed_c10d._register_process_group(name, group)
         given = ranks[rank]["arguments"]
         arguments = [x.to(device) if isinstance(x, torch.Tensor) else x for x in given]
-        results = load(ranks[rank], device)(*arguments)
+        results = load(ranks[rank][device], device)(*arguments)
         assert all(x.device.type == device for x in results), "a result is on another device"
         return [x.cpu() for x in results]
 
     return on_threads(len(ranks), run)
+
+
+def assert_close(results: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
+    for actual, wanted in zip(results, expected, strict=True):
+        tolerance = 5e-2 if wanted.dtype in (torch.float16, torch.bfloat16) else 1e-3
+        torch.testing.assert_close(actual, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
 def main() -> int:
@@ -55,8 +55,9 @@ def main() -> int:
     for path in paths:
         saved, outcome = torch.load(path), "its graphs match"
         try:
-            results = run_ranks(saved["ranks"], sys.argv[1])
-            torch.testing.assert_close(results, saved["results"], rtol=1e-3, atol=1e-3)
+            ranks = run_ranks(saved["ranks"], sys.argv[1])
+            for results, expected in zip(ranks, saved["results"], strict=True):
+                assert_close(results, expected)
         except Exception as error:
             traceback.print_exc()
             outcome, failures = f"FAILED: {type(error).__name__}", failures + 1

@@ -242,8 +242,7 @@ void FixedPointSum::run() {
   sums = zeros(emitter.i64);
 
   forEachUpdate(/*firstColumnOnly=*/true, [&](const Update &update) {
-    applyAtomic(emitter, Atomic::xchg, leaders, update.row,
-                emitter.value(update.source));
+    write(emitter, emitter.value(update.source), leaders, update.row);
   });
   forEachUpdate(/*firstColumnOnly=*/false, [&](const Update &update) {
     emitter.when(isFinite(update.value), [&] {

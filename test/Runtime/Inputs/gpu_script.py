@@ -40,7 +40,7 @@ class Script(unittest.TestCase):
         self.fake("cmake", "")
         self.fake("nvcc", "echo 'Cuda compilation tools, release 13.0'")
         self.fake("nvidia-smi", "echo '9.0, Some GPU, 580.1'")
-        self.fake("compute-sanitizer", 'shift 4; exec "$@"')
+        self.fake("compute-sanitizer", 'while [ "${1#--}" != "$1" ]; do shift 2; done; exec "$@"')
         self.fake("python3", PYTHON)
         self.fake("GpuKernelTests", PASSING_TEST)
         self.fake("GpuTests", PASSING_TEST)
