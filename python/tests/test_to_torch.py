@@ -221,6 +221,21 @@ def test_upstreams_gather_and_scatter():
     assert_as_native(text, torch.randn(4, 3, 5), torch.tensor([[3, 0], [1, 4]]).int())
 
 
+def test_an_empty_tensor_shares_a_bucket_with_others():
+    program = serrate.from_mlir("""!a = tensor<3x6xf32>
+      !b = tensor<0x6xf32>
+      #partial = #serrate.placements<@mesh, [Partial(sum)]>
+      #split = #serrate.placements<@mesh, [Shard(1)]>
+      serrate.mesh @mesh <x = 3>
+      func.func @main(%a: !a {serrate.sharding = #partial}, %b: !b {serrate.sharding = #partial})
+          -> (!a {serrate.sharding = #split}, !b {serrate.sharding = #split}) {
+        return %a, %b : !a, !b
+      }""")
+    args = torch.randn(3, 6), torch.ones(0, 6)
+    assert program.to_torch(rank=0).code.count(".reduce_scatter_tensor.") == 1
+    torch.testing.assert_close(run_graphs(program, *args), args)
+
+
 def test_a_lifted_constant_is_held_as_shards():
     program = serrate.from_mlir(ROOT / "examples" / "constant_weight.mlir", lift_constants=1)
     (port,) = (x for x in program.plan().arguments[:1])
@@ -245,6 +260,12 @@ def test_exported_graphs_need_only_pytorch(tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", script, "cpu", tmp_path], capture_output=True, text=True
     )
-    assert run.returncode == 0 and run.stdout.count("its graphs match") == 10, run.stderr
+    assert run.returncode == 0 and run.stdout.count("its graphs match") == 11, run.stderr
     cuda = torch.load(tmp_path / "window_attention_bfloat16.pt")["ranks"][0]["cuda"]
     assert "efficient_attention_backward" in cuda["code"]
+    saved = torch.load(tmp_path / "running_product.pt")
+    names = {"torch": torch}
+    exec(saved["ranks"][0]["cuda"]["code"], names)
+    assert "float64" in saved["ranks"][0]["cuda"]["code"]
+    results = names["forward"](None, *saved["ranks"][0]["arguments"])
+    torch.testing.assert_close(list(results), saved["results"][0])

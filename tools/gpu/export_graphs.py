@@ -1,6 +1,6 @@
 """Usage: export_graphs.py FOLDER PROGRAM.mlir...
 
-For each program with an .npz file beside it, and for some steps that use PyTorch's fused kernels,
+For each program with an .npz file beside it, and for some whose graphs differ on CUDA,
 writes the source of each rank's graphs for the CPU and for CUDA, with that rank's arguments and its
 results on the CPU. run_graphs.py needs nothing else but PyTorch.
 """
@@ -98,8 +98,17 @@ def export_attention(folder: Path) -> None:
             export(program, inputs, folder / f"{name}_attention_{dtype}.pt")
 
 
+def export_running_product(folder: Path) -> None:
+    """Any run of its later terms overflows, even in f64."""
+    x = torch.full([2, 100], 1e38)
+    x[:, 0] = 0
+    program = serrate.from_torch(lambda x: x.cumprod(1), (x,), serrate.Mesh(data=2), {"x": "S(0)"})
+    export(program, [x], folder / "running_product.pt")
+
+
 if __name__ == "__main__":
     paths = (Path(name) for name in sys.argv[2:])
     for path in {x.name: x for x in paths if x.with_suffix(".npz").exists()}.values():
         export_file(path, Path(sys.argv[1]))
     export_attention(Path(sys.argv[1]))
+    export_running_product(Path(sys.argv[1]))

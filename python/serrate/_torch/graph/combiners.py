@@ -115,6 +115,13 @@ def scan(combiner: str, x: Field, dim: int) -> Field:
     def running(primitive: str, x: Field) -> Field:
         x = x.stored_along([dim])
         axis = x.dims.index(dim)
+        if primitive == "prod" and x.dtype.is_floating_point and x.emit.device.type != "cpu":
+            # A GPU multiplies later terms apart, where they may overflow and then meet an earlier
+            # zero. It takes them in order, as the CPU does in f64, only along an outer dimension.
+            twice = x.emit(aten.stack.default, [x.data, x.data], -1)
+            products = x.emit(aten.cumprod.default, twice, axis, dtype=torch.float64)
+            wide = replace(x, data=x.emit(aten.select.int, products, -1, 0), dtype=torch.float64)
+            return wide.to(x.dtype)
         if primitive in ("sum", "prod"):
             op = getattr(aten, f"cum{primitive}").default
             return replace(x, data=x.emit(op, x.data, axis, dtype=x.dtype))

@@ -144,9 +144,10 @@ class Field:
     def reshaped(self, order: Sequence[int], sizes: Sequence[Size]) -> Node:
         """The tensor `along` these dimensions, as one of these sizes."""
         tensor = self.along(order)
-        if len(order) == len(sizes) and all(
-            self.shape[dim] == size for dim, size in zip(order[1:], sizes[1:], strict=True)
-        ):
+        own, inner = [self.shape[dim] for dim in order], list(sizes[1:])
+        # The first size follows from the others, unless one of those is 0.
+        is_implied = own[1:] == inner and all(isinstance(n, int) and n > 0 for n in inner)
+        if len(order) == len(sizes) and (is_implied or own == list(sizes)):
             return tensor
         return self.emit(aten.reshape.default, tensor, list(sizes))
 
