@@ -19,7 +19,7 @@ def SerrateLower : Pass<"serrate-lower", "::mlir::ModuleOp"> {
     with a location.
 
     For `target=cuda`, tensors are in device memory, and loops are kernels in a
-    `gpu.module`. This target is untested on hardware.
+    `gpu.module`.
 
     The Python package also uses `interruptible` and `layouts`, whose code is
     outside the runtime's ABI. A layout lists an argument's dimensions from the
