@@ -6,6 +6,7 @@ serrate_add_library(SerrateExecution
     Execute.cpp
     HostCalls.cpp
     HostHardware.cpp
+    IdlePools.cpp
     Join.cpp
     MpiCluster.cpp
     RunReport.cpp

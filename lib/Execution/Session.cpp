@@ -3,6 +3,7 @@
 #include "Execution/Session.h"
 
 #include "Execution/Executable.h"
+#include "Execution/IdlePools.h"
 #include "Execution/Join.h"
 #include "Execution/ThreadTeam.h"
 #include "Execution/UndoLog.h"
@@ -61,47 +62,6 @@ static SerrateStatus meet(SerrateContext &context) {
   return serrate_all_reduce(&context, allDevices.data(), 0, nullptr, nullptr,
                             nullptr);
 }
-
-/// Between calls a pool holds nothing, so the next call of any session can take
-/// it. Two programs of one model then need no more memory than the larger.
-class Session::IdlePools {
-public:
-  static IdlePools &get() {
-    // A forked child starts afresh, as the thread with the mutex is not there.
-    static std::atomic<IdlePools *> all = [] {
-      pthread_atfork(nullptr, nullptr, [] { all = new IdlePools; });
-      return new IdlePools;
-    }();
-    return *all;
-  }
-
-  /// A session that ends may have been the one that needed so much.
-  static std::shared_ptr<IdlePools> getForSession() {
-    return {&get(), [](IdlePools *shared) { shared->clear(); }};
-  }
-
-  void clear() {
-    std::scoped_lock lock(mutex);
-    pools.clear();
-  }
-
-  void lend(const Contexts &contexts) {
-    std::scoped_lock lock(mutex);
-    for (const auto &context : contexts)
-      if (!pools.empty())
-        context->pool = pools.pop_back_val();
-  }
-
-  void takeBack(const Contexts &contexts) {
-    std::scoped_lock lock(mutex);
-    for (const auto &context : reverse(contexts))
-      pools.push_back(std::exchange(context->pool, runtime::BufferPool()));
-  }
-
-private:
-  std::mutex mutex;
-  SmallVector<runtime::BufferPool, 0> pools;
-};
 
 /// One run of a session, from cutting the arguments to joining the results.
 class Session::SessionCall {

@@ -21,6 +21,7 @@ namespace serrate {
 struct Executable;
 struct Execution;
 struct Interface;
+class IdlePools;
 class ThreadTeam;
 
 /// Runs a CPU executable on threads. It keeps them between calls, but nothing
@@ -75,7 +76,6 @@ public:
 
 private:
   class SessionCall;
-  class IdlePools;
 
   Session() = default;
 

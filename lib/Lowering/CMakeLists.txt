@@ -10,6 +10,7 @@ serrate_add_library(SerrateLowering
     Core/Tensor.cpp
     Cuda/Assign.cpp
     Cuda/Attention.cpp
+    Cuda/AttentionTasks.cpp
     Cuda/Grid.cpp
     Cuda/Image.cpp
     Cuda/Launch.cpp

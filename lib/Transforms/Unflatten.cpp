@@ -36,17 +36,22 @@ using Groups = SmallVector<ReassociationIndices>;
 
 static Value unflatten(LinalgOp op);
 
+/// An annotation or a declared rule would not fit more dimensions.
+static bool canExpand(LinalgOp op) {
+  return op->getNumResults() == 1 && op.hasPureTensorSemantics() &&
+         !op.hasIndexSemantics() && !op->hasAttr(shardingsAttrName) &&
+         !getDeclaredRule(op) &&
+         llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
+           return map.isProjectedPermutation();
+         });
+}
+
 /// The transpose or broadcast that makes a value, if one does.
 static LinalgOp getMove(Value value) {
   auto op = value.getDefiningOp<LinalgOp>();
-  return op && op->getNumResults() == 1 && onlyMoves(op) &&
-                 !getDeclaredRule(op) && op.getNumReductionLoops() == 0 &&
-                 op.hasPureTensorSemantics() &&
-                 llvm::all_of(
-                     op.getIndexingMapsArray(),
-                     [](AffineMap map) { return map.isProjectedPermutation(); })
-             ? op
-             : LinalgOp();
+  bool isMove = op && !isa<linalg::FillOp>(op) && onlyMoves(op) &&
+                op.getNumReductionLoops() == 0 && canExpand(op);
+  return isMove ? op : LinalgOp();
 }
 
 namespace {
@@ -190,13 +195,9 @@ static Value expandLoop(LinalgOp op, unsigned loop, Flattened model) {
 }
 
 static Value unflatten(LinalgOp op) {
-  if (op->getNumResults() != 1 || !op.hasPureTensorSemantics() ||
-      op.hasIndexSemantics())
+  if (!canExpand(op))
     return {};
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  if (!llvm::all_of(maps,
-                    [](AffineMap map) { return map.isProjectedPermutation(); }))
-    return {};
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray())) {
     std::optional<Flattened> model;
     bool inAll = true, isParallel = iterator == utils::IteratorType::parallel;

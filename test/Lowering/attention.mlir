@@ -120,3 +120,22 @@ func.func @main(%x: tensor<4x2xf32>, %v: tensor<4x1xf32>, %offsets: tensor<3xi32
   } : (tensor<4x2xf32>, tensor<4x2xf32>, tensor<4x1xf32>, tensor<3xi32>, index) -> tensor<3x1xf32>
   return %out : tensor<3x1xf32>
 }
+
+// -----
+// A mask that fails is an error, and no key is then read out of bounds.
+//> x, divisors = normal(40, 2), np.ones(40, np.int32)
+//> check([x, divisors], [x @ x.T @ x], rtol=1e-4, atol=1e-4, flops=2 * 40 * 40 * 4)
+//> for key in (0, 5, 33):
+//>     fails([x, np.int32(np.arange(40) != key)], "division by zero")
+func.func @main(%x: tensor<40x2xf32>, %divisors: tensor<40xi32>) -> tensor<40x2xf32> {
+  %out = serrate.attention "qd,kd,ke,k->qe" factors(%x, %x) values(%x) reads(%divisors) skips {
+  ^bb0(%score: f32, %divisor: i32):
+    %seven = arith.constant 7 : i32
+    %zero = arith.constant 0.0 : f32
+    %quotient = arith.divsi %seven, %divisor : i32
+    %isVisible = arith.cmpi eq, %quotient, %seven : i32
+    %weight = arith.select %isVisible, %score, %zero : f32
+    serrate.weights %weight : f32
+  } : (tensor<40x2xf32>, tensor<40x2xf32>, tensor<40x2xf32>, tensor<40xi32>) -> tensor<40x2xf32>
+  return %out : tensor<40x2xf32>
+}

@@ -36,3 +36,17 @@ func.func @no_contraction(%x: tensor<2x4xf32>) -> tensor<8xf32> {
   %0 = linalg.exp ins(%flat : tensor<8xf32>) outs(%empty : tensor<8xf32>) -> tensor<8xf32>
   return %0 : tensor<8xf32>
 }
+
+// An annotation has the rank of its op's result, so that op stays as it is.
+// CHECK-LABEL: @annotated_transpose
+// CHECK: linalg.transpose
+// CHECK: linalg.batch_matmul
+serrate.mesh @mesh <x = 2>
+func.func @annotated_transpose(%q: tensor<6x5x4xf32>, %k: tensor<3x2x8x4xf32>, %init: tensor<6x5x8xf32>) -> tensor<6x5x8xf32> {
+  %keys = tensor.collapse_shape %k [[0, 1], [2], [3]] : tensor<3x2x8x4xf32> into tensor<6x8x4xf32>
+  %empty = tensor.empty() : tensor<6x4x8xf32>
+  %0 = linalg.transpose ins(%keys : tensor<6x8x4xf32>) outs(%empty : tensor<6x4x8xf32>) permutation = [0, 2, 1]
+      {serrate.shardings = [#serrate.sharding<@mesh, [{}, {}, {x}]>]}
+  %1 = linalg.batch_matmul ins(%q, %0 : tensor<6x5x4xf32>, tensor<6x4x8xf32>) outs(%init : tensor<6x5x8xf32>) -> tensor<6x5x8xf32>
+  return %1 : tensor<6x5x8xf32>
+}

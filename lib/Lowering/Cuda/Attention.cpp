@@ -1,8 +1,6 @@
 //===- Attention.cpp - Attention on a GPU ---------------------------------===//
 //
-// It takes the steps of Analysis/AttentionPlan.h, each as a kernel. A *task* is
-// a block of queries at one position of the batch. The tasks run in *chunks*,
-// which are boxes along their letters with strips of a bounded size in all.
+// It takes the steps of Analysis/AttentionPlan.h, each as a kernel.
 //
 // Tasks that meet in a result never add to it themselves, since their order
 // would change its last bits. A kernel writes *partial* sums, in *slices* if
@@ -13,26 +11,23 @@
 #include "Lowering/Cuda/Attention.h"
 
 #include "Lowering/Core/Scalars.h"
+#include "Lowering/Cuda/AttentionTasks.h"
 #include "Lowering/Cuda/Grid.h"
 #include "Lowering/Cuda/Kernels.h"
 #include "Lowering/Cuda/TileProduct.h"
-#include "Lowering/Ops/AttentionTensors.h"
 
 using namespace mlir;
 
 namespace serrate::lowering {
 namespace {
 
-class DeviceAttention : AttentionTensors {
+class DeviceAttention : AttentionTasks {
 public:
   DeviceAttention(Lowering &lowering, AttentionOp op)
-      : AttentionTensors(lowering, op, AttentionPlan::Reuse::Recompute),
-        letters(attention.batch + 'q') {}
+      : AttentionTasks(lowering, op) {}
 
   void run() {
     allocateResults([](size_t) { return true; });
-    for (auto [letter, count] : llvm::zip(letters, getSizes(letters)))
-      counts[letter] = count;
     if (!plan.masks.empty())
       findRanges();
     Index pitch = divideUp(emitter, sizes['k'] + 1, warpThreads) * warpThreads;
@@ -51,198 +46,6 @@ private:
   static constexpr int64_t tileRows = TileProduct::tileRows,
                            tileColumns = TileProduct::tileColumns;
   static_assert(tileRows == AttentionPlan::blockQueries);
-
-  struct AttentionTask {
-    /// Within the chunk, and with a block's number for `q`.
-    Position local;
-    /// Of the first query and key that it takes.
-    Position position;
-    /// It takes `columns` of the row's `keys`. With no `rows`, it does nothing.
-    Index rows, columns, keys;
-  };
-
-  static Indices lookUp(const Position &position, StringRef some) {
-    return llvm::map_to_vector<0>(
-        some, [&](char letter) { return position.lookup(letter); });
-  }
-
-  /// Sets the letters to the place of element `number` of the box.
-  void locate(Position &local, StringRef some, const Index &number) {
-    for (auto [letter, coordinate] :
-         llvm::zip_equal(some, delinearize(emitter, number, lookUp(box, some))))
-      local[letter] = coordinate;
-  }
-
-  /// A tensor of `inner` sizes for each place in the box along some letters.
-  SpelledTensor allocateFor(StringRef some, Type type, ArrayRef<Index> inner) {
-    Indices shape = lookUp(box, some);
-    llvm::append_range(shape, inner);
-    return {{{}, some.str()}, allocate(emitter, type, shape)};
-  }
-
-  /// The inner dimensions of such a tensor at one place.
-  static Tensor at(const SpelledTensor &boxed, const Position &local) {
-    Tensor tensor = boxed.tensor;
-    size_t outer = boxed.spelled.letters.size();
-    for (auto [dim, letter] : llvm::enumerate(boxed.spelled.letters))
-      tensor = tensor.slice(dim, local.lookup(letter), 1);
-    return tensor.pick(llvm::to_vector(llvm::seq(outer, tensor.rank())));
-  }
-
-  void clear(const Tensor &memory) {
-    assign(emitter, memory,
-           Tensor::splat(memory.element, memory.sizes,
-                         emitter.zero(memory.element)));
-  }
-
-  /// Returns the chunks along each letter.
-  Indices chooseBox(const Index &pitch) {
-    constexpr int64_t chunkScores = int64_t{1} << 26;
-    // The partial sums may be larger than the scores.
-    Index widest = 1;
-    for (const SpelledTensor &value : values)
-      widest = larger(emitter, widest, getSize(value, 'e'));
-    Index room = divide(emitter, chunkScores,
-                        larger(emitter, height, widest) *
-                            larger(emitter, pitch, widest));
-    Indices chunks(letters.size());
-    for (auto [letter, count] : llvm::reverse(llvm::zip(letters, chunks))) {
-      count = divideUp(emitter, counts[letter], larger(emitter, room, 1));
-      box[letter] =
-          divideUp(emitter, counts[letter], larger(emitter, count, 1));
-      room = divide(emitter, room, larger(emitter, box[letter], 1));
-    }
-    return chunks;
-  }
-
-  /// Into how many slices to cut each of `jobs`, to have about `blocks` in all.
-  Index chooseSlices(const Index &jobs, int64_t blocks, const Index &most) {
-    Index wanted = divideUp(emitter, blocks, larger(emitter, jobs, 1));
-    return larger(emitter, smaller(emitter, wanted, most), 1);
-  }
-
-  /// The task without its masks. Letters that `local` lacks are at their first
-  /// place, and `isInRow` says whether its row bounds it.
-  AttentionTask enterUnmasked(const Position &local, bool isInRow = true) {
-    AttentionTask task{local, Position()};
-    Value exists = emitter.integer(emitter.i1, 1);
-    for (const auto &[letter, coordinate] :
-         llvm::zip(letters, lookUp(local, letters))) {
-      Index place = origin.lookup(letter) + coordinate;
-      // The last chunk may reach past the end.
-      if (box[letter] != counts[letter]) {
-        exists = emitter.both(
-            exists, emitter.compare(Predicate::slt, place, counts[letter]));
-        place = smaller(emitter, place, counts[letter] - 1);
-      }
-      task.position[letter] = letter == 'q' ? place * height : place;
-    }
-    auto [queries, keys] =
-        isInRow ? enterRow(task.position) : std::pair(sizes['q'], sizes['k']);
-    Index rest = larger(emitter, queries - task.position['q'], 0);
-    task.rows = choose(emitter, exists, smaller(emitter, height, rest), 0);
-    task.columns = task.keys = choose(emitter, exists, keys, 0);
-    return task;
-  }
-
-  /// The task's range in `ranges`.
-  Tensor findRange(const AttentionTask &task) {
-    Position place = task.position;
-    place['q'] = divide(emitter, place['q'], height);
-    return at(ranges, place);
-  }
-
-  /// The task with only the keys that its masks leave, unless it `takesAll`.
-  AttentionTask narrow(AttentionTask task, Value takesAll) {
-    if (plan.masks.empty())
-      return task;
-    Tensor range = findRange(task);
-    Index end = smaller(emitter, task.keys,
-                        Index::of(read(emitter, range, Index(1))[0]));
-    Index begin =
-        smaller(emitter, end,
-                sizes['k'] - Index::of(read(emitter, range, Index(0))[0]));
-    task.position['k'] = choose(emitter, takesAll, 0, begin);
-    task.columns = choose(emitter, takesAll, task.keys, end - begin);
-    return task;
-  }
-
-  Value isWidened(const Position &local) {
-    return plan.leastPeaks.empty() ? emitter.zero(emitter.i1)
-                                   : read(emitter, at(widened, local), {})[0];
-  }
-
-  /// A task whose strips have their weights.
-  AttentionTask enterWeighed(const Position &local) {
-    return narrow(enterUnmasked(local), isWidened(local));
-  }
-
-  /// The second trip is for the tasks that the first has widened.
-  AttentionTask enterTrip(const Position &local, const Index &trip) {
-    Value isFirst = emitter.compare(Predicate::eq, trip, 0);
-    AttentionTask task =
-        narrow(enterUnmasked(local), emitter.compare(Predicate::eq, trip, 1));
-    task.rows = choose(emitter, emitter.either(isFirst, isWidened(local)),
-                       task.rows, 0);
-    return task;
-  }
-
-  /// Launches a kernel that gives a warp to each of the first `rows` of each
-  /// task along some letters.
-  void
-  forEachRow(StringRef some, const Index &mostRows,
-             function_ref<AttentionTask(const Position &)> enter,
-             function_ref<void(const AttentionTask &, const Index &)> body) {
-    constexpr int64_t warps = maxBlockThreads / warpThreads;
-    Index tasks = product(lookUp(box, some));
-    Index slices =
-        chooseSlices(tasks, 8 * busyBlocks, divideUp(emitter, mostRows, warps));
-    forEachBlock(emitter, tasks * slices, maxBlockThreads,
-                 [&](const Index &block, const Index &thread) {
-                   Indices share = delinearize(emitter, block, {tasks, slices});
-                   Position local;
-                   locate(local, some, share[0]);
-                   AttentionTask task = enter(local);
-                   emitter.stride(share[1] * warps +
-                                      divide(emitter, thread, warpThreads),
-                                  task.rows, slices * warps, {},
-                                  [&](const Index &row, ValueRange) {
-                                    body(task, row);
-                                    return Values();
-                                  });
-                 });
-  }
-
-  void updateAtomically(LLVM::AtomicBinOp kind, Value address,
-                        const Index &operand) {
-    emitter.make<LLVM::AtomicRMWOp>(kind, address, emitter.value(operand),
-                                    LLVM::AtomicOrdering::monotonic, "device");
-  }
-
-  /// Heads mostly share their masks, so these are read once, beforehand.
-  void findRanges() {
-    box = counts;
-    std::string masked = plan.maskBatch + 'q';
-    ranges = allocateFor(masked, emitter.i64, {2});
-    clear(ranges.tensor);
-    forEachRow(
-        masked, height,
-        [&](const Position &local) { return enterUnmasked(local); },
-        [&](const AttentionTask &task, const Index &query) {
-          withQuery(task.position, query, [&](AttentionSweeps &sweeps) {
-            auto [begin, end] = sweeps.findVisibleKeys(task.keys);
-            Value range = addressOf(emitter, findRange(task));
-            emitter.when(
-                emitter.compare(Predicate::eq, getLane(emitter), 0), [&] {
-                  updateAtomically(LLVM::AtomicBinOp::max, range,
-                                   sizes['k'] - begin);
-                  updateAtomically(LLVM::AtomicBinOp::max,
-                                   emitter.address(range, emitter.i64, 1), end);
-                });
-            return Values();
-          });
-        });
-  }
 
   void runChunk() {
     if (!plan.leastPeaks.empty()) {
@@ -523,16 +326,7 @@ private:
         });
   }
 
-  /// Those of a task.
-  std::string letters;
-  /// By letter: all tasks, those of a chunk, and this chunk's first.
-  Position counts, box, origin;
   SmallVector<SpelledTensor, 0> strips;
-  /// For each block, the keys from its first visible one on, and those up to
-  /// its last. Both are then maxima over its queries that start from 0.
-  SpelledTensor ranges;
-  /// For each task of the chunk, whether a low peak makes it take all keys.
-  SpelledTensor widened;
 };
 
 } // namespace
