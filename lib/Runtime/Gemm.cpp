@@ -12,6 +12,7 @@
 #include "Runtime/Gemm.h"
 
 #include "Runtime/Context.h"
+#include "Runtime/Cpu/Bf16Product.h"
 #include "Runtime/Cpu/Machine.h"
 #include "Runtime/Cpu/Product.h"
 #include "Runtime/Cpu/WindowProduct.h"
@@ -235,6 +236,9 @@ void multiplyTile(Product<T> product, bool accumulate, cpu::IsaKind isa) {
       (product.c.columns == 1 && product.c.rowStride == 1))
     product = product.transposed();
   auto [a, b, c] = product;
+  if constexpr (std::is_same_v<T, float>)
+    if (cpu::multiplyAsBf16(isa, a, b, c, accumulate, getPackingRoom()))
+      return;
   // Some kernels of OpenBLAS would crash on a weight that is mapped from a file
   // at an odd place.
   bool isAligned =

@@ -47,6 +47,57 @@ TEST(Gemm, LargeEnoughForOpenBlas) {
   }
 }
 
+// Small integers are bf16 numbers, so these take bf16 instructions if there are
+// any.
+TEST(Gemm, Bf16InEitherOrientation) {
+  constexpr int64_t kSize = 515;
+  std::mt19937 random(6);
+  std::vector<float> a(kSize * kSize), b = a, c = a;
+  for (std::vector<float> *matrix : {&a, &b})
+    for (float &entry : *matrix)
+      entry = static_cast<float>(random() % 9) - 4;
+  for (int64_t aRow : {kSize, int64_t{1}}) {
+    for (int64_t bRow : {kSize, int64_t{1}}) {
+      int64_t aTerm = kSize / aRow, bColumn = kSize / bRow;
+      int64_t descriptor[] = {kSize, kSize,   kSize, aRow, aTerm,
+                              bRow,  bColumn, kSize, 1,    0};
+      bool accumulates = aRow != bRow;
+      std::ranges::fill(c, 7);
+      SerrateContext context;
+      ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
+                                 b.data(), c.data(), accumulates),
+                SERRATE_OK);
+      for (int64_t at = 0; at < kSize * kSize; at += 97) {
+        float sum = accumulates ? 7 : 0;
+        for (int64_t l = 0; l < kSize; ++l)
+          sum += a[at / kSize * aRow + l * aTerm] *
+                 b[l * bRow + at % kSize * bColumn];
+        ASSERT_EQ(c[at], sum) << "entry " << at;
+      }
+    }
+  }
+}
+
+TEST(Gemm, OneEntryThatBf16InstructionsWouldLose) {
+  constexpr int64_t kSize = 257;
+  // Too many digits, a subnormal number, and one whose product is subnormal.
+  for (float entry : {1.0F + 0x1p-20F, 0x1p-130F, 0x1p-100F, INFINITY}) {
+    for (bool isInA : {false, true}) {
+      std::vector<float> a(kSize * kSize, 0), b = a, c = a;
+      float other = entry == 0x1p-100F ? 0x1p-40F : 1;
+      a.back() = isInA ? entry : other;
+      b.back() = isInA ? other : entry;
+      int64_t descriptor[] = {kSize, kSize, kSize, kSize, 1,
+                              kSize, 1,     kSize, 1,     0};
+      SerrateContext context;
+      ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
+                                 b.data(), c.data(), 0),
+                SERRATE_OK);
+      EXPECT_EQ(c.back(), entry * other);
+    }
+  }
+}
+
 template <typename T>
 void checkOwnProduct(serrate::runtime::cpu::IsaKind isa, size_t roomBytes,
                      std::mt19937 &random) {

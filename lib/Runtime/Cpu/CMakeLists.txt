@@ -1,5 +1,5 @@
-set(sources CheckOffsets.cpp Cumsum.cpp Machine.cpp Padding.cpp Product.cpp Rows.cpp
-    RowWriter.cpp SegmentReduce.cpp Sort.cpp WindowProduct.cpp)
+set(sources Bf16Product.cpp CheckOffsets.cpp Cumsum.cpp Machine.cpp Padding.cpp Product.cpp
+    Rows.cpp RowWriter.cpp SegmentReduce.cpp Sort.cpp WindowProduct.cpp)
 target_sources(serrate_runtime PRIVATE ${sources})
 
 # GCC vectorises few loops at -O2, and release 12 warns about its own AVX-512 header.
