@@ -78,6 +78,26 @@ TEST(Gemm, Bf16InEitherOrientation) {
   }
 }
 
+TEST(Gemm, Bf16IsRoundedLikeOtherFloats) {
+  using serrate::runtime::cpu::IsaKind;
+  // Without wide vectors, OpenBLAS takes the product in blocks of its own.
+  if (serrate::runtime::cpu::detectIsa() == IsaKind::Baseline)
+    GTEST_SKIP();
+  constexpr int64_t kSize = 256, kDepth = 768;
+  std::vector<float> a(kSize * kDepth, 0), b(a.size(), 1), c(kSize * kSize);
+  // The large terms cancel only if they are in one block, without the first.
+  a[0] = 1;
+  a[400] = 0x1p30F;
+  a[600] = -0x1p30F;
+  int64_t descriptor[] = {kSize, kSize, kDepth, kDepth, 1,
+                          kSize, 1,     kSize,  1,      0};
+  SerrateContext context;
+  ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
+                             b.data(), c.data(), 0),
+            SERRATE_OK);
+  EXPECT_EQ(c[0], 1);
+}
+
 TEST(Gemm, OneEntryThatBf16InstructionsWouldLose) {
   constexpr int64_t kSize = 257;
   // Too many digits, a subnormal number, and one whose product is subnormal.

@@ -157,18 +157,20 @@ bool multiplyAsBf16(IsaKind isa, Matrix<const float> a, Matrix<const float> b,
       !isSafeBf16(b))
     return false;
 
+  // The same blocks as in Product.cpp, so that the sums are rounded alike.
+  int64_t depth = divideUp(a.columns, divideUp(a.columns, kPairDepth));
   auto *panels = reinterpret_cast<uint32_t *>(room.data());
   uint32_t rows[kPairRows * kPairDepth / 2] = {};
   for (int64_t first = 0; first < c.columns; first += kPairWidth)
-    for (int64_t l = 0; l < a.columns; l += kPairDepth) {
+    for (int64_t l = 0; l < a.columns; l += depth) {
       Matrix<const float> block =
-          b.sliceColumns(first, kPairWidth).sliceRows(l, kPairDepth);
+          b.sliceColumns(first, kPairWidth).sliceRows(l, depth);
       int64_t pairs = divideUp(block.rows, 2);
       for (int64_t j = 0; j < block.columns; j += kPairPanel)
         packPairs(block.sliceColumns(j, kPairPanel).transposed(),
                   panels + j * pairs, 1, kPairPanel);
       for (int64_t i = 0; i < c.rows; i += kPairRows) {
-        packPairs(a.sliceRows(i, kPairRows).sliceColumns(l, kPairDepth), rows,
+        packPairs(a.sliceRows(i, kPairRows).sliceColumns(l, depth), rows,
                   kPairDepth / 2, 1);
         for (int64_t j = 0; j < block.columns; j += kPairPanel)
           multiplyPairs(
