@@ -47,6 +47,15 @@ TEST(Gemm, LargeEnoughForOpenBlas) {
   }
 }
 
+SerrateStatus multiplyFloats(const int64_t *descriptor,
+                             const std::vector<float> &a,
+                             const std::vector<float> &b, std::vector<float> &c,
+                             bool accumulates = false) {
+  SerrateContext context;
+  return serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(), b.data(),
+                          c.data(), accumulates);
+}
+
 // Small integers are bf16 numbers, so these take bf16 instructions if there are
 // any.
 TEST(Gemm, Bf16InEitherOrientation) {
@@ -63,10 +72,7 @@ TEST(Gemm, Bf16InEitherOrientation) {
                               bRow,  bColumn, kSize, 1,    0};
       bool accumulates = aRow != bRow;
       std::ranges::fill(c, 7);
-      SerrateContext context;
-      ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
-                                 b.data(), c.data(), accumulates),
-                SERRATE_OK);
+      ASSERT_EQ(multiplyFloats(descriptor, a, b, c, accumulates), SERRATE_OK);
       for (int64_t at = 0; at < kSize * kSize; at += 97) {
         float sum = accumulates ? 7 : 0;
         for (int64_t l = 0; l < kSize; ++l)
@@ -91,10 +97,7 @@ TEST(Gemm, Bf16IsRoundedLikeOtherFloats) {
   a[600] = -0x1p30F;
   int64_t descriptor[] = {kSize, kSize, kDepth, kDepth, 1,
                           kSize, 1,     kSize,  1,      0};
-  SerrateContext context;
-  ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
-                             b.data(), c.data(), 0),
-            SERRATE_OK);
+  ASSERT_EQ(multiplyFloats(descriptor, a, b, c), SERRATE_OK);
   EXPECT_EQ(c[0], 1);
 }
 
@@ -109,10 +112,7 @@ TEST(Gemm, OneEntryThatBf16InstructionsWouldLose) {
       b.back() = isInA ? other : entry;
       int64_t descriptor[] = {kSize, kSize, kSize, kSize, 1,
                               kSize, 1,     kSize, 1,     0};
-      SerrateContext context;
-      ASSERT_EQ(serrate_cpu_gemm(&context, SERRATE_F32, descriptor, a.data(),
-                                 b.data(), c.data(), 0),
-                SERRATE_OK);
+      ASSERT_EQ(multiplyFloats(descriptor, a, b, c), SERRATE_OK);
       EXPECT_EQ(c.back(), entry * other);
     }
   }

@@ -42,12 +42,6 @@ Tensor AttentionTasks::at(const SpelledTensor &boxed, const Position &local) {
   return tensor.pick(llvm::to_vector(llvm::seq(outer, tensor.rank())));
 }
 
-void AttentionTasks::clear(const Tensor &memory) {
-  assign(emitter, memory,
-         Tensor::splat(memory.element, memory.sizes,
-                       emitter.zero(memory.element)));
-}
-
 Indices AttentionTasks::chooseBox(const Index &pitch) {
   constexpr int64_t chunkScores = int64_t{1} << 26;
   // The partial sums may be larger than the scores.

@@ -33,7 +33,6 @@ protected:
                             llvm::ArrayRef<Index> inner);
   /// The inner dimensions of such a tensor at one place.
   static Tensor at(const SpelledTensor &boxed, const Position &local);
-  void clear(const Tensor &memory);
   /// Returns the chunks along each letter.
   Indices chooseBox(const Index &pitch);
   /// Into how many slices to cut each of `jobs`, to have about `blocks` in all.
@@ -65,8 +64,9 @@ protected:
   std::string letters;
   /// By letter: all tasks, those of a chunk, and this chunk's first.
   Position counts, box, origin;
-  /// For each block, the keys from its first visible one on, and those up to
-  /// its last. Both are then maxima over its queries that start from 0.
+  /// Two counts for each block: the keys from its first visible one to the end,
+  /// and those from the start to its last visible one. In this form, both can
+  /// start as 0 and be raised by each of the block's queries.
   SpelledTensor ranges;
   /// For each task of the chunk, whether a low peak makes it take all keys.
   SpelledTensor widened;

@@ -66,6 +66,12 @@ AttentionTensors::AttentionTensors(Lowering &lowering, AttentionOp op,
     checkOffsets(emitter, offsets, sizes['Q']);
 }
 
+void AttentionTensors::clear(const Tensor &memory) {
+  assign(emitter, memory,
+         Tensor::splat(memory.element, memory.sizes,
+                       emitter.zero(memory.element)));
+}
+
 void AttentionTensors::allocateResults(function_ref<bool(size_t)> isSummed) {
   for (auto [at, spelled] : llvm::enumerate(attention.results)) {
     SmallVector<size_t> layout = getResultLayout(attention, at);
@@ -78,8 +84,7 @@ void AttentionTensors::allocateResults(function_ref<bool(size_t)> isSummed) {
     }
     Tensor sums = allocate(emitter, element, stored);
     if (isSummed(at))
-      assign(emitter, sums,
-             Tensor::splat(element, sums.sizes, emitter.zero(element)));
+      clear(sums);
     SmallVector<size_t> inverse(layout.size());
     for (auto [place, dim] : llvm::enumerate(layout))
       inverse[dim] = place;

@@ -25,6 +25,7 @@ protected:
   /// In the type of the products. A result starts as zeros if it `isSummed`.
   void allocateResults(llvm::function_ref<bool(size_t)> isSummed);
   void bindResults();
+  void clear(const Tensor &memory);
 
   static Index getSize(const SpelledTensor &operand, char letter);
   /// For `q`, the size is the number of blocks.
